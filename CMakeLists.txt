@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+# The time goes to generated code and to LLVM, so most of the tool is built for a short compile instead.
+set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -ffp-contract=off)
+add_link_options(-fuse-ld=lld)
+
+include(CTest)
+include(cmake/Components.cmake)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# Each folder includes only folders before it.
+foreach(folder src/support src/runtime src/ir src/target src/graph src/frontend src/codegen src/link
+               schedules cost_model measure database builder search cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,37 @@
+# Everything that building, testing and linting Tilewright needs. scripts/tune and scripts/test create it.
+name: tilewright
+channels:
+  - conda-forge
+dependencies:
+  # Build
+  - cxx-compiler
+  - cmake
+  - ninja
+  - ccache
+  - lld=22
+  # Libraries
+  - llvmdev=22
+  - libonnx=1.22
+  - libprotobuf
+  - libxgboost=*=cpu*
+  - libsqlite
+  - cli11
+  - nlohmann_json
+  - xxhash
+  - libzip
+  - zlib
+  - zstd
+  - libxml2-devel
+  # Tests
+  - gtest
+  - gmock
+  - python=3.11
+  - numpy
+  - onnx=1.22
+  - onnxruntime=*=*cpu*
+  - pytest
+  # Linters
+  - clang-tools=22
+  - ruff
+  - mypy
+  - shellcheck

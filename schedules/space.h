@@ -1,0 +1,51 @@
+// The schedules of one workload on one target. This is all that a search sees of the compiler.
+// A Space is cheap to copy, and may be used from several threads at once.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/workload.h"
+#include "ir/kernel.h"
+#include "schedules/schedule.h"
+#include "support/random.h"
+#include "target/target.h"
+
+namespace tilewright {
+
+// Raised when kernels change enough that times measured before and after cannot be compared.
+inline constexpr int kCodeGeneratorVersion = 1;
+
+class Space {
+ public:
+  Space(Workload workload, Target target);
+
+  // Worked out from the target's registers and caches, without measuring.
+  Schedule default_schedule() const;
+
+  // These give legal schedules only, but two different ones may lower to the same kernel (see `fingerprint`).
+  Schedule sample(Rng& rng) const;
+  Schedule mutate(const Schedule& schedule, Rng& rng) const;
+  Schedule cross(const Schedule& a, const Schedule& b, Rng& rng) const;
+
+  // Why a schedule from elsewhere, such as a log, is not legal here.
+  std::optional<std::string> objection(const Schedule& schedule) const;
+
+  // Facts about the loop nests, in the order of `feature_names`. Much cheaper than `lower`.
+  std::vector<float> features(const Schedule& schedule) const;
+  static std::span<const std::string> feature_names();
+
+  Kernel lower(const Schedule& schedule) const;
+
+  // How far a float output may be from the default's, as a share of that output's largest magnitude.
+  double tolerance(const Schedule& schedule) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,33 @@
+// Turns loop programs into machine code with LLVM. Every function may be called from several threads at once, and
+// the same arguments give the same bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/kernel.h"
+#include "target/target.h"
+
+namespace tilewright {
+
+// Position-independent code and its constants, with no imports. It runs wherever it is mapped at a page boundary.
+struct CodeImage {
+  std::vector<std::byte> bytes;
+  std::vector<std::uint64_t> entries;  // The offset of each phase's PhaseFunction.
+};
+
+// Compiles phases of `kernel` (its `prepare` or its `run`) and links them with ORC.
+CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
+
+// An ELF object in which phase K is the hidden function `symbol`_K.
+std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target,
+                                      const std::string& symbol);
+
+std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
+
+// LLVM's name for this machine's CPU.
+std::string host_cpu_name();
+
+}  // namespace tilewright

@@ -1,0 +1,1 @@
+tilewright_library(graph PUBLIC tw_ir)

@@ -1,0 +1,76 @@
+// Builds a graph step by step. Operators are written against this:
+//
+//   const Expr k = axis("k", a.extent(1));
+//   const Tensor y = builder.compute({a.extent(0), b.extent(1)},
+//                                    [&](const Exprs& i) { return sum({k}, a({i[0], k}) * b({k, i[1]})); });
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.h"
+
+namespace tilewright {
+
+struct Tensor {
+  TensorId id = -1;
+  DType type = DType::kFloat32;
+  Shape shape;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  const Expr& extent(int axis) const { return shape[static_cast<std::size_t>(axis)]; }
+  Expr operator()(Exprs indices) const;
+};
+
+class GraphBuilder {
+ public:
+  GraphBuilder();
+
+  // The node to which the following steps belong.
+  void set_origin(Origin origin) { origin_ = std::move(origin); }
+
+  Tensor parameter(TensorType type);  // Of the open block.
+  Tensor constant(Array data);
+  // `element` gets the axes of `shape`, and may use one reduction, outside any select.
+  Tensor compute(Shape shape, const std::function<Expr(const Exprs&)>& element);
+  // A tensor of the given elements, in row-major order: how sizes become data.
+  Tensor from_elements(DType type, const Dims& dims, const Exprs& elements);
+
+  // Adds any other step, and returns its outputs.
+  std::vector<Tensor> add_step(Step step, const std::vector<TensorType>& outputs);
+  void require(const Expr& condition, std::string message);
+
+  // A symbol that nothing has used yet, for an extent that a later step binds.
+  Expr fresh_size();
+  // An int64 expression as a size. If it depends on data, a step computes it and binds a fresh symbol.
+  Expr as_size(const Expr& value);
+
+  // An expression with the loads of constants and of small computed tensors replaced by their values, which may be
+  // in terms of sizes. This is how shape arithmetic is folded. Loads of anything else remain.
+  Expr resolve(const Expr& expr);
+  // Every element of a tensor of constant shape, resolved.
+  Exprs elements(const Tensor& tensor);
+
+  // Steps go to the innermost open block.
+  void open_block();
+  Block close_block(const std::vector<Tensor>& results);
+
+  Tensor tensor(TensorId id) const;
+  Graph& graph() { return graph_; }
+  Graph finish(const std::vector<Tensor>& outputs) &&;
+
+ private:
+  Expr resolve_load(const Expr& load);
+
+  Graph graph_;
+  std::vector<Block> open_blocks_;
+  Origin origin_;
+  int fresh_sizes_ = 0;
+  std::unordered_map<TensorId, Expr> bodies_;  // Of computed tensors that depend on nothing but constants and sizes.
+  std::unordered_map<Expr, Expr> resolved_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,123 @@
+// A model as tensors and the steps that make them.
+//
+// The importer builds one from Compute steps and the few things that tensor expressions cannot say. `optimise` then
+// replaces the Compute steps with RunTask steps. Blocks nest, and a step sees every tensor and size made before it in
+// its own block and those around it.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/task.h"
+#include "ir/rewrite.h"
+#include "ir/stage.h"
+#include "support/array.h"
+
+namespace tilewright {
+
+// A position in Graph::tensors, and the `id` of a load.
+using TensorId = int;
+using TensorIds = std::vector<TensorId>;
+
+struct TensorInfo {
+  TensorType type;
+  std::string name;  // The model's name for it, if it has one. Only for messages.
+  std::optional<Array> constant;
+};
+
+// A node of the model, for messages.
+struct Origin {
+  std::string node;
+  std::string op_type;
+  bool operator==(const Origin&) const = default;
+};
+
+struct Step;
+
+struct Block {
+  TensorIds parameters;
+  std::vector<Step> steps;
+  TensorIds results;
+};
+
+// Some tensors arrive with a shape that only run time knows: a block's parameters, and the outputs of Call, Branch
+// and Loop. Where such an extent is a bare size symbol that no earlier tensor has bound, it takes the actual value
+// (anew in each iteration). Every other extent must equal the actual one.
+
+// One output, whose elements are `body` (see Stage). Its inputs are the tensors that `body` loads.
+struct Compute {
+  Expr body;
+};
+
+// One output. `sizes` holds the values of the task's sizes, in terms of the graph's.
+struct RunTask {
+  std::shared_ptr<const Task> task;
+  std::string key;
+  Exprs sizes;
+};
+
+// A routine of the runtime, for what is no tensor expression: sorting, NonZero, scatter, strings.
+struct Call {
+  std::string routine;
+  std::vector<std::int64_t> options;
+};
+
+// Binds `symbol` to the int64 scalar that is the only input. A negative value is an error.
+struct BindSize {
+  Expr symbol;
+};
+
+// Ends the run with `message` unless a condition on sizes holds.
+struct Require {
+  Expr condition;
+  std::string message;
+};
+
+// The only input is a bool scalar. The outputs are the results of blocks[0] if it is true, and else of blocks[1].
+struct Branch {};
+
+// Inputs: the most iterations (int64 scalar), whether to start (bool scalar), and the carried tensors. blocks[0] takes
+// the iteration, the condition and the carried tensors. It gives the next condition, the next carried tensors, and
+// tensors to collect. Outputs: the last carried tensors, then the collected ones stacked along a new first axis.
+struct Loop {};
+
+struct Step {
+  std::variant<Compute, RunTask, Call, BindSize, Require, Branch, Loop> action;
+  TensorIds inputs;
+  TensorIds outputs;
+  std::vector<Block> blocks;
+  std::vector<Origin> origins;  // The heaviest first.
+};
+
+struct Graph {
+  std::vector<TensorInfo> tensors;
+  // Its parameters are the model's inputs, and its results the outputs. A result may be any tensor: also an input, a
+  // constant, or another result.
+  Block main;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  std::map<std::string, Array> input_defaults;  // For inputs that the caller may leave out.
+  std::map<std::string, std::string> metadata;
+
+  const TensorInfo& operator[](TensorId id) const { return tensors[static_cast<std::size_t>(id)]; }
+  TensorInfo& operator[](TensorId id) { return tensors[static_cast<std::size_t>(id)]; }
+  TensorId add_tensor(TensorInfo info);
+};
+
+// Visits steps in program order, a step before its blocks.
+void for_each_step(const Block& block, const std::function<void(const Step&)>& visit);
+
+// The distinct tensors that an expression loads.
+TensorIds loaded_tensors(const Expr& expr);
+
+// Throws InternalError unless every tensor is made once, before its uses, and loaded with its own type and rank.
+void verify(const Graph& graph);
+
+std::ostream& operator<<(std::ostream& out, const Graph& graph);
+
+}  // namespace tilewright

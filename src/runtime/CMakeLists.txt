@@ -1,0 +1,1 @@
+tilewright_library(runtime PUBLIC tw_support)
