@@ -29,6 +29,7 @@ dependencies:
   - numpy
   - onnx=1.22
   - onnxruntime=*=*cpu*
+  - sympy  # For the quantiser that makes the int8 benchmark models.
   - pytest
   # Linters
   - clang-tools=22
