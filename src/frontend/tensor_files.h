@@ -1,0 +1,34 @@
+// Tensors in files: NumPy's .npz and .npy, ONNX's .pb, and folders in ONNX's test-data layout.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "support/array.h"
+
+namespace tilewright {
+
+struct NamedArray {
+  std::string name;  // Empty for a .npy file, for NumPy's arr_0, arr_1, ..., and for a .pb file without a name.
+  Array array;
+};
+
+using NamedArrays = std::vector<NamedArray>;
+
+// Which files of a folder are meant: input_K.pb or output_K.pb.
+enum class TensorRole : std::uint8_t { kInput, kOutput };
+
+// `path` is a folder, or a .npz, .npy or .pb file.
+NamedArrays read_tensors(const std::string& path, TensorRole role = TensorRole::kInput);
+
+// Writes a .npz file or a .npy file (of one array) if `path` ends so, and else a folder. A file appears whole or not
+// at all.
+void write_tensors(const std::string& path, const NamedArrays& arrays, TensorRole role = TensorRole::kOutput);
+
+// Gives each unnamed array the name at its position in `names`. Refuses a name that is not among them, listing those
+// that are. Some of `names` may be left without an array.
+NamedArrays match_names(NamedArrays arrays, const std::vector<std::string>& names,
+                        TensorRole role = TensorRole::kInput);
+
+}  // namespace tilewright
