@@ -1,0 +1,85 @@
+// The tuning log: an SQLite database, or the JSON Lines that `tune db export` makes of one.
+//
+// Each change is one transaction, and any number of processes may share a file. A log and its export answer `best`,
+// `nearest` and `selections` alike, so they build the same library. Use a Log from one thread at a time.
+// Trouble with the file (not a log, a newer format, a bad line, a full disk) throws InputError and changes nothing.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "database/record.h"
+
+namespace tilewright {
+
+// Of the database and of the text form.
+inline constexpr int kLogFormatVersion = 1;
+
+// The trials of one workload on one target.
+struct WorkloadSummary {
+  WorkloadKey workload;
+  std::string label;
+  Target target;
+  std::int64_t records = 0;
+  std::int64_t failures = 0;
+  std::optional<Record> best;
+};
+
+struct LogCounts {
+  std::int64_t records = 0;
+  std::int64_t selections = 0;
+};
+
+class Connection;
+
+class Log {
+ public:
+  // Either form. A missing file reads as empty, and is not created.
+  static Log open_to_read(const std::string& path);
+  // A database only. A missing file is created.
+  static Log open_to_write(const std::string& path);
+
+  // The fastest correct record of the newest code generator that has one.
+  std::optional<Record> best(const WorkloadKey& workload, const Target& target) const;
+  // The `best` of every like workload on every target, nearest first: the workload itself, then the same task on like
+  // targets, at other sizes or in other layouts, then other tasks of its family. Ask Space::objection before using one.
+  std::vector<Record> nearest(const Workload& workload, const Target& target) const;
+  // Oldest first, failures included.
+  std::vector<Record> records(const WorkloadKey& workload, const Target& target) const;
+
+  std::optional<Selection> selection(const GraphKey& graph, const Target& target) const;
+  // The latest selection for each graph, sizes and target, newest first.
+  std::vector<Selection> selections() const;
+
+  // Those with a correct record or a selection, in the order of their keys.
+  std::vector<Target> targets() const;
+  // In the order of their targets' keys, then their own.
+  std::vector<WorkloadSummary> summaries() const;
+  LogCounts counts() const;
+
+  void add(const Record& record);
+  void add(const Selection& selection);
+  // Adds what this log lacks, all or nothing, and returns how much that was.
+  LogCounts merge(const std::vector<Log>& others);
+  // Keeps the latest selections, the records that they name, and for each workload the best and at most `keep` in all,
+  // spread from fast to slow so that the cost model can still learn. Returns how much went.
+  LogCounts prune(int keep);
+
+  // The best records and the latest selections, as sorted JSON Lines.
+  std::string to_json_lines() const;
+
+ private:
+  explicit Log(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+
+  std::shared_ptr<Connection> connection_;
+};
+
+// Zero for equal targets. It grows from another thread count, through other caches and another CPU with the same
+// features, to other features and other vectors. Nothing if the architectures differ.
+std::optional<double> distance(const Target& a, const Target& b);
+
+}  // namespace tilewright

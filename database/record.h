@@ -1,0 +1,66 @@
+// What a tuning log holds: a record of each trial, and a selection from each whole-model race.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "database/keys.h"
+#include "measure/failure.h"
+#include "schedules/schedule.h"
+#include "target/target.h"
+
+namespace tilewright {
+
+struct Stamp {
+  std::string date;   // UTC, as "2026-01-31T23:59:59.123456Z", so that text order is time order.
+  std::string tool;   // Tilewright's version.
+  int generator = 0;  // kCodeGeneratorVersion. Times are compared only within one.
+
+  static Stamp now();
+};
+
+struct Record {
+  WorkloadKey workload;
+  Likeness likeness;
+  std::string label;  // For people, as "Conv+Relu 1x64x56x56".
+  Target target;
+  Schedule schedule;
+  std::uint64_t fingerprint = 0;  // Of the kernel, or zero if the schedule gave none.
+  Stamp stamp;
+
+  std::optional<Failure> failure;  // A failed trial has no times.
+  std::vector<std::int64_t> nanoseconds;
+  // The time as a share of the default schedule's, derived from runs side by side. Records are ranked by this alone,
+  // because a machine's speed drifts.
+  double relative_time = 0;
+  std::optional<double> predicted_score;  // The cost model's, before the trial. Higher means faster.
+};
+
+struct Choice {
+  WorkloadKey workload;
+  Schedule schedule;
+  // All uses of the workload in one run of the model, with the default schedule and with this one.
+  std::int64_t default_nanoseconds = 0;
+  std::int64_t tuned_nanoseconds = 0;
+};
+
+// The build that won a race of whole models.
+struct Selection {
+  GraphKey graph;
+  Target target;
+  std::string model;  // The file's name, for people.
+  LayoutPolicy layout_policy = kLayoutPolicies.front();
+  // One for every workload, also where it keeps the default schedule, in the order of their keys. A workload counts as
+  // tuned only if it has a record too.
+  std::vector<Choice> choices;
+  std::int64_t default_nanoseconds = 0;
+  std::int64_t tuned_nanoseconds = 0;
+  Stamp stamp;
+
+  // Null if there is none.
+  const Choice* choice_for(const WorkloadKey& workload) const;
+};
+
+}  // namespace tilewright
