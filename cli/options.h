@@ -1,0 +1,52 @@
+// The options that several commands share, and what they stand for.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command_line.h"
+#include "target/target.h"
+
+namespace tilewright {
+
+struct Model;
+
+struct SharedOptions {
+  std::string model;
+  std::string db = "tuning.db";
+  std::string target = "host";
+  std::optional<std::int64_t> threads;
+  std::vector<std::string> input_shapes;
+  std::vector<std::string> dims;
+  std::vector<std::string> opt_shapes;
+  bool no_graph_passes = false;
+  std::string inputs;
+  std::int64_t seed = 0;
+  bool json = false;
+};
+
+enum class Shared : std::uint8_t {
+  kModel,           // MODEL.onnx, --input-shapes, --dim, --opt-shapes and --no-graph-passes.
+  kModelOrLibrary,  // The same, but MODEL may be a built library.
+  kDb,
+  kTarget,  // --target and --threads.
+  kInputs,
+  kSeed,
+  kJson,
+};
+
+void add_shared_options(Command command, SharedOptions& options, std::initializer_list<Shared> which);
+
+// --target, with --threads applied.
+Target chosen_target(const SharedOptions& options);
+
+// Throws InputError unless this machine can run the target's code.
+void require_runnable(const Target& target);
+
+// MODEL.onnx, loaded as the shape options and --inputs say (see builder/model.h). Prints the typical sizes it chose.
+Model chosen_model(const SharedOptions& options);
+
+}  // namespace tilewright
