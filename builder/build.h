@@ -1,0 +1,38 @@
+// A model and its schedules to a library. A build never measures: the same arguments give the same bytes.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "builder/model.h"
+#include "schedules/schedule.h"
+#include "target/target.h"
+
+namespace tilewright {
+
+// Everything that tuning decides.
+struct Recipe {
+  LayoutPolicy layout_policy = kLayoutPolicies.front();
+  std::map<std::string, Schedule> schedules;  // By Workload::id(). The others get their default.
+};
+
+struct BuildOptions {
+  std::string name = "model";  // --name: the prefix of the library's symbols.
+};
+
+struct BuildSummary {
+  std::string header_path;
+  std::int64_t kernel_count = 0;  // Distinct ones.
+  std::int64_t weight_bytes = 0;
+  std::int64_t library_bytes = 0;
+};
+
+// Writes the library `path`, static if that ends in ".a", and its header beside it. Both appear whole or not at all.
+BuildSummary build_library(const Model& model, const Recipe& recipe, const Target& target, const std::string& path,
+                           const BuildOptions& options = {});
+
+// Throws the InputError that `build_library` would for this path and name, so that tuning can fail before it starts.
+void check_destination(const std::string& path, const BuildOptions& options = {});
+
+}  // namespace tilewright
