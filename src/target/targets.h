@@ -11,6 +11,9 @@
 
 namespace tilewright {
 
+inline constexpr int kMostThreads = 1024;
+inline constexpr std::size_t kLargestTargetFile = 1 << 16;
+
 // This machine, with a thread for each core that the process may use. `cpu_name` is `host_cpu_name()`.
 Target host_target(std::string cpu_name);
 

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <bit>
+#include <functional>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "support/error.h"
+#include "support/text.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Says where in its file a key is.
+using Locate = std::function<std::string(const std::string& key)>;
+
+constexpr const char* kFix = "start from the file that `tune target -o FILE` writes";
+
+class Fields {
+ public:
+  Fields(const Json& json, Locate locate) : json_(json), locate_(std::move(locate)) {
+    if (!json.is_object()) throw InputError({locate_(""), "a target is a JSON object", kFix});
+    const Json known = target_to_json({});
+    for (const auto& [key, value] : json.items()) {
+      if (!known.contains(key)) throw InputError({locate_(key), concat("unknown key '", key, "'"), kFix});
+    }
+    for (const auto& [key, value] : known.items()) {
+      if (!json.contains(key)) throw InputError({locate_(""), concat("the key '", key, "' is missing"), kFix});
+    }
+  }
+
+  std::string name(const std::string& key) const {
+    if (!is_name(json_[key])) refuse(key, "a name");
+    return json_[key];
+  }
+
+  std::vector<std::string> sorted_names(const std::string& key) const {
+    if (!json_[key].is_array() || !std::ranges::all_of(json_[key], is_name)) refuse(key, "a list of names");
+    const std::set<std::string> names = json_[key];
+    return {names.begin(), names.end()};
+  }
+
+  template <typename T>
+  T integer(const std::string& key, T least, T most) const {
+    const Json& value = json_[key];
+    if (!value.is_number_integer() || value.get<double>() < least || value.get<double>() > most) {
+      refuse(key, concat("a whole number from ", least, " to ", most));
+    }
+    return value;
+  }
+
+  [[noreturn]] void refuse(const std::string& key, std::string_view wanted) const {
+    throw InputError({locate_(key), concat("'", key, "' must be ", wanted, ", not ", json_[key].dump())});
+  }
+
+ private:
+  static bool is_name(const Json& value) {
+    const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+    return value.is_string() && value != "" && std::ranges::all_of(value.get<std::string>(), is_allowed);
+  }
+
+  const Json& json_;
+  Locate locate_;
+};
+
+Target read_target(const Json& json, const Locate& locate) {
+  constexpr std::int64_t kLargestCache = std::int64_t{1} << 36;
+  const Fields fields(json, locate);
+  Target target{
+      .triple = fields.name("triple"),
+      .cpu = fields.name("cpu"),
+      .features = fields.sorted_names("features"),
+      .vector_bytes = fields.integer("vector_bytes", 16, 64),
+      .vector_registers = fields.integer("vector_registers", 8, 32),
+      .l1_bytes = fields.integer<std::int64_t>("l1_bytes", 1024, kLargestCache),
+      .l2_bytes = fields.integer<std::int64_t>("l2_bytes", 1024, kLargestCache),
+      .l3_bytes = fields.integer<std::int64_t>("l3_bytes", 0, kLargestCache),
+      .threads = fields.integer("threads", 1, kMostThreads),
+  };
+  if (!std::has_single_bit<unsigned>(target.vector_bytes)) fields.refuse("vector_bytes", "16, 32 or 64");
+  return target;
+}
+
+}  // namespace
+
+Target target_from_json(const Json& json, const std::string& where) {
+  return read_target(json, [&](const std::string& /*key*/) { return where; });
+}
+
+Json target_to_json(const Target& target) {
+  return {{"triple", target.triple},
+          {"cpu", target.cpu},
+          {"features", target.features},
+          {"vector_bytes", target.vector_bytes},
+          {"vector_registers", target.vector_registers},
+          {"l1_bytes", target.l1_bytes},
+          {"l2_bytes", target.l2_bytes},
+          {"l3_bytes", target.l3_bytes},
+          {"threads", target.threads}};
+}
+
+Target parse_target(std::string_view text, const std::string& where) {
+  if (text.size() > kLargestTargetFile) throw InputError({where, "this is too large to be a target file", kFix});
+  const auto place_of = [&](std::size_t offset) {
+    return concat(where, ":", 1 + std::ranges::count(text.substr(0, offset), '\n'));
+  };
+  const auto locate = [&](const std::string& key) {
+    const std::size_t offset = text.rfind('"' + key + '"');
+    return key.empty() || offset == std::string_view::npos ? where : place_of(offset);
+  };
+  if (const std::size_t marker = concat("\n", text).find("\n<<<<<<<"); marker != std::string::npos) {
+    throw InputError({place_of(marker), "the file holds a merge conflict marker", "resolve the conflict"});
+  }
+  std::set<std::string> keys;
+  const auto refuse_repeats = [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
+    if (event == Json::parse_event_t::key && !keys.insert(parsed).second) {
+      throw InputError({locate(parsed), concat("the key ", parsed.dump(), " appears twice"), "keep one"});
+    }
+    return true;
+  };
+  try {
+    return read_target(Json::parse(text, refuse_repeats), locate);
+  } catch (const Json::parse_error& error) {
+    const std::string_view message = error.what();
+    throw InputError({place_of(error.byte - 1), concat("this is not JSON", message.substr(message.find(": "))), kFix});
+  } catch (const Json::out_of_range&) {
+    throw InputError({where, "a number is too large", kFix});
+  }
+}
+
+std::string to_json_text(const Target& target) { return target_to_json(target).dump(2) + "\n"; }
+
+}  // namespace tilewright
