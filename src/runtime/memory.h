@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 namespace tilewright {
 
@@ -32,6 +33,8 @@ class Pages {
   std::unique_ptr<std::byte, Unmap> memory_;
 };
 
-bool huge_pages_allowed();
+// Swaps read-only memory, such as a library's weights, for a copy in huge pages at the same address, as far as the
+// system allows. Other threads may go on reading it.
+void move_to_huge_pages(std::span<const std::byte> memory);
 
 }  // namespace tilewright

@@ -38,6 +38,9 @@ struct TensorView {
   }
 };
 
+// The size of a tensor whose shape came from outside. Throws RunError if it is negative or absurdly large.
+std::int64_t checked_bytes(DType type, std::span<const std::int64_t> dims);
+
 class RoutineOutputs {
  public:
   virtual ~RoutineOutputs() = default;

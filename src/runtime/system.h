@@ -1,0 +1,22 @@
+// What the runtime needs to know about the machine that it finds itself on.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tilewright {
+
+// The start of a file such as those in /proc, or nothing if it cannot be read.
+std::string read_system_file(const std::string& path);
+
+// The tightest CPU quota on this process's cgroup and those above it, in whole cores. `root` stands for "/".
+std::optional<int> cgroup_cores(const std::string& root = "");
+
+// `feature` is spelt as LLVM does. Those that generated code never uses are taken to be there.
+bool cpu_has(std::string_view feature);
+
+std::chrono::nanoseconds monotonic_time();
+
+}  // namespace tilewright
