@@ -112,6 +112,12 @@ struct Graph {
 // Visits steps in program order, a step before its blocks.
 void for_each_step(const Block& block, const std::function<void(const Step&)>& visit);
 
+// Visits a block and every block nested in it, inner ones first.
+void for_each_block(Block& block, const std::function<void(Block&)>& visit);
+
+// An element of a numeric constant, by its row-major position.
+Expr element_of(const Array& constant, std::int64_t position);
+
 // The distinct tensors that an expression loads.
 TensorIds loaded_tensors(const Expr& expr);
 

@@ -1,0 +1,47 @@
+// The canonical form of int64 arithmetic: sums of products of atoms, where an atom is anything else.
+//
+// Arithmetic on sizes and axes is assumed not to overflow. Arithmetic on loaded values wraps, and only rules that
+// hold modulo 2^64 apply to it unless its bounds are known.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace tilewright {
+
+struct Term {
+  Expr product;  // An atom, or a product of atoms.
+  std::int64_t coefficient = 1;
+};
+
+class Polynomial {
+ public:
+  Polynomial() = default;
+  explicit Polynomial(const Expr& expr) { add(expr, 1); }
+
+  void add(const Expr& expr, std::int64_t scale);
+  Expr expr() const;
+
+  std::vector<Term> terms;
+  std::int64_t constant = 0;
+};
+
+// The simplified form of an operator on two int64 operands, if it has one.
+std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b);
+
+Interval bounds_of(const ExprNode& node);
+
+// False may also mean that no proof was found.
+bool provably_at_most(const Expr& a, const Expr& b);
+
+// If `index` is `stride * axis` plus something free of the axis, that stride.
+std::optional<Expr> stride_along(const Expr& index, const Expr& axis);
+
+inline bool reads_memory(const Expr& expr) {
+  return expr->contains(Op::kLoad) || expr->contains(Op::kRead) || expr->contains(Op::kVariable);
+}
+
+}  // namespace tilewright
