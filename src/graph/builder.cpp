@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ir/algebra.h"
+#include "ir/analysis.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -20,7 +21,7 @@ Expr element_at(const Exprs::const_iterator& first, std::int64_t begin, std::int
 }
 
 std::optional<Expr> unrolled(const Expr& reduction) {
-  const Exprs axes(reduction->operands.begin() + 1, reduction->operands.end());
+  const Exprs axes = reduction_axes(reduction);
   Shape extents;
   std::ranges::transform(axes, std::back_inserter(extents), extent_of);
   const auto count = product(extents).as_integer();

@@ -14,4 +14,22 @@ struct PassOptions {
 // step and their data.
 Graph optimise(Graph graph, const PassOptions& options = {});
 
+// The passes, each of which keeps what the graph computes.
+
+void remove_dead_steps(Graph& graph);
+// Evaluates stages that read only constants, and writes the constants of formulas into the bodies.
+void fold_constants(Graph& graph);
+// Makes readers of a stage that repeats an earlier one read that one.
+void merge_equal_stages(Graph& graph);
+// Moves each reduction into the last element-wise stage that is all that depends on it.
+void fuse_epilogues(Graph& graph);
+// Turns (sum(x * w) + b) * s + t into sum(x * w') + b', which folds batch normalisation.
+void fold_scales_into_weights(Graph& graph);
+// Inlines views into all their readers, and arithmetic where that computes nothing twice.
+void inline_stages(Graph& graph);
+// Lets a matrix product scale its operand as it reads it.
+void fuse_prologues(Graph& graph);
+// With `group_rows`, stages that pass rows to one another (softmax, normalisation) share a task.
+void extract_tasks(Graph& graph, bool group_rows);
+
 }  // namespace tilewright

@@ -21,6 +21,7 @@
 namespace tilewright {
 
 // The 16-bit floats allow only loads, casts and selects. Integers wrap, and dividing by zero gives zero.
+// The numbers enter task keys, so a new operator goes at the end.
 enum class Op : std::uint8_t {
   kConstant,
   kSize,     // A named size, fixed while a kernel runs, and never negative.

@@ -1,0 +1,37 @@
+#include "graph/task.h"
+
+#include <ostream>
+#include <span>
+
+#include "support/hash.h"
+
+namespace tilewright {
+
+std::string task_key(const Task& task) {
+  std::vector<std::uint64_t> words;
+  const auto add_shape = [&](const Shape& shape) {
+    words.push_back(shape.size());
+    for (const Expr& extent : shape) words.push_back(extent->hash);
+  };
+  words.push_back(task.inputs.size());
+  for (const TaskInput& input : task.inputs) {
+    words.insert(words.end(), {static_cast<std::uint64_t>(input.type.element), input.is_constant ? 1U : 0U});
+    add_shape(input.type.shape);
+  }
+  for (const Stage& stage : task.stages) {
+    add_shape(stage.shape);
+    words.push_back(stage.body->hash);
+  }
+  return to_hex(hash_bytes(std::as_bytes(std::span(words))));
+}
+
+std::ostream& operator<<(std::ostream& out, const Task& task) {
+  int id = 0;
+  for (const TaskInput& input : task.inputs) {
+    out << "t" << id++ << ": " << (input.is_constant ? "constant " : "") << input.type << "\n";
+  }
+  for (const Stage& stage : task.stages) out << "t" << id++ << ": " << stage.type() << " = " << stage.body << "\n";
+  return out;
+}
+
+}  // namespace tilewright

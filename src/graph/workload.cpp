@@ -1,0 +1,95 @@
+#include "graph/workload.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/analysis.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+std::string label_of(const Step& step, const Workload& workload) {
+  constexpr std::size_t kMostNamed = 4;
+  std::vector<std::string> operators;
+  for (const Origin& origin : step.origins) {
+    if (!std::ranges::contains(operators, origin.op_type)) operators.push_back(origin.op_type);
+  }
+  if (operators.size() > kMostNamed) {
+    operators.resize(kMostNamed);
+    operators.back() = "...";
+  }
+  const Dims dims = evaluate_sizes(workload.task->output().shape, workload.size_values());
+  return concat(join(operators, "+"), " ", dims.empty() ? "scalar" : join(dims, "x"));
+}
+
+}  // namespace
+
+SizeValues Workload::size_values() const {
+  SizeValues values;
+  for (std::size_t i = 0; i < sizes.size(); ++i) values.emplace(task->sizes[i]->name, sizes[i]);
+  return values;
+}
+
+std::string Workload::layouts_text() const {
+  std::vector<std::string> names;
+  for (const Layout& layout : layouts) names.push_back(to_text(layout));
+  return join(names, ",");
+}
+
+std::string Workload::id() const { return concat(task_key, "/", layouts_text(), "/", join(sizes, ",")); }
+
+double Workload::operations() const {
+  const SizeValues values = size_values();
+  double total = 0;
+  for (const Stage& stage : task->stages) {
+    double each = arithmetic_cost(stage.body);
+    if (const std::optional<Expr> reduction = reduction_in(stage.body)) {
+      double steps = is_contraction(stage.body) ? 2 : 1 + arithmetic_cost((*reduction)[0]);
+      for (const Expr& axis : reduction_axes(*reduction))
+        steps *= static_cast<double>(evaluate_size(extent_of(axis), values));
+      each += steps;
+    }
+    total += each * static_cast<double>(evaluate_size(product(stage.shape), values));
+  }
+  return total;
+}
+
+double Workload::bytes() const {
+  const SizeValues values = size_values();
+  const auto count = [&](const TensorType& type) {
+    return static_cast<double>(evaluate_size(product(type.shape), values));
+  };
+  const TensorType output = task->output();
+  double total = count(output) * static_cast<double>(bytes_of(output.element));
+  // A lookup in a large table, or a slice, touches only a part of its input.
+  const double most_read = std::max(operations(), count(output));
+  for (const TaskInput& input : task->inputs) {
+    total += std::min(count(input.type), most_read) * static_cast<double>(bytes_of(input.type.element));
+  }
+  return total;
+}
+
+Workload workload_of(const Step& step, const std::vector<Layout>& layouts, const SizeValues& typical) {
+  const auto& run = std::get<RunTask>(step.action);
+  Workload workload{.task = run.task, .task_key = run.key, .sizes = evaluate_sizes(run.sizes, typical)};
+  for (const TensorId input : step.inputs) workload.layouts.push_back(layouts[input]);
+  workload.layouts.push_back(layouts[step.outputs[0]]);
+  return workload;
+}
+
+std::vector<WorkloadUse> list_workloads(const Graph& graph, const std::vector<Layout>& layouts,
+                                        const SizeValues& typical) {
+  std::vector<WorkloadUse> uses;
+  std::unordered_map<std::string, std::size_t> positions;
+  for_each_step(graph.main, [&](const Step& step) {
+    if (!std::holds_alternative<RunTask>(step.action)) return;
+    const Workload workload = workload_of(step, layouts, typical);
+    const auto [known, is_new] = positions.emplace(workload.id(), uses.size());
+    if (is_new) uses.push_back({.workload = workload, .label = label_of(step, workload), .origins = step.origins});
+    ++uses[known->second].count;
+  });
+  return uses;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,113 @@
+#include "ir/analysis.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/algebra.h"
+#include "ir/rewrite.h"
+
+namespace tilewright {
+namespace {
+
+// Visits each distinct subexpression, and goes below those for which `visit` is true.
+template <typename Visit>
+void walk(const Expr& expr, std::unordered_set<Expr>& seen, const Visit& visit) {
+  if (!seen.insert(expr).second || !visit(expr)) return;
+  for (const Expr& operand : expr->operands) walk(operand, seen, visit);
+}
+
+template <typename Visit>
+void walk(const Expr& expr, const Visit& visit) {
+  std::unordered_set<Expr> seen;
+  walk(expr, seen, visit);
+}
+
+int own_cost(const Expr& value) {
+  switch (value.op()) {
+    case Op::kSelect:
+      return reads_memory(value[0]) ? 1 : 0;
+    case Op::kDiv:
+    case Op::kFloorDiv:
+    case Op::kFloorMod:
+    case Op::kSqrt:
+      return 8;
+    case Op::kSigmoid:
+    case Op::kMath:
+      return 20;
+    default:
+      return 1;
+  }
+}
+
+}  // namespace
+
+std::optional<Expr> reduction_in(const Expr& body) {
+  if (body.op() == Op::kReduce) return body;
+  const auto holder =
+      std::ranges::find_if(body->operands, [](const Expr& part) { return part->contains(Op::kReduce); });
+  return holder == body->operands.end() ? std::nullopt : reduction_in(*holder);
+}
+
+Exprs reduction_axes(const Expr& reduction) { return {reduction->operands.begin() + 1, reduction->operands.end()}; }
+
+Exprs axes_in(const Expr& expr) {
+  Exprs axes;
+  walk(expr, [&](const Expr& part) {
+    if (part.op() == Op::kAxis) axes.push_back(part);
+    return part.op() != Op::kAxis && part->contains(Op::kAxis);
+  });
+  return axes;
+}
+
+bool is_contraction(const Expr& body) {
+  const std::optional<Expr> reduction = reduction_in(body);
+  if (!reduction || (*reduction)->reducer() != Reducer::kSum) return false;
+  const Expr& term = (*reduction)[0];
+  return term.op() == Op::kMul && reads_memory(term[0]) && reads_memory(term[1]) &&
+         !std::ranges::is_permutation(axes_in(term[0]), axes_in(term[1]));
+}
+
+bool has_window(const Expr& load, const Exprs& reduction_axes) {
+  const auto is_reduced = [&](const Expr& axis) { return std::ranges::contains(reduction_axes, axis); };
+  return std::ranges::any_of(load->operands, [&](const Expr& index) {
+    const Exprs axes = axes_in(index);
+    return std::ranges::any_of(axes, is_reduced) && !std::ranges::all_of(axes, is_reduced);
+  });
+}
+
+bool is_regular_index(const Expr& index) {
+  if (index.op() == Op::kAxis || !index->contains(Op::kAxis)) return !reads_memory(index);
+  constexpr std::array kRegular{Op::kSum, Op::kMul, Op::kFloorDiv, Op::kFloorMod};
+  return std::ranges::contains(kRegular, index.op()) && std::ranges::all_of(index->operands, is_regular_index);
+}
+
+int arithmetic_cost(const Expr& value) {
+  int cost = 0;
+  walk(value, [&](const Expr& part) {
+    constexpr std::array kLeaves{Op::kLoad, Op::kRead, Op::kReduce, Op::kVariable};
+    if (std::ranges::contains(kLeaves, part.op()) || part->operands.empty()) return false;
+    const bool is_index = part.type() == DType::kInt64 || part.type() == DType::kBool;
+    if (is_index && !reads_memory(part)) return false;
+    cost += own_cost(part);
+    return true;
+  });
+  return cost;
+}
+
+int node_count(const Expr& expr) {
+  int count = 0;
+  walk(expr, [&](const Expr& part) {
+    ++count;
+    return part.op() != Op::kAxis;
+  });
+  return count;
+}
+
+Exprs conjuncts(const Expr& condition) {
+  if (condition.op() != Op::kAnd) return condition.is(1) ? Exprs{} : Exprs{condition};
+  Exprs terms = conjuncts(condition[0]);
+  std::ranges::copy(conjuncts(condition[1]), std::back_inserter(terms));
+  return terms;
+}
+
+}  // namespace tilewright
