@@ -8,13 +8,14 @@
 //   }
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "cli/spelling.h"
 
 namespace CLI {
 class App;
@@ -24,13 +25,6 @@ class Option;
 namespace tilewright {
 
 enum class ExitStatus : std::uint8_t { kDone = 0, kCheckFailed = 1, kBadInput = 2, kOurBug = 3, kInterrupted = 130 };
-
-using Seconds = std::chrono::duration<double>;
-
-// These read what people type, and throw InputError with `where` as the place.
-std::int64_t parse_integer(const std::string& text, const std::string& where, std::int64_t least, std::int64_t most);
-double parse_amount(const std::string& text, const std::string& where);     // Finite, and not negative.
-Seconds parse_duration(const std::string& text, const std::string& where);  // As "90", "500ms", "10m" or "1h30m".
 
 struct CommandHelp {
   std::string name;
@@ -91,9 +85,9 @@ class Command {
 
  private:
   void keep(std::shared_ptr<void> state) const;
+  using Parse = std::function<void(const std::string& text, const std::string& where)>;
   Option parsed_option(const std::string& names, const std::string& kind, const std::string& help,
-                       const std::string& shown_default,
-                       const std::function<void(const std::string& text, const std::string& where)>& parse) const;
+                       const std::string& shown_default, const Parse& parse, bool repeats = false) const;
 
   Program* program_;
   CLI::App* app_;

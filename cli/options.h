@@ -13,15 +13,17 @@
 namespace tilewright {
 
 struct Model;
+struct ModelOptions;
 
 struct SharedOptions {
   std::string model;
   std::string db = "tuning.db";
-  std::string target = "host";
+  std::string target;  // Empty unless it was given.
   std::optional<std::int64_t> threads;
   std::vector<std::string> input_shapes;
   std::vector<std::string> dims;
   std::vector<std::string> opt_shapes;
+  bool freeze_initializers = false;
   bool no_graph_passes = false;
   std::string inputs;
   std::int64_t seed = 0;
@@ -29,7 +31,7 @@ struct SharedOptions {
 };
 
 enum class Shared : std::uint8_t {
-  kModel,           // MODEL.onnx, --input-shapes, --dim, --opt-shapes and --no-graph-passes.
+  kModel,           // MODEL.onnx, --input-shapes, --dim, --opt-shapes, and the flags of import and passes.
   kModelOrLibrary,  // The same, but MODEL may be a built library.
   kDb,
   kTarget,  // --target and --threads.
@@ -45,6 +47,8 @@ Target chosen_target(const SharedOptions& options);
 
 // Throws InputError unless this machine can run the target's code.
 void require_runnable(const Target& target);
+
+ModelOptions model_options(const SharedOptions& options);
 
 // MODEL.onnx, loaded as the shape options and --inputs say (see builder/model.h). Prints the typical sizes it chose.
 Model chosen_model(const SharedOptions& options);

@@ -1,0 +1,58 @@
+#include <iostream>
+#include <new>
+#include <system_error>
+
+#include "cli/commands.h"
+#include "runtime/run_error.h"
+#include "support/error.h"
+
+namespace tilewright {
+namespace {
+
+void add_commands(Command program) {
+#if __has_include("cli/tune_command.cpp")
+  add_tune_command(program);
+#endif
+  add_build_command(program);
+  add_run_command(program);
+  add_verify_command(program);
+  add_bench_command(program);
+  add_inspect_command(program);
+#if __has_include("cli/db_command.cpp")
+  add_db_command(program);
+#endif
+  add_target_command(program);
+#if __has_include("cli/worker_command.cpp")
+  add_worker_command(program);
+#endif
+}
+
+ExitStatus refuse(std::string_view message) {
+  std::cerr << "error: " << message << "\n";
+  return ExitStatus::kBadInput;
+}
+
+ExitStatus run_program(std::vector<std::string> arguments) {
+  try {
+    const ExitStatus status = run_command_line(std::move(arguments), add_commands);
+    return std::cout.flush() ? status : refuse("standard output cannot be written");
+  } catch (const InputError& error) {
+    return refuse(error.what());
+  } catch (const RunError& error) {
+    return refuse(error.what());
+  } catch (const std::system_error& error) {
+    return refuse(error.what());
+  } catch (const std::bad_alloc&) {
+    return refuse("out of memory\nfix: use smaller shapes, or a machine with more memory");
+  } catch (const std::exception& error) {
+    std::cerr << "internal error: " << error.what()
+              << "\nThis is a bug in Tilewright " TILEWRIGHT_VERSION
+                 ". Please report it with the command and the model.\n";
+    return ExitStatus::kOurBug;
+  }
+}
+
+}  // namespace
+}  // namespace tilewright
+
+int main(int argc, char** argv) { return static_cast<int>(tilewright::run_program({argv + 1, argv + argc})); }

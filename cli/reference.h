@@ -1,0 +1,28 @@
+// Judges built code against the reference interpreter, which runs the model as it was imported.
+#pragma once
+
+#include <optional>
+
+#include "cli/comparison.h"
+#include "cli/options.h"
+
+namespace tilewright {
+
+// The inputs, which are named, with the outputs that the interpreter gives for them.
+DataSet reference_data_set(const SharedOptions& options, const NamedArrays& inputs);
+
+struct Departure {
+  Origin origin;
+  Comparison comparison;
+};
+
+struct NodeComparison {
+  std::int64_t tensor_count = 0;  // Those that were compared.
+  std::optional<Departure> first_departure;
+};
+
+// Builds the model unfused, with every tensor that it names as an output, and compares them in the order of the nodes.
+// The nodes inside an If, a Loop or a Scan count as that one node.
+NodeComparison compare_nodes(const SharedOptions& options, const NamedArrays& inputs, const Tolerance& tolerance);
+
+}  // namespace tilewright

@@ -1,0 +1,36 @@
+// What a command's MODEL argument becomes: schedules from the log, and a library to call.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+
+#include "builder/library.h"
+#include "builder/resolve.h"
+#include "cli/options.h"
+
+namespace tilewright {
+
+// The log of --db. A missing one is empty, with a note unless it has the default name.
+Log chosen_log(const SharedOptions& options);
+
+// As "12 tasks: 10 tuned, 1 borrowed, 1 default".
+std::string coverage_text(const Resolution& resolution);
+void add_coverage_fields(nlohmann::ordered_json& json, const Resolution& resolution);
+
+struct Subject {
+  Library library;
+  Target target;               // With the threads that the library runs on.
+  std::optional<Model> model;  // If MODEL is an .onnx file.
+};
+
+// Loads a built library, or builds an .onnx file with the log's best schedules.
+Subject open_subject(const SharedOptions& options);
+
+// --inputs, or else generated ones, with a note.
+NamedArrays inputs_for(const Subject& subject, const SharedOptions& options);
+
+// As "float32[1,1000]".
+std::string type_text(const Array& array);
+
+}  // namespace tilewright
