@@ -1,0 +1,71 @@
+"""One engine of a race, in a process of its own: python engine.py ENGINE MODEL INPUTS THREADS
+
+It prints its version once the model is loaded and warm. Then, for each number of seconds that it reads, it runs the
+model for that long and prints the median latency in milliseconds. It needs only NumPy and the engine.
+"""
+
+import pickle
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Inputs = dict[str, Any]
+Loaded = tuple[str, Callable[[], object]]  # The engine's version, and a function that runs the model once.
+
+LEAST_RUNS = 3
+
+
+def load_tilewright(library: str, inputs: Inputs, threads: int) -> Loaded:
+    import tilewright
+
+    session = tilewright.InferenceSession(library, threads=threads)
+    return "", lambda: session.run(None, inputs)
+
+
+def load_onnxruntime(model: str, inputs: Inputs, threads: int) -> Loaded:
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+
+    def open_session(level: Any) -> Any:
+        options.graph_optimization_level = level
+        return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    # Our library is built for fixed shapes, so ONNX Runtime gets to optimise for them too.
+    for declared in open_session(ort.GraphOptimizationLevel.ORT_DISABLE_ALL).get_inputs():
+        for dimension, extent in zip(declared.shape, inputs[declared.name].shape, strict=False):
+            if isinstance(dimension, str):
+                options.add_free_dimension_override_by_name(dimension, extent)
+    session = open_session(ort.GraphOptimizationLevel.ORT_ENABLE_ALL)
+    return ort.__version__, lambda: session.run(None, inputs)
+
+
+LOADERS = {"tilewright": load_tilewright, "onnxruntime": load_onnxruntime}
+
+
+def median_milliseconds(run: Callable[[], object], seconds: float) -> float:
+    run()  # Another engine has just had the caches.
+    samples: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(samples) < LEAST_RUNS or time.perf_counter() < end:
+        start = time.perf_counter()
+        run()
+        samples.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(samples)
+
+
+def main(engine: str, model: str, inputs: str, threads: str) -> None:
+    version, run = LOADERS[engine](model, pickle.loads(Path(inputs).read_bytes()), int(threads))
+    median_milliseconds(run, 0)
+    print(version, flush=True)
+    for line in sys.stdin:
+        print(median_milliseconds(run, float(line)), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,97 @@
+"""Times engines against each other in alternating rounds, so that a drift in the machine's speed hits all alike."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class BenchError(Exception):
+    """A model cannot be measured."""
+
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    requirement: str  # For pip.
+
+
+# Each has a loader of the same name in engine.py.
+PEERS = {"onnxruntime": Peer("ONNX Runtime", "onnxruntime==1.26.*")}
+
+
+def peer_python(name: str) -> Path:
+    """The Python of a virtual environment that holds the peer as its makers publish it."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright" / "peers" / name
+    python, stamp, requirement = folder / "bin" / "python", folder / "requirement.txt", PEERS[name].requirement
+    if not (python.exists() and stamp.exists() and stamp.read_text() == requirement):
+        print(f"Installing {requirement} in {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        if subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], stdout=sys.stderr).returncode:
+            raise BenchError(f"pip cannot install {requirement}; name a Python that has it with --peer-python")
+        stamp.write_text(requirement)
+    return python
+
+
+@dataclass(frozen=True)
+class Entrant:
+    python: Path
+    engine: str
+    model: Path
+
+
+class Engine:
+    """A running engine.py. It is stopped between its turns, so that no thread of it spins while another is timed."""
+
+    def __init__(self, entrant: Entrant, inputs: Path, threads: int) -> None:
+        self.name = entrant.engine
+        # In a process group of its own, the system ends it if we die while it is stopped.
+        self.process = subprocess.Popen(
+            [entrant.python, ROOT / "benchmarks" / "engine.py", entrant.engine, entrant.model, inputs, str(threads)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env={**os.environ, "PYTHONPATH": str(ROOT / "python"), "OPENBLAS_NUM_THREADS": "1"},
+            process_group=0,
+        )
+
+    def answer(self) -> str:
+        assert self.process.stdout
+        line: str = self.process.stdout.readline()
+        if not line:
+            raise BenchError(f"the {self.name} engine ended with status {self.process.wait()}")
+        self.process.send_signal(signal.SIGSTOP)
+        return line.strip()
+
+    def measure(self, seconds: float) -> float:
+        self.process.send_signal(signal.SIGCONT)
+        print(seconds, file=self.process.stdin, flush=True)
+        return float(self.answer())
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+
+def race(
+    entrants: dict[str, Entrant], inputs: Path, threads: int, rounds: int, seconds: float
+) -> tuple[dict[str, list[float]], dict[str, str]]:
+    """Returns each entrant's median milliseconds in each round, and its version. `seconds` is the length of a turn."""
+    with contextlib.ExitStack() as stack:
+        engines = {
+            name: stack.enter_context(contextlib.closing(Engine(entrant, inputs, threads)))
+            for name, entrant in entrants.items()
+        }
+        versions = {name: engine.answer() for name, engine in engines.items()}
+        latencies: dict[str, list[float]] = {name: [] for name in engines}
+        order = list(engines)
+        for _ in range(rounds):
+            for name in order:
+                latencies[name].append(engines[name].measure(seconds))
+            order.reverse()
+        return latencies, versions
