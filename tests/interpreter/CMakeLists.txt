@@ -1,0 +1,1 @@
+tilewright_test(interpreter tw_graph)
