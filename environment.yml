@@ -17,6 +17,7 @@ dependencies:
   - libsqlite
   - cli11
   - nlohmann_json
+  - tomlplusplus
   - xxhash
   - libzip
   - zlib
@@ -36,3 +37,4 @@ dependencies:
   - ruff
   - mypy
   - shellcheck
+  - actionlint

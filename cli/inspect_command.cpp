@@ -14,10 +14,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 using Values = std::vector<DeclaredValue>;
 
-std::string_view name_of(Coverage coverage) {
-  return coverage == Coverage::kTuned ? "tuned" : coverage == Coverage::kBorrowed ? "borrowed" : "default";
-}
-
 // What a command finds out. It is gathered as JSON and as text alike, and one of the two is printed.
 class Findings {
  public:

@@ -54,6 +54,10 @@ Log chosen_log(const SharedOptions& options) {
   return Log::open_to_read(options.db);
 }
 
+std::string_view name_of(Coverage coverage) {
+  return coverage == Coverage::kTuned ? "tuned" : coverage == Coverage::kBorrowed ? "borrowed" : "default";
+}
+
 std::string coverage_text(const Resolution& resolution) {
   return concat(count_of(std::ssize(resolution.workloads), "task"), ": ", resolution.count(Coverage::kTuned),
                 " tuned, ", resolution.count(Coverage::kBorrowed), " borrowed, ", resolution.count(Coverage::kDefault),

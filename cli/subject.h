@@ -14,6 +14,8 @@ namespace tilewright {
 // The log of --db. A missing one is empty, with a note unless it has the default name.
 Log chosen_log(const SharedOptions& options);
 
+std::string_view name_of(Coverage coverage);
+
 // As "12 tasks: 10 tuned, 1 borrowed, 1 default".
 std::string coverage_text(const Resolution& resolution);
 void add_coverage_fields(nlohmann::ordered_json& json, const Resolution& resolution);
