@@ -1,0 +1,7 @@
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX REQUIRED)
+find_library(ZIP_LIBRARY zip REQUIRED)
+
+tilewright_library(frontend PUBLIC tw_graph PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${ZIP_LIBRARY})
+file(GLOB operators CONFIGURE_DEPENDS operators/*.cpp)
+target_sources(tw_frontend PRIVATE ${operators})

@@ -1,0 +1,57 @@
+// Walks graphs, subgraphs and function bodies, and has each node lowered.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+
+#include "frontend/model.h"
+#include "frontend/node.h"
+#include "graph/builder.h"
+
+namespace tilewright::frontend {
+
+struct Operator;
+
+// The names of one graph.
+struct Scope {
+  const Scope* outer = nullptr;  // A function's body has none.
+  const Opsets* opsets = nullptr;
+  const Attributes* arguments = nullptr;  // Inside a function: what attribute references mean.
+  bool is_standard_function = false;      // Then its steps count as the caller's.
+  std::string prefix;                     // Of its nodes' names: the calls that led here.
+  int depth = 0;
+  std::unordered_map<std::string, Value> values;
+};
+
+class Importer {
+ public:
+  explicit Importer(const ModelDef& model) : model_(model) {}
+
+  GraphBuilder& builder() { return builder_; }
+
+  // `scope` holds the graph's inputs. An initializer stands in for one that it lacks.
+  Values import_graph(const GraphDef& graph, Scope scope);
+  Values import_subgraph(const GraphDef& graph, const Values& inputs, const Scope& outer);
+
+  // `node` holds no attribute references.
+  Values lower(const NodeDef& node, int opset, Values inputs, const Scope& scope);
+
+ private:
+  void import_node(const NodeDef& node, Scope& scope);
+  void bind(const std::string& name, Value value, Scope& scope);
+  Values lower_operator(const Operator& op, const NodeDef& node, int opset, Values inputs, const Scope& scope);
+  Values call_function(const FunctionDef& function, bool is_standard, const NodeDef& node, const Values& inputs,
+                       const Scope& caller);
+  void set_origin(const Origin& origin);
+
+  const ModelDef& model_;
+  GraphBuilder builder_;
+  Origin origin_;
+  std::int64_t node_count_ = 0;
+};
+
+// Whether the node has a lowering, a function in the model, or a body in ONNX's standard.
+bool is_supported(const ModelDef& model, const NodeDef& node);
+
+}  // namespace tilewright::frontend

@@ -1,0 +1,172 @@
+// Products of matrices.
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "frontend/operators/table.h"
+#include "frontend/operators/tensors.h"
+
+namespace tilewright::frontend {
+namespace {
+
+Expr scaled(const Expr& value, float factor) {
+  if (factor == 1 || is_float(value.type())) return value * factor;
+  return cast(value.type(), cast(DType::kFloat64, value) * factor);
+}
+
+Tensor lower_gemm(const Node& node) {
+  const Tensor& a = node.input_of_rank(0, 2);
+  const Tensor& b = node.input_of_rank(1, 2);
+  const auto oriented = [](bool is_transposed, const Exprs& pair) {
+    return is_transposed ? Exprs{pair[1], pair[0]} : pair;
+  };
+  const bool trans_a = node.flag("transA");
+  const bool trans_b = node.flag("transB");
+  const Shape left = oriented(trans_a, a.shape);
+  const Shape right = oriented(trans_b, b.shape);
+  const Expr k = axis(
+      "r0", same_extent(node, left[1], right[0], "cannot multiply ", a, trans_a ? " transposed" : "", " by ", b,
+                        trans_b ? " transposed" : "", ": the inner extents ", left[1], " and ", right[0], " differ"));
+  const Shape shape{left[0], right[1]};
+  const float beta = node.real("beta", 1);
+  const std::optional<Tensor> c = beta == 0 ? std::nullopt : node.optional_input(2);
+  if (c) require_broadcasts_to(node, *c, shape);
+  return node.compute(shape, [&](const Exprs& i) {
+    const Expr total =
+        scaled(sum({k}, a(oriented(trans_a, {i[0], k})) * b(oriented(trans_b, {k, i[1]}))), node.real("alpha", 1));
+    return c ? total + scaled(broadcast_at(*c, shape, i), beta) : total;
+  });
+}
+
+// One for each axis: a letter, or for the axes under an ellipsis -1, -2, ... from the back.
+using Labels = std::vector<int>;
+
+struct Labelled {
+  Tensor tensor;
+  Labels labels;
+};
+
+constexpr std::string_view kEllipsis = "...";
+
+int letter_count(std::string_view term) {
+  return static_cast<int>(term.size() - (term.contains(kEllipsis) ? kEllipsis.size() : 0));
+}
+
+Labels parse_term(const Node& node, std::string_view term, int elided) {
+  Labels labels;
+  const std::size_t ellipsis = term.find(kEllipsis);
+  for (std::size_t position = 0; position < term.size(); ++position) {
+    if (position == ellipsis) {
+      for (int label = -elided; label < 0; ++label) labels.push_back(label);
+      position += kEllipsis.size() - 1;
+    } else if (std::isalpha(static_cast<unsigned char>(term[position])) != 0) {
+      labels.push_back(term[position]);
+    } else {
+      node.fail("the term '", term, "' of its equation may hold only letters and one ellipsis");
+    }
+  }
+  return labels;
+}
+
+struct Equation {
+  std::vector<Labelled> operands;
+  Labels output;
+};
+
+Equation parse_equation(const Node& node) {
+  std::string text = node.text("equation");
+  std::erase(text, ' ');
+  const std::size_t arrow = text.find("->");
+  std::string_view terms = std::string_view(text).substr(0, arrow);
+  if (std::ranges::count(terms, ',') + 1 != node.input_count())
+    node.fail("the equation '", text, "' does not have ", node.input_count(), " operands");
+
+  Equation equation;
+  std::map<int, int> uses;
+  int most_elided = 0;
+  for (const Tensor& tensor : node.inputs()) {
+    const std::string_view term = terms.substr(0, terms.find(','));
+    terms.remove_prefix(std::min(term.size() + 1, terms.size()));
+    const int elided = tensor.rank() - letter_count(term);
+    const Labels labels = parse_term(node, term, elided);
+    if (labels.size() != tensor.shape.size()) node.fail("the term '", term, "' of its equation does not fit ", tensor);
+    most_elided = std::max(most_elided, elided);
+    for (const int label : labels) ++uses[label];
+    equation.operands.push_back({tensor, labels});
+  }
+  if (arrow == std::string::npos) {
+    for (const auto& [label, count] : uses) {
+      if (label < 0 || count == 1) equation.output.push_back(label);
+    }
+    return equation;
+  }
+  equation.output = parse_term(node, std::string_view(text).substr(arrow + 2), most_elided);
+  for (const int label : equation.output) {
+    if (uses.erase(label) == 0)
+      node.fail("the result of the equation '", text, "' has a letter that is new or repeated");
+  }
+  return equation;
+}
+
+// The product of the factors, summed over every label that is not in `kept`.
+Labelled contracted(const Node& node, const std::vector<Labelled>& factors, const Labels& kept) {
+  std::map<int, Expr> extents;
+  for (const auto& [tensor, labels] : factors) {
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      Expr& extent = extents.emplace(labels[axis], 1).first->second;
+      const std::optional<Shape> both = broadcast_shapes(node, {extent}, {tensor.extent(axis)});
+      if (!both) node.fail("axis ", axis, " of ", tensor, " has the same letter as an axis of extent ", extent);
+      extent = both->front();
+    }
+  }
+  Shape shape;
+  for (const int label : kept) shape.push_back(extents.at(label));
+  const Tensor result = node.compute(shape, [&](const Exprs& i) {
+    std::map<int, Expr> indices;
+    for (std::size_t axis = 0; axis < kept.size(); ++axis) indices[kept[axis]] = i[axis];
+    Exprs summed;
+    for (const auto& [label, extent] : extents) {
+      if (!indices.contains(label)) indices[label] = summed.emplace_back(axis(concat("r", summed.size()), extent));
+    }
+    Expr term = Expr::integer(factors[0].tensor.type, 1);
+    for (const auto& [tensor, labels] : factors) {
+      Exprs at;
+      for (const int label : labels)
+        at.append_range(broadcast_indices({tensor.shape[at.size()]}, {extents.at(label)}, {indices.at(label)}));
+      term = term * tensor(at);
+    }
+    return sum(summed, term);
+  });
+  return {result, kept};
+}
+
+// Two operands at a time, summing over each label as soon as nothing later has it.
+Tensor lower_einsum(const Node& node) {
+  const Equation equation = parse_equation(node);
+  std::vector<Labelled> factors{equation.operands[0]};
+  for (auto next = equation.operands.begin() + 1; next != equation.operands.end(); ++next) {
+    if (factors.size() == 2) {
+      Labels later = equation.output;
+      for (auto operand = next; operand != equation.operands.end(); ++operand) later.append_range(operand->labels);
+      Labels kept;
+      for (const Labelled& factor : factors) {
+        std::ranges::copy_if(factor.labels, std::back_inserter(kept), [&](int label) {
+          return std::ranges::contains(later, label) && !std::ranges::contains(kept, label);
+        });
+      }
+      factors = {contracted(node, factors, kept)};
+    }
+    factors.push_back(*next);
+  }
+  return contracted(node, factors, equation.output).tensor;
+}
+
+}  // namespace
+
+void add_matrix_operators(OperatorTable& table) {
+  table.add("Einsum", lower_einsum);
+  table.add("Gemm", lower_gemm);
+  table.add("MatMul", [](const Node& node) { return matmul(node, node.input(0), node.input(1)); });
+}
+
+}  // namespace tilewright::frontend

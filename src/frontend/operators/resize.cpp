@@ -1,0 +1,269 @@
+// Resize and Upsample. Tables say where each output position reads, so for fixed shapes they are constants.
+// Coordinates are float32, as in the frameworks that export these operators, so that they round alike.
+#include <algorithm>
+#include <cmath>
+
+#include "frontend/operators/interpolation.h"
+#include "frontend/operators/table.h"
+#include "frontend/operators/tensors.h"
+
+namespace tilewright::frontend {
+namespace {
+
+Expr real(const Expr& value) { return cast(DType::kFloat32, value); }
+Expr floored(const Expr& value) { return cast(DType::kInt64, unary(Op::kFloor, value)); }
+
+struct Options {
+  std::string mode;
+  std::string coordinates = "asymmetric";
+  std::string rounding = "by_direction";  // Before opset 11: down when enlarging, and up when shrinking.
+  float cubic_a = -0.75F;
+  bool excludes_outside = false;
+  bool antialiases = false;
+  float extrapolation = 0;
+
+  bool crops() const { return coordinates == "tf_crop_and_resize"; }
+};
+
+struct ResizedAxis {
+  Expr input;
+  Expr output;
+  Expr scale;
+  Expr crop_start = 0.0F;
+  Expr crop_end = 1.0F;
+};
+
+bool has_modern_form(const Node& node) { return node.op_type() == "Resize" && node.opset() >= 11; }
+
+Options options_of(const Node& node) {
+  if (!has_modern_form(node)) return {.mode = node.choice("mode", {"nearest", "linear", "bilinear"})};
+  return {.mode = node.choice("mode", {"nearest", "linear", "cubic"}),
+          .coordinates = node.choice("coordinate_transformation_mode",
+                                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}),
+          .rounding = node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}),
+          .cubic_a = node.real("cubic_coeff_a", -0.75F),
+          .excludes_outside = node.flag("exclude_outside"),
+          .antialiases = node.flag("antialias"),
+          .extrapolation = node.real("extrapolation_value", 0)};
+}
+
+// An empty tensor is the same as none.
+Exprs optional_list(const Node& node, int input) {
+  return node.has_input(input) ? elements_of(node, node.input(input)) : Exprs{};
+}
+
+// If the output is a whole multiple of the input whatever the sizes, that multiple.
+std::optional<std::int64_t> whole_factor(const Expr& input, const Expr& output) {
+  constexpr std::int64_t kLargestFactor = 64;
+  for (std::int64_t factor = 1; factor <= kLargestFactor; ++factor) {
+    if (input * factor == output) return factor;
+  }
+  return std::nullopt;
+}
+
+ResizedAxis by_scale(const Node& node, const Expr& input, const Expr& scale) {
+  node.require(scale > 0, "its scales must be positive");
+  // Powers of two keep the extent a formula of sizes.
+  const double known = scale.as_real().value_or(0.3);
+  if (known == std::floor(known)) return {input, input * cast(DType::kInt64, scale), scale};
+  if (int exponent = 0; std::frexp(known, &exponent) == 0.5)
+    return {input, floor_div(input, cast(DType::kInt64, 1 / scale)), scale};
+  return {input, size_of(node, floored(real(input) * scale)), scale};
+}
+
+ResizedAxis to_size(const Node& node, const Expr& input, const Expr& size) {
+  const Expr output = size == input ? input : size_of(node, size);
+  const std::optional<std::int64_t> factor = whole_factor(input, output);
+  return {input, output, factor ? real(*factor) : real(output) / real(input)};
+}
+
+void keep_aspect_ratio(const Node& node, Reducer choice, const AxisFlags& is_listed, std::vector<ResizedAxis>& axes) {
+  Expr scale = identity_of(choice, DType::kFloat32);
+  for (std::size_t d = 0; d < axes.size(); ++d) {
+    if (is_listed[d].is(1)) scale = combine(choice, scale, axes[d].scale);
+  }
+  for (std::size_t d = 0; d < axes.size(); ++d) {
+    if (is_listed[d].is(1)) axes[d] = {axes[d].input, size_of(node, floored(real(axes[d].input) * scale + 0.5)), scale};
+  }
+}
+
+std::vector<ResizedAxis> resized_axes(const Node& node, const Options& options) {
+  const Tensor& x = node.input(0);
+  const Dims given_axes = node.integers("axes");
+  const Exprs listed(given_axes.begin(), given_axes.end());
+  const std::size_t count = listed.empty() ? x.shape.size() : listed.size();
+  Exprs scales = optional_list(node, has_modern_form(node) ? 2 : 1);
+  for (const float scale : node.reals("scales")) scales.emplace_back(scale);
+  const Exprs sizes = optional_list(node, 3);
+  if (scales.size() + sizes.size() != count || (!scales.empty() && !sizes.empty())) {
+    node.fail("it needs either ", count, " scales or ", count, " sizes, but has ", scales.size(), " and ",
+              sizes.size());
+  }
+
+  std::vector<ResizedAxis> axes;
+  const Exprs targets = sizes.empty() ? spread_over_axes(node, listed, scales, Exprs(x.shape.size(), 1.0F))
+                                      : spread_over_axes(node, listed, sizes, x.shape);
+  axes.reserve(x.shape.size());
+  for (int d = 0; d < x.rank(); ++d)
+    axes.push_back((sizes.empty() ? by_scale : to_size)(node, x.extent(d), targets[d]));
+  const std::string policy = node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (!sizes.empty() && policy != "stretch") {
+    const AxisFlags is_listed =
+        listed.empty() ? axis_range(0, x.rank(), x.rank()) : listed_axes(node, listed, x.rank());
+    keep_aspect_ratio(node, policy == "not_larger" ? Reducer::kMin : Reducer::kMax, is_listed, axes);
+  }
+  if (!options.crops()) return axes;
+
+  const Exprs region = optional_list(node, 1);
+  if (region.size() != 2 * count)
+    node.fail("its region of interest has ", region.size(), " numbers, but needs ", 2 * count);
+  for (std::size_t item = 0; item < count; ++item) {
+    ResizedAxis& axis = axes[listed.empty() ? item : normalised_axis(node, given_axes[item], x.rank())];
+    axis.crop_start = real(region[item]);
+    axis.crop_end = real(region[count + item]);
+  }
+  return axes;
+}
+
+bool is_untouched(const ResizedAxis& axis) {
+  return axis.scale.as_real() == 1 && axis.crop_start.as_real() == 0 && axis.crop_end.as_real() == 1;
+}
+
+Expr source_coordinate(const Options& options, const ResizedAxis& axis, const Expr& index) {
+  const std::string& mode = options.coordinates;
+  const Expr at = real(index);
+  const Expr last_input = real(axis.input - 1);
+  const Expr last_output = real(axis.output - 1);
+  const Expr centred = (at + 0.5) / axis.scale - 0.5;
+  if (mode == "asymmetric") return at / axis.scale;
+  if (mode == "tf_half_pixel_for_nn") return select(eq(axis.scale, 1), at, (at + 0.5) / axis.scale);
+  if (mode == "pytorch_half_pixel") return select(axis.output > 1, centred, 0);
+  if (mode == "align_corners") return select(axis.output > 1, at * last_input / last_output, 0);
+  if (mode == "half_pixel_symmetric") {
+    return real(axis.input) / 2 * (1 - real(axis.output) / (axis.scale * real(axis.input))) + centred;
+  }
+  if (!options.crops()) return centred;
+  return select(axis.output > 1,
+                axis.crop_start * last_input + at * (axis.crop_end - axis.crop_start) * last_input / last_output,
+                (axis.crop_start + axis.crop_end) * 0.5 * last_input);
+}
+
+// The whole factor by which the nearest neighbours just repeat each element, if they do.
+std::optional<std::int64_t> repetition(const Options& options, const ResizedAxis& axis) {
+  const std::optional<std::int64_t> factor = whole_factor(axis.input, axis.output);
+  if (!factor || axis.scale.as_real() != static_cast<double>(*factor)) return std::nullopt;
+  const bool rounds_down = options.rounding == "floor" || options.rounding == "by_direction";
+  if (options.coordinates == "asymmetric") {
+    return rounds_down || (*factor == 2 && options.rounding == "round_prefer_floor") ? factor : std::nullopt;
+  }
+  if (options.coordinates == "tf_half_pixel_for_nn") return rounds_down ? factor : std::nullopt;
+  return options.coordinates.contains("half_pixel") && options.rounding.starts_with("round") ? factor : std::nullopt;
+}
+
+Expr nearest_index(const Options& options, const ResizedAxis& axis, const Expr& index) {
+  const Expr at = source_coordinate(options, axis, index);
+  const auto raised = [](const Expr& value) { return cast(DType::kInt64, unary(Op::kCeil, value)); };
+  if (options.rounding == "floor") return floored(at);
+  if (options.rounding == "ceil") return raised(at);
+  if (options.rounding == "by_direction") return select(axis.scale < 1, raised(at), floored(at));
+  return options.rounding == "round_prefer_floor" ? raised(at - 0.5) : floored(at + 0.5);
+}
+
+Tensor nearest(const Node& node, const Options& options, const std::vector<ResizedAxis>& axes, const Shape& shape) {
+  Exprs at = axes_of(shape);
+  for (std::size_t d = 0; d < axes.size(); ++d) {
+    const ResizedAxis& axis = axes[d];
+    if (is_untouched(axis)) continue;
+    if (const std::optional<std::int64_t> factor = repetition(options, axis)) {
+      at[d] = floor_div(at[d], *factor);
+      continue;
+    }
+    const Tensor sources = node.compute(
+        {axis.output}, [&](const Exprs& i) { return clamp(nearest_index(options, axis, i[0]), 0, axis.input - 1); });
+    at[d] = checked_index(sources({at[d]}), axis.input);
+  }
+  return node.compute(shape, [&](const Exprs&) { return node.input(0)(at); });
+}
+
+// For each output position and tap: where it reads, and with what weight.
+struct Filter {
+  Tensor sources;
+  Tensor weights;
+};
+
+Filter filter_of(const Node& node, const Options& options, const ResizedAxis& axis, DType type) {
+  const bool is_cubic = options.mode == "cubic";
+  const Expr narrowing = options.antialiases ? min(axis.scale, 1) : Expr(1.0F);
+  const Expr reach = size_of(node, cast(DType::kInt64, unary(Op::kCeil, (is_cubic ? 2 : 1) / narrowing)));
+  const Shape shape{axis.output, 2 * reach};
+  const Tensor centres =
+      node.compute({axis.output}, [&](const Exprs& i) { return source_coordinate(options, axis, i[0]); });
+  const auto position = [&](const Exprs& i) { return floored(centres({i[0]})) + 1 - reach + i[1]; };
+  Tensor weights = node.compute(shape, [&](const Exprs& i) {
+    const Expr distance = (real(position(i)) - centres({i[0]})) * narrowing;
+    const Expr weight = is_cubic ? cubic_weight(distance, options.cubic_a) : linear_weight(distance);
+    return cast(type, options.excludes_outside ? select(within(position(i), axis.input), weight, 0) : weight);
+  });
+  if (options.antialiases || options.excludes_outside) {
+    weights = combined(node, Op::kDiv, weights, reduced(node, Reducer::kSum, weights, axis_range(1, 2, 2)));
+  }
+  return {node.compute(shape, [&](const Exprs& i) { return clamp(position(i), 0, axis.input - 1); }), weights};
+}
+
+Tensor filtered(const Node& node, const Tensor& x, int d, const Filter& filter) {
+  return node.compute(replaced(x.shape, d, filter.weights.extent(0)), [&](const Exprs& i) {
+    const auto term = [&](const Expr& tap) {
+      return x(replaced(i, d, checked_index(filter.sources({i[d], tap}), x.extent(d)))) * filter.weights({i[d], tap});
+    };
+    const Expr& taps = filter.weights.extent(1);
+    if (taps.is(2)) return term(0) + term(1);
+    const Expr tap = axis("r0", taps);
+    return sum({tap}, term(tap));
+  });
+}
+
+// One axis at a time. The innermost goes first, since it is the slowest to gather along and the tensor usually grows.
+Tensor interpolated(const Node& node, const Options& options, const std::vector<ResizedAxis>& axes) {
+  const Tensor& x = node.input(0);
+  if (!is_float(x.type) && !is_integer(x.type)) node.fail("cannot interpolate ", x);
+  Tensor y = is_float(x.type) ? x : converted(node.builder(), x, DType::kFloat32);
+  for (int d = x.rank() - 1; d >= 0; --d) {
+    if (!is_untouched(axes[d])) y = filtered(node, y, d, filter_of(node, options, axes[d], y.type));
+  }
+  if (is_float(x.type)) return y;
+  return mapped(node, y, [&](const Expr& value) {
+    const Expr lowest = real(identity_of(Reducer::kMax, x.type));
+    return cast(x.type, clamp(unary(Op::kRound, value), lowest, real(identity_of(Reducer::kMin, x.type))));
+  });
+}
+
+Tensor lower_resize(const Node& node) {
+  const Options options = options_of(node);
+  const std::vector<ResizedAxis> axes = resized_axes(node, options);
+  Shape shape;
+  for (const ResizedAxis& axis : axes) {
+    node.require(is_untouched(axis) ? Expr(true) : 0 < axis.input || eq(axis.output, 0),
+                 "cannot enlarge an empty axis of ", node.input(0));
+    shape.push_back(axis.output);
+  }
+  Tensor y = options.mode == "nearest" ? nearest(node, options, axes, shape) : interpolated(node, options, axes);
+  if (!options.crops()) return y;
+  return node.compute(shape, [&](const Exprs& i) {
+    Expr is_inside = true;
+    for (std::size_t d = 0; d < axes.size(); ++d) {
+      const Expr at = source_coordinate(options, axes[d], i[d]);
+      if (!is_untouched(axes[d])) is_inside = is_inside && 0 <= at && at <= real(axes[d].input - 1);
+    }
+    return select(is_inside, y(i), options.extrapolation);
+  });
+}
+
+}  // namespace
+
+void add_resize_operators(OperatorTable& table) {
+  table.add("Resize", lower_resize);
+  table.add("Upsample", lower_resize);
+}
+
+}  // namespace tilewright::frontend

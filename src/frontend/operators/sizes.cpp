@@ -1,0 +1,156 @@
+#include "frontend/operators/sizes.h"
+
+#include <algorithm>
+
+#include "frontend/limits.h"
+#include "ir/algebra.h"
+
+namespace tilewright::frontend {
+namespace {
+
+// Stops counting at `most`, since shared subexpressions can make the tree huge.
+int count_nodes(const Expr& expr, int most) {
+  int count = expr.op() == Op::kConstant ? 0 : 1;
+  for (const Expr& operand : expr->operands) {
+    if (count < most) count += count_nodes(operand, most - count);
+  }
+  return count;
+}
+
+}  // namespace
+
+Exprs elements_of(const Node& node, const Tensor& tensor) {
+  const auto count = product(tensor.shape).as_integer();
+  if (!count) {
+    node.fail_with_fix(concat("it reads a list from a tensor of ", tensor, ", whose length must be known to compile"),
+                       "fix that length with --input-shapes or --dim");
+  }
+  if (*count > kLongestList) node.fail("it reads a list of ", *count, " numbers, and the limit is ", kLongestList);
+  return node.builder().elements(tensor);
+}
+
+Exprs integers_of(const Node& node, const Tensor& tensor) {
+  Exprs values = elements_of(node, tensor);
+  for (Expr& value : values) value = cast(DType::kInt64, value);
+  return values;
+}
+
+Exprs integers_of(const Node& node, std::string_view attribute, int input) {
+  if (node.has_input(input)) return integers_of(node, node.input(input));
+  const Dims values = node.integers(attribute);
+  return {values.begin(), values.end()};
+}
+
+Expr only_element(const Node& node, const Tensor& tensor) {
+  node.require(eq(product(tensor.shape), 1), "it needs a single value, but is given ", tensor);
+  return tensor(Exprs(tensor.shape.size(), 0));
+}
+
+Expr scalar_of(const Node& node, const Tensor& tensor) { return node.builder().resolve(only_element(node, tensor)); }
+
+std::int64_t constant_of(const Node& node, const Expr& value, std::string_view what) {
+  if (const auto constant = value.as_integer()) return *constant;
+  node.fail_with_fix(
+      concat(what, " must be known to compile, but is ", is_size(value) ? concat(value) : "computed from data"),
+      "fix it with --input-shapes, --dim or --freeze-initializers");
+}
+
+bool is_size(const Expr& value) {
+  return !reads_memory(value) && !value->contains(Op::kCast) && !value->contains(Op::kChecked);
+}
+
+Expr size_of(const Node& node, const Expr& value) {
+  Expr size = node.builder().as_size(value);
+  node.require(0 <= size, "it would make an extent of ", size, ", which must not be negative");
+  return size;
+}
+
+Expr signed_size_of(const Node& node, const Expr& value) {
+  if (is_size(value)) return value;
+  return node.builder().as_size(max(value, 0)) - node.builder().as_size(max(-value, 0));
+}
+
+Shape shape_of(const Node& node, const Exprs& values) {
+  Shape shape;
+  for (const Expr& value : values) shape.push_back(size_of(node, value));
+  return shape;
+}
+
+Expr from_front(const Expr& index, const Expr& extent) { return select(index < 0, index + extent, index); }
+
+AxisFlags listed_axes(const Node& node, const Exprs& axes, int rank) {
+  if (axes.empty()) return axis_range(0, 0, rank);
+  return spread_over_axes(node, axes, Exprs(axes.size(), true), Exprs(rank, false));
+}
+
+AxisFlags axis_range(int first, int end, int rank) {
+  AxisFlags flags;
+  for (int axis = 0; axis < rank; ++axis) flags.emplace_back(first <= axis && axis < end);
+  return flags;
+}
+
+Exprs spread_over_axes(const Node& node, const Exprs& axes, const Exprs& values, Exprs defaults) {
+  const auto rank = std::ssize(defaults);
+  if (!axes.empty() && axes.size() != values.size())
+    node.fail("it has ", values.size(), " values for ", axes.size(), " axes");
+  for (std::size_t item = 0; item < values.size(); ++item) {
+    const Expr axis = axes.empty() ? Expr(item) : axes[item];
+    node.require(-rank <= axis && axis < rank, is_size(axis) ? concat("axis ", axis) : "an axis",
+                 " is out of range for rank ", rank);
+    for (std::int64_t position = 0; position < rank; ++position) {
+      defaults[position] = select(eq(from_front(axis, rank), position), values[item], defaults[position]);
+    }
+  }
+  return defaults;
+}
+
+Shape without_axes(const Node& node, const Shape& shape, const AxisFlags& flags, int rank) {
+  if (rank < 0) node.fail("it lists more axes than the ", shape.size(), " that there are");
+  Shape kept(rank, 1);
+  Expr kept_before = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    for (int position = 0; position < rank; ++position) {
+      kept[position] = select(!flags[axis] && eq(kept_before, position), shape[axis], kept[position]);
+    }
+    kept_before = kept_before + select(flags[axis], 0, 1);
+  }
+  node.require(eq(kept_before, rank), "it lists an axis twice");
+  for (Expr& extent : kept) extent = node.builder().as_size(extent);
+  return kept;
+}
+
+const Expr& simpler_of(const Expr& a, const Expr& b) {
+  constexpr int kComplicated = 64;
+  return count_nodes(b, kComplicated) < count_nodes(a, kComplicated) ? b : a;
+}
+
+Exprs part(const Exprs& all, int first, int end) { return {all.begin() + first, all.begin() + end}; }
+
+Exprs joined(Exprs front, const Exprs& back) {
+  front.append_range(back);
+  return front;
+}
+
+Exprs replaced(Exprs all, int position, const Expr& value) {
+  all[position] = value;
+  return all;
+}
+
+Exprs reduction_axes(const Shape& extents) {
+  Exprs axes;
+  for (const Expr& extent : extents)
+    axes.push_back(extent.is(1) ? Expr(0) : axis("r" + std::to_string(axes.size()), extent));
+  return axes;
+}
+
+Expr inside_margins(const Expr& index, const Expr& extent, const Expr& before, const Expr& after) {
+  return ((before <= 0).is(1) ? Expr(true) : 0 <= index) && ((after <= 0).is(1) ? Expr(true) : index < extent);
+}
+
+std::string bracketed(const Exprs& values) {
+  Names items;
+  for (const Expr& value : values) items.push_back(is_size(value) ? concat(value) : "?");
+  return concat("[", join(items, ","), "]");
+}
+
+}  // namespace tilewright::frontend

@@ -1,0 +1,71 @@
+// Reading shapes, axes and counts out of tensors.
+//
+// Such a value is a constant, a formula of sizes, or known only from data. Lowerings write one formula for all three,
+// and the simplifier reduces it to what is known.
+#pragma once
+
+#include <string_view>
+
+#include "frontend/node.h"
+
+namespace tilewright::frontend {
+
+// Every element, resolved. The tensor's own shape must be constant.
+Exprs elements_of(const Node& node, const Tensor& tensor);
+Exprs integers_of(const Node& node, const Tensor& tensor);
+// A list that was an attribute in early opsets and is an input in later ones. Empty if it is neither.
+Exprs integers_of(const Node& node, std::string_view attribute, int input);
+
+// The only element, as a load and resolved.
+Expr only_element(const Node& node, const Tensor& tensor);
+Expr scalar_of(const Node& node, const Tensor& tensor);
+
+std::int64_t constant_of(const Node& node, const Expr& value, std::string_view what);
+
+// Whether an expression is made of sizes and integers alone.
+bool is_size(const Expr& value);
+// A value that extents and indices may use. The first must not be negative.
+Expr size_of(const Node& node, const Expr& value);
+Expr signed_size_of(const Node& node, const Expr& value);
+Shape shape_of(const Node& node, const Exprs& values);
+
+// An index that counts from the back if it is negative, counted from the front.
+Expr from_front(const Expr& index, const Expr& extent);
+
+// For each axis of a tensor, a bool that says whether it is chosen.
+using AxisFlags = Exprs;
+AxisFlags listed_axes(const Node& node, const Exprs& axes, int rank);
+AxisFlags axis_range(int first, int end, int rank);
+
+// For each axis, its value from a list that goes with `axes`, or else its default. No `axes` means 0, 1, 2, ...
+Exprs spread_over_axes(const Node& node, const Exprs& axes, const Exprs& values, Exprs defaults);
+
+// The `rank` extents that are not flagged.
+Shape without_axes(const Node& node, const Shape& shape, const AxisFlags& flags, int rank);
+
+const Expr& simpler_of(const Expr& a, const Expr& b);
+
+// Requires two extents to be equal, and gives the one to go on with.
+template <typename... Parts>
+Expr same_extent(const Node& node, const Expr& a, const Expr& b, const Parts&... otherwise) {
+  node.require(eq(a, b), otherwise...);
+  return simpler_of(a, b);
+}
+
+// Parts of shapes and lists of indices.
+Exprs part(const Exprs& all, int first, int end);
+inline Exprs part(const Exprs& all, int first) { return part(all, first, static_cast<int>(all.size())); }
+Exprs joined(Exprs front, const Exprs& back);
+Exprs replaced(Exprs all, int position, const Expr& value);
+
+// The axes r0, r1, ... of a reduction.
+Exprs reduction_axes(const Shape& extents);
+
+inline Expr within(const Expr& index, const Expr& extent) { return 0 <= index && index < extent; }
+
+// The same for an index that can leave the extent by no more than its margins. A side with no margin is not tested.
+Expr inside_margins(const Expr& index, const Expr& extent, const Expr& before, const Expr& after);
+
+std::string bracketed(const Exprs& values);
+
+}  // namespace tilewright::frontend

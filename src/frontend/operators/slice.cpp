@@ -1,0 +1,170 @@
+// Operators that cut, join and pad.
+#include "frontend/operators/table.h"
+#include "frontend/operators/tensors.h"
+
+namespace tilewright::frontend {
+namespace {
+
+struct Run {
+  Expr first;
+  Expr step;
+  Expr length;
+};
+
+// Past this a step is as good as infinite, and arithmetic with it still cannot overflow.
+constexpr std::int64_t kLongestStep = std::int64_t{1} << 48;
+
+Run slice_of_axis(const Node& node, const Expr& extent, const Expr& start, const Expr& end, const Expr& given_step) {
+  node.require(ne(given_step, 0), "its steps must not be zero");
+  const Expr step = clamp(given_step, -kLongestStep, kLongestStep);
+  const Expr forwards = step > 0;
+  // A start beyond the end needs no clamping when going forwards, since nothing is read.
+  const Expr from = max(from_front(start, extent), 0);
+  const Expr first = select(forwards, from, min(from, extent - 1));
+  const Expr to = from_front(end, extent);
+  const Expr distance = select(forwards, min(max(to, 0), extent) - first, first - max(min(to, extent), -1));
+  const Expr length = node.builder().as_size(max(ceil_div(distance, abs(step)), 0));
+  if (length.is(0)) return {0, 1, 0};
+  return {is_size(first) ? first : node.builder().as_size(max(first, 0)), signed_size_of(node, step), length};
+}
+
+Tensor lower_slice(const Node& node) {
+  const Tensor& x = node.input(0);
+  const Exprs given_starts = integers_of(node, "starts", 1);
+  const Exprs given_ends = integers_of(node, "ends", 2);
+  const Exprs given_steps = node.has_input(4) ? integers_of(node, node.input(4)) : Exprs(given_starts.size(), 1);
+  if (given_ends.size() != given_starts.size() || given_steps.size() != given_starts.size()) {
+    node.fail("it has ", given_starts.size(), " starts, ", given_ends.size(), " ends and ", given_steps.size(),
+              " steps");
+  }
+  const Exprs axes = integers_of(node, "axes", 3);
+  const Exprs starts = spread_over_axes(node, axes, given_starts, Exprs(x.shape.size(), 0));
+  const Exprs ends = spread_over_axes(node, axes, given_ends, Exprs(x.shape.size(), Interval{}.max));
+  const Exprs steps = spread_over_axes(node, axes, given_steps, Exprs(x.shape.size(), 1));
+
+  std::vector<Run> runs;
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_whole =
+        starts[axis].is(0) && steps[axis].is(1) &&
+        (ends[axis] == x.extent(axis) || ends[axis].as_integer() >= std::numeric_limits<std::int32_t>::max());
+    runs.push_back(is_whole ? Run{0, 1, x.extent(axis)}
+                            : slice_of_axis(node, x.extent(axis), starts[axis], ends[axis], steps[axis]));
+    shape.push_back(runs.back().length);
+  }
+  return node.compute(shape, [&](Exprs i) {
+    for (std::size_t axis = 0; axis < i.size(); ++axis) i[axis] = runs[axis].first + i[axis] * runs[axis].step;
+    return x(i);
+  });
+}
+
+Shape split_lengths(const Node& node, const Expr& extent) {
+  const int count = node.output_count();
+  if (node.integer("num_outputs", count) != count)
+    node.fail("the attribute 'num_outputs' differs from its ", count, " outputs");
+  Shape lengths = shape_of(node, integers_of(node, "split", 1));
+  if (!lengths.empty()) return lengths;
+  lengths.assign(count, node.opset() < 18 ? floor_div(extent, count) : ceil_div(extent, count));
+  if (node.opset() >= 18) lengths.back() = size_of(node, extent - lengths.front() * (count - 1));
+  return lengths;
+}
+
+Values lower_split(const Node& node) {
+  const Tensor& x = node.input(0);
+  const int axis = node.axis("axis", x.rank(), 0);
+  const Shape lengths = split_lengths(node, x.extent(axis));
+  if (std::ssize(lengths) != node.output_count())
+    node.fail("it has ", lengths.size(), " lengths for ", node.output_count(), " outputs");
+  Exprs starts{0};
+  for (const Expr& length : lengths) starts.push_back(starts.back() + length);
+  node.require(eq(starts.back(), x.extent(axis)), "cannot split axis ", axis, " of ", x, " into ", bracketed(lengths));
+  Tensors parts;
+  for (const Expr& length : lengths) parts.push_back(sliced(node, x, axis, starts[parts.size()], length));
+  return parts;
+}
+
+struct Margins {
+  Expr before;
+  Expr after;
+};
+
+std::vector<Margins> margins_of(const Node& node, int rank) {
+  const Exprs pads = integers_of(node, "pads", 1);
+  const Exprs axes = node.has_input(3) ? integers_of(node, node.input(3)) : Exprs{};
+  const int count = node.has_input(3) ? static_cast<int>(axes.size()) : rank;
+  if (static_cast<int>(pads.size()) != 2 * count) node.fail("it has ", pads.size(), " pads for ", count, " axes");
+  const Exprs befores = spread_over_axes(node, axes, part(pads, 0, count), Exprs(rank, 0));
+  const Exprs afters = spread_over_axes(node, axes, part(pads, count), Exprs(rank, 0));
+  std::vector<Margins> margins;
+  margins.reserve(rank);
+  for (int axis = 0; axis < rank; ++axis)
+    margins.push_back({signed_size_of(node, befores[axis]), signed_size_of(node, afters[axis])});
+  return margins;
+}
+
+// Where an element comes from when margins repeat the tensor. Negative margins are cut off first.
+Expr repeated_index(const Node& node, std::string_view mode, const Expr& index, const Expr& extent,
+                    const Margins& margins) {
+  if ((margins.before <= 0 && margins.after <= 0).is(1)) return index - margins.before;
+  const Expr cut = max(-margins.before, 0);
+  const Expr last = extent - cut - max(-margins.after, 0) - 1;
+  node.require(0 <= last || eq(extent + margins.before + margins.after, 0), "mode '", mode,
+               "' cannot pad an empty axis");
+  const Expr position = index - max(margins.before, 0);
+  if (mode == "edge") return cut + clamp(position, 0, last);
+  if (mode == "wrap") return cut + floor_mod(position, last + 1);
+  const bool reflects_once = (margins.before <= last && margins.after <= last).is(1);
+  const Expr folded = reflects_once ? max(position, -position) : floor_mod(position, 2 * last);
+  return cut + min(folded, 2 * last - folded);
+}
+
+Tensor lower_pad(const Node& node) {
+  const Tensor& x = node.input(0);
+  const std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  const std::vector<Margins> margins = margins_of(node, x.rank());
+  Expr fill = node.has_attribute("value") ? cast(x.type, node.real("value")) : zero_of(node, x.type);
+  if (node.has_input(2) && !product(node.input(2).shape).is(0)) fill = scalar_of(node, node.input(2));
+
+  Shape shape = x.shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Expr growth = margins[axis].before + margins[axis].after;
+    shape[axis] = (0 <= growth).is(1) ? shape[axis] + growth : size_of(node, shape[axis] + growth);
+  }
+  return node.compute(shape, [&](Exprs i) {
+    Expr inside = true;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (mode != "constant") {
+        i[axis] = repeated_index(node, mode, i[axis], x.extent(axis), margins[axis]);
+        continue;
+      }
+      i[axis] = i[axis] - margins[axis].before;
+      inside = inside && inside_margins(i[axis], x.extent(axis), margins[axis].before, margins[axis].after);
+    }
+    return select(inside, x(i), fill);
+  });
+}
+
+Tensor lower_trilu(const Node& node) {
+  const Tensor& x = node.input_of_rank(0, 2, Node::kAnyRank);
+  const Expr diagonal = node.has_input(1) ? scalar_of(node, node.input(1)) : Expr(0);
+  const bool is_upper = node.flag("upper", true);
+  return node.compute(x.shape, [&](const Exprs& i) {
+    const Expr offset = i[x.rank() - 1] - i[x.rank() - 2];
+    return select(is_upper ? offset >= diagonal : offset <= diagonal, x(i), zero_of(node, x.type));
+  });
+}
+
+}  // namespace
+
+void add_slice_operators(OperatorTable& table) {
+  table.add(
+      "Concat",
+      [](const Node& node) { return concatenated(node, node.inputs(), node.axis("axis", node.input(0).rank())); },
+      Halves::kKept);
+  table.add("Pad", lower_pad, Halves::kKept);
+  table.add("Slice", lower_slice, Halves::kKept);
+  table.add("Split", lower_split, Halves::kKept);
+  table.add("Trilu", lower_trilu, Halves::kKept);
+}
+
+}  // namespace tilewright::frontend
