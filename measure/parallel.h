@@ -1,0 +1,12 @@
+// Spreads slow, uneven jobs, such as compiling, over the cores. Its threads are gone when it returns.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace tilewright {
+
+// Starts the jobs 0 to `count - 1` in order. If one throws, so does this, once the others have ended.
+void parallel_for(std::size_t count, const std::function<void(std::size_t)>& job);
+
+}  // namespace tilewright

@@ -1,0 +1,21 @@
+// Inputs on which a workload can be checked and timed, and what the interpreter makes of them.
+#pragma once
+
+#include <cstdint>
+
+#include "graph/workload.h"
+#include "measure/worker/protocol.h"
+#include "target/target.h"
+
+namespace tilewright {
+
+// Where a kernel finds its weights when the model calls it. Timing with the wrong one picks the wrong winners.
+enum class Weights : std::uint8_t { kInCache, kInMemory };
+
+// The inputs keep results finite and sums of moderate size where they can, and indices in range.
+Setting setting_for(const Workload& workload, const Target& target, Weights weights);
+
+// Up to a few hundred of the output's elements, its corners among them.
+Probes probes_for(const Workload& workload, const Setting& setting);
+
+}  // namespace tilewright

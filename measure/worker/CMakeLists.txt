@@ -1,0 +1,3 @@
+tilewright_library(worker PUBLIC tw_support tw_runtime PRIVATE nlohmann_json::nlohmann_json)
+# Every candidate's whole output passes through these loops.
+set_source_files_properties(operands.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,30 @@
+// Making a trial's inputs, and judging its output.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "measure/worker/protocol.h"
+#include "support/array.h"
+
+namespace tilewright {
+
+// The same elements for the same operand, in the tuner and in any worker.
+void generate(const Operand& operand, const Array& elements);
+
+// Gives each element the opposite of the expected bits, which no kernel that skips it can get away with.
+void poison(const Array& output, const Array& expected);
+
+double largest_finite_magnitude(const Array& array);
+
+struct Allowance {
+  double error = 0;  // For floats. Other types must be equal.
+  std::int64_t outliers = 0;
+};
+
+// How a poisoned output is wrong, if it is. NaN matches NaN. Messages name elements by `offsets`, if those are given.
+std::optional<std::string> find_difference(const Array& actual, const Array& expected, const Allowance& allowance,
+                                           std::span<const std::int64_t> offsets = {});
+
+}  // namespace tilewright

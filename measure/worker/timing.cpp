@@ -1,0 +1,99 @@
+#include "measure/worker/timing.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+namespace tilewright {
+namespace {
+
+using Samples = std::vector<std::int64_t>;
+
+constexpr std::int64_t kMillisecond = 1'000'000;
+
+// How long a series goes on. Short kernels get more rounds than `rounds`, and long ones fewer.
+struct Effort {
+  std::size_t rounds = 0;
+  std::int64_t nanoseconds = 0;
+
+  bool is_met_by(const Samples& samples) const {
+    const std::int64_t spent = std::reduce(samples.begin(), samples.end());
+    if (samples.size() >= rounds) return spent >= nanoseconds || samples.size() >= 4 * rounds;
+    return spent >= 100 * kMillisecond && 3 * samples.size() >= rounds;
+  }
+};
+
+// A candidate goes on to the next heat only if its ratio to the incumbent is below the limit.
+struct Heat {
+  Effort effort;
+  double limit = 0;
+};
+
+constexpr std::array kHeats{Heat{{2, kMillisecond / 4}, 1.4}, Heat{{4, kMillisecond}, 1.1},
+                            Heat{{7, 2 * kMillisecond}, 1.0}};
+constexpr Effort kConfirmation{12, 6 * kMillisecond};
+constexpr double kLeastGain = 0.995;
+// A hiccup of the machine can double a shorter run than this, so such a run is not the last word.
+constexpr std::int64_t kTellingRun = 10 * kMillisecond;
+constexpr std::size_t kSamplesKept = 7;
+
+double ratio(const Samples& a, const Samples& b) { return undisturbed_time(a) / undisturbed_time(b); }
+
+// Evenly spaced by rank, so that the median survives.
+Samples thinned(Samples samples) {
+  std::ranges::sort(samples);
+  const std::size_t count = std::min(samples.size(), kSamplesKept);
+  for (std::size_t i = 0; i < count; ++i) samples[i] = samples[i * samples.size() / count];
+  samples.resize(count);
+  return samples;
+}
+
+// The runs that made a candidate a contender were picked for being fast, so only new ones can tell.
+Timing confirm(const TimedRun& candidate, const Rivals& rivals) {
+  Samples own;
+  Samples incumbent;
+  Samples reference;
+  std::size_t wins = 0;
+  while (!kConfirmation.is_met_by(own)) {
+    const bool goes_first = own.size() % 2 == 0;
+    if (goes_first) own.push_back(candidate());
+    incumbent.push_back(rivals.incumbent());
+    if (!goes_first) own.push_back(candidate());
+    if (rivals.reference) reference.push_back(rivals.reference());
+    wins += own.back() < incumbent.back() ? 1 : 0;
+  }
+  const double to_incumbent = ratio(own, incumbent);
+  if (to_incumbent > kLeastGain || 3 * wins < 2 * own.size()) return {thinned(own), std::max(to_incumbent, 1.0)};
+  return {thinned(own), to_incumbent, rivals.reference ? ratio(own, reference) : to_incumbent};
+}
+
+}  // namespace
+
+double undisturbed_time(Samples nanoseconds) {
+  std::ranges::sort(nanoseconds);
+  nanoseconds.resize((nanoseconds.size() + 1) / 2);
+  const auto total = static_cast<double>(std::reduce(nanoseconds.begin(), nanoseconds.end()));
+  return std::max(total / static_cast<double>(nanoseconds.size()), 1.0);
+}
+
+Timing time_alone(std::int64_t first_run, const TimedRun& candidate) {
+  Samples own{first_run};
+  while (!kHeats.back().effort.is_met_by(own)) own.push_back(candidate());
+  return {thinned(own)};
+}
+
+Timing time_beside(std::int64_t first_run, const TimedRun& candidate, const Rivals& rivals) {
+  Samples own{first_run};
+  Samples incumbent{rivals.incumbent()};
+  if (first_run >= kTellingRun && ratio(own, incumbent) > 2) return {own, ratio(own, incumbent)};
+  for (const Heat& heat : kHeats) {
+    while (!heat.effort.is_met_by(own)) {
+      own.push_back(candidate());
+      incumbent.push_back(rivals.incumbent());
+    }
+    if (ratio(own, incumbent) >= heat.limit) return {thinned(own), ratio(own, incumbent)};
+  }
+  return confirm(candidate, rivals);
+}
+
+}  // namespace tilewright

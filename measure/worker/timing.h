@@ -1,0 +1,29 @@
+// How often to run a candidate. A machine's speed drifts, so a candidate alternates with the incumbent and only their
+// ratio counts. Most candidates lose, so they get more runs only while they might still win.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "measure/worker/protocol.h"
+
+namespace tilewright {
+
+// Runs once, and returns the nanoseconds that took.
+using TimedRun = std::function<std::int64_t()>;
+
+// The mean of the faster half. Other programs only ever slow a run down.
+double undisturbed_time(std::vector<std::int64_t> nanoseconds);
+
+// `first_run` is the time of the run that checked the candidate.
+Timing time_alone(std::int64_t first_run, const TimedRun& candidate);
+
+struct Rivals {
+  TimedRun incumbent;
+  TimedRun reference;  // Empty if it is the incumbent.
+};
+
+Timing time_beside(std::int64_t first_run, const TimedRun& candidate, const Rivals& rivals);
+
+}  // namespace tilewright

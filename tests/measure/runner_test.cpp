@@ -1,0 +1,150 @@
+#include "measure/runner.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <limits>
+#include <set>
+
+#include "codegen/codegen.h"
+#include "graph/interpreter.h"
+#include "measure/program.h"
+#include "measure/setting.h"
+#include "measure/worker/operands.h"
+#include "support/error.h"
+#include "target/targets.h"
+#include "tests/measure/samples.h"
+
+namespace tilewright {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
+
+constexpr std::int64_t kRows = 6;
+constexpr std::int64_t kColumns = 5;
+constexpr DType kFloat = DType::kFloat32;
+
+// Kernels for y = 2x, written by hand so that they can be wrong.
+class RunnerTest : public ::testing::Test {
+ protected:
+  Program program_of(Statements body) {
+    return compiler.compile(
+        {.buffers = {{BufferRole::kInput, kFloat, kRows * kColumns}, {BufferRole::kOutput, kFloat, kRows * kColumns}},
+         .run = {{item, std::move(body)}}});
+  }
+
+  Reply trial(Statements body) { return runner.run({setting, sound, sound, program_of(std::move(body)), 1e-5}); }
+
+  void expect_failure(const Reply& reply, FailureKind kind, const std::string& cause) {
+    ASSERT_TRUE(reply.failure);
+    EXPECT_EQ(reply.failure->kind, kind);
+    EXPECT_THAT(reply.failure->cause, HasSubstr(cause));
+    EXPECT_TRUE(reply.timing.nanoseconds.empty());
+    EXPECT_FALSE(trial({Store{1, item, x * 2.00001F}}).failure) << "the next trial should be unharmed";
+  }
+
+  Workload workload = last_workload(graph_of([](GraphBuilder& builder) {
+    const Tensor input = builder.parameter({kFloat, {kRows, kColumns}});
+    return builder.compute(input.shape, [&](const Exprs& i) { return input(i) * 2.0F; });
+  }));
+  Target target = host_target(host_cpu_name());
+  Setting setting = setting_for(workload, target, Weights::kInMemory);
+  ProgramCompiler compiler{workload, target};
+  Runner runner{{.command = {FAULTY_WORKER}, .timeout = std::chrono::seconds(1)}};
+  Expr item = axis("item", kRows* kColumns);
+  Expr x = read(kFloat, 0, item, true);
+  Program sound = program_of({Store{1, item, x * 2.0F}});
+};
+
+TEST_F(RunnerTest, TimesASoundKernel) {
+  const Reply reply = runner.run({setting, sound, sound, sound, 1e-5, probes_for(workload, setting)});
+  ASSERT_FALSE(reply.failure) << reply.failure->cause;
+  EXPECT_THAT(reply.timing.nanoseconds, ::testing::AllOf(::testing::SizeIs(7), ::testing::Each(::testing::Gt(0))));
+}
+
+TEST_F(RunnerTest, SurvivesACrash) {
+  expect_failure(trial({Store{1, item + (std::int64_t{1} << 50), x}}), FailureKind::kCrash, "signal");
+}
+
+TEST_F(RunnerTest, SurvivesAHang) {
+  const Expr step = axis("step", std::int64_t{1} << 50);
+  const Store churn{1, item, read(kFloat, 1, item, true) * 0.5F + cast(kFloat, step)};
+  expect_failure(trial({For{step, 0, extent_of(step), {churn}}}), FailureKind::kTimeout, "no answer within 1 s");
+}
+
+TEST_F(RunnerTest, CatchesOneWrongElement) {
+  expect_failure(trial({Store{1, item, x * 2.0F + select(eq(item, 17), 0.001F, 0.0F)}}), FailureKind::kWrongResult,
+                 "element 17 is");
+}
+
+TEST_F(RunnerTest, CatchesAnUnwrittenElementThoughAnEarlierKernelLeftTheRightValue) {
+  expect_failure(trial({Store{1, item, x * 2.0F, item < 29}}), FailureKind::kWrongResult, "element 29 was not written");
+}
+
+TEST_F(RunnerTest, CatchesAWritePastTheEnd) {
+  expect_failure(trial({Store{1, item, x * 2.0F}, Store{1, item + 30, x}}), FailureKind::kWrongResult,
+                 "outside its buffers");
+}
+
+TEST_F(RunnerTest, TheInterpreterJudgesTheReference) {
+  const Program wrong = program_of({Store{1, item, x * 3.0F}});
+  expect_failure(runner.run({setting, wrong, wrong, wrong, 1e-5, probes_for(workload, setting)}),
+                 FailureKind::kWrongResult, "against the interpreter");
+}
+
+TEST_F(RunnerTest, ProbesFollowTheLayouts) {
+  workload.layouts.front() = {.inner_axis = 0};  // Column by column.
+  const Probes probes = probes_for(workload, setting);
+  const Expr transposed = read(kFloat, 0, floor_mod(item, kColumns) * kRows + floor_div(item, kColumns), true);
+  const Program right = program_of({Store{1, item, transposed * 2.0F}});
+  EXPECT_TRUE(runner.run({setting, sound, sound, sound, 1e-5, probes}).failure);
+  EXPECT_FALSE(runner.run({setting, right, right, right, 1e-5, probes}).failure);
+}
+
+TEST_F(RunnerTest, SkipsALoginBannerAndNamesAWorkerThatDoesNotStart) {
+  const Request request{setting, sound, sound, sound, 1e-5};
+  EXPECT_FALSE(Runner({.command = {"sh", "-c", "echo Welcome; exec \"$0\"", FAULTY_WORKER}}).run(request).failure);
+  EXPECT_THAT([&] { Runner({.command = {"sh", "-c", "exit 7"}}).run(request); },
+              ThrowsMessage<InputError>(HasSubstr("did not start: exit status 7")));
+}
+
+TEST(Difference, NanMatchesOnlyNan) {
+  const float nan = std::numeric_limits<float>::quiet_NaN();
+  const float infinity = std::numeric_limits<float>::infinity();
+  const auto floats = [](const std::vector<float>& values) { return Array::of(kFloat, {2}, values); };
+  EXPECT_FALSE(find_difference(floats({-nan, infinity}), floats({nan, infinity}), {.error = 0.1}));
+  EXPECT_TRUE(find_difference(floats({1, nan}), floats({1, 2}), {.error = 0.1}));
+  EXPECT_TRUE(find_difference(floats({1, 2}), floats({1, nan}), {.error = 0.1}));
+  EXPECT_TRUE(find_difference(floats({1, -infinity}), floats({1, infinity}), {.error = 0.1}));
+}
+
+Array interpret_generated(const Workload& workload) {
+  std::vector<Array> inputs;
+  for (std::size_t i = 0; const Operand& operand : setting_for(workload, {}, Weights::kInCache).inputs) {
+    generate(operand, inputs.emplace_back(operand.type, evaluate_sizes(workload.task->inputs[i++].type.shape, {})));
+  }
+  return evaluate(*workload.task, inputs);
+}
+
+TEST(Setting, KeepsRootsLogarithmsAndQuotientsFinite) {
+  const Array output = interpret_generated(last_workload(graph_of([](GraphBuilder& builder) {
+    const Tensor a = builder.parameter({kFloat, {500}});
+    const Tensor b = builder.parameter({kFloat, {500}});
+    const Tensor c = builder.parameter({kFloat, {500}});
+    return builder.compute(a.shape, [&](const Exprs& i) { return sqrt(a(i)) + math(MathFunction::kLog, b(i)) / c(i); });
+  })));
+  for (const float value : output.elements<float>()) ASSERT_LT(std::abs(value), 3);
+}
+
+TEST(Setting, KeepsIndicesInRangeAndVaried) {
+  const Array output = interpret_generated(last_workload(graph_of([](GraphBuilder& builder) {
+    const Tensor table = builder.parameter({kFloat, {1000}});
+    const Tensor ids = builder.parameter({DType::kInt64, {500}});
+    return builder.compute(ids.shape, [&](const Exprs& i) { return table({checked_index(ids(i) + 2, 1000)}); });
+  })));
+  EXPECT_GT(std::set<float>(std::from_range, output.elements<float>()).size(), 100);
+}
+
+}  // namespace
+}  // namespace tilewright
