@@ -34,6 +34,11 @@ struct LogCounts {
   std::int64_t selections = 0;
 };
 
+enum class Reach : std::uint8_t {
+  kClose,   // Fit to be used unmeasured: the same vectors and layouts, and the same task or a close shape.
+  kFamily,  // Worth a trial.
+};
+
 class Connection;
 
 class Log {
@@ -45,9 +50,8 @@ class Log {
 
   // The fastest correct record of the newest code generator that has one.
   std::optional<Record> best(const WorkloadKey& workload, const Target& target) const;
-  // The `best` of every like workload on every target, nearest first: the workload itself, then the same task on like
-  // targets, at other sizes or in other layouts, then other tasks of its family. Ask Space::objection before using one.
-  std::vector<Record> nearest(const Workload& workload, const Target& target) const;
+  // The `best` of the workload and of like ones, on like targets, nearest first. Ask Space::objection before using one.
+  std::vector<Record> nearest(const Workload& workload, const Target& target, Reach reach = Reach::kClose) const;
   // Oldest first, failures included.
   std::vector<Record> records(const WorkloadKey& workload, const Target& target) const;
 
@@ -77,6 +81,8 @@ class Log {
 
   std::shared_ptr<Connection> connection_;
 };
+
+bool is_database_file(const std::string& path);
 
 // Zero for equal targets. It grows from another thread count, through other caches and another CPU with the same
 // features, to other features and other vectors. Nothing if the architectures differ.

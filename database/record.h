@@ -21,6 +21,9 @@ struct Stamp {
   static Stamp now();
 };
 
+// The date one microsecond later.
+std::string just_after(const std::string& date);
+
 struct Record {
   WorkloadKey workload;
   Likeness likeness;
@@ -35,7 +38,7 @@ struct Record {
   // The time as a share of the default schedule's, derived from runs side by side. Records are ranked by this alone,
   // because a machine's speed drifts.
   double relative_time = 0;
-  std::optional<double> predicted_score;  // The cost model's, before the trial. Higher means faster.
+  std::optional<double> predicted_time;  // What the cost model expected `relative_time` to be.
 };
 
 struct Choice {

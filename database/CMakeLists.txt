@@ -1,0 +1,3 @@
+find_package(SQLite3 REQUIRED)
+tilewright_library(database PUBLIC tw_graph tw_target PRIVATE SQLite3::SQLite3 nlohmann_json::nlohmann_json)
+set_source_files_properties(record.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,42 @@
+// Records and selections to and from the rows of a log's tables.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "database/record.h"
+#include "database/sqlite.h"
+
+namespace tilewright {
+
+struct WorkloadRow {
+  std::int64_t id = 0;
+  Record common;  // What all its records share. The rest is blank.
+};
+
+struct RecordRow {
+  std::int64_t id = 0;
+  Record record;
+};
+
+std::optional<WorkloadRow> find_workload(const Connection& connection, const WorkloadKey& key, const Target& target);
+// Of one family or of all, in the order of their targets' keys and then their own.
+std::vector<WorkloadRow> read_workloads(const Connection& connection, std::optional<std::string_view> family = {});
+
+std::vector<RecordRow> read_records(const Connection& connection, const WorkloadRow& workload);  // Oldest first.
+std::optional<RecordRow> read_best(const Connection& connection, const WorkloadRow& workload);
+
+// Newest first. A selection is superseded by a later one for the same graph, sizes and target.
+enum class Superseded : std::uint8_t { kOmit, kInclude };
+std::vector<Selection> read_selections(const Connection& connection, Superseded superseded);
+std::int64_t delete_superseded_selections(Connection& connection);
+
+// Finds or makes the row of the record's workload.
+std::int64_t workload_id(Connection& connection, const Record& record);
+// These return 1, or 0 if the log had it already.
+std::int64_t insert(Connection& connection, std::int64_t workload, const Record& record);
+std::int64_t insert(Connection& connection, const Selection& selection);
+
+}  // namespace tilewright

@@ -1,0 +1,1 @@
+tilewright_test(database tw_database)
