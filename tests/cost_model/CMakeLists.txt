@@ -1,0 +1,1 @@
+tilewright_test(cost_model tw_cost_model)
