@@ -1,0 +1,169 @@
+#include "search/contest.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "measure/interrupt.h"
+#include "schedules/space.h"
+#include "support/error.h"
+
+namespace tilewright {
+namespace {
+
+constexpr double kRaceSeconds = 4;
+// Another layout policy, or a finalist other than the first, must gain more than a race's noise.
+constexpr double kClearGain = 0.98;
+
+bool operator==(const Recipe& a, const Recipe& b) { return a.schedules == b.schedules; }
+
+// Keeps the first of equals. Policies that give the same workloads are equal.
+void remove_repeats(std::vector<Recipe>& recipes) {
+  for (auto first = recipes.begin(); first != recipes.end(); ++first) {
+    recipes.erase(std::remove_if(first + 1, recipes.end(), [&](const Recipe& other) { return other == *first; }),
+                  recipes.end());
+  }
+}
+
+std::int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
+
+}  // namespace
+
+Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed)
+    : model_(model), target_(std::move(target)), log_(std::move(log)), before_(resolve(model, log_, target_)) {
+  const auto start = std::chrono::steady_clock::now();
+  const Recipe untuned = completed({});
+  built_.push_back({untuned, Library::build(model_, untuned, target_)});
+  build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  try {
+    for (std::size_t set = 0; set < model.typical.size(); ++set) {
+      input_sets_.push_back(sample_inputs(model, seed, set));
+      default_seconds_ += built_.front().library.time(input_sets_.back()).front();
+    }
+  } catch (const InputError& error) {
+    if (!model.given_inputs.empty()) throw;
+    obstacle_ = error.what();
+  }
+}
+
+Recipe Contest::completed(Recipe recipe) const {
+  Recipe whole{.layout_policy = recipe.layout_policy};
+  for (const WorkloadUse& use : list_workloads(model_, recipe.layout_policy, target_)) {
+    auto given = recipe.schedules.extract(use.workload.id());
+    whole.schedules[use.workload.id()] = given ? given.mapped() : Space(use.workload, target_).default_schedule();
+  }
+  return whole;
+}
+
+// Drops repeated recipes, and gives a standing for each that remains.
+std::vector<Standing> Contest::run_race(std::vector<Recipe>& recipes) {
+  remove_repeats(recipes);
+  std::vector<Library> libraries;
+  for (const Recipe& recipe : recipes) {
+    stop_if_interrupted();
+    const auto known = std::ranges::find_if(built_, [&](const Entry& entry) { return entry.recipe == recipe; });
+    const Entry& entry =
+        known != built_.end() ? *known : built_.emplace_back(recipe, Library::build(model_, recipe, target_));
+    libraries.push_back(entry.library);
+  }
+  return race(libraries, input_sets_, race_seconds_);
+}
+
+bool Contest::log_settles_layouts() const {
+  return log_.selection(key_of(model_.graph, model_.typical), target_) ||
+         2 * before_.count(Coverage::kTuned) > std::ssize(before_.workloads);
+}
+
+void Contest::choose_layouts(std::optional<double> budget) {
+  race_seconds_ = std::min(kRaceSeconds, budget.value_or(1e9) / 25);
+  std::vector<Recipe> recipes{built_.front().recipe};
+  const bool is_settled = log_settles_layouts();
+  if (is_settled) {
+    layout_policy_ = before_.recipe.layout_policy;
+    recipes.push_back(completed({.layout_policy = layout_policy_}));
+  } else if (!budget || *budget > 12 * build_seconds_) {
+    for (const LayoutPolicy policy : kLayoutPolicies) recipes.push_back(completed({.layout_policy = policy}));
+  }
+  if (obstacle_) return;
+
+  const std::vector<Standing> standings = run_race(recipes);
+  std::size_t chosen = is_settled ? recipes.size() - 1 : winner_of(standings);
+  if (!is_settled && standings[chosen].seconds > kClearGain * standings.front().seconds) chosen = 0;
+  layout_policy_ = recipes[chosen].layout_policy;
+  default_seconds_ = standings.front().seconds;
+  starting_point_ = standings[chosen];
+  const auto lost = [&](const Entry& entry) { return !(entry.recipe == recipes[chosen]); };
+  built_.erase(std::remove_if(built_.begin() + 1, built_.end(), lost), built_.end());
+}
+
+double Contest::seconds_to_select() const {
+  const double round = 3 * 2 * std::max(default_seconds_, 0.002);  // Three libraries, profiled and then timed.
+  return 3 * build_seconds_ + 2 * std::clamp(race_seconds_, 5 * round, 21 * round);
+}
+
+Recipe Contest::best_mix(std::vector<Recipe> recipes) {
+  remove_repeats(recipes);
+  if (recipes.size() == 1) return recipes.front();
+  const std::vector<Standing> standings = run_race(recipes);
+  Recipe mix = recipes.front();
+  for (auto& [workload, schedule] : mix.schedules) {
+    // Recipes that share a schedule pool their times.
+    std::map<Schedule, std::pair<double, int>> totals;
+    for (std::size_t i = 0; i < recipes.size(); ++i) {
+      auto& [seconds, count] = totals[recipes[i].schedules.at(workload)];
+      seconds += standings[i].seconds_in(workload);
+      ++count;
+    }
+    double to_beat = kClearGain * totals[schedule].first / totals[schedule].second;
+    for (const auto& [other, total] : totals) {
+      if (total.first / total.second >= to_beat) continue;
+      to_beat = total.first / total.second;
+      schedule = other;
+    }
+  }
+  return mix;
+}
+
+Selection Contest::select(const std::vector<Recipe>& finalists) {
+  const Recipe previous = completed(before_.recipe);
+  std::vector<Recipe> ingredients;
+  for (const Recipe& finalist : finalists) ingredients.push_back(completed(finalist));
+  ingredients.push_back(completed({.layout_policy = layout_policy_}));
+  if (previous.layout_policy == layout_policy_) ingredients.push_back(previous);
+
+  std::vector<Recipe> recipes{built_.front().recipe, previous, best_mix(std::move(ingredients))};
+  std::erase_if(built_, [&](const Entry& entry) {
+    return std::ranges::none_of(recipes, [&](const Recipe& recipe) { return recipe == entry.recipe; });
+  });
+  const std::vector<Standing> standings = run_race(recipes);
+  const std::size_t winner = winner_of(standings);
+
+  Selection selection{.graph = key_of(model_.graph, model_.typical),
+                      .target = target_,
+                      .model = model_.path.substr(model_.path.rfind('/') + 1),
+                      .layout_policy = recipes[winner].layout_policy,
+                      .default_nanoseconds = nanoseconds(standings.front().seconds),
+                      .tuned_nanoseconds = nanoseconds(standings[winner].seconds),
+                      .stamp = Stamp::now()};
+  const Standing& untuned = selection.layout_policy == kLayoutPolicies.front() ? standings.front() : starting_point_;
+  for (const WorkloadUse& use : list_workloads(model_, selection.layout_policy, target_)) {
+    const std::string id = use.workload.id();
+    selection.choices.push_back({.workload = key_of(use.workload),
+                                 .schedule = recipes[winner].schedules.at(id),
+                                 .default_nanoseconds = nanoseconds(untuned.seconds_in(id)),
+                                 .tuned_nanoseconds = nanoseconds(standings[winner].seconds_in(id))});
+  }
+  std::ranges::sort(selection.choices, {}, &Choice::workload);
+
+  const std::optional<Selection> logged = log_.selection(selection.graph, target_);
+  // The latest date wins, and another machine's clock may have been ahead of ours.
+  if (logged && logged->stamp.date >= selection.stamp.date) selection.stamp.date = just_after(logged->stamp.date);
+  const bool is_logged = logged && logged->stamp.generator == kCodeGeneratorVersion &&
+                         std::ranges::equal(logged->choices, selection.choices, [](const Choice& a, const Choice& b) {
+                           return a.workload == b.workload && a.schedule == b.schedule;
+                         });
+  if (!is_logged) log_.add(selection);
+  return selection;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,167 @@
+#include "search/proposer.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "measure/parallel.h"
+#include "support/hash.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::size_t kMostObserved = 512;
+constexpr std::size_t kMeasuredParents = 8;
+constexpr std::size_t kSurvivors = 48;
+constexpr int kGenerations = 3;
+constexpr std::size_t kOffspringPerTrial = 14;  // In each generation.
+constexpr std::size_t kHintsTried = 4;
+constexpr int kAttemptsPerTrial = 40;
+
+// The model is wrong most where it has seen least, so some trials ignore it.
+constexpr double kNeighbourShare = 0.2;
+constexpr double kSampleShare = 0.08;
+
+std::uint64_t hash_of(const Schedule& schedule) { return hash_text(to_text(schedule)); }
+
+// Favours the first of `count`.
+std::size_t pick_early(std::size_t count, Rng& rng) { return std::min(rng.below(count), rng.below(count)); }
+
+}  // namespace
+
+Proposer::Proposer(Space space, Strategy strategy, std::uint64_t seed)
+    : space_(std::move(space)), strategy_(strategy), rng_(seed) {}
+
+bool Proposer::is_new(const Schedule& schedule) const { return !seen_.contains(hash_of(schedule)); }
+
+void Proposer::observe(const Schedule& schedule, std::optional<double> time) {
+  seen_.insert(hash_of(schedule));
+  const auto rank = [](const Individual& one) { return one.time.value_or(std::numeric_limits<double>::infinity()); };
+  Individual individual{.schedule = schedule, .time = time};
+  const auto place = std::ranges::upper_bound(observed_, rank(individual), {}, rank);
+  observed_.insert(place, std::move(individual));
+  if (observed_.size() > kMostObserved)
+    observed_.erase(observed_.begin() + rng_.between(kMostObserved / 4, kMostObserved));
+}
+
+std::vector<Example> Proposer::examples() {
+  add_features(observed_);
+  std::vector<Example> examples;
+  for (const Individual& individual : observed_) examples.push_back({individual.features, individual.time});
+  return examples;
+}
+
+std::vector<Schedule> Proposer::leaders(std::size_t count) const {
+  std::vector<Schedule> schedules;
+  for (const Individual& individual : observed_) {
+    if (individual.time && schedules.size() < count) schedules.push_back(individual.schedule);
+  }
+  return schedules;
+}
+
+void Proposer::add_features(Population& population) const {
+  std::vector<Individual*> lacking;
+  for (Individual& individual : population) {
+    if (individual.features.empty()) lacking.push_back(&individual);
+  }
+  parallel_for(lacking.size(), [&](std::size_t i) { lacking[i]->features = space_.features(lacking[i]->schedule); });
+}
+
+void Proposer::rate(Population& population, const CostModel& model) const {
+  add_features(population);
+  std::vector<Features> features;
+  for (const Individual& individual : population) features.push_back(individual.features);
+  for (std::size_t i = 0; const float score : model.score(features)) population[i++].score = score;
+}
+
+Schedule Proposer::offspring(const Population& parents, std::size_t among, Rng& rng) const {
+  if (parents.empty()) return space_.sample(rng);
+  const auto parent = [&]() -> const Schedule& {
+    return parents[pick_early(std::min(among, parents.size()), rng)].schedule;
+  };
+  const Schedule& first = parent();
+  const Schedule child =
+      parents.size() > 1 && rng.chance(0.15) ? space_.cross(first, parent(), rng) : space_.mutate(first, rng);
+  return rng.chance(0.3) ? space_.mutate(child, rng) : child;
+}
+
+// The first generation comes from samples and from measured schedules, and later ones from what scored well.
+void Proposer::evolve(std::size_t count, const CostModel& model) {
+  std::erase_if(unmeasured_, [&](const Individual& individual) { return !is_new(individual.schedule); });
+  std::set<Schedule> known;
+  for (const Individual& individual : unmeasured_) known.insert(individual.schedule);
+
+  for (int generation = 0; generation < kGenerations; ++generation) {
+    std::vector<Schedule> children(count * kOffspringPerTrial);
+    const std::uint64_t seed = rng_.next();
+    parallel_for(children.size(), [&](std::size_t i) {
+      Rng rng(seed + i);
+      if (generation == 0) {
+        children[i] = i % 2 == 0 ? space_.sample(rng) : offspring(observed_, kMeasuredParents, rng);
+      } else {
+        children[i] = i % 4 == 0 ? offspring(observed_, 2, rng) : offspring(unmeasured_, kSurvivors / 3, rng);
+      }
+    });
+    for (Schedule& child : children) {
+      if (is_new(child) && known.insert(child).second) unmeasured_.push_back({std::move(child)});
+    }
+    rate(unmeasured_, model);
+    std::ranges::stable_sort(unmeasured_, std::greater{}, &Individual::score);
+    // Schedules that the model cannot tell apart would fill a batch with near copies.
+    unmeasured_.erase(std::ranges::unique(unmeasured_, {}, &Individual::score).begin(), unmeasured_.end());
+    unmeasured_.resize(std::min(unmeasured_.size(), std::max(kSurvivors, count)));
+  }
+}
+
+// A score has no unit. One that beats K of the observed schedules' scores stands for the time that beats K of theirs.
+std::vector<Proposal> Proposer::with_predictions(Population chosen, const CostModel& model) {
+  const bool predicts = strategy_ == Strategy::kGuided && model.is_trained() && observed_.size() >= 4;
+  if (predicts) {
+    rate(chosen, model);
+    rate(observed_, model);
+  }
+  std::vector<Proposal> proposals;
+  for (Individual& individual : chosen) {
+    Proposal& proposal = proposals.emplace_back(std::move(individual.schedule));
+    if (!predicts) continue;
+    const auto ahead =
+        std::ranges::count_if(observed_, [&](const Individual& other) { return other.score > individual.score; });
+    proposal.predicted_time = observed_[std::min(ahead, std::ssize(observed_) - 1)].time;
+  }
+  return proposals;
+}
+
+std::vector<Proposal> Proposer::propose(std::size_t count, const CostModel& model, const std::vector<Schedule>& hints) {
+  Population chosen;
+  const auto choose = [&](Individual individual) {
+    if (seen_.insert(hash_of(individual.schedule)).second) chosen.push_back(std::move(individual));
+  };
+
+  const bool is_guided = strategy_ == Strategy::kGuided;
+  if (is_guided) {
+    std::size_t legal = 0;
+    for (const Schedule& hint : hints) {
+      if (legal == kHintsTried || 2 * chosen.size() >= count) break;
+      if (space_.objection(hint)) continue;
+      ++legal;
+      choose({hint});
+    }
+    if (model.is_trained()) evolve(count, model);
+  }
+
+  auto next_best = unmeasured_.begin();
+  for (std::size_t attempt = 0; chosen.size() < count && attempt < count * kAttemptsPerTrial; ++attempt) {
+    const double lot = rng_.uniform();
+    const bool has_best = next_best != unmeasured_.end();
+    if (!is_guided || lot < (has_best ? kSampleShare : 0.5)) {
+      choose({space_.sample(rng_)});
+    } else if (!has_best || lot < kSampleShare + kNeighbourShare) {
+      choose({offspring(observed_, 1, rng_)});
+    } else {
+      choose(*next_best++);
+    }
+  }
+  return with_predictions(std::move(chosen), model);
+}
+
+}  // namespace tilewright

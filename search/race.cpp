@@ -1,0 +1,102 @@
+#include "search/race.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+
+#include "measure/interrupt.h"
+#include "measure/worker/timing.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::size_t kFewestRounds = 5;
+constexpr std::size_t kMostRounds = 21;
+constexpr double kFarBehind = 1.25;
+// A short run needs others before it: the last library's threads still spin, and its weights fill the caches.
+constexpr double kWarmUpSeconds = 0.002;
+constexpr double kLongRunSeconds = 0.02;
+
+double median(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+class Laps {
+ public:
+  void run(const Library& library, const std::vector<NamedArrays>& input_sets) {
+    double total = 0;
+    std::map<std::string, double> by_workload;
+    for (const NamedArrays& inputs : input_sets) {
+      const int runs = seconds_.empty() || seconds_.back() < kLongRunSeconds ? warm_up(library, inputs) : 1;
+      for (const StepTime& step : library.profile(inputs).steps) by_workload[step.workload] += step.seconds;
+      total += median(library.time(inputs, runs));
+    }
+    seconds_.push_back(std::max(total, 1e-9));
+    for (const auto& [workload, seconds] : by_workload) nanoseconds_[workload].push_back(std::llround(seconds * 1e9));
+  }
+
+  double ratio_to(const Laps& first) const {
+    std::vector<double> ratios;
+    for (std::size_t i = 0; i < seconds_.size(); ++i) ratios.push_back(seconds_[i] / first.seconds_[i]);
+    return median(ratios);
+  }
+
+  Standing standing(const Laps& first) const {
+    Standing standing{.seconds = median(first.seconds_) * ratio_to(first)};
+    for (const auto& [workload, times] : nanoseconds_)
+      standing.workload_seconds[workload] = undisturbed_time(times) * 1e-9;
+    return standing;
+  }
+
+ private:
+  // Returns how many runs are worth timing.
+  static int warm_up(const Library& library, const NamedArrays& inputs) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(kWarmUpSeconds);
+    int runs = 0;
+    for (; runs == 0 || std::chrono::steady_clock::now() < end; ++runs) library.time(inputs);
+    return runs;
+  }
+
+  std::vector<double> seconds_;
+  std::map<std::string, std::vector<std::int64_t>> nanoseconds_;
+};
+
+}  // namespace
+
+double Standing::seconds_in(const std::string& workload) const {
+  const auto found = workload_seconds.find(workload);
+  return found == workload_seconds.end() ? 0 : found->second;
+}
+
+std::vector<Standing> race(const std::vector<Library>& libraries, const std::vector<NamedArrays>& input_sets,
+                           double seconds) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+  std::vector<Laps> laps(libraries.size());
+  std::vector<std::size_t> running;
+  for (std::size_t i = 0; i < libraries.size(); ++i) running.push_back(i);
+
+  for (std::size_t round = 1; round <= kMostRounds; ++round) {
+    for (const std::size_t i : running) {
+      stop_if_interrupted();
+      laps[i].run(libraries[i], input_sets);
+    }
+    std::ranges::rotate(running, running.begin() + 1);
+    if (round < kFewestRounds) continue;
+    double best = 1;
+    for (const std::size_t i : running) best = std::min(best, laps[i].ratio_to(laps.front()));
+    std::erase_if(running, [&](std::size_t i) { return i > 0 && laps[i].ratio_to(laps.front()) > kFarBehind * best; });
+    if (running.size() == 1 || std::chrono::steady_clock::now() >= end) break;
+  }
+
+  std::vector<Standing> standings;
+  for (const Laps& own : laps) standings.push_back(own.standing(laps.front()));
+  return standings;
+}
+
+std::size_t winner_of(const std::vector<Standing>& standings) {
+  return std::ranges::min_element(standings, {}, &Standing::seconds) - standings.begin();
+}
+
+}  // namespace tilewright

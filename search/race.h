@@ -1,0 +1,29 @@
+// Races builds of the whole model in alternating rounds. This, and no sum of kernel times, decides what is selected.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "builder/library.h"
+
+namespace tilewright {
+
+struct Standing {
+  // The first library's median, times the median of this one's ratios to it in the same round.
+  double seconds = 0;
+  std::map<std::string, double> workload_seconds;  // By Workload::id(), for all uses in one run.
+
+  double seconds_in(const std::string& workload) const;
+};
+
+// One run is a call with each of the input sets. The race takes about `seconds` at most, but always a few rounds, and
+// after those a library that is far behind drops out. Gives a standing for each library.
+std::vector<Standing> race(const std::vector<Library>& libraries, const std::vector<NamedArrays>& input_sets,
+                           double seconds);
+
+// The position of the fastest, or of the first among equals.
+std::size_t winner_of(const std::vector<Standing>& standings);
+
+}  // namespace tilewright

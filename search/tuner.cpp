@@ -1,0 +1,273 @@
+#include "search/tuner.h"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <limits>
+
+#include "measure/interrupt.h"
+#include "measure/parallel.h"
+#include "runtime/thread_pool.h"
+#include "search/budget.h"
+#include "search/contest.h"
+#include "search/workload_search.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t kSmallestBatch = 4;
+constexpr std::size_t kLargestBatch = 8;
+constexpr std::size_t kFinalists = 2;
+
+// Activations and other programs want the last cache too, so weights leave it well before they alone would fill it.
+Weights where_weights_are(const Graph& graph, const Target& target) {
+  std::int64_t bytes = 0;
+  for (const TensorInfo& tensor : graph.tensors) {
+    if (tensor.constant) bytes += tensor.constant->size() * bytes_of(tensor.constant->type());
+  }
+  return 4 * bytes > target.l3_bytes ? Weights::kInMemory : Weights::kInCache;
+}
+
+class Tuner {
+ public:
+  Tuner(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
+        const TuneObserver& observer)
+      : options_(options), observer_(observer), contest_(model, target, log, options.seed), runner_(options.runner) {
+    if (const auto& obstacle = contest_.obstacle()) {
+      observer_.on_warning(
+          concat("the model does not run on generated inputs, so its kernels are timed only one by one; "
+                 "give real ones with --inputs. The cause: ",
+                 *obstacle));
+    }
+    contest_.choose_layouts(options.seconds);
+    const WorkloadSearchOptions shared{target, options.strategy, options.seed, where_weights_are(model.graph, target)};
+    for (WorkloadUse& use : list_workloads(model, contest_.layout_policy(), target)) {
+      stop_if_interrupted();
+      const double operations = use.workload.operations();
+      const double bytes = use.workload.bytes();
+      const double default_seconds = contest_.starting_point().seconds_in(use.workload.id());
+      entries_.push_back(
+          {std::make_unique<WorkloadSearch>(std::move(use), shared, log), operations, bytes, default_seconds});
+      roofline_.observe(operations, bytes, entries_.back().search->seconds());
+      untrained_trials_ += entries_.back().search->history().size();
+    }
+    search_start_ = elapsed();
+    // However short the budget, some of it goes to trials.
+    if (options.seconds)
+      deadline_ = std::max(*options.seconds - contest_.seconds_to_select(), search_start_ + *options.seconds / 4);
+  }
+
+  TuneResult run() {
+    observer_.on_stage(concat("Tuning ", entries_.size(), entries_.size() == 1 ? " task" : " tasks", " with ",
+                              name_of(contest_.layout_policy()), " layouts"));
+    TuneResult result{.stop_reason = run_trials(), .workload_count = std::ssize(entries_)};
+    runner_.rest();
+    if (!contest_.obstacle()) {
+      observer_.on_stage("Racing the tuned model against the default");
+      result.selection = contest_.select(finalists());
+    }
+    result.progress = progress();
+    return result;
+  }
+
+ private:
+  struct Entry {
+    std::unique_ptr<WorkloadSearch> search;
+    double operations = 0;
+    double bytes = 0;
+    double default_seconds = 0;  // Inside the model, for all uses.
+
+    double seconds_alone() const { return search->use().count * search->seconds(); }
+
+    // A task in a branch that the sample inputs do not take still deserves some trials.
+    double seconds() const {
+      if (default_seconds > 0) return default_seconds * search->relative_time();
+      return search->history().empty() ? 1e-4 : seconds_alone() / 4;
+    }
+  };
+
+  struct Visit {
+    Entry* entry = nullptr;
+    std::size_t count = 0;
+  };
+
+  double elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+  bool has_limit() const { return options_.trials || options_.seconds; }
+
+  std::size_t trials_left() const {
+    return options_.trials ? *options_.trials - trials_ : std::numeric_limits<std::size_t>::max();
+  }
+
+  Prospect prospect_of(const Entry& entry) const {
+    return {entry.seconds(), roofline_.headroom(entry.operations, entry.bytes, entry.search->seconds()),
+            entry.search->history()};
+  }
+
+  double sum_of(const std::function<double(const Entry&)>& term) const {
+    double total = 0;
+    for (const Entry& entry : entries_) total += term(entry);
+    return total;
+  }
+
+  double estimated_seconds() const {
+    if (contest_.obstacle()) return sum_of([](const Entry& entry) { return entry.seconds_alone(); });
+    double before = 1e-9;
+    for (const auto& [workload, seconds] : contest_.starting_point().workload_seconds) before += seconds;
+    const double saved =
+        sum_of([](const Entry& entry) { return entry.default_seconds * (1 - entry.search->relative_time()); });
+    return contest_.starting_point().seconds * (1 - saved / before);
+  }
+
+  double default_seconds() const {
+    if (!contest_.obstacle()) return contest_.default_seconds();
+    return sum_of([](const Entry& entry) { return entry.seconds_alone() / entry.search->relative_time(); });
+  }
+
+  double least_gain() const { return has_limit() ? 0 : least_useful_gain(std::max(estimated_seconds(), 1e-6)); }
+
+  TuneProgress progress() const {
+    double trials_to_come = static_cast<double>(trials_left());
+    if (!has_limit()) {
+      trials_to_come = sum_of([&, least = least_gain()](const Entry& entry) {
+        return entry.search->is_finished() ? 0 : static_cast<double>(trials_until(prospect_of(entry), least));
+      });
+    }
+    const double now = elapsed();
+    const double pace = (now - search_start_) / static_cast<double>(std::max<std::int64_t>(trials_, 1));
+    return {
+        .trials = trials_,
+        .failed_trials = failed_trials_,
+        .seconds = now,
+        .seconds_left = std::max(std::min(trials_to_come * pace, deadline_ - now), 0.0) + contest_.seconds_to_select(),
+        .default_seconds = default_seconds(),
+        .estimated_seconds = estimated_seconds()};
+  }
+
+  // Gives each core a few kernels to compile, from workloads that are about as promising as the best.
+  std::vector<Visit> plan_round() {
+    std::vector<std::pair<double, Entry*>> ranking;
+    std::size_t defaults = 0;
+    for (Entry& entry : entries_) {
+      if (!entry.search->is_finished()) ranking.emplace_back(expected_gain(prospect_of(entry)), &entry);
+      defaults += entry.search->needs_default() ? 1 : 0;
+    }
+    std::ranges::stable_sort(ranking, std::greater{}, [](const auto& ranked) { return ranked.first; });
+    // If the trials suffice, every workload gets its default's first, and with it the record that --require-tuned
+    // wants.
+    const bool covers_defaults = defaults > 0 && defaults <= trials_left();
+    const double bar = ranking.empty() ? 0 : std::max(least_gain(), ranking.front().first / 2);
+
+    std::vector<Visit> visits;
+    std::size_t planned = 0;
+    for (const auto& [gain, entry] : ranking) {
+      if (planned >= std::min<std::size_t>(trials_left(), 4 * available_threads())) break;
+      const WorkloadSearch& search = *entry->search;
+      if (covers_defaults ? !search.needs_default() : gain < bar) continue;
+      const std::size_t wanted =
+          search.needs_default() ? 1 : std::clamp(search.history().size() / 8 * 2, kSmallestBatch, kLargestBatch);
+      visits.push_back({entry, std::min(wanted, trials_left() - planned)});
+      planned += visits.back().count;
+    }
+    return visits;
+  }
+
+  // Training takes time in proportion to the examples, so it waits for a fixed share of new ones.
+  std::optional<WorkloadSearch::Job> training_job() {
+    if (options_.strategy == Strategy::kRandom || untrained_trials_ < std::max<std::size_t>(8, trained_examples_ / 16))
+      return {};
+    std::vector<std::vector<Example>> groups;
+    trained_examples_ = untrained_trials_ = 0;
+    for (const Entry& entry : entries_)
+      trained_examples_ += groups.emplace_back(entry.search->proposer().examples()).size();
+    return [this, groups = std::move(groups)] { cost_model_.train(groups); };
+  }
+
+  void run_round(const std::vector<Visit>& visits) {
+    std::deque<WorkloadSearch::Job> jobs;
+    for (const Visit& visit : visits) jobs.append_range(visit.entry->search->start_batch(visit.count, cost_model_));
+    if (auto training = training_job()) jobs.push_front(std::move(*training));
+    parallel_for(jobs.size(), [&](std::size_t i) {
+      if (!was_interrupted()) jobs[i]();
+    });
+    for (const Visit& visit : visits) {
+      while (elapsed() < deadline_ && run_trial(*visit.entry)) observer_.on_trial(progress());
+    }
+  }
+
+  bool run_trial(const Entry& entry) {
+    stop_if_interrupted();
+    WorkloadSearch& search = *entry.search;
+    const bool is_default = search.needs_default();
+    const std::optional<Record> record = search.run_next_trial(runner_);
+    if (!record) return false;
+    ++trials_;
+    ++untrained_trials_;
+    roofline_.observe(entry.operations, entry.bytes, search.seconds());
+    if (const auto& failure = record->failure) {
+      ++failed_trials_;
+      if (is_default) {
+        observer_.on_warning(concat("the default kernel of ", record->label, " failed (", name_of(failure->kind), ": ",
+                                    failure->cause, "), so this task is not tuned; ",
+                                    failure->kind == FailureKind::kTimeout ? "allow it more time with --timeout"
+                                                                           : "check the model with `tune verify`"));
+      }
+    }
+    return true;
+  }
+
+  StopReason run_trials() {
+    if (auto training = training_job()) (*training)();
+    while (trials_left() > 0) {
+      if (elapsed() >= deadline_) return StopReason::kTime;
+      const std::vector<Visit> visits = plan_round();
+      if (visits.empty()) {
+        const auto is_finished = [](const Entry& entry) { return entry.search->is_finished(); };
+        return std::ranges::all_of(entries_, is_finished) ? StopReason::kExhausted : StopReason::kNoGain;
+      }
+      run_round(visits);
+    }
+    return StopReason::kTrials;
+  }
+
+  // Every workload's best schedule, then every workload's second best.
+  std::vector<Recipe> finalists() const {
+    std::vector<Recipe> recipes(kFinalists, {.layout_policy = contest_.layout_policy()});
+    for (const Entry& entry : entries_) {
+      const std::vector<Schedule> leaders = entry.search->proposer().leaders(kFinalists);
+      for (std::size_t i = 0; i < kFinalists && !leaders.empty(); ++i) {
+        recipes[i].schedules[entry.search->use().workload.id()] = leaders[std::min(i, leaders.size() - 1)];
+      }
+    }
+    return recipes;
+  }
+
+  const Clock::time_point start_ = Clock::now();
+  const TuneOptions& options_;
+  const TuneObserver& observer_;
+  Contest contest_;
+  Runner runner_;
+  std::vector<Entry> entries_;
+  Roofline roofline_;
+
+  CostModel cost_model_;
+  std::size_t trained_examples_ = 0;
+  std::size_t untrained_trials_ = 0;
+
+  std::int64_t trials_ = 0;
+  std::int64_t failed_trials_ = 0;
+  double search_start_ = 0;
+  double deadline_ = std::numeric_limits<double>::infinity();
+};
+
+}  // namespace
+
+TuneResult tune(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
+                const TuneObserver& observer) {
+  observer.on_stage("Building and timing the untuned model");
+  return Tuner(model, target, log, options, observer).run();
+}
+
+}  // namespace tilewright

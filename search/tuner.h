@@ -1,0 +1,57 @@
+// Tunes a model. A run has three parts:
+//   1. Contest races the layout policies, which also shows where the model spends its time.
+//   2. Rounds of trials go to the workloads with the most to gain (budget.h). In a round, each WorkloadSearch asks its
+//      Proposer for schedules; they compile on all cores; then the Runner times them with nothing else running.
+//   3. Contest races the finalists inside the model, and logs the winner as the selection that builds follow.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "builder/model.h"
+#include "database/log.h"
+#include "measure/runner.h"
+#include "search/proposer.h"
+
+namespace tilewright {
+
+// With neither limit, tuning stops when trials no longer pay.
+struct TuneOptions {
+  std::optional<std::int64_t> trials;  // New ones, over all workloads.
+  std::optional<double> seconds;       // For all three parts.
+  Strategy strategy = Strategy::kGuided;
+  std::uint64_t seed = 0;
+  RunnerOptions runner;
+};
+
+struct TuneProgress {
+  std::int64_t trials = 0;
+  std::int64_t failed_trials = 0;
+  double seconds = 0;
+  double seconds_left = 0;
+  double default_seconds = 0;    // Of one run of the model.
+  double estimated_seconds = 0;  // The same with the best schedules so far, from the kernels' own times.
+};
+
+struct TuneObserver {
+  std::function<void(const std::string&)> on_stage = [](const std::string&) {};
+  std::function<void(const std::string&)> on_warning = [](const std::string&) {};
+  std::function<void(const TuneProgress&)> on_trial = [](const TuneProgress&) {};
+};
+
+enum class StopReason : std::uint8_t { kTrials, kTime, kNoGain, kExhausted };
+
+struct TuneResult {
+  TuneProgress progress;
+  StopReason stop_reason = StopReason::kTrials;
+  std::int64_t workload_count = 0;
+  std::optional<Selection> selection;  // Absent if the model does not run on generated inputs.
+};
+
+// Each trial is in the log as soon as it ends, so an exception (such as Interrupted) loses none.
+TuneResult tune(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
+                const TuneObserver& observer = {});
+
+}  // namespace tilewright

@@ -1,0 +1,160 @@
+#include "search/workload_search.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "measure/parallel.h"
+#include "measure/worker/timing.h"
+#include "support/hash.h"
+
+namespace tilewright {
+namespace {
+
+constexpr int kMostBarrenBatches = 6;
+
+// The interpreter rounds differently from a kernel, and a wrong kernel is seldom nearly right.
+constexpr double kProbeTolerance = 2e-3;
+
+// Exports are read by people.
+double rounded(double value) { return std::max(std::round(value * 1e5), 1.0) / 1e5; }
+
+template <typename Step>
+std::optional<Failure> compile_failure_of(const Step& step) {
+  try {
+    step();
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    return Failure{FailureKind::kCompile, error.what()};
+  }
+}
+
+}  // namespace
+
+WorkloadSearch::WorkloadSearch(WorkloadUse use, const WorkloadSearchOptions& options, Log log)
+    : use_(std::move(use)),
+      target_(options.target),
+      log_(std::move(log)),
+      space_(use_.workload, target_),
+      proposer_(space_, options.strategy, 0),
+      compiler_(use_.workload, target_),
+      setting_(setting_for(use_.workload, target_, options.weights)),
+      default_{{space_.default_schedule()}} {
+  const std::vector<Record> records = log_.records(key_of(use_.workload), target_);
+  // A later run draws other numbers, or it would spend its attempts on what the log already has.
+  proposer_ = Proposer(space_, options.strategy, hash_text(use_.workload.id(), options.seed) + records.size());
+  default_.kernel = space_.lower(default_.proposal.schedule);
+  default_.fingerprint = fingerprint(default_.kernel);
+  fingerprints_.insert(default_.fingerprint);
+  for (const Record& record : records) {
+    if (record.stamp.generator == kCodeGeneratorVersion && !space_.objection(record.schedule)) remember(record);
+  }
+}
+
+void WorkloadSearch::remember(const Record& record) {
+  fingerprints_.insert(record.fingerprint);
+  proposer_.observe(record.schedule, record.failure ? std::nullopt : std::optional(record.relative_time));
+  if (!record.failure) {
+    default_passed_ = default_passed_ || record.fingerprint == default_.fingerprint;
+    if (!best_ || record.relative_time < best_->relative_time) best_ = record;
+  }
+  history_.push_back(relative_time());
+}
+
+bool WorkloadSearch::is_finished() const { return default_failed_ || barren_batches_ >= kMostBarrenBatches; }
+
+double WorkloadSearch::seconds() const {
+  return best_ && !best_->nanoseconds.empty() ? undisturbed_time(best_->nanoseconds) * 1e-9 : 0;
+}
+
+void WorkloadSearch::lower(Candidate& candidate) const {
+  candidate.failure = compile_failure_of([&] {
+    candidate.kernel = space_.lower(candidate.proposal.schedule);
+    candidate.fingerprint = fingerprint(candidate.kernel);
+  });
+}
+
+void WorkloadSearch::compile(Candidate& candidate) {
+  if (candidate.failure) return;
+  candidate.failure = compile_failure_of([&] { candidate.program = compiler_.compile(candidate.kernel); });
+  candidate.kernel = {};
+}
+
+std::vector<WorkloadSearch::Candidate> WorkloadSearch::new_candidates(std::size_t count, const CostModel& model) {
+  std::vector<Schedule> hints;
+  for (Record& record : log_.nearest(use_.workload, target_, Reach::kFamily)) {
+    if (record.relative_time < 1) hints.push_back(std::move(record.schedule));
+  }
+  std::vector<Candidate> candidates;
+  for (Proposal& proposal : proposer_.propose(count, model, hints)) candidates.push_back({std::move(proposal)});
+  parallel_for(candidates.size(), [&](std::size_t i) { lower(candidates[i]); });
+  std::erase_if(candidates, [&](const Candidate& candidate) {
+    return !candidate.failure && !fingerprints_.insert(candidate.fingerprint).second;
+  });
+  barren_batches_ = candidates.empty() ? barren_batches_ + 1 : 0;
+  return candidates;
+}
+
+std::vector<WorkloadSearch::Job> WorkloadSearch::start_batch(std::size_t count, const CostModel& model) {
+  std::vector<Job> jobs;
+  if (needs_default()) {
+    batch_ = {default_};
+    jobs.emplace_back([this] { probes_ = probes_for(use_.workload, setting_); });
+  } else {
+    batch_ = new_candidates(count, model);
+    std::ranges::reverse(batch_);
+    if (batch_.empty()) return jobs;
+    if (!reference_) jobs.emplace_back([this] { reference_ = compiler_.compile(default_.kernel); });
+    if (!incumbent_) jobs.emplace_back([this] { incumbent_ = compiler_.compile(space_.lower(best_->schedule)); });
+  }
+  for (Candidate& candidate : batch_) jobs.emplace_back([this, &candidate] { compile(candidate); });
+  return jobs;
+}
+
+Reply WorkloadSearch::measure(const Candidate& candidate, Runner& runner) const {
+  if (candidate.failure) return {candidate.failure};
+  const Program& program = candidate.program;
+  const double tolerance = space_.tolerance(candidate.proposal.schedule);
+  if (!default_passed_) {
+    return runner.run({setting_, program, program, program, std::max(tolerance, kProbeTolerance), probes_});
+  }
+  return runner.run({setting_, *reference_, *incumbent_, program, tolerance});
+}
+
+// Multiplying ratios from one incumbent to the next would add up their luck, so a winner's own ratio to the default
+// corrects the product, as far as it can without changing the order.
+double WorkloadSearch::relative_time_of(const Timing& timing) const {
+  if (!default_passed_) return 1;
+  const double chained = relative_time() * timing.to_incumbent;
+  if (timing.to_incumbent >= 1) return std::max(rounded(chained), relative_time());
+  return rounded(std::clamp(timing.to_reference, chained, std::max(chained, relative_time() * 0.999)));
+}
+
+std::optional<Record> WorkloadSearch::run_next_trial(Runner& runner) {
+  if (batch_.empty()) return std::nullopt;
+  Candidate candidate = std::move(batch_.back());
+  batch_.pop_back();
+  Reply reply = measure(candidate, runner);
+  const Record record{.workload = key_of(use_.workload),
+                      .likeness = likeness_of(use_.workload),
+                      .label = use_.label,
+                      .target = target_,
+                      .schedule = candidate.proposal.schedule,
+                      .fingerprint = candidate.fingerprint,
+                      .stamp = Stamp::now(),
+                      .failure = reply.failure,
+                      .nanoseconds = reply.timing.nanoseconds,
+                      .relative_time = reply.failure ? 0 : relative_time_of(reply.timing),
+                      .predicted_time = candidate.proposal.predicted_time};
+  log_.add(record);
+
+  if (record.failure) {
+    default_failed_ = !default_passed_;
+  } else {
+    if (!default_passed_) reference_ = candidate.program;
+    if (!best_ || record.relative_time < relative_time()) incumbent_ = std::move(candidate.program);
+  }
+  remember(record);
+  return record;
+}
+
+}  // namespace tilewright

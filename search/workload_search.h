@@ -1,0 +1,89 @@
+// The trials of one workload, from proposal to log. It starts from what the log holds, and measures no kernel twice.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <unordered_set>
+#include <vector>
+
+#include "database/log.h"
+#include "measure/program.h"
+#include "measure/runner.h"
+#include "measure/setting.h"
+#include "search/proposer.h"
+
+namespace tilewright {
+
+struct WorkloadSearchOptions {
+  Target target;
+  Strategy strategy = Strategy::kGuided;
+  std::uint64_t seed = 0;
+  Weights weights = Weights::kInCache;
+};
+
+class WorkloadSearch {
+ public:
+  using Job = std::function<void()>;
+
+  WorkloadSearch(WorkloadUse use, const WorkloadSearchOptions& options, Log log);
+
+  // Chooses up to `count` new kernels, and returns the jobs that compile them, which may run on any threads.
+  // Until the default schedule has passed its trial, it is the only choice.
+  std::vector<Job> start_batch(std::size_t count, const CostModel& model);
+  // Once the jobs are done: checks, times and logs the next kernel of the batch, if there is one.
+  std::optional<Record> run_next_trial(Runner& runner);
+
+  const WorkloadUse& use() const { return use_; }
+  Proposer& proposer() { return proposer_; }
+  const Proposer& proposer() const { return proposer_; }
+
+  bool needs_default() const { return !default_passed_ && !is_finished(); }
+  // The space has run out, or the default failed and so nothing can be judged.
+  bool is_finished() const;
+
+  double relative_time() const { return best_ ? best_->relative_time : 1; }
+  // Of one run of the best kernel, or zero before the first trial.
+  double seconds() const;
+  // The best relative time after each trial, earlier runs included.
+  const std::vector<double>& history() const { return history_; }
+
+ private:
+  struct Candidate {
+    Proposal proposal;
+    Kernel kernel;
+    std::uint64_t fingerprint = 0;
+    std::optional<Failure> failure;
+    Program program;
+  };
+
+  std::vector<Candidate> new_candidates(std::size_t count, const CostModel& model);
+  void lower(Candidate& candidate) const;
+  void compile(Candidate& candidate);
+  Reply measure(const Candidate& candidate, Runner& runner) const;
+  double relative_time_of(const Timing& timing) const;
+  void remember(const Record& record);
+
+  WorkloadUse use_;
+  Target target_;
+  Log log_;
+  Space space_;
+  Proposer proposer_;
+  ProgramCompiler compiler_;
+  Setting setting_;
+
+  Candidate default_;
+  bool default_passed_ = false;
+  bool default_failed_ = false;
+  Probes probes_;
+  std::optional<Record> best_;
+  std::optional<Program> reference_;
+  std::optional<Program> incumbent_;  // The best record's.
+
+  std::unordered_set<std::uint64_t> fingerprints_;
+  std::vector<double> history_;
+  std::vector<Candidate> batch_;  // The next is last.
+  int barren_batches_ = 0;
+};
+
+}  // namespace tilewright

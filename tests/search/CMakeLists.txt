@@ -1,0 +1,1 @@
+tilewright_test(search tw_search tw_codegen tuning_samples)
