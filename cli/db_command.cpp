@@ -1,0 +1,234 @@
+#include <filesystem>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/subject.h"
+#include "frontend/files.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct DbCommand {
+  SharedOptions shared;
+  std::string output;
+  std::vector<std::string> sources;
+  std::int64_t keep = 64;
+};
+
+void require_log(const std::string& path) {
+  if (!std::filesystem::exists(path)) throw InputError({path, "there is no such log", "check the path"});
+}
+
+double milliseconds(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e6; }
+double median_milliseconds(const Record& record) {
+  return record.nanoseconds.empty() ? 0 : milliseconds(record.nanoseconds[record.nanoseconds.size() / 2]);
+}
+
+std::string counts_text(const LogCounts& counts) {
+  return concat(count_of(counts.records, "record"), " and ", count_of(counts.selections, "selection"));
+}
+
+Json json_of(const LogCounts& counts) {
+  return {{"record_count", counts.records}, {"selection_count", counts.selections}};
+}
+
+Json json_of(const WorkloadSummary& summary) {
+  Json json{{"label", summary.label},
+            {"task", summary.workload.task},
+            {"layouts", summary.workload.layouts},
+            {"sizes", summary.workload.sizes},
+            {"target", target_key(summary.target)},
+            {"record_count", summary.records},
+            {"failed_count", summary.failures},
+            {"best", nullptr}};
+  if (const auto& best = summary.best) {
+    json["best"] = {{"schedule", to_text(best->schedule)},
+                    {"time_ms", median_milliseconds(*best)},
+                    {"relative_time", best->relative_time},
+                    {"date", best->stamp.date}};
+  }
+  return json;
+}
+
+Json json_of(const Selection& selection) {
+  return {{"model", selection.model},
+          {"target", target_key(selection.target)},
+          {"layout_policy", name_of(selection.layout_policy)},
+          {"latency_ms",
+           {{"default", milliseconds(selection.default_nanoseconds)},
+            {"tuned", milliseconds(selection.tuned_nanoseconds)}}},
+          {"date", selection.stamp.date}};
+}
+
+void list_as_json(const Log& log) {
+  Json json = json_of(log.counts());
+  json.update({{"format_version", kLogFormatVersion},
+               {"targets", Json::object()},
+               {"tasks", Json::array()},
+               {"selections", Json::array()}});
+  for (const WorkloadSummary& summary : log.summaries()) {
+    json["targets"][target_key(summary.target)] = target_to_json(summary.target);
+    json["tasks"].push_back(json_of(summary));
+  }
+  for (const Selection& selection : log.selections()) {
+    json["targets"][target_key(selection.target)] = target_to_json(selection.target);
+    json["selections"].push_back(json_of(selection));
+  }
+  print_json(json);
+}
+
+void list_as_tables(const Log& log) {
+  const std::vector<WorkloadSummary> summaries = log.summaries();
+  for (auto next = summaries.begin(); next != summaries.end();) {
+    const Target& target = next->target;
+    std::vector<Row> rows;
+    for (; next != summaries.end() && next->target == target; ++next) {
+      const auto& best = next->best;
+      rows.push_back({next->label, concat(next->records), concat(next->failures),
+                      best ? milliseconds_text(median_milliseconds(*best)) : "-",
+                      best ? fixed(1 / best->relative_time, 2) + "x" : "-", best ? to_text(best->schedule) : "-"});
+    }
+    std::cout << printable(describe(target)) << "\n";
+    print_table({{"Task"}, {"Trials", true}, {"Failed", true}, {"Best", true}, {"Gain", true}, {"Schedule"}}, rows);
+    std::cout << "\n";
+  }
+  std::vector<Row> rows;
+  for (const Selection& selection : log.selections()) {
+    rows.push_back({selection.model, milliseconds_text(milliseconds(selection.default_nanoseconds)),
+                    milliseconds_text(milliseconds(selection.tuned_nanoseconds)),
+                    std::string(name_of(selection.layout_policy)), selection.stamp.date.substr(0, 10),
+                    describe(selection.target)});
+  }
+  if (!rows.empty()) {
+    print_table({{"Selected for"}, {"Default", true}, {"Tuned", true}, {"Layouts"}, {"Date"}, {"Target"}}, rows);
+    std::cout << "\n";
+  }
+  std::cout << counts_text(log.counts()) << "\n";
+}
+
+void list(const DbCommand& command) {
+  (command.shared.json ? list_as_json : list_as_tables)(chosen_log(command.shared));
+}
+
+void explain(const DbCommand& command) {
+  const Target target = chosen_target(command.shared);
+  const Log log = chosen_log(command.shared);
+  const Resolution resolution = resolve(chosen_model(command.shared), log, target);
+  Json tasks = Json::array();
+  std::vector<Row> rows;
+  for (const auto& [use, coverage, schedule, reason] : resolution.workloads) {
+    tasks.push_back({{"label", use.label},
+                     {"workload", use.workload.id()},
+                     {"coverage", name_of(coverage)},
+                     {"reason", reason},
+                     {"schedule", to_text(schedule)}});
+    rows.push_back({use.label, std::string(name_of(coverage)), reason});
+  }
+  if (command.shared.json) {
+    Json json;
+    add_coverage_fields(json, resolution);
+    json.update({{"selection", resolution.selection ? json_of(*resolution.selection) : Json()}, {"tasks", tasks}});
+    print_json(json);
+    return;
+  }
+  print_table({{"Task"}, {"Schedule"}, {"Why"}}, rows);
+  std::cout << "\n" << coverage_text(resolution) << " (" << printable(describe(target)) << ")\n";
+}
+
+void export_log(const DbCommand& command) {
+  const std::string& db = command.shared.db;
+  require_log(db);
+  const std::string text = Log::open_to_read(db).to_json_lines();
+  if (command.output.empty()) {
+    if (command.shared.json)
+      throw InputError({"--json", "the export itself would go to standard output", "add -o FILE"});
+    std::cout << text;
+    return;
+  }
+  if (is_database_file(command.output)) {
+    throw InputError(
+        {command.output, "this is a database, and an export would replace it", "name a file such as model.jsonl"});
+  }
+  frontend::write_file(command.output, text);
+  const LogCounts written = Log::open_to_read(command.output).counts();
+  if (command.shared.json) return print_json(json_of(written));
+  std::cout << "Wrote " << counts_text(written) << " to " << command.output << "\n";
+}
+
+void print_change(const DbCommand& command, const Log& log, const std::string& verb, const LogCounts& change) {
+  if (command.shared.json) {
+    Json json = json_of(log.counts());
+    json[verb] = json_of(change);
+    print_json(json);
+  } else {
+    std::cout << command.shared.db << ": " << verb << " " << counts_text(change) << "; it holds "
+              << counts_text(log.counts()) << "\n";
+  }
+}
+
+void merge(const DbCommand& command) {
+  std::vector<Log> sources;
+  for (const std::string& path : command.sources) {
+    require_log(path);
+    // A log has all that it has, and reading it while writing it would wait for its own lock.
+    std::error_code no_such_db;
+    if (!std::filesystem::equivalent(path, command.shared.db, no_such_db)) sources.push_back(Log::open_to_read(path));
+  }
+  Log log = Log::open_to_write(command.shared.db);
+  print_change(command, log, "added", log.merge(sources));
+}
+
+void prune(const DbCommand& command) {
+  require_log(command.shared.db);
+  Log log = Log::open_to_write(command.shared.db);
+  print_change(command, log, "removed", log.prune(static_cast<int>(command.keep)));
+}
+
+}  // namespace
+
+void add_db_command(Command program) {
+  const Command db = program.subcommand({
+      .name = "db",
+      .summary = "List, explain, export, import, merge and prune tuning logs",
+      .examples = {"tune db list", "tune db export -o model.jsonl"},
+  });
+  auto& state = db.state<DbCommand>();
+  const auto add = [&](const CommandHelp& help, void (*action)(const DbCommand&)) {
+    const Command command = db.subcommand(help);
+    add_shared_options(command, state.shared, {Shared::kDb, Shared::kJson});
+    command.on_run([&state, action] {
+      action(state);
+      return ExitStatus::kDone;
+    });
+    return command;
+  };
+
+  add({"list",
+       "Show each task's trials and best schedule, and each model's selection",
+       {"tune db list --db nightly.db"}},
+      list);
+  add_shared_options(
+      add({"explain", "Say for each task which record a build uses, or why none", {"tune db explain model.onnx"}},
+          explain),
+      state.shared, {Shared::kModel, Shared::kInputs, Shared::kTarget});
+  add({"export", "Write the best schedules and the selections as JSON Lines", {"tune db export -o model.jsonl"}},
+      export_log)
+      .option("-o,--output", "FILE", state.output, "Where to write; standard output without it");
+  add({"import", "Add exported files to the log", {"tune db import model.jsonl"}}, merge)
+      .option("FILE", "", state.sources, "What `tune db export` wrote")
+      .required();
+  add({"merge", "Add other logs to the log", {"tune db merge laptop.db server.db --db all.db"}}, merge)
+      .option("OTHER.db", "", state.sources, "Databases or exports")
+      .required();
+  add({"prune", "Drop most records, keeping the best and enough to learn from", {"tune db prune --keep 32"}}, prune)
+      .option("--keep", "N", state.keep, "Records to keep for each task", {.least = 1});
+}
+
+}  // namespace tilewright
