@@ -1,5 +1,7 @@
 #include <onnx/defs/schema.h>
 
+#include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "frontend/onnx_proto.h"
@@ -22,7 +24,9 @@ onnx::TypeProto tensor_of(DType element) {
 }
 
 bool accepts(const Schema::FormalParameter& formal, DType element) {
-  return formal.GetTypes().contains(onnx::Utils::DataTypeUtils::ToType(tensor_of(element)));
+  std::string name = "tensor(" + onnx::TensorProto::DataType_Name(static_cast<int>(element)) + ")";
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return std::ranges::any_of(formal.GetTypes(), [&](const std::string* type) { return *type == name; });
 }
 
 std::string accepted_types(const Schema::FormalParameter& formal) {
