@@ -6,6 +6,7 @@
 #include <string>
 
 #include "builder/model.h"
+#include "link/file.h"
 #include "schedules/schedule.h"
 #include "target/target.h"
 
@@ -31,6 +32,9 @@ struct BuildSummary {
 // Writes the library `path`, static if that ends in ".a", and its header beside it. Both appear whole or not at all.
 BuildSummary build_library(const Model& model, const Recipe& recipe, const Target& target, const std::string& path,
                            const BuildOptions& options = {});
+
+// The same, but into a file in memory, and with no header.
+File build_in_memory(const Model& model, const Recipe& recipe, const Target& target);
 
 // Throws the InputError that `build_library` would for this path and name, so that tuning can fail before it starts.
 void check_destination(const std::string& path, const BuildOptions& options = {});

@@ -24,6 +24,9 @@ std::vector<Port> input_ports(const Graph& graph);
 SizeValues typical_sizes(const std::vector<Port>& ports, const NamedShapes& shapes,
                          std::vector<std::string>* notes = nullptr);
 
+// The same for a graph, whose defaults are also nudged to meet its requirements.
+SizeValues typical_sizes(const Graph& graph, const NamedShapes& shapes, std::vector<std::string>* notes = nullptr);
+
 // Values for the ports without a default. Integers and bools are 1, which suits masks, counts and indices alike.
 NamedArrays generate_inputs(const std::vector<Port>& ports, const SizeValues& sizes, std::uint64_t seed = 0);
 

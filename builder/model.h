@@ -36,7 +36,7 @@ Model load_model(const std::string& path, const ModelOptions& options = {});
 // default are left out.
 NamedArrays sample_inputs(const Model& model, std::uint64_t seed = 0, std::size_t set = 0);
 
-// The distinct workloads at all sets of typical sizes, in order of first use.
+// The distinct workloads at all sets of typical sizes, in order of first use. Counts are for one run at each set.
 std::vector<WorkloadUse> list_workloads(const Model& model, LayoutPolicy policy, const Target& target);
 
 }  // namespace tilewright

@@ -28,9 +28,8 @@ class CompiledPhases {
   std::vector<std::uint64_t> entries_;
 };
 
-// An array for each of the kernel's buffers: the inputs, then zeros of rank 1.
-std::vector<Array> allocate_buffers(const Kernel& kernel, std::span<const Array> inputs,
-                                    std::span<const std::int64_t> sizes);
+// Of rank 1, with strings as int64 handles.
+Array zeroed_buffer(DType type, std::int64_t elements);
 
 // Compiles, packs and runs. Inputs are read as they lie in memory, with strings as handles. The output has rank 1, and
 // any element that the kernel did not write has all bits set. Throws InputError for an index out of range.

@@ -1,3 +1,4 @@
+#include "runtime/c_types.h"
 /* NOLINTBEGIN: this is C. */
 #ifdef __cplusplus
 extern "C" {
@@ -17,7 +18,7 @@ tilewright_status twmodel_create(int threads, twmodel_session** session);
 tilewright_status twmodel_run(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
                               tilewright_output* outputs, size_t output_count);
 
-/* The same, and times each step. */
+/* The same, and times each step unless `profile` is NULL. */
 tilewright_status twmodel_profile(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
                                   tilewright_output* outputs, size_t output_count, const tilewright_profile* profile);
 

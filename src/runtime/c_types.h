@@ -76,7 +76,7 @@ typedef struct tilewright_tensor_info {
   int32_t type;
   int32_t rank;
   const int64_t* shape;         /* -1 for an extent that varies. */
-  const char* const* dim_names; /* What such an extent is called, and "" for a fixed one. */
+  const char* const* dim_names; /* What the model calls such an extent, or "". */
   int32_t is_optional;          /* An input that has a default. */
 } tilewright_tensor_info;
 

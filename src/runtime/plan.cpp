@@ -1,6 +1,5 @@
 #include "runtime/plan.h"
 
-#include <array>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -86,7 +85,8 @@ std::string type_text(const Port& port, DType type) {
   std::string text = message(name_of(type), "[");
   for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
     if (axis > 0) text += ',';
-    text += port.shape[axis] < 0 ? port.dim_names[axis] : message(port.shape[axis]);
+    const std::string& name = port.dim_names[axis];
+    text += port.shape[axis] >= 0 ? message(port.shape[axis]) : name.empty() ? "?" : name;
   }
   return text + "]";
 }

@@ -185,7 +185,7 @@ struct Port {
   std::string name;
   ValueId value = 0;
   std::vector<std::int64_t> shape;     // -1 where it varies.
-  std::vector<std::string> dim_names;  // Empty where it is fixed.
+  std::vector<std::string> dim_names;  // Empty where it is fixed or has no name.
   ValueId default_value = kNoValue;
   auto fields(this auto& self) {
     return std::tie(self.name, self.value, self.shape, self.dim_names, self.default_value);

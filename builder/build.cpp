@@ -1,0 +1,73 @@
+#include "builder/build.h"
+
+#include <filesystem>
+
+#include "link/link.h"
+#include "schedules/space.h"
+#include "support/error.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+CompiledModel compile(const Model& model, const Recipe& recipe, const Target& target, const BuildOptions& options) {
+  const auto lower = [&](const Workload& workload) {
+    const Space space(workload, target);
+    const auto chosen = recipe.schedules.find(workload.id());
+    return space.lower(chosen == recipe.schedules.end() ? space.default_schedule() : chosen->second);
+  };
+  return compile_model(
+      {model.graph, assign_layouts(model.graph, recipe.layout_policy, target.vector_bytes), model.typical, lower},
+      target, {options.name, to_hex(model_hash(model.path))});
+}
+
+std::string header_path(const std::string& path) { return std::filesystem::path(path).replace_extension(".h"); }
+
+}  // namespace
+
+BuildSummary build_library(const Model& model, const Recipe& recipe, const Target& target, const std::string& path,
+                           const BuildOptions& options) {
+  check_destination(path, options);
+  const CompiledModel compiled = compile(model, recipe, target, options);
+  const bool is_static = path.ends_with(".a");
+  File library = File::pending(path, is_static ? 0666 : 0777);
+  is_static ? link_static_library(compiled, library) : link_shared_library(compiled, library);
+  File header = File::pending(header_path(path));
+  header.append(compiled.header);
+  header.publish();
+  library.publish();
+  return {header_path(path), compiled.kernel_count, compiled.weight_bytes, library.size()};
+}
+
+File build_in_memory(const Model& model, const Recipe& recipe, const Target& target) {
+  File library = File::in_memory();
+  link_shared_library(compile(model, recipe, target, {}), library);
+  return library;
+}
+
+void check_destination(const std::string& path, const BuildOptions& options) {
+  namespace fs = std::filesystem;
+  check_prefix(options.name);
+  const fs::path extension = fs::path(path).extension();
+  for (const char* other : {".h", ".onnx", ".db", ".jsonl", ".json", ".npz"}) {
+    if (extension == other)
+      throw InputError(
+          {path, concat("a library cannot be a ", other, " file"), "end its name in .so, or in .a for a static one"});
+  }
+  if (!fs::path(path).has_filename())
+    throw InputError({"-o", concat("'", path, "' names no file"), "give one such as model.so"});
+  for (const std::string& file : {path, header_path(path)}) {
+    if (fs::exists(file) && !fs::is_regular_file(file)) {
+      throw InputError({file, fs::is_directory(file) ? "this is a folder" : "this is not a regular file",
+                        "choose another name for the library"});
+    }
+  }
+  if (const fs::path folder = fs::absolute(path).parent_path(); !fs::is_directory(folder)) {
+    throw InputError(
+        {path, concat("the folder '", fs::path(path).parent_path().string(), "' does not exist"), "create it first"});
+  }
+  File::pending(path);
+}
+
+}  // namespace tilewright

@@ -1,0 +1,154 @@
+#include "builder/resolve.h"
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "schedules/space.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+bool are_alike(const Target& a, const Target& b) {
+  return a.triple == b.triple && a.vector_bytes == b.vector_bytes && a.vector_registers == b.vector_registers;
+}
+
+// A selection for this graph on a like target, though perhaps at other sizes.
+std::optional<Selection> nearest_selection(const Log& log, const GraphKey& key, const Target& target) {
+  std::vector<Selection> selections = log.selections();
+  std::erase_if(selections, [&](const Selection& selection) {
+    return selection.graph.structure != key.structure || !are_alike(selection.target, target);
+  });
+  if (selections.empty()) return std::nullopt;
+  return std::ranges::min(selections, {}, [&](const Selection& selection) {
+    return std::tuple(selection.graph.sizes != key.sizes, distance(selection.target, target));
+  });
+}
+
+// The one under which the log covers most workloads.
+LayoutPolicy best_covered_policy(const Model& model, const Log& log, const Target& target, LayoutPolicy preferred) {
+  const auto covered = [&](LayoutPolicy policy) {
+    return std::ranges::count_if(list_workloads(model, policy, target), [&](const WorkloadUse& use) {
+      return log.best(key_of(use.workload), target).has_value();
+    });
+  };
+  return std::ranges::max(kLayoutPolicies, {},
+                          [&](LayoutPolicy policy) { return std::tuple(covered(policy), policy == preferred); });
+}
+
+// The selection's choice for the same task and layouts, at the nearest sizes.
+const Choice* nearest_choice(const Selection& selection, const WorkloadKey& key) {
+  const auto remoteness = [&](const Choice& choice) {
+    double sum = 0;
+    for (std::size_t k = 0; k < key.sizes.size(); ++k) {
+      sum += std::abs(std::log1p(choice.workload.sizes[k]) - std::log1p(key.sizes[k]));
+    }
+    return sum;
+  };
+  const Choice* nearest = nullptr;
+  for (const Choice& choice : selection.choices) {
+    const auto& [task, layouts, sizes] = choice.workload;
+    if (task != key.task || layouts != key.layouts || sizes.size() != key.sizes.size()) continue;
+    if (nearest == nullptr || remoteness(choice) < remoteness(*nearest)) nearest = &choice;
+  }
+  return nearest;
+}
+
+std::string origin_text(const WorkloadKey& from, const Target& from_target, const WorkloadKey& key,
+                        const Target& target) {
+  return concat(from.sizes == key.sizes || from.task != key.task ? "" : concat(" at the sizes ", join(from.sizes, ",")),
+                from_target == target ? "" : " on " + describe(from_target));
+}
+
+class Resolver {
+ public:
+  Resolver(const Log& log, const Target& target, const std::optional<Selection>& selection, bool selection_is_exact)
+      : log_(log), target_(target), selection_(selection), selection_is_exact_(selection_is_exact) {}
+
+  ResolvedWorkload operator()(const WorkloadUse& use) const {
+    const Space space(use.workload, target_);
+    const WorkloadKey key = key_of(use.workload);
+    const std::optional<Record> best = log_.best(key, target_);
+    const Choice* choice = selection_ ? nearest_choice(*selection_, key) : nullptr;
+    std::optional<std::string> objection;
+    const auto is_legal = [&](const Schedule& schedule) {
+      const std::optional<std::string> found = space.objection(schedule);
+      if (!objection) objection = found;
+      return !found;
+    };
+
+    if (selection_is_exact_ && choice != nullptr && is_legal(choice->schedule)) {
+      if (best) return {use, Coverage::kTuned, choice->schedule, "chosen in the race of " + day_of(selection_->stamp)};
+      const bool is_default = choice->schedule == space.default_schedule();
+      return {use, is_default ? Coverage::kDefault : Coverage::kBorrowed, choice->schedule,
+              "it was in the race of " + day_of(selection_->stamp) + ", but has had no trial of its own"};
+    }
+    if (best && is_legal(best->schedule)) {
+      return {use, Coverage::kTuned, best->schedule, "its best record, of " + day_of(best->stamp)};
+    }
+    if (choice != nullptr && log_.best(choice->workload, selection_->target) && is_legal(choice->schedule)) {
+      return {use, Coverage::kBorrowed, choice->schedule,
+              "borrowed from this model" + origin_text(choice->workload, selection_->target, key, target_)};
+    }
+    for (const Record& record : log_.nearest(use.workload, target_)) {
+      if (!is_legal(record.schedule)) continue;
+      return {use, Coverage::kBorrowed, record.schedule,
+              "borrowed from " + record.label + origin_text(record.workload, record.target, key, target_)};
+    }
+    return {use, Coverage::kDefault, space.default_schedule(),
+            objection ? "the nearest record's schedule is not legal here: " + *objection
+                      : "the log has no correct record of it or of anything close, on a target like this one"};
+  }
+
+ private:
+  static std::string day_of(const Stamp& stamp) { return stamp.date.substr(0, stamp.date.find('T')); }
+
+  const Log& log_;
+  const Target& target_;
+  const std::optional<Selection>& selection_;
+  bool selection_is_exact_;
+};
+
+}  // namespace
+
+std::int64_t Resolution::count(Coverage coverage) const {
+  return std::ranges::count(workloads, coverage, &ResolvedWorkload::coverage);
+}
+
+Resolution resolve(const Model& model, const Log& log, const Target& target) {
+  Resolution resolution;
+  const GraphKey key = key_of(model.graph, model.typical);
+  resolution.selection = log.selection(key, target);
+  const bool is_exact = resolution.selection.has_value();
+  if (!is_exact) resolution.selection = nearest_selection(log, key, target);
+
+  LayoutPolicy& policy = resolution.recipe.layout_policy;
+  if (resolution.selection) policy = resolution.selection->layout_policy;
+  if (!is_exact && std::ranges::contains(log.targets(), target))
+    policy = best_covered_policy(model, log, target, policy);
+  if (resolution.selection && resolution.selection->layout_policy != policy) resolution.selection.reset();
+
+  const Resolver resolver(log, target, resolution.selection, is_exact);
+  for (const WorkloadUse& use : list_workloads(model, policy, target)) {
+    resolution.workloads.push_back(resolver(use));
+    resolution.recipe.schedules[use.workload.id()] = resolution.workloads.back().schedule;
+  }
+  return resolution;
+}
+
+void require_like_target(const Log& log, const Target& host) {
+  const std::vector<Target> targets = log.targets();
+  if (targets.empty() || std::ranges::any_of(targets, [&](const Target& logged) { return are_alike(logged, host); }))
+    return;
+  std::string list;
+  for (const Target& logged : targets) list += "\n  " + describe(logged);
+  throw InputError(
+      {.cause = concat("the log has nothing for a machine like this one (", describe(host), "), only for:", list),
+       .fix = "give --target the file that `tune target -o FILE` writes on the machine that was tuned, or "
+              "build untuned for this one with --target host"});
+}
+
+}  // namespace tilewright

@@ -1,0 +1,52 @@
+// Open files, and the programs that a build runs on them. Intermediate files have no name, so none can be left behind.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewright {
+
+// Failures throw InputError, since the usual cause is a full disk or a wrong path.
+class File {
+ public:
+  static File in_memory();
+  static File temporary();  // On the disk of TMPDIR.
+  // Appears at `path` on `publish`, and else not at all.
+  static File pending(const std::string& path, int permissions = 0666);
+  static File open(const std::string& path);
+
+  File(File&& other) noexcept;
+  File& operator=(File&&) = delete;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  // Names it in this process, and in a program that inherits it.
+  std::string proc_path() const;
+  std::int64_t size() const;
+
+  // What lies between the old end and `offset` reads as zeros.
+  void write_at(std::int64_t offset, std::span<const std::byte> bytes) const;
+  void append(std::string_view text) const { write_at(size(), std::as_bytes(std::span(text))); }
+  std::string read(std::int64_t most_bytes) const;  // From the start.
+
+  void publish();
+
+ private:
+  File(int descriptor, std::string path);
+  [[noreturn]] void fail(std::string_view action) const;
+
+  int descriptor_;
+  std::string path_;          // For messages, and for `publish`.
+  std::string partial_path_;  // Where a pending file is until then.
+};
+
+// Runs a program that can read `inputs` by their `proc_path`, and appends its standard output to `output`.
+void run_program(const std::vector<std::string>& arguments, std::initializer_list<const File*> inputs,
+                 const File& output);
+
+}  // namespace tilewright

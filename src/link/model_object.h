@@ -1,0 +1,35 @@
+// Writes the ELF object that holds all of one model: weights, code and plan. It defines what runtime/c_api.cpp
+// declares. Weights go to the file as they come, so that they are never all in memory twice.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "link/file.h"
+#include "link/kernel_set.h"
+#include "runtime/plan.h"
+
+namespace tilewright {
+
+// A shared library has these bytes near its start, and after them its prefix and a zero. Loaders find the C API so.
+inline constexpr std::string_view kPrefixMarker{"Tilewright\0\0", 12};
+
+class ModelObjectWriter {
+ public:
+  // Equal weights are stored once. Returns their offset, which is aligned to a cache line.
+  std::int64_t add_weights(std::span<const std::byte> bytes);
+  std::int64_t weight_bytes() const { return weight_bytes_; }
+
+  File finish(const plan::Plan& plan, std::span<const KernelCode> code, const Target& target) &&;
+
+ private:
+  File file_ = File::temporary();
+  std::int64_t weight_bytes_ = 0;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> offsets_;  // By two hashes.
+};
+
+}  // namespace tilewright

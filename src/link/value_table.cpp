@@ -1,0 +1,147 @@
+#include "link/value_table.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "runtime/arrays.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+using plan::SizeId;
+using plan::Storage;
+using plan::ValueId;
+using Known = SizeCompiler::Known;
+
+// Whether the user would know the extent by its name.
+bool is_named(const Expr& extent) { return extent.op() == Op::kSize && !extent->name.starts_with('#'); }
+
+}  // namespace
+
+plan::Message& operator<<(plan::Message& message, std::string_view text) {
+  message.texts.back() += text;
+  return message;
+}
+
+plan::Message& operator<<(plan::Message& message, SizeId size) {
+  message.sizes.push_back(size);
+  message.texts.emplace_back();
+  return message;
+}
+
+ValueTable::ValueTable(const Graph& graph, plan::Plan& plan, SizeCompiler& sizes, const StoreWeights& store)
+    : graph_(graph), plan_(plan), sizes_(sizes), store_(store), values_(graph.tensors.size()) {
+  constant(Array(DType::kUInt8, {0}));  // plan::kNoValue
+  for (int output = 0; const TensorId id : graph.main.results) outputs_.emplace(id, output++);
+  for_each_step(graph.main, [&](const Step& step) {
+    if (std::holds_alternative<Loop>(step.action)) shared_.insert(step.inputs.begin() + 2, step.inputs.end());
+    for (const Block& block : step.blocks) shared_.insert(block.results.begin(), block.results.end());
+  });
+}
+
+ValueId ValueTable::operator[](TensorId id) {
+  std::optional<ValueId>& value = values_[id];
+  if (const std::optional<Array>& data = graph_[id].constant; data && !value) value = constant(*data);
+  if (!value) throw InternalError("a tensor is used before it is made");
+  return *value;
+}
+
+ValueId ValueTable::constant(const Array& array) {
+  return add({.type = array.type(),
+              .dims = sizes_.compile(Exprs(array.dims().begin(), array.dims().end())),
+              .storage = Storage::kWeights,
+              .offset = store_(to_handles(array, strings_).bytes())});
+}
+
+Array ValueTable::constant_data(TensorId id) {
+  const std::optional<Array>& data = graph_[id].constant;
+  if (!data) throw InternalError("only constants are packed");
+  return data->size() == 0 ? zeroed_buffer(data->type(), 0) : to_handles(*data, strings_);
+}
+
+ValueId ValueTable::allocate(TensorId id, const std::string& where) {
+  const auto output = outputs_.find(id);
+  const ValueId value = allocate(graph_[id].type, where, output == outputs_.end() && !shared_.contains(id));
+  if (output != outputs_.end()) std::get<plan::Allocate>(plan_.body.back()).output = output->second;
+  values_[id] = value;
+  return value;
+}
+
+ValueId ValueTable::allocate(const TensorType& type, const std::string& where, bool may_use_arena) {
+  plan::Value value{.type = type.element, .dims = sizes_.compile(type.shape), .where = where};
+  if (may_use_arena && std::ranges::all_of(value.dims, [&](SizeId id) { return is_sure_before_run(id); })) {
+    value.storage = Storage::kArena;
+    value.lifetime.first = static_cast<std::uint32_t>(plan_.body.size());
+    return add(std::move(value));
+  }
+  const ValueId id = add(std::move(value));
+  plan_.body.emplace_back(plan::Allocate{id});
+  return id;
+}
+
+ValueId ValueTable::receive(TensorId id, const std::string& where, Known known) {
+  plan::SizeIds dims(graph_[id].type.shape.size());
+  std::ranges::generate(dims, [&] { return sizes_.fresh(known); });
+  return values_[id].emplace(add({.type = graph_[id].type.element, .dims = dims, .where = where}));
+}
+
+void ValueTable::adopt(TensorId id, const std::string& subject) {
+  const auto& [element, shape] = graph_[id].type;
+  const plan::SizeIds actual = plan_.values[(*this)[id]].dims;
+  std::vector<std::size_t> to_check;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    sizes_.is_unbound(shape[axis]) ? sizes_.bind(shape[axis], actual[axis]) : to_check.push_back(axis);
+  }
+  const plan::SizeIds expected = sizes_.compile(shape);
+  plan::Message failure;
+  failure << subject << " is " << name_of(element) << "[";
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) failure << (axis > 0 ? "," : "") << actual[axis];
+  failure << "], but the model expects " << name_of(element) << "[";
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    failure << (axis > 0 ? "," : "");
+    if (is_named(shape[axis])) failure << shape[axis]->name << "=";
+    failure << expected[axis];
+  }
+  failure << "]";
+
+  std::optional<SizeId> fits;
+  for (const std::size_t axis : to_check) {
+    const SizeId equal = sizes_.apply(plan::SizeOp::kEq, actual[axis], expected[axis]);
+    fits = fits ? sizes_.apply(plan::SizeOp::kAnd, *fits, equal) : equal;
+  }
+  if (fits) check(*fits, std::move(failure));
+}
+
+void ValueTable::release(ValueId value) {
+  plan::Value& entry = plan_.values[value];
+  if (entry.storage == Storage::kArena) entry.lifetime.last = static_cast<std::uint32_t>(plan_.body.size() - 1);
+  if (entry.storage == Storage::kDynamic) plan_.body.emplace_back(plan::Release{value});
+}
+
+void ValueTable::check(SizeId condition, plan::Message failure) {
+  const auto is_early = [&](SizeId id) { return sizes_.known(id) != Known::kInBody; };
+  const bool hoist = depth_ == 0 && is_early(condition) && std::ranges::all_of(failure.sizes, is_early);
+  (hoist ? plan_.prologue : plan_.body).emplace_back(plan::Check{condition, std::move(failure)});
+}
+
+std::vector<std::string> ValueTable::strings() const {
+  std::vector<std::string> texts;
+  for (StringHandle handle = 0; std::cmp_less(handle, strings_.size()); ++handle)
+    texts.push_back(strings_.text(handle));
+  return texts;
+}
+
+ValueId ValueTable::add(plan::Value value) {
+  plan_.values.push_back(std::move(value));
+  return static_cast<ValueId>(plan_.values.size() - 1);
+}
+
+bool ValueTable::is_sure_before_run(SizeId id) const {
+  if (sizes_.known(id) == Known::kAlways) return plan_.sizes[id] >= 0;
+  return sizes_.known(id) == Known::kInPrologue && depth_ == 0;
+}
+
+}  // namespace tilewright
