@@ -12,6 +12,7 @@ void add_verify_command(Command program);
 void add_bench_command(Command program);
 void add_inspect_command(Command program);
 void add_db_command(Command program);
+void add_report_command(Command program);
 void add_target_command(Command program);
 void add_worker_command(Command program);
 

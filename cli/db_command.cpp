@@ -152,10 +152,7 @@ void export_log(const DbCommand& command) {
     std::cout << text;
     return;
   }
-  if (is_database_file(command.output)) {
-    throw InputError(
-        {command.output, "this is a database, and an export would replace it", "name a file such as model.jsonl"});
-  }
+  refuse_to_replace_database(command.output);
   frontend::write_file(command.output, text);
   const LogCounts written = Log::open_to_read(command.output).counts();
   if (command.shared.json) return print_json(json_of(written));

@@ -21,6 +21,7 @@ void add_commands(Command program) {
 #if __has_include("cli/db_command.cpp")
   add_db_command(program);
 #endif
+  add_report_command(program);
   add_target_command(program);
 #if __has_include("cli/worker_command.cpp")
   add_worker_command(program);

@@ -1,5 +1,7 @@
 #include "database/log.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -87,7 +89,11 @@ std::set<std::int64_t> spread_of(std::vector<RecordRow> rows, const std::optiona
 
 }  // namespace
 
-bool is_database_file(const std::string& path) { return kind_of_file(path) == FileKind::kDatabase; }
+void refuse_to_replace_database(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || kind_of_file(path) != FileKind::kDatabase) return;
+  throw InputError({.where = path, .cause = "this is a database, and would be replaced", .fix = "name another file"});
+}
 
 std::optional<double> distance(const Target& a, const Target& b) {
   if (a.triple != b.triple) return std::nullopt;
@@ -164,6 +170,12 @@ std::optional<Selection> Log::selection(const GraphKey& graph, const Target& tar
     if (selection.graph == graph && selection.target == target) return std::move(selection);
   }
   return std::nullopt;
+}
+
+std::vector<Selection> Log::selection_history(const GraphKey& graph, const Target& target) const {
+  std::vector<Selection> history = read_selections(*connection_, Superseded::kInclude);
+  std::erase_if(history, [&](const Selection& other) { return other.graph != graph || other.target != target; });
+  return history;
 }
 
 std::vector<Selection> Log::selections() const { return read_selections(*connection_, Superseded::kOmit); }

@@ -56,6 +56,8 @@ class Log {
   std::vector<Record> records(const WorkloadKey& workload, const Target& target) const;
 
   std::optional<Selection> selection(const GraphKey& graph, const Target& target) const;
+  // With those that it replaced, newest first.
+  std::vector<Selection> selection_history(const GraphKey& graph, const Target& target) const;
   // The latest selection for each graph, sizes and target, newest first.
   std::vector<Selection> selections() const;
 
@@ -82,7 +84,8 @@ class Log {
   std::shared_ptr<Connection> connection_;
 };
 
-bool is_database_file(const std::string& path);
+// For commands about to write a file: a slip such as `-o tuning.db` must not cost a log.
+void refuse_to_replace_database(const std::string& path);
 
 // Zero for equal targets. It grows from another thread count, through other caches and another CPU with the same
 // features, to other features and other vectors. Nothing if the architectures differ.
