@@ -49,7 +49,7 @@ InputTypes types_of(const Values& values) {
   InputTypes types;
   for (const Value& value : values) {
     const auto* tensor = std::get_if<Tensor>(&value);
-    types.push_back(tensor != nullptr ? std::optional(tensor->type) : std::nullopt);
+    types.push_back(tensor != nullptr ? std::optional(TensorType{tensor->type, tensor->shape}) : std::nullopt);
   }
   return types;
 }

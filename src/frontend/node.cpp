@@ -2,6 +2,7 @@
 
 #include "frontend/importer.h"
 #include "frontend/limits.h"
+#include "frontend/operators/sizes.h"
 #include "frontend/schemas.h"
 #include "support/error.h"
 
@@ -147,7 +148,6 @@ Values Node::import_graph(const GraphDef& graph, const Values& inputs) const {
   return importer_.import_subgraph(graph, inputs, scope_);
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it reads as the node's, and the importer names it.
 void Node::fail_with_fix(std::string cause, std::string fix) const {
   throw InputError({.cause = std::move(cause), .fix = std::move(fix)});
 }
@@ -156,7 +156,7 @@ void Node::add_requirement(const Expr& condition, std::string cause) const {
   const Expr resolved = builder().resolve(condition);
   if (resolved.is(0)) fail(cause);
   if (resolved.is(1)) return;
-  builder().require(eq(builder().as_size(select(resolved, 1, 0)), 1), std::move(cause));
+  builder().require(is_size(resolved) ? resolved : eq(builder().as_size(select(resolved, 1, 0)), 1), std::move(cause));
 }
 
 int normalised_axis(const Node& node, std::int64_t axis, int rank) {

@@ -17,10 +17,15 @@ using Registry = onnx::OpSchemaRegistry;
 
 [[noreturn]] void refuse(std::string cause) { throw InputError({.cause = std::move(cause)}); }
 
-onnx::TypeProto tensor_of(DType element) {
-  onnx::TypeProto type;
-  type.mutable_tensor_type()->set_elem_type(static_cast<int>(element));
-  return type;
+onnx::TypeProto to_proto(const TensorType& type) {
+  onnx::TypeProto proto;
+  proto.mutable_tensor_type()->set_elem_type(static_cast<int>(type.element));
+  onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
+  for (const Expr& extent : type.shape) {
+    onnx::TensorShapeProto::Dimension& dimension = *shape.add_dim();
+    if (const auto constant = extent.as_integer()) dimension.set_dim_value(*constant);
+  }
+  return proto;
 }
 
 bool accepts(const Schema::FormalParameter& formal, DType element) {
@@ -85,7 +90,7 @@ onnx::NodeProto to_proto(const NodeDef& node, const Schema& schema) {
 onnx::FunctionProto build_body(const Schema& schema, const onnx::NodeProto& node, int opset, const InputTypes& types) {
   if (const onnx::FunctionProto* fixed = schema.GetFunction(opset)) return *fixed;
   std::vector<onnx::TypeProto> protos;
-  for (const std::optional<DType>& type : types) protos.push_back(type ? tensor_of(*type) : onnx::TypeProto{});
+  for (const std::optional<TensorType>& type : types) protos.push_back(type ? to_proto(*type) : onnx::TypeProto{});
   onnx::FunctionProto body;
   bool is_built = false;
   try {
@@ -113,7 +118,8 @@ void check_signature(const NodeDef& node, int opset, const InputTypes& types) {
 
   std::map<std::string, DType> bound;  // By type parameter.
   for (std::size_t position = 0; position < types.size(); ++position) {
-    const std::optional<DType>& type = types[position];
+    const std::optional<DType> type =
+        types[position].transform([](const TensorType& tensor) { return tensor.element; });
     if (!type) continue;
     const Schema::FormalParameter& formal = schema->inputs()[std::min(position, schema->inputs().size() - 1)];
     const auto described = [&] { return concat("input ", position, " (", formal.GetName(), ") is ", name_of(*type)); };

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "frontend/model.h"
+#include "ir/stage.h"
 
 namespace tilewright::frontend {
 
-// The element type of each input that is a tensor.
-using InputTypes = std::vector<std::optional<DType>>;
+// The type of each input that is a tensor.
+using InputTypes = std::vector<std::optional<TensorType>>;
 
 // Nothing, if ONNX does not define the domain.
 std::optional<int> newest_opset(const std::string& domain);
