@@ -1,14 +1,15 @@
 find_package(CLI11 REQUIRED)
+find_package(tomlplusplus REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tune ${sources})
-target_link_libraries(tune PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(tune PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 foreach(library search builder database measure cost_model schedules link codegen frontend graph target)
   target_link_libraries(tune PRIVATE $<TARGET_NAME_IF_EXISTS:tw_${library}>)
 endforeach()
 
 set_source_files_properties(main.cpp command_line.cpp PROPERTIES COMPILE_DEFINITIONS
                             TILEWRIGHT_VERSION="${PROJECT_VERSION}")
-# Optimising CLI11 takes long and gains nothing.
-set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Optimising CLI11 and toml++ takes long and gains nothing.
+set_source_files_properties(command_line.cpp regress/suite.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(peaks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")

@@ -13,6 +13,7 @@ void add_bench_command(Command program);
 void add_inspect_command(Command program);
 void add_db_command(Command program);
 void add_report_command(Command program);
+void add_regress_command(Command program);
 void add_target_command(Command program);
 void add_worker_command(Command program);
 

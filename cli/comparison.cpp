@@ -7,6 +7,7 @@
 #include <iomanip>
 #include <nlohmann/json.hpp>
 
+#include "cli/output.h"
 #include "cli/subject.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -52,6 +53,23 @@ std::vector<std::string> names_of(const std::vector<Port>& ports) {
   std::vector<std::string> names;
   for (const Port& port : ports) names.push_back(port.name);
   return names;
+}
+
+DataSet read_data_set(const std::string& folder, const LibraryInfo& model) {
+  const NamedArrays expected = read_tensors(folder, TensorRole::kOutput);
+  if (expected.empty()) throw InputError({folder, "the folder holds no output_0.pb, so there is nothing to compare"});
+  return {.name = fs::canonical(folder).filename(),
+          .inputs = match_names(read_tensors(folder), names_of(model.inputs)),
+          .expected = match_names(expected, names_of(model.outputs), TensorRole::kOutput)};
+}
+
+bool shapes_fit(const DataSet& data, const LibraryInfo& model) {
+  return std::ranges::all_of(data.inputs, [&](const NamedArray& input) {
+    const Shape& shape = std::ranges::find(model.inputs, input.name, &Port::name)->type.shape;
+    return std::ranges::equal(shape, input.array.dims(), [](const Expr& extent, std::int64_t actual) {
+      return extent.as_integer().value_or(actual) == actual;
+    });
+  });
 }
 
 }  // namespace
@@ -110,12 +128,20 @@ std::vector<std::string> data_set_folders(const std::string& folder) {
   throw InputError({folder, "the folder holds no expected outputs", kFix});
 }
 
-DataSet read_data_set(const std::string& folder, const LibraryInfo& model) {
-  const NamedArrays expected = read_tensors(folder, TensorRole::kOutput);
-  if (expected.empty()) throw InputError({folder, "the folder holds no output_0.pb, so there is nothing to compare"});
-  return {.name = fs::canonical(folder).filename(),
-          .inputs = match_names(read_tensors(folder), names_of(model.inputs)),
-          .expected = match_names(expected, names_of(model.outputs), TensorRole::kOutput)};
+std::vector<DataSet> read_data_sets(const std::string& folder, const LibraryInfo& model, const SharedOptions& options) {
+  const bool shapes_are_chosen = !options.input_shapes.empty() || !options.dims.empty();
+  std::vector<DataSet> sets;
+  for (const std::string& set_folder : data_set_folders(folder)) {
+    DataSet data = read_data_set(set_folder, model);
+    if (shapes_are_chosen && !shapes_fit(data, model)) {
+      note(concat(data.name, " is skipped: its shapes are not the ones given"));
+    } else {
+      sets.push_back(std::move(data));
+    }
+  }
+  if (sets.empty())
+    throw InputError({folder, "no data set has the shapes given", "leave out --input-shapes and --dim"});
+  return sets;
 }
 
 Tolerance tolerance_for(const std::string& folder, const Tolerance& given) {
@@ -129,15 +155,6 @@ Tolerance tolerance_for(const std::string& folder, const Tolerance& given) {
                               : std::nullopt;
   };
   return {given.rtol ? given.rtol : stored("rtol"), given.atol ? given.atol : stored("atol")};
-}
-
-bool shapes_fit(const DataSet& data, const LibraryInfo& model) {
-  return std::ranges::all_of(data.inputs, [&](const NamedArray& input) {
-    const Shape& shape = std::ranges::find(model.inputs, input.name, &Port::name)->type.shape;
-    return std::ranges::equal(shape, input.array.dims(), [](const Expr& extent, std::int64_t actual) {
-      return extent.as_integer().value_or(actual) == actual;
-    });
-  });
 }
 
 std::vector<Comparison> run_and_compare(const Library& library, const DataSet& data, const Tolerance& tolerance) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "builder/library.h"
+#include "cli/options.h"
 
 namespace tilewright {
 
@@ -41,13 +42,12 @@ struct DataSet {
 
 // The folders test_data_set_K of `folder`, in order, or `folder` itself if it is one data set. Never none.
 std::vector<std::string> data_set_folders(const std::string& folder);
-DataSet read_data_set(const std::string& folder, const LibraryInfo& model);
+
+// Those data sets. If the options fix shapes, the sets with other shapes are skipped, with a note. Never none.
+std::vector<DataSet> read_data_sets(const std::string& folder, const LibraryInfo& model, const SharedOptions& options);
 
 // `given`, with its gaps filled from the data.json beside the data sets, unless it has a relative L2 limit.
 Tolerance tolerance_for(const std::string& folder, const Tolerance& given);
-
-// Whether the inputs have the extents that the library fixes.
-bool shapes_fit(const DataSet& data, const LibraryInfo& model);
 
 // One for each expected output.
 std::vector<Comparison> run_and_compare(const Library& library, const DataSet& data, const Tolerance& tolerance);

@@ -10,22 +10,17 @@ namespace tilewright {
 namespace {
 
 void add_commands(Command program) {
-#if __has_include("cli/tune_command.cpp")
   add_tune_command(program);
-#endif
   add_build_command(program);
   add_run_command(program);
   add_verify_command(program);
   add_bench_command(program);
   add_inspect_command(program);
-#if __has_include("cli/db_command.cpp")
   add_db_command(program);
-#endif
   add_report_command(program);
+  add_regress_command(program);
   add_target_command(program);
-#if __has_include("cli/worker_command.cpp")
   add_worker_command(program);
-#endif
 }
 
 ExitStatus refuse(std::string_view message) {

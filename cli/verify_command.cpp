@@ -29,23 +29,6 @@ struct Verdict {
   bool passed() const { return std::ranges::all_of(outputs, &Comparison::passed); }
 };
 
-std::vector<DataSet> stored_data_sets(const VerifyCommand& command, const LibraryInfo& model) {
-  const bool shapes_are_chosen = !command.shared.input_shapes.empty() || !command.shared.dims.empty();
-  std::vector<DataSet> sets;
-  for (const std::string& folder : data_set_folders(command.test_data)) {
-    DataSet data = read_data_set(folder, model);
-    if (shapes_are_chosen && !shapes_fit(data, model)) {
-      note(concat(data.name, " is skipped: its shapes are not the ones given"));
-    } else {
-      sets.push_back(std::move(data));
-    }
-  }
-  if (sets.empty()) {
-    throw InputError({command.test_data, "no data set has the shapes given", "leave out --input-shapes and --dim"});
-  }
-  return sets;
-}
-
 Json to_json(const Comparison& comparison) {
   Json json{{"name", comparison.name},
             {"passed", comparison.passed()},
@@ -108,7 +91,7 @@ ExitStatus verify(const VerifyCommand& command) {
   const Subject subject = open_subject(options);
 
   std::vector<Verdict> verdicts;
-  for (const DataSet& data : has_test_data ? stored_data_sets(command, subject.library.info())
+  for (const DataSet& data : has_test_data ? read_data_sets(command.test_data, subject.library.info(), options)
                                            : std::vector{reference_data_set(options, inputs_for(subject, options))}) {
     verdicts.push_back({data, run_and_compare(subject.library, data, tolerance)});
   }

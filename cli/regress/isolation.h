@@ -1,0 +1,13 @@
+// Runs work in a child process, so that a crash costs only that work.
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace tilewright {
+
+// Returns what `work` returns. Whatever else becomes of it is thrown as an InputError that says what happened. The
+// caller may have no other thread, and the child's standard output is discarded.
+std::string run_isolated(const std::function<std::string()>& work);
+
+}  // namespace tilewright

@@ -1,0 +1,252 @@
+#include "cli/regress/night.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/reference.h"
+#include "cli/regress/isolation.h"
+#include "cli/regress/race.h"
+#include "cli/subject.h"
+#include "codegen/codegen.h"
+#include "frontend/files.h"
+#include "support/error.h"
+#include "support/hash.h"
+#include "support/text.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+
+// A name as a folder's. Different names get different folders.
+std::string folder_name(const std::string& name) {
+  std::string safe = name.substr(0, 64);
+  std::ranges::replace_if(safe, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '-'; }, '_');
+  return safe == name ? name : concat(safe, ".", to_hex(hash_text(name)));
+}
+
+// Times compare only on one model of CPU, and with one target.
+std::string machine_name(const Target& target) { return concat(host_cpu_name(), "-", target_key(target)); }
+
+void add_failure(Json& result, std::string_view kind, const std::string& message) {
+  result["failures"].push_back({{"kind", kind}, {"message", message}});
+}
+
+Json input_types(const NamedArrays& inputs) {
+  Json types = Json::object();
+  for (const auto& [name, array] : inputs) types[to_hex(hash_text(name))] = type_text(array);
+  return types;
+}
+
+class Examination {
+ public:
+  Examination(const SuiteModel& model, const Target& target, const fs::path& folder, bool accept, Json& result)
+      : model_(model),
+        target_(target),
+        candidate_(folder / "latest.so"),
+        baseline_(folder / "baseline.so"),
+        baseline_facts_(folder / "baseline.json"),
+        accept_(accept),
+        result_(result) {}
+
+  void run() {
+    build();
+    if (!outputs_are_right()) return;
+    const Json facts = read_baseline_facts();
+    const SpeedVerdict verdict = facts.is_null() ? start_baseline() : race(facts);
+    result_["verdict"] = name_of(verdict);
+    if (!facts.is_null()) check_coverage(facts);
+
+    const bool passed = result_["failures"].empty();
+    if (passed && (accept_ || verdict == SpeedVerdict::kNew || verdict == SpeedVerdict::kFaster)) {
+      frontend::write_file(baseline_, frontend::map_file(candidate_).text());
+      write_baseline_facts(result_["date"], result_["model_hash"]);
+      result_["baseline_updated"] = true;
+    } else if (passed) {
+      write_baseline_facts(facts["date"], facts["model_hash"]);  // Coverage, once gained, has to be kept.
+    }
+  }
+
+ private:
+  void build() {
+    const Model model = chosen_model(model_.options);
+    const Resolution resolution = resolve(model, Log::open_to_read(model_.options.db), target_);
+    build_library(model, resolution.recipe, target_, candidate_);
+    add_coverage_fields(result_, resolution);
+    untuned_tasks_ = std::ssize(resolution.workloads) - resolution.count(Coverage::kTuned);
+    inputs_ = sample_inputs(model, model_.options.seed);
+  }
+
+  bool outputs_are_right() {
+    const Library library = Library::load(candidate_, target_.threads);
+    result_["model_hash"] = library.info().model_hash;
+    const bool is_stored = !model_.test_data.empty();
+    const Tolerance tolerance = is_stored ? tolerance_for(model_.test_data, model_.tolerance) : model_.tolerance;
+    for (const DataSet& data : is_stored ? read_data_sets(model_.test_data, library.info(), model_.options)
+                                         : std::vector{reference_data_set(model_.options, inputs_)}) {
+      for (const Comparison& output : run_and_compare(library, data, tolerance)) {
+        if (output.passed()) continue;
+        add_failure(result_, "outputs", concat("'", output.name, "' against ", data.name, ": ", output.difference));
+      }
+    }
+    return result_["failures"].empty();
+  }
+
+  // Null if there is no baseline to race.
+  Json read_baseline_facts() {
+    if (!fs::exists(baseline_facts_)) return nullptr;
+    try {
+      const Json facts = Json::parse(std::ifstream(baseline_facts_), nullptr, false);
+      if (!facts.is_object() || !facts.value("untuned_task_count", Json()).is_number_integer() ||
+          !facts.contains("inputs") || !facts.contains("date") || !facts.contains("model_hash")) {
+        throw InputError({baseline_facts_, "the file is damaged"});
+      }
+      if (nlohmann::json(facts["inputs"]) != nlohmann::json(input_types(inputs_))) {
+        result_["notes"].push_back("the inputs have other names, types or shapes than the baseline's");
+        return nullptr;
+      }
+      Library::load(baseline_, target_.threads);
+      return facts;
+    } catch (const InputError& error) {
+      if (accept_) return nullptr;
+      throw InputError({error.problem().where, concat("the baseline cannot be used: ", error.problem().cause),
+                        "replace it with --accept"});
+    }
+  }
+
+  void write_baseline_facts(const Json& date, const Json& model_hash) const {
+    frontend::write_file(baseline_facts_, json_text({{"date", date},
+                                                     {"model_hash", model_hash},
+                                                     {"inputs", input_types(inputs_)},
+                                                     {"untuned_task_count", untuned_tasks_}}));
+  }
+
+  SpeedVerdict start_baseline() {
+    result_["latency_ms"] = 1e3 * seconds_alone(Library::load(candidate_, target_.threads), inputs_);
+    return SpeedVerdict::kNew;
+  }
+
+  SpeedVerdict race(const Json& facts) {
+    const Contest contest{baseline_, candidate_, inputs_, target_.threads, model_.threshold_percent, model_.race_time};
+    const auto [ratio, rounds, baseline_seconds, candidate_seconds] = race_baseline(contest);
+    result_.update({{"latency_ms", 1e3 * candidate_seconds},
+                    {"baseline_latency_ms", 1e3 * baseline_seconds},
+                    {"baseline_date", facts["date"]},
+                    {"ratio", ratio.median},
+                    {"ratio_interval", {ratio.low, ratio.high}},
+                    {"rounds", rounds}});
+    if (facts["model_hash"] != result_["model_hash"]) result_["notes"].push_back("the model file has changed");
+    if (frontend::map_file(baseline_).text() == frontend::map_file(candidate_).text()) {
+      result_["notes"].push_back("the library has the same bytes as the baseline");
+      return SpeedVerdict::kSame;
+    }
+    const SpeedVerdict verdict = judge(ratio, model_.threshold_percent);
+    if (verdict == SpeedVerdict::kSlower) {
+      fail_unless_accepted(
+          "slower", concat(fixed(100 * (ratio.median - 1), 1), "% slower than the baseline", blame_kernels(contest)));
+    }
+    return verdict;
+  }
+
+  std::string blame_kernels(const Contest& contest) {
+    std::string text;
+    for (const auto& [label, node, before, after] : find_losses(contest)) {
+      result_["slower_kernels"].push_back(
+          {{"label", label}, {"node", node}, {"baseline_ms", 1e3 * before}, {"ms", 1e3 * after}});
+      text += concat("; ", label, " (node '", node, "') takes ", milliseconds_text(1e3 * after),
+                     before > 0 ? ", up from " + milliseconds_text(1e3 * before) : " and is new");
+    }
+    return text;
+  }
+
+  void check_coverage(const Json& facts) {
+    const std::int64_t before = facts["untuned_task_count"];
+    if (untuned_tasks_ <= before) return;
+    fail_unless_accepted("coverage",
+                         concat("the log lacks a record for ", count_of(untuned_tasks_, "task"), ", up from ", before));
+  }
+
+  void fail_unless_accepted(std::string_view kind, const std::string& message) {
+    if (accept_) {
+      result_["notes"].push_back("accepted: " + message);
+    } else {
+      add_failure(result_, kind, message);
+    }
+  }
+
+  const SuiteModel& model_;
+  const Target& target_;
+  std::string candidate_;
+  std::string baseline_;
+  std::string baseline_facts_;
+  bool accept_;
+  Json& result_;
+  NamedArrays inputs_;
+  std::int64_t untuned_tasks_ = 0;
+};
+
+void tune_further(const SuiteModel& model) {
+  std::vector<std::string> arguments{"tune", "--db", model.options.db};
+  arguments.append_range(model.tuning_arguments);
+  run_isolated([&] {
+    if (run_command_line(arguments, add_tune_command) == ExitStatus::kDone) return "";
+    throw InputError({.cause = "tuning did not finish"});
+  });
+}
+
+void export_log(const std::string& log, const fs::path& state) {
+  if (!fs::exists(log)) return;
+  const fs::path exported = state / fs::path(log).filename().replace_extension(".jsonl");
+  frontend::write_file(exported, Log::open_to_read(log).to_json_lines());
+}
+
+void append_to_history(const fs::path& path, const Json& result) {
+  std::string history = fs::exists(path) ? std::string(frontend::map_file(path).text()) : "";
+  if (!history.empty() && !history.ends_with('\n')) history += '\n';
+  frontend::write_file(path, concat(history, result.dump(-1, ' ', false, Json::error_handler_t::replace), "\n"));
+}
+
+}  // namespace
+
+Json run_night(SuiteModel model, const NightOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  const fs::path state = options.state;
+  if (model.options.db.empty()) model.options.db = state / "tuning.db";
+  const Target target = chosen_target(model.options);
+  const std::string machine = machine_name(target);
+  const fs::path folder = state / machine / folder_name(model.name);
+  fs::create_directories(folder);
+
+  const Stamp stamp = Stamp::now();
+  Json result{{"name", model.name},        {"date", stamp.date},     {"tool", stamp.tool},
+              {"machine", machine},        {"verdict", nullptr},     {"passed", false},
+              {"failures", Json::array()}, {"notes", Json::array()}, {"slower_kernels", Json::array()},
+              {"baseline_updated", false}};
+  try {
+    require_runnable(target);
+    if (model.tunes) tune_further(model);
+    export_log(model.options.db, state);
+    result = Json::parse(run_isolated([&] {
+      Examination(model, target, folder, options.accept, result).run();
+      return json_text(result);
+    }));
+  } catch (const InputError& error) {
+    add_failure(result, "build", error.what());
+  }
+  // The state is copied from night to night, so it keeps only the baseline's weights.
+  fs::remove(folder / "latest.so");
+  fs::remove(folder / "latest.h");
+  result["passed"] = result["failures"].empty();
+  result["seconds"] = Seconds(std::chrono::steady_clock::now() - start).count();
+  result = Json::parse(json_text(result));  // From here on, all of its text is UTF-8.
+  append_to_history(state / machine / "history.jsonl", result);
+  return result;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,141 @@
+#include "cli/regress/race.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <map>
+
+#include "cli/timing.h"
+
+namespace tilewright {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int kTurnsPerRound = 4;
+constexpr std::size_t kFirstLook = 16;
+
+// Long enough to outlast the other library's spinning threads, and to find the caches warm.
+constexpr Seconds kTurn{0.005};
+
+// Interference only ever adds time, so the shortest run of a turn is the one that says most about the code.
+double take_turn(const Library& library, const NamedArrays& inputs) {
+  const double first = library.time(inputs).front();
+  const int runs = static_cast<int>(std::clamp(kTurn.count() / first, 1.0, 1e4));
+  return std::min(first, std::ranges::min(library.time(inputs, runs)));
+}
+
+// Each round loads both anew, in alternating order, so that luck in where memory lands counts as noise and not as
+// speed.
+std::array<double, 2> run_round(const Contest& contest, std::size_t round) {
+  const std::array paths{contest.baseline, contest.candidate};
+  const std::size_t first = round % 2;
+  const std::array libraries{Library::load(paths[first], contest.threads),
+                             Library::load(paths[1 - first], contest.threads)};
+  std::array<double, 2> seconds{INFINITY, INFINITY};
+  for (int turn = 0; turn < 2 * kTurnsPerRound; ++turn) {
+    double& best = seconds[(first + turn) % 2];
+    best = std::min(best, take_turn(libraries[turn % 2], contest.inputs));
+  }
+  return seconds;
+}
+
+// Keeps each step's shortest time. The steps of two runs are the same, since their inputs are.
+void keep_shortest(std::vector<StepTime>& best, const std::vector<StepTime>& steps) {
+  if (best.empty()) best = steps;
+  for (std::size_t k = 0; k < std::min(best.size(), steps.size()); ++k) {
+    best[k].seconds = std::min(best[k].seconds, steps[k].seconds);
+  }
+}
+
+// For each of `steps`, the time of its counterpart in `baseline`: the same kernel of the same node if there is one,
+// else the same kernel of a renamed node, else another kernel of the same node.
+std::vector<double> baseline_seconds(const std::vector<StepTime>& steps, std::vector<StepTime> baseline) {
+  using Likeness = bool (*)(const StepTime&, const StepTime&);
+  constexpr std::array<Likeness, 3> kLikenesses{
+      [](const StepTime& a, const StepTime& b) { return a.node == b.node && a.label == b.label; },
+      [](const StepTime& a, const StepTime& b) { return a.label == b.label; },
+      [](const StepTime& a, const StepTime& b) { return a.node == b.node; },
+  };
+  std::vector<double> seconds(steps.size());
+  for (const Likeness alike : kLikenesses) {
+    for (std::size_t k = 0; k < steps.size(); ++k) {
+      if (seconds[k] > 0) continue;
+      const auto match = std::ranges::find_if(baseline, [&](const StepTime& old) { return alike(steps[k], old); });
+      if (match == baseline.end()) continue;
+      seconds[k] = match->seconds;
+      baseline.erase(match);
+    }
+  }
+  return seconds;
+}
+
+}  // namespace
+
+ContestResult race_baseline(const Contest& contest) {
+  const Clock::time_point start = Clock::now();
+  std::vector<double> baseline;
+  std::vector<double> candidate;
+  std::vector<double> ratios;
+  const auto is_over = [&] {
+    if (ratios.size() >= TimeRatio::kLeastRounds && Clock::now() - start >= contest.longest) return true;
+    // Every look is a chance to be fooled, so they get rarer.
+    return ratios.size() >= kFirstLook && std::has_single_bit(ratios.size()) &&
+           is_settled(estimate_ratio(ratios), contest.threshold_percent);
+  };
+  while (!is_over()) {
+    const auto [old_seconds, new_seconds] = run_round(contest, ratios.size());
+    baseline.push_back(old_seconds);
+    candidate.push_back(new_seconds);
+    ratios.push_back(new_seconds / old_seconds);
+  }
+  return {estimate_ratio(ratios), std::ssize(ratios), quantile(baseline, 0.5), quantile(candidate, 0.5)};
+}
+
+double seconds_alone(const Library& library, const NamedArrays& inputs) {
+  double best = INFINITY;
+  for (int turn = 0; turn < kTurnsPerRound; ++turn) best = std::min(best, take_turn(library, inputs));
+  return best;
+}
+
+std::vector<KernelLoss> find_losses(const Contest& contest) {
+  const Library baseline = Library::load(contest.baseline, contest.threads);
+  const Library candidate = Library::load(contest.candidate, contest.threads);
+  std::vector<StepTime> old_steps;
+  std::vector<StepTime> new_steps;
+  const Clock::time_point start = Clock::now();
+  for (int turn = 0; turn < 10 || Clock::now() - start < Seconds(0.5); ++turn) {
+    for (const auto& [library, steps] : {std::pair{&baseline, &old_steps}, {&candidate, &new_steps}}) {
+      take_turn(*library, contest.inputs);
+      keep_shortest(*steps, library->profile(contest.inputs).steps);
+    }
+  }
+
+  const std::vector<double> before = baseline_seconds(new_steps, old_steps);
+  std::map<std::pair<std::string, std::string>, KernelLoss> kernels;
+  std::map<std::pair<std::string, std::string>, double> worst_step;
+  for (std::size_t k = 0; k < new_steps.size(); ++k) {
+    const StepTime& step = new_steps[k];
+    const std::pair key{step.workload, step.label};
+    KernelLoss& kernel = kernels.try_emplace(key, step.label, step.node).first->second;
+    kernel.baseline_seconds += before[k];
+    kernel.candidate_seconds += step.seconds;
+    if (step.seconds - before[k] > worst_step[key]) {
+      worst_step[key] = step.seconds - before[k];
+      kernel.node = step.node;
+    }
+  }
+  const auto loss = [](const KernelLoss& kernel) { return kernel.candidate_seconds - kernel.baseline_seconds; };
+  std::vector<KernelLoss> losses;
+  for (const auto& [key, kernel] : kernels) {
+    if (loss(kernel) > 0) losses.push_back(kernel);
+  }
+  std::ranges::sort(losses, std::greater{}, loss);
+  std::size_t kept = 0;
+  while (kept < std::min(losses.size(), 5UZ) && loss(losses[kept]) >= loss(losses[0]) / 4) ++kept;
+  losses.resize(kept);
+  return losses;
+}
+
+}  // namespace tilewright

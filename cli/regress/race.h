@@ -1,0 +1,44 @@
+// Races a new build against the baseline. They take turns, so a slow machine or a busy neighbour slows both alike.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "builder/library.h"
+#include "cli/regress/judgement.h"
+#include "cli/spelling.h"
+
+namespace tilewright {
+
+struct Contest {
+  std::string baseline;  // The two libraries' paths.
+  std::string candidate;
+  NamedArrays inputs;
+  int threads = 1;
+  double threshold_percent = 0;
+  Seconds longest;  // It ends sooner if the verdict is settled, and later if it has too few rounds.
+};
+
+struct ContestResult {
+  TimeRatio ratio;
+  std::int64_t rounds = 0;
+  double baseline_seconds = 0;
+  double candidate_seconds = 0;
+};
+
+ContestResult race_baseline(const Contest& contest);
+
+// The latency of one library, measured as in a race.
+double seconds_alone(const Library& library, const NamedArrays& inputs);
+
+struct KernelLoss {
+  std::string label;
+  std::string node;
+  double baseline_seconds = 0;  // Zero if the baseline has no such node.
+  double candidate_seconds = 0;
+};
+
+// The candidate's kernels that account for most of what it loses, worst first.
+std::vector<KernelLoss> find_losses(const Contest& contest);
+
+}  // namespace tilewright

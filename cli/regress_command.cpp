@@ -1,0 +1,87 @@
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <filesystem>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/regress/night.h"
+#include "cli/regress/summaries.h"
+#include "frontend/files.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct RegressCommand {
+  SharedOptions shared;
+  std::string suite;
+  NightOptions night{.state = "nightly-state"};
+  std::string junit;
+  std::string markdown;
+};
+
+// A mistake in a path should not cost a night.
+void prepare_destination(const std::string& path) {
+  if (path.empty()) return;
+  if (fs::is_directory(path)) throw InputError({path, "this is a folder", "name a file"});
+  fs::create_directories(fs::absolute(path).parent_path());
+}
+
+// Until the program ends.
+void claim_state(const std::string& folder) {
+  fs::create_directories(folder);
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError({folder, "another `tune regress` is using this state", "wait for it, or give another --state"});
+  }
+}
+
+ExitStatus regress(const RegressCommand& command) {
+  const std::vector<SuiteModel> models = read_suite(command.suite);
+  prepare_destination(command.junit);
+  prepare_destination(command.markdown);
+  claim_state(command.night.state);
+
+  auto results = nlohmann::ordered_json::array();
+  bool passed = true;
+  for (const SuiteModel& model : models) {
+    std::cerr << "[" << results.size() + 1 << "/" << models.size() << "] " << printable(model.name) << "\n";
+    results.push_back(run_night(model, command.night));
+    passed = passed && results.back()["passed"];
+  }
+  if (!command.junit.empty()) frontend::write_file(command.junit, junit_summary(results));
+  if (!command.markdown.empty()) frontend::write_file(command.markdown, markdown_summary(results));
+  if (command.shared.json) {
+    print_json({{"passed", passed}, {"models", results}});
+  } else {
+    print_summary(results);
+  }
+  return passed ? ExitStatus::kDone : ExitStatus::kCheckFailed;
+}
+
+}  // namespace
+
+void add_regress_command(Command program) {
+  const Command command = program.subcommand({
+      .name = "regress",
+      .summary = "The nightly job: tune, build, check, and race against the last accepted build",
+      .examples = {"tune regress nightly.toml --state state --junit junit.xml --markdown summary.md",
+                   "tune regress nightly.toml --state state --accept"},
+  });
+  auto& state = command.state<RegressCommand>();
+  command.option("SUITE", "FILE", state.suite, "A TOML file that lists the models").required();
+  command.option("--state", "DIR", state.night.state, "Keeps the log, the baselines and the history");
+  command.option("--junit", "FILE", state.junit, "Write the results as JUnit XML");
+  command.option("--markdown", "FILE", state.markdown, "Write a summary in Markdown");
+  command.flag("--accept", state.night.accept, "Make each correct build the baseline, even if it is slower");
+  add_shared_options(command, state.shared, {Shared::kJson});
+  command.on_run([&state] { return regress(state); });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,84 @@
+# A nightly tuning job for your own repository. Copy it to .github/workflows/, put a nightly.toml at the top of the
+# repository, and set two repository variables: TILEWRIGHT_REPOSITORY (owner/name) and TILEWRIGHT_REF (a tag or commit).
+name: Nightly tuning
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+    inputs:
+      accept:
+        description: Make tonight's builds the baselines, even if they are slower
+        type: boolean
+        default: false
+
+permissions:
+  contents: read
+
+# Each night continues from the state of the one before.
+concurrency: nightly-tuning
+
+jobs:
+  regress:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          lfs: true
+
+      - name: Restore Tilewright
+        id: tool
+        uses: actions/cache/restore@v4
+        with:
+          path: |
+            .tilewright
+            ~/.cache/tilewright/env
+          key: tilewright-${{ runner.arch }}-${{ vars.TILEWRIGHT_REF }}
+      - name: Fetch Tilewright
+        if: steps.tool.outputs.cache-hit != 'true'
+        uses: actions/checkout@v4
+        with:
+          repository: ${{ vars.TILEWRIGHT_REPOSITORY }}
+          ref: ${{ vars.TILEWRIGHT_REF }}
+          path: .tilewright
+          persist-credentials: false
+      - name: Build Tilewright
+        run: .tilewright/scripts/tune --version
+      - name: Save Tilewright
+        if: steps.tool.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v4
+        with:
+          path: |
+            .tilewright
+            ~/.cache/tilewright/env
+          key: ${{ steps.tool.outputs.cache-primary-key }}
+
+      # A cache entry never changes, so each night saves a new one and restores the latest.
+      - name: Restore the state
+        id: state
+        uses: actions/cache/restore@v4
+        with:
+          path: nightly-state
+          key: nightly-state-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: nightly-state-
+      - name: Tune, check and race
+        run: >
+          .tilewright/scripts/tune regress nightly.toml --state nightly-state --junit junit.xml --markdown summary.md
+          ${{ inputs.accept && '--accept' || '' }}
+      - name: Save the state
+        if: ${{ !cancelled() && hashFiles('summary.md') != '' }}
+        uses: actions/cache/save@v4
+        with:
+          path: nightly-state
+          key: ${{ steps.state.outputs.cache-primary-key }}
+      - name: Show the summary
+        if: ${{ !cancelled() && hashFiles('summary.md') != '' }}
+        run: cat summary.md >> "$GITHUB_STEP_SUMMARY"
+      - name: Upload the log
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: tuning-log
+          path: |
+            nightly-state/*.jsonl
+            junit.xml
