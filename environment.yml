@@ -34,6 +34,7 @@ dependencies:
   - pytest
   # Linters
   - clang-tools=22
+  - clang-22  # For the built-in headers that clang-tidy needs.
   - ruff
   - mypy
   - shellcheck

@@ -101,8 +101,9 @@ void print_help(const Command::Program& program, const CLI::App& app) {
 }
 
 const CLI::App& innermost_command(const CLI::App& app) {
-  const std::vector<CLI::App*> chosen = app.get_subcommands();
-  return chosen.empty() ? app : innermost_command(*chosen.front());
+  const CLI::App* command = &app;
+  while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+  return *command;
 }
 
 std::string see_help(const CLI::App& app) { return concat("see `", words_of(app), " --help`"); }

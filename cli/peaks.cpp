@@ -92,7 +92,7 @@ Peaks measure_peaks(const Target& target) {
   const std::int64_t threads = target.threads;
 
   constexpr std::int64_t kSteps = 1'000'000;
-  const auto operations = static_cast<double>(threads * kSteps * loop.bytes_per_step / sizeof(float) * 2);
+  const auto operations = 2.0 * static_cast<double>(threads * kSteps * loop.bytes_per_step) / sizeof(float);
   Peaks peaks{operations / best_seconds(pool, 40, [&](std::int64_t) { loop.run(kSteps, nullptr); })};
 
   constexpr std::int64_t kLeastReadPerAttempt = 32 << 20;

@@ -102,7 +102,7 @@ class Examination {
   Json read_baseline_facts() {
     if (!fs::exists(baseline_facts_)) return nullptr;
     try {
-      const Json facts = Json::parse(std::ifstream(baseline_facts_), nullptr, false);
+      Json facts = Json::parse(std::ifstream(baseline_facts_), nullptr, false);
       if (!facts.is_object() || !facts.value("untuned_task_count", Json()).is_number_integer() ||
           !facts.contains("inputs") || !facts.contains("date") || !facts.contains("model_hash")) {
         throw InputError({baseline_facts_, "the file is damaged"});

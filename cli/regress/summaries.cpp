@@ -32,7 +32,8 @@ Row row_of(const Json& result) {
                     ? ""
                     : concat(change_text(result["ratio"]), " (", change_text(result["ratio_interval"][0]), " to ",
                              change_text(result["ratio_interval"][1]), ")"));
-  row.push_back(!result.contains("task_count") ? "" : concat(result["tuned_task_count"], " of ", result["task_count"]));
+  row.push_back(
+      !result.contains("task_count") ? "" : result["tuned_task_count"].dump() + " of " + result["task_count"].dump());
   return row;
 }
 

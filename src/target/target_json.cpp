@@ -58,7 +58,8 @@ class Fields {
  private:
   static bool is_name(const Json& value) {
     const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
-    return value.is_string() && value != "" && std::ranges::all_of(value.get<std::string>(), is_allowed);
+    const std::string text = value.is_string() ? value.get<std::string>() : "";
+    return !text.empty() && std::ranges::all_of(text, is_allowed);
   }
 
   const Json& json_;
