@@ -68,11 +68,11 @@ std::string extent_name(const ValueDef& input, const DeclaredExtent& extent, std
   return extent.name.empty() ? concat(input.name, "[", axis, "]") : extent.name;
 }
 
-// Names such as i0 and r1 belong to the axes of stages.
+// Names such as i0 and r1 belong to the axes of stages, and #0 to a size that depends on data.
 Expr symbol_for(const std::string& name) {
-  const bool is_axis_name = name.size() > 1 && (name[0] == 'i' || name[0] == 'r') &&
-                            name.find_first_not_of("0123456789", 1) == std::string::npos;
-  return size_symbol(is_axis_name ? name + "'" : name);
+  const bool is_reserved = name.size() > 1 && std::string_view("ir#").contains(name[0]) &&
+                           name.find_first_not_of("0123456789", 1) == std::string::npos;
+  return size_symbol(is_reserved ? name + "'" : name);
 }
 
 void check_dim_names(const std::vector<ValueDef>& inputs, const SizeValues& dims) {

@@ -36,7 +36,7 @@ struct ResizedAxis {
 bool has_modern_form(const Node& node) { return node.op_type() == "Resize" && node.opset() >= 11; }
 
 Options options_of(const Node& node) {
-  if (!has_modern_form(node)) return {.mode = node.choice("mode", {"nearest", "linear", "bilinear"})};
+  if (!has_modern_form(node)) return {.mode = node.choice("mode", {"nearest", "linear", "bilinear", "cubic"})};
   return {.mode = node.choice("mode", {"nearest", "linear", "cubic"}),
           .coordinates = node.choice("coordinate_transformation_mode",
                                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
