@@ -14,6 +14,7 @@ struct Schedule {
   // By name, such as "tile.rows". An absent decision keeps its plain behaviour, so old logs still replay.
   std::map<std::string, std::int64_t> decisions;
 
+  std::int64_t get(const std::string& name, std::int64_t plain = 0) const;
   auto operator<=>(const Schedule&) const = default;
 };
 

@@ -21,9 +21,8 @@ struct CodeImage {
 // Compiles phases of `kernel` (its `prepare` or its `run`) and links them with ORC.
 CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
 
-// An ELF object in which phase K is the hidden function `symbol`_K.
-std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target,
-                                      const std::string& symbol);
+// The ELF object that an image is linked from, in which phase K is the function phase_K.
+std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
 
 std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
 

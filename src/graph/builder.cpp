@@ -10,8 +10,8 @@
 namespace tilewright {
 namespace {
 
-// Shape arithmetic reduces over a tensor's rank at most. Longer reductions are left to constant folding.
-constexpr std::int64_t kLongestResolvedReduction = 64;
+// Shape arithmetic is as long as a tensor's rank. Anything longer is left to constant folding.
+constexpr std::int64_t kLongestShape = 64;
 
 Expr element_at(const Exprs::const_iterator& first, std::int64_t begin, std::int64_t end, const Expr& position) {
   if (end - begin == 1) return first[begin];
@@ -25,7 +25,7 @@ std::optional<Expr> unrolled(const Expr& reduction) {
   Shape extents;
   std::ranges::transform(axes, std::back_inserter(extents), extent_of);
   const auto count = product(extents).as_integer();
-  if (!count || *count > kLongestResolvedReduction) return std::nullopt;
+  if (!count || *count > kLongestShape) return std::nullopt;
   Expr total = identity_of(reduction->reducer(), reduction.type());
   for (std::int64_t position = 0; position < *count; ++position) {
     const Exprs indices = unflatten_index(position, extents);
@@ -63,7 +63,10 @@ Tensor GraphBuilder::compute(Shape shape, const std::function<Expr(const Exprs&)
   const TensorIds inputs = loaded_tensors(body);
   const Tensor result = add_step({.action = Compute{body}, .inputs = inputs}, {{body.type(), std::move(shape)}})[0];
   const auto is_known = [&](TensorId id) { return graph_[id].constant || bodies_.contains(id); };
-  if (std::ranges::all_of(inputs, is_known)) bodies_.emplace(result.id, body);
+  // A shape may be put together from sizes and data, and its other entries stay known.
+  const bool may_be_shape =
+      is_integer(result.type) && product(result.shape)->bounds.max <= kLongestShape && arithmetic_cost(body) <= 1;
+  if (may_be_shape || std::ranges::all_of(inputs, is_known)) bodies_.emplace(result.id, body);
   return result;
 }
 
@@ -103,8 +106,7 @@ Expr GraphBuilder::fresh_size() { return size_symbol("#" + std::to_string(fresh_
 
 Expr GraphBuilder::as_size(const Expr& value) {
   const Expr known = resolve(value);
-  // The runtime evaluates sizes in integers alone.
-  if (!reads_memory(known) && !known->contains(Op::kCast) && !known->contains(Op::kChecked)) return known;
+  if (!reads_memory(known) && !known->contains(Op::kChecked)) return known;
   if (const auto bound = open_sizes_.back().find(known); bound != open_sizes_.back().end()) return bound->second;
   const Tensor scalar = compute({}, [&](const Exprs&) { return known; });
   const Expr symbol = fresh_size();

@@ -70,7 +70,7 @@ class GraphBuilder {
   std::vector<std::unordered_map<Expr, Expr>> open_sizes_;  // What `as_size` has bound in each open block.
   Origin origin_;
   int fresh_sizes_ = 0;
-  std::unordered_map<TensorId, Expr> bodies_;  // Of computed tensors that depend on nothing but constants and sizes.
+  std::unordered_map<TensorId, Expr> bodies_;  // Of the tensors that `resolve` looks through.
   std::unordered_map<Expr, Expr> resolved_;
 };
 

@@ -77,8 +77,8 @@ class Anonymiser {
   // Such as ((height + 1) / 2 + 1) / 2, which is just a size to the layer that gets it.
   static bool is_size_atom(const Expr& expr) {
     return expr.type() == DType::kInt64 && expr.op() != Op::kSum && expr.op() != Op::kMul && expr->bounds.min >= 0 &&
-           expr->contains(Op::kSize) && !expr->contains(Op::kAxis) && !expr->contains(Op::kCast) &&
-           !expr->contains(Op::kChecked) && !reads_memory(expr);
+           expr->contains(Op::kSize) && !expr->contains(Op::kAxis) && !expr->contains(Op::kChecked) &&
+           !reads_memory(expr);
   }
 
   const TensorIds& tensors_;

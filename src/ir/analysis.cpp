@@ -81,16 +81,18 @@ bool is_regular_index(const Expr& index) {
   return std::ranges::contains(kRegular, index.op()) && std::ranges::all_of(index->operands, is_regular_index);
 }
 
-int arithmetic_cost(const Expr& value) {
+int arithmetic_cost(const Exprs& values) {
   int cost = 0;
-  walk(value, [&](const Expr& part) {
+  const auto add_cost = [&](const Expr& part) {
     constexpr std::array kLeaves{Op::kLoad, Op::kRead, Op::kReduce, Op::kVariable};
     if (std::ranges::contains(kLeaves, part.op()) || part->operands.empty()) return false;
     const bool is_index = part.type() == DType::kInt64 || part.type() == DType::kBool;
     if (is_index && !reads_memory(part)) return false;
     cost += own_cost(part);
     return true;
-  });
+  };
+  std::unordered_set<Expr> seen;
+  for (const Expr& value : values) walk(value, seen, add_cost);
   return cost;
 }
 

@@ -23,7 +23,8 @@ bool has_window(const Expr& load, const Exprs& reduction_axes);
 bool is_regular_index(const Expr& index);
 
 // Roughly the vector instructions that an element costs. Loads, indices and a reduction's inside are free.
-int arithmetic_cost(const Expr& value);
+int arithmetic_cost(const Exprs& values);
+inline int arithmetic_cost(const Expr& value) { return arithmetic_cost(Exprs{value}); }
 
 int node_count(const Expr& expr);
 

@@ -112,6 +112,13 @@ Expr rewrite(const Expr& expr, const std::function<std::optional<Expr>(const Exp
   return Rewriter(replace)(expr);
 }
 
+Expr replace(const Expr& expr, const Expr& old, const Expr& replacement) {
+  return rewrite(expr, [&](const Expr& part) -> std::optional<Expr> {
+    if (part == old) return replacement;
+    return (part->kinds & old->kinds) == old->kinds ? std::nullopt : std::optional(part);
+  });
+}
+
 Expr substitute(const Expr& expr, const Bindings& bindings) {
   const auto replace = replacing(bindings);
   return Rewriter(replace)(expr);
@@ -125,10 +132,12 @@ Exprs substitute(const Exprs& exprs, const Bindings& bindings) {
   return results;
 }
 
-Exprs collect(const Expr& expr, Op kind) {
+Exprs collect(const Expr& expr, Op kind) { return expr->contains(kind) ? collect(Exprs{expr}, kind) : Exprs{}; }
+
+Exprs collect(const Exprs& exprs, Op kind) {
   std::unordered_set<Expr> seen;
   Exprs found;
-  collect_into(expr, kind, seen, found);
+  for (const Expr& expr : exprs) collect_into(expr, kind, seen, found);
   return found;
 }
 

@@ -16,6 +16,8 @@ Expr with_operands(const Expr& like, Exprs operands);
 // Replaces each outermost subexpression for which `replace` has an answer. Answers are not searched again.
 Expr rewrite(const Expr& expr, const std::function<std::optional<Expr>(const Expr&)>& replace);
 
+Expr replace(const Expr& expr, const Expr& old, const Expr& replacement);
+
 // Replaces sizes and axes by name, all at once.
 using Bindings = std::map<std::string, Expr>;
 Expr substitute(const Expr& expr, const Bindings& bindings);
@@ -23,6 +25,7 @@ Exprs substitute(const Exprs& exprs, const Bindings& bindings);
 
 // The distinct subexpressions of one kind, outermost and leftmost first.
 Exprs collect(const Expr& expr, Op kind);
+Exprs collect(const Exprs& exprs, Op kind);
 
 // Whether the value depends on a size or an axis. The extent of an axis is not part of its value.
 bool depends_on(const Expr& expr, const Expr& symbol);

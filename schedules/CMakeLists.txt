@@ -1,0 +1,1 @@
+tilewright_library(schedules PUBLIC tw_graph)

@@ -1,0 +1,111 @@
+#include "schedules/anatomy.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/algebra.h"
+#include "ir/analysis.h"
+
+namespace tilewright {
+namespace {
+
+// The output's buffer comes straight after the inputs', so the earlier stages' move up by one.
+Expr with_layouts(const Expr& body, const Workload& workload) {
+  const std::vector<TaskInput>& inputs = workload.task->inputs;
+  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
+    if (part.op() != Op::kLoad) return std::nullopt;
+    Exprs indices;
+    for (const Expr& index : part->operands) indices.push_back(with_layouts(index, workload));
+    const int id = part->id();
+    if (id >= std::ssize(inputs)) return load(part.type(), id + 1, indices);
+    return load(part.type(), id, {workload.layouts[id].offset(indices, inputs[id].type.shape)});
+  });
+}
+
+// Like the first input of the same rank, so that its vectors can be stored as they are.
+std::vector<std::size_t> storage_order(std::size_t rank, const Workload& workload) {
+  std::vector<std::size_t> order(rank);
+  std::ranges::iota(order, 0);
+  for (std::size_t id = 0; id < workload.task->inputs.size(); ++id) {
+    const int inner = workload.layouts[id].inner_axis;
+    if (inner < 0 || workload.task->inputs[id].type.shape.size() != rank) continue;
+    std::rotate(order.begin() + inner, order.begin() + inner + 1, order.end());
+    break;
+  }
+  return order;
+}
+
+std::optional<Window> window_in(const Expr& index, const Nest& root) {
+  const Exprs reduced = root.reduced_axes();
+  std::vector<Term> terms = Polynomial(index).terms;
+  std::erase_if(terms, [](const Term& term) { return !term.product->contains(Op::kAxis); });
+  if (terms.size() != 2) return std::nullopt;
+  if (std::ranges::contains(reduced, terms[0].product)) std::swap(terms[0], terms[1]);
+  const auto& [position, stride] = terms[0];
+  const auto& [tap, dilation] = terms[1];
+  if (!std::ranges::contains(root.axes, position) || !std::ranges::contains(reduced, tap)) return std::nullopt;
+  if (stride <= 0 || dilation <= 0 || (stride != 1 && dilation != 1)) return std::nullopt;
+  const Expr extent = max((extent_of(position) - 1) * stride + (extent_of(tap) - 1) * dilation + 1, 0);
+  return Window{position, tap, stride, dilation, axis(position->name + tap->name, extent)};
+}
+
+// `indices` may hold windows. One counts only if the whole operand, its padding too, can be written over its span.
+Operand operand_of(const Expr& value, const Exprs& indices, const Nest& root) {
+  Operand operand{.value = value, .unwindowed = value};
+  for (const Expr& index : indices) {
+    const std::optional<Window> window = window_in(index, root);
+    if (!window || !depends_on(operand.unwindowed, window->position) || !depends_on(operand.unwindowed, window->tap))
+      continue;
+    const auto& [position, tap, stride, dilation, span] = *window;
+    const Expr rewritten = substitute(
+        operand.unwindowed, {{position->name, dilation == 1 ? 0 : span}, {tap->name, dilation == 1 ? span : 0}});
+    if (substitute(rewritten, {{span->name, position * stride + tap * dilation}}) != operand.unwindowed) continue;
+    operand.unwindowed = rewritten;
+    operand.windows.push_back(*window);
+  }
+  return operand;
+}
+
+std::vector<Operand> operands_of(const Nest& root, const Stage& stage) {
+  const std::optional<Expr> reduction = root.reduction();
+  if (!reduction) return {};
+  const Exprs indices = collect(stage.body, Op::kSum);
+  const Expr& term = (*reduction)[0];
+  if (is_contraction(*reduction)) return {operand_of(term[0], indices, root), operand_of(term[1], indices, root)};
+  const Operand pooled = operand_of(term, indices, root);
+  return pooled.windows.empty() ? std::vector<Operand>{} : std::vector{pooled};
+}
+
+}  // namespace
+
+Anatomy anatomy_of(const Context& context) {
+  const Workload& workload = context.workload;
+  const Task& task = *workload.task;
+  Anatomy anatomy;
+  for (const TaskInput& input : task.inputs) {
+    anatomy.buffers.push_back({BufferRole::kInput, input.type.element, product(input.type.shape)});
+  }
+  const Stage& last = task.stages.back();
+  const auto output = static_cast<int>(task.inputs.size());
+  anatomy.buffers.push_back({BufferRole::kOutput, last.body.type(), product(last.shape)});
+  if (product(last.shape).is(0)) return anatomy;
+
+  for (const Stage& stage : std::span(task.stages).first(task.stages.size() - 1)) {
+    anatomy.locals.push_back({static_cast<int>(anatomy.buffers.size()), axes_of(stage.shape),
+                              with_layouts(stage.body, workload), storage_order(stage.shape.size(), workload)});
+    anatomy.buffers.push_back({BufferRole::kScratch, stage.body.type()});
+  }
+
+  Nest root{.axes = axes_of(last.shape)};
+  const Expr destination = load(last.body.type(), output, {workload.layouts.back().offset(root.axes, last.shape)});
+  root.writes = {{destination, with_layouts(last.body, workload)}};
+  std::erase(root.axes, Expr(0));
+  // Pieces along the outermost axis are passes of their own. Inner axes are cut within each work item.
+  const bool stays_whole = root.reduction() || !anatomy.locals.empty() || workload.layouts.back().inner_axis >= 0;
+  anatomy.roots = partition(root, stays_whole ? 0 : 1, context);
+  if (anatomy.locals.empty()) anatomy.operands = operands_of(anatomy.roots[0], last);
+  anatomy.contracts = anatomy.operands.size() == 2;
+  return anatomy;
+}
+
+}  // namespace tilewright

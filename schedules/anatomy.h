@@ -1,0 +1,37 @@
+// A workload taken apart once, for all its schedules to start from.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "schedules/blocking.h"
+
+namespace tilewright {
+
+// An operand that sees two axes only as stride * position + dilation * tap.
+struct Window {
+  Expr position;
+  Expr tap;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  Expr span;  // An axis that stands for that sum.
+};
+
+// A factor of a contraction, or what a pooling reduces.
+struct Operand {
+  Expr value;
+  std::vector<Window> windows;
+  Expr unwindowed;  // The value, written over the windows' spans.
+};
+
+struct Anatomy {
+  std::vector<Buffer> buffers;  // The inputs, the output, and one for each local.
+  std::vector<Local> locals;    // The task's earlier stages.
+  std::vector<Nest> roots;      // Its last stage. A contraction is one nest; a concatenation may be several.
+  std::vector<Operand> operands;
+  bool contracts = false;
+};
+
+Anatomy anatomy_of(const Context& context);
+
+}  // namespace tilewright

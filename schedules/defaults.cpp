@@ -1,0 +1,182 @@
+#include "schedules/defaults.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "ir/analysis.h"
+#include "schedules/estimate.h"
+#include "schedules/forms.h"
+#include "schedules/knobs.h"
+#include "support/arithmetic.h"
+
+namespace tilewright {
+namespace {
+
+// Below this many operations, waking another thread costs more than it saves.
+constexpr double kWorthSharing = 60'000;
+// Enough for a thread that falls behind to be helped by the others.
+constexpr std::int64_t kItemsPerThread = 4;
+constexpr std::int64_t kFloatBytes = 4;
+
+std::int64_t least_items(const Context& context) {
+  const bool is_tiny = context.workload.operations() + context.workload.bytes() < kWorthSharing;
+  return is_tiny || context.target.threads == 1 ? 1 : context.target.threads * kItemsPerThread;
+}
+
+std::int64_t shared_evenly(std::int64_t parts, const Context& context) {
+  return parts <= 1 ? 1 : std::min(round_up(parts, context.target.threads), kMostParts);
+}
+
+std::int64_t bytes_of_operand(const Operand& operand, const Context& context) {
+  return context.typical_count(axes_in(operand.unwindowed)) * bytes_of(operand.value.type());
+}
+
+Schedule plain_schedule(const Anatomy& anatomy, const Context& context) {
+  const Nest& root = anatomy.roots[0];
+  const bool reduces = root.reduction() || !anatomy.locals.empty();
+  const bool pools = !anatomy.operands.empty();
+  // What an item keeps in scratch memory should stay in the first-level cache.
+  std::int64_t kept = 0;
+  for (const Local& local : anatomy.locals) kept += context.typical_count(axes_in(local.value)) * kFloatBytes / 2;
+  Schedule schedule;
+  schedule.decisions = {
+      {decision::kVectors, arithmetic_cost(root.value()) > 16 ? 1 : 2},
+      {decision::kRows, reduces ? 4 : 1},
+      {decision::kRowParts, shared_evenly(std::max(least_items(context), kept / context.target.l1_bytes), context)},
+  };
+  if (pools)
+    schedule.decisions[decision::kUnroll] =
+        std::min<std::int64_t>(context.typical_count({root.reduced_axes().back()}), 5);
+  return schedule;
+}
+
+bool needs_copy(const Operand& operand, const Nest& root, const Expr& vector_axis, const Context& context) {
+  if (context.is_constant(operand.value)) return false;
+  const auto is_strided = [&](const Expr& load) {
+    return depends_on(load, vector_axis) && context.typical_stride(load[0], vector_axis) != 1;
+  };
+  const bool is_padded = !operand.windows.empty() && operand.value->contains(Op::kSelect);
+  const bool is_shared =
+      std::ranges::any_of(root.axes, [&](const Expr& axis) { return !depends_on(operand.value, axis); });
+  return is_padded || (is_shared && (arithmetic_cost(operand.value) > 0 ||
+                                     std::ranges::any_of(collect(operand.value, Op::kLoad), is_strided)));
+}
+
+// Threads share the smaller factor and divide the larger. An item's rows should stay in the second-level cache while
+// the panels of weights stream past them.
+Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+  const Nest& root = anatomy.roots[0];
+  const Roles roles = roles_of(root, context);
+  Schedule schedule;
+  auto& decisions = schedule.decisions;
+  const Expr vector_axis = vector_axis_of(root, schedule, context);
+  decisions = {{decision::kRows, rows},
+               {decision::kVectors, vectors},
+               {decision::kCopyFirst, needs_copy(anatomy.operands[0], root, vector_axis, context)},
+               {decision::kCopySecond, needs_copy(anatomy.operands[1], root, vector_axis, context)}};
+  const std::int64_t innermost = context.typical_count({roles.reduced.back()});
+  const bool is_window = std::ranges::contains(anatomy.operands[0].windows, roles.reduced.back(), &Window::tap);
+  decisions[decision::kUnroll] = is_window && innermost <= 7 ? innermost : (innermost == 3 ? 3 : 2);
+
+  const std::size_t weights = context.is_constant(anatomy.operands[0].value) ? 0 : 1;
+  const std::int64_t weight_bytes = bytes_of_operand(anatomy.operands[weights], context);
+  const std::int64_t row_bytes = bytes_of_operand(anatomy.operands[1 - weights], context);
+  const bool copies = decisions[decision::kCopyFirst] + decisions[decision::kCopySecond] > 0;
+  const std::int64_t items = least_items(context);
+  const std::int64_t l2 = context.target.l2_bytes;
+
+  if (roles.columns.empty() && !roles.rows.empty()) {
+    // Depthwise: nothing is shared but the halo, so the only aim is a copy that fits the cache.
+    decisions[decision::kRowParts] =
+        shared_evenly(std::max(std::min<std::int64_t>(items, context.target.threads), row_bytes / (l2 / 8)), context);
+    return schedule;
+  }
+  const std::int64_t batches =
+      std::min(context.typical_count(roles.batch), std::max(items, (row_bytes + weight_bytes) / (l2 / 8)));
+  decisions[decision::kBatchParts] = std::min(batches, kMostParts);
+  const std::int64_t wanted = ceil_div(items, batches);
+  if (weight_bytes / batches <= l2 / 4 && row_bytes >= weight_bytes) {
+    decisions[decision::kRowParts] = shared_evenly(std::max(wanted, row_bytes / batches / (l2 / 8)), context);
+    decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
+    return schedule;
+  }
+  const std::int64_t row_parts = ceil_div(row_bytes / batches, l2 / 2);
+  decisions[decision::kRowParts] = shared_evenly(row_parts, context);
+  decisions[decision::kColumnParts] = shared_evenly(
+      ceil_div(copies ? std::min<std::int64_t>(wanted, context.target.threads) : wanted, row_parts), context);
+  decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
+  decisions[decision::kItemOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
+  decisions[decision::kPrefetch] = 1;
+  return schedule;
+}
+
+// An item's transformed inputs and products should both fit the second-level cache.
+Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t side, const Anatomy& anatomy,
+                           const Context& context) {
+  const Roles roles = roles_of(anatomy.roots[0], context);
+  std::int64_t patches = context.typical_count(roles.rows);
+  for (const Window& window : anatomy.operands[0].windows) {
+    const std::int64_t extent = context.typical_count({window.position});
+    patches = patches / extent * ceil_div(extent, side);
+  }
+  const std::int64_t channels = context.typical_count(roles.reduced) / 9;
+  const std::int64_t columns = context.typical_count(roles.columns);
+  const std::int64_t patch_bytes = (side + 2) * (side + 2) * (channels + columns) * kFloatBytes;
+  const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
+  // With few patches the weights outweigh them, and it is the weights that the threads divide.
+  const bool divides_weights = patches * 2 < columns;
+  const std::int64_t row_parts =
+      ceil_div(patches * patch_bytes, context.target.l2_bytes * (divides_weights ? 4 : 2) / 4);
+  return {form::kWinograd,
+          {{decision::kWinogradTile, side},
+           {decision::kRows, rows},
+           {decision::kVectors, vectors},
+           {decision::kUnroll, 2},
+           {decision::kRowParts,
+            divides_weights ? std::min(row_parts, kMostParts) : shared_evenly(std::max(row_parts, threads), context)},
+           {decision::kColumnParts, divides_weights ? threads : 1},
+           {decision::kTileOrder, std::to_underlying(LoopOrder::kRowsInnermost)},
+           {decision::kItemOrder, std::to_underlying(LoopOrder::kRowsInnermost)},
+           {decision::kPrefetch, 1}}};
+}
+
+// For each width, the tallest tiles that fit: the others differ from them only in their tails.
+std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Anatomy& anatomy, const Context& context) {
+  constexpr std::int64_t kTallest = 14;
+  std::vector<std::pair<std::int64_t, std::int64_t>> tiles{{1, 8}};
+  for (const std::int64_t vectors : {4, 3, 2, 1}) {
+    const std::int64_t tallest = std::min(kTallest, (context.target.vector_registers - vectors - 1) / vectors);
+    for (const std::int64_t rows : {14, 12, 10, 9, 8, 7, 6, 5, 4, 3, 2}) {
+      if (rows <= tallest && (2 * rows > tallest || (rows == 7 && !anatomy.operands[0].windows.empty())))
+        tiles.emplace_back(rows, vectors);
+    }
+  }
+  return tiles;
+}
+
+}  // namespace
+
+std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& context) {
+  if (anatomy.roots.empty()) return {Schedule{}};
+  if (!anatomy.contracts) return {plain_schedule(anatomy, context)};
+
+  std::vector<std::pair<double, Schedule>> priced;
+  const auto consider = [&](const Schedule& schedule) {
+    priced.emplace_back(estimated_time(outline_of(anatomy, schedule, context), context), schedule);
+  };
+  const auto rank = [&] { std::ranges::stable_sort(priced, {}, &std::pair<double, Schedule>::first); };
+  for (const auto& [rows, vectors] : register_tiles(anatomy, context))
+    consider(direct_schedule(rows, vectors, anatomy, context));
+  rank();
+  if (suits_winograd(anatomy, context)) {
+    const Schedule direct = priced.front().second;
+    for (std::int64_t side = 2; side <= kLargestWinogradTile; ++side) {
+      consider(winograd_schedule(direct.get(decision::kRows), direct.get(decision::kVectors), side, anatomy, context));
+    }
+    rank();
+  }
+  return priced | std::views::values | std::ranges::to<std::vector>();
+}
+
+}  // namespace tilewright

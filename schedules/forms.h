@@ -1,0 +1,23 @@
+// The forms: each rewrites a task into nests in its own way.
+#pragma once
+
+#include "schedules/anatomy.h"
+#include "schedules/outline.h"
+#include "schedules/schedule.h"
+
+namespace tilewright {
+
+// Computes each element as the task says.
+Outline direct_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context);
+
+// Winograd's F(m, 3) in two dimensions, for 3x3 windows of stride 1 and constant weights. It trades multiplications
+// for additions, larger weights and some accuracy.
+bool suits_winograd(const Anatomy& anatomy, const Context& context);
+Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context);
+inline constexpr std::int64_t kLargestWinogradTile = 6;
+
+inline Outline outline_of(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
+  return (schedule.form == form::kWinograd ? winograd_outline : direct_outline)(anatomy, schedule, context);
+}
+
+}  // namespace tilewright

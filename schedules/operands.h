@@ -1,0 +1,36 @@
+// Rearranging an operand so that a register tile reads it in order: constants once, at build time, others in each item.
+#pragma once
+
+#include "schedules/anatomy.h"
+
+namespace tilewright {
+
+// Panels of a constant: for each register tile, its values for every step of the reduction, padded to the full tile.
+struct Panels {
+  // `tiled` are the nest's axes that the constant has, and `steps` the axes within a panel.
+  Panels(const Exprs& tiled, const Exprs& steps, const Tiling& tiling);
+
+  // Adds the pass that fills `buffer`. Each write names an element by `offset` and gives its value, over the same axes.
+  void fill(const std::vector<Write>& writes, const Context& context, Outline& outline) const;
+
+  Expr offset;
+  Expr elements;
+
+ private:
+  Exprs axes_;  // Of the packed tensor.
+  Bindings unpacked_;
+  Expr is_real_ = true;
+};
+
+// The load that replaces a constant operand of `nest`.
+Expr pack(const Expr& constant, const Nest& nest, const Tiling& tiling, const Context& context, Outline& outline);
+
+struct Copy {
+  Local local;
+  Expr load;  // Replaces the operand.
+};
+
+// The copy holds the padding, holds overlapping windows once, and has `vector_axis` innermost.
+Copy copy_of(const Operand& operand, const Expr& vector_axis, const Context& context, Outline& outline);
+
+}  // namespace tilewright

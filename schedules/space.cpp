@@ -1,0 +1,137 @@
+#include "schedules/space.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "schedules/defaults.h"
+#include "schedules/estimate.h"
+#include "schedules/forms.h"
+#include "schedules/knobs.h"
+#include "schedules/tile_emitter.h"
+#include "support/text.h"
+
+namespace tilewright {
+
+struct Space::State {
+  State(Workload workload, Target target)
+      : context(std::move(workload), std::move(target)), anatomy(anatomy_of(context)) {}
+
+  // A build from a log needs neither of these.
+  const std::vector<Schedule>& sensible() const {
+    std::call_once(has_sensible_, [&] { sensible_ = sensible_schedules(anatomy, context); });
+    return sensible_;
+  }
+
+  const std::vector<Knob>& knobs(const std::string& form) const {
+    std::call_once(has_knobs_, [&] {
+      for (const char* name : {form::kDirect, form::kWinograd}) knobs_[name] = knobs_of(name, anatomy, context);
+    });
+    return knobs_.at(form);
+  }
+
+  // Draws until the register tile fits, and else keeps `fallback`.
+  template <typename Draw>
+  Schedule fitting(const Schedule& fallback, const Draw& draw) const {
+    constexpr int kDraws = 32;
+    for (int attempt = 0; attempt < kDraws; ++attempt) {
+      if (Schedule schedule = draw(); fits_registers(schedule, anatomy, context)) return schedule;
+    }
+    return fallback;
+  }
+
+  Context context;
+  Anatomy anatomy;
+
+ private:
+  mutable std::once_flag has_sensible_;
+  mutable std::once_flag has_knobs_;
+  mutable std::vector<Schedule> sensible_;
+  mutable std::map<std::string, std::vector<Knob>> knobs_;
+};
+
+namespace {
+
+// Mostly to a neighbouring value, since nearby sizes behave alike.
+void turn(const Knob& knob, Schedule& schedule, Rng& rng) {
+  const std::int64_t current = schedule.get(knob.name, knob.choices.front());
+  std::vector<std::int64_t> others = knob.choices;
+  std::erase(others, current);
+  const auto above = std::ranges::lower_bound(others, current) - others.begin();
+  const auto nearby = std::clamp<std::ptrdiff_t>(above - (rng.chance(0.5) ? 1 : 0), 0, std::ssize(others) - 1);
+  schedule.decisions[knob.name] = rng.chance(0.6) ? others[nearby] : rng.pick(others);
+}
+
+}  // namespace
+
+Space::Space(Workload workload, Target target)
+    : state_(std::make_shared<State>(std::move(workload), std::move(target))) {}
+
+Schedule Space::default_schedule() const { return state_->sensible().front(); }
+
+// A sensible schedule with some decisions drawn anew: with all of them random, nearly every sample would be poor.
+Schedule Space::sample(Rng& rng) const {
+  const std::vector<Schedule>& sensible = state_->sensible();
+  const Schedule& start = sensible[std::min(rng.below(sensible.size()), rng.below(sensible.size()))];
+  const double redrawn = 0.15 + 0.6 * rng.uniform();
+  return state_->fitting(start, [&] {
+    Schedule schedule = start;
+    for (const Knob& knob : state_->knobs(start.form)) {
+      if (rng.chance(redrawn)) schedule.decisions[knob.name] = rng.pick(knob.choices);
+    }
+    return schedule;
+  });
+}
+
+Schedule Space::mutate(const Schedule& schedule, Rng& rng) const {
+  const std::vector<Knob>& knobs = state_->knobs(schedule.form);
+  if (knobs.empty()) return schedule;
+  return state_->fitting(schedule, [&] {
+    Schedule mutant = schedule;
+    for (bool again = true; again; again = rng.chance(0.4)) turn(knobs[rng.below(knobs.size())], mutant, rng);
+    return mutant;
+  });
+}
+
+Schedule Space::cross(const Schedule& a, const Schedule& b, Rng& rng) const {
+  return state_->fitting(a, [&] {
+    Schedule child = a;
+    for (const Knob& knob : state_->knobs(a.form)) {
+      if (b.decisions.contains(knob.name) && rng.chance(0.5)) child.decisions[knob.name] = b.get(knob.name);
+    }
+    return child;
+  });
+}
+
+std::optional<std::string> Space::objection(const Schedule& schedule) const {
+  if (schedule.form == form::kWinograd) {
+    if (!suits_winograd(state_->anatomy, state_->context))
+      return "Winograd needs a 3x3 convolution of stride 1 with constant weights";
+  } else if (schedule.form != form::kDirect) {
+    return concat("there is no form '", schedule.form, "'");
+  }
+  for (const auto& [name, value] : schedule.decisions) {
+    if (std::optional<std::string> objection = objection_to(name, value)) return objection;
+  }
+  if (!fits_registers(schedule, state_->anatomy, state_->context))
+    return "its tile does not fit the target's registers";
+  return std::nullopt;
+}
+
+std::vector<float> Space::features(const Schedule& schedule) const {
+  return features_of(outline_of(state_->anatomy, schedule, state_->context), state_->context);
+}
+
+std::span<const std::string> Space::feature_names() { return names_of_features(); }
+
+Kernel Space::lower(const Schedule& schedule) const {
+  return emit_kernel(outline_of(state_->anatomy, schedule, state_->context), state_->context);
+}
+
+// Winograd's transforms cancel large terms, the more so the larger the tile.
+double Space::tolerance(const Schedule& schedule) const {
+  if (is_half(state_->context.workload.task->output().element)) return 1e-2;
+  const bool may_be_winograd = schedule.form == form::kWinograd || default_schedule().form == form::kWinograd;
+  return may_be_winograd ? 3e-4 : 5e-5;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,218 @@
+// Each work item takes some m x m patches of the output and some output channels, and does three things in its scratch
+// memory: it transforms the patches' inputs, multiplies them by the transformed weights (a matrix product for each of
+// the (m + 2)^2 frequencies), and transforms the products back, with the epilogue.
+#include <algorithm>
+#include <ranges>
+
+#include "ir/analysis.h"
+#include "schedules/forms.h"
+#include "schedules/operands.h"
+#include "schedules/winograd_transforms.h"
+#include "support/arithmetic.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::int64_t kTaps = 3;
+
+Shape extents_of(const Exprs& axes) { return axes | std::views::transform(extent_of) | std::ranges::to<Shape>(); }
+
+// Binds several axes to the digits of one position.
+void bind_digits(const Exprs& axes, const Expr& position, Bindings& bindings) {
+  const Exprs digits = unflatten_index(position, extents_of(axes));
+  for (const auto& [axis, digit] : std::views::zip(axes, digits)) bindings.insert_or_assign(axis->name, digit);
+}
+
+class Winograd {
+ public:
+  Winograd(const Anatomy& anatomy, const Schedule& schedule, const Context& context)
+      : context_(context),
+        root_(anatomy.roots[0]),
+        image_(anatomy.operands[0]),
+        weights_(anatomy.operands[1].value),
+        roles_(roles_of(root_, context)),
+        side_(schedule.get(decision::kWinogradTile, 2)),
+        outline_{.buffers = anatomy.buffers} {
+    patch_axes_ = roles_.rows;
+    channel_axes_ = roles_.reduced;
+    for (const Window& window : image_.windows) {
+      std::ranges::replace(patch_axes_, window.position,
+                           axis(window.position->name, ceil_div(extent_of(window.position), side_)));
+      std::erase(channel_axes_, window.tap);
+    }
+    channel_ = axis("channel", product(extents_of(channel_axes_)));
+    build(schedule);
+  }
+
+  Outline outline() && { return std::move(outline_); }
+
+ private:
+  std::int64_t input_side() const { return side_ + kTaps - 1; }
+  std::int64_t frequencies() const { return input_side() * input_side(); }
+
+  // The buffer holds a row of `length` for each patch and frequency. Rows are padded so that they do not all fall
+  // into the same sets of the cache.
+  auto scratch(std::int64_t patches, std::int64_t length) {
+    const std::int64_t lanes = context_.lanes_for(DType::kFloat32);
+    const std::int64_t pitch = (ceil_div(length, lanes) | 1) * lanes;
+    const std::int64_t plane = (patches * pitch / lanes | 1) * lanes;
+    const int buffer = outline_.add_buffer({BufferRole::kScratch, DType::kFloat32, frequencies() * plane});
+    return [=](const Expr& frequency, const Expr& patch, const Expr& position) {
+      return load(DType::kFloat32, buffer, {frequency * plane + patch * pitch + position});
+    };
+  }
+
+  void build(const Schedule& schedule) {
+    const Expr all_patches = axis("patch", product(extents_of(patch_axes_)));
+    const Expr all_columns = axis("column", product(extents_of(roles_.columns)));
+    const Expr frequency = axis("frequency", frequencies());
+
+    // A stand-in with the product's structure decides the tiles and the work items.
+    const Expr shape_of_product =
+        sum({channel_}, load(DType::kFloat32, 0, {all_patches + channel_}) * transformed_weights_stand_in(all_columns));
+    const Nest whole{{all_patches, all_columns},
+                     {{load(DType::kFloat32, 0, {all_patches, all_columns}), shape_of_product}}};
+    Schedule along_columns = schedule;
+    along_columns.decisions[decision::kVectorAxis] = 1;
+    const Tiling tiling = make_tiling(whole, along_columns, context_);
+    Blocks blocks;
+    cut({all_patches}, schedule.get(decision::kRowParts, 1), tiling, context_, blocks);
+    cut({all_columns}, schedule.get(decision::kColumnParts, 1), tiling, context_, blocks);
+    const bool columns_first = static_cast<LoopOrder>(schedule.get(decision::kItemOrder)) == LoopOrder::kRowsInnermost;
+    const Blocked item = block(whole, blocks, columns_first ? Exprs{all_columns, all_patches} : whole.axes);
+    const Expr global_patch = item.nest.destination()[0];
+    const Expr global_column = item.nest.destination()[1];
+    const Expr column = item.nest.axes.back();
+    const Expr patch = item.nest.axes.size() == 2 ? item.nest.axes[0] : Expr(0);
+
+    const auto inputs = scratch(patch->bounds.max + 1, extent_of(channel_)->integer);
+    const auto products = scratch(patch->bounds.max + 1, column->bounds.max + 1);
+    const Expr weights = substitute(pack_weights(all_columns, frequency, tiling), {{all_columns->name, global_column}});
+
+    Nest forward{.axes = {patch, channel_}};
+    Exprs gathered;
+    for (const auto& [f, value] : std::views::enumerate(transformed_inputs(global_patch))) {
+      forward.writes.push_back({inputs(f, patch, channel_), value});
+      gathered.push_back(products(f, patch, column));
+    }
+    Nest multiply{
+        {column, frequency, patch},
+        {{products(frequency, patch, column), sum({channel_}, inputs(frequency, patch, channel_) * weights)}}};
+    if (static_cast<LoopOrder>(schedule.get(decision::kTileOrder)) != LoopOrder::kRowsInnermost)
+      std::swap(multiply.axes[0], multiply.axes[1]);
+    Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
+    for (Nest* nest : {&forward, &multiply, &backward}) std::erase(nest->axes, Expr(0));
+    outline_.run = {{item.items, {along_last_axis(forward), {multiply, tiling}, along_last_axis(backward)}}};
+  }
+
+  Expr transformed_weights_stand_in(const Expr& column) const {
+    return load(DType::kFloat32, loaded_tensors(weights_).front(), {column + channel_});
+  }
+
+  TiledNest along_last_axis(const Nest& nest) const {
+    return {nest, make_tiling(nest, {.decisions = {{decision::kVectorAxis, 1}}}, context_)};
+  }
+
+  Expr pack_weights(const Expr& column, const Expr& frequency, const Tiling& tiling) {
+    Bindings bindings;
+    bind_digits(roles_.columns, column, bindings);
+    bind_digits(channel_axes_, channel_, bindings);
+    Exprs taps;
+    for (std::int64_t tap = 0; tap < kTaps * kTaps; ++tap) {
+      bind_digits({image_.windows[0].tap, image_.windows[1].tap}, tap, bindings);
+      taps.push_back(substitute(weights_, bindings));
+    }
+    const Panels panels({column}, {frequency, channel_}, tiling);
+    const Expr packed = load(
+        DType::kFloat32, outline_.add_buffer({BufferRole::kPacked, DType::kFloat32, panels.elements}), {panels.offset});
+    const auto transform = [&](const Exprs& line) { return transform_weights(line, input_side()); };
+    std::vector<Write> writes;
+    for (const auto& [f, value] : std::views::enumerate(in_both_dimensions(taps, kTaps, transform))) {
+      writes.push_back({substitute(packed, {{frequency->name, f}}), value});
+    }
+    panels.fill(writes, context_, outline_);
+    return packed;
+  }
+
+  // Binds `along` of each window to a point of a patch's square, and says whether that point exists.
+  Expr bind_point(const Bindings& patch, std::int64_t point, std::int64_t side, Expr Window::* along,
+                  Bindings& bindings) const {
+    Expr exists = true;
+    for (const auto& [window, offset] : std::views::zip(image_.windows, std::array{point / side, point % side})) {
+      const Expr position = patch.at(window.position->name) * side_ + offset;
+      bindings.insert_or_assign((window.*along)->name, position);
+      exists = exists && position < extent_of(window.*along);
+    }
+    return exists;
+  }
+
+  Exprs transformed_inputs(const Expr& patch) const {
+    Bindings corner;
+    bind_digits(patch_axes_, patch, corner);
+    Bindings bindings = corner;
+    bind_digits(channel_axes_, channel_, bindings);
+    Exprs square;
+    for (std::int64_t point = 0; point < frequencies(); ++point) {
+      const Expr exists = bind_point(corner, point, input_side(), &Window::span, bindings);
+      square.push_back(select(exists, substitute(image_.unwindowed, bindings), 0));
+    }
+    return in_both_dimensions(square, input_side(), transform_inputs);
+  }
+
+  std::vector<Write> finished(const Exprs& products, const Expr& patch, const Expr& column) const {
+    Bindings corner;
+    bind_digits(patch_axes_, patch, corner);
+    Bindings bindings = corner;
+    bind_digits(roles_.columns, column, bindings);
+    const Expr total = variable("total", DType::kFloat32, 1);
+    const Expr epilogue = replace(root_.value(), root_.reduction().value(), total);
+    std::vector<Write> writes;
+    for (const auto& [point, value] :
+         std::views::enumerate(in_both_dimensions(products, input_side(), transform_outputs))) {
+      const Expr exists = bind_point(corner, point, side_, &Window::position, bindings);
+      const Exprs at_point = substitute(Exprs{root_.destination(), epilogue}, bindings);
+      // Only the epilogue's own loads can be out of bounds. Guarding the transform too would keep points from sharing
+      // it.
+      const Expr guarded = rewrite(at_point[1], [&](const Expr& part) -> std::optional<Expr> {
+        if (part == total) return value;
+        return part.op() == Op::kLoad ? std::optional(select(exists, part, Expr::integer(part.type(), 0)))
+                                      : std::nullopt;
+      });
+      writes.push_back({at_point[0], guarded, exists});
+    }
+    return writes;
+  }
+
+  const Context& context_;
+  const Nest& root_;
+  const Operand& image_;
+  const Expr& weights_;
+  Roles roles_;
+  std::int64_t side_;
+  Outline outline_;
+  Exprs patch_axes_;    // The rows, with each window's position counted in patches.
+  Exprs channel_axes_;  // The reduction, without the windows' taps.
+  Expr channel_;
+};
+
+}  // namespace
+
+bool suits_winograd(const Anatomy& anatomy, const Context& context) {
+  if (!anatomy.contracts || anatomy.operands[0].windows.size() != 2) return false;
+  const Operand& image = anatomy.operands[0];
+  const Expr& weights = anatomy.operands[1].value;
+  const Roles roles = roles_of(anatomy.roots[0], context);
+  const auto is_plain = [&](const Window& window) {
+    return window.stride == 1 && window.dilation == 1 && extent_of(window.tap).is(kTaps) &&
+           std::ranges::contains(roles.rows, window.position);
+  };
+  return weights.type() == DType::kFloat32 && context.is_constant(weights) && !context.is_constant(image.value) &&
+         std::ranges::all_of(image.windows, is_plain) && roles.batch.empty() && !roles.columns.empty() &&
+         roles.reduced.size() > 2 && product(extents_of(roles.reduced)).op() == Op::kConstant;
+}
+
+Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
+  return Winograd(anatomy, schedule, context).outline();
+}
+
+}  // namespace tilewright

@@ -1,0 +1,403 @@
+#include "codegen/emit.h"
+
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+#include <utility>
+
+#include "codegen/expansions.h"
+#include "codegen/values.h"
+#include "ir/algebra.h"
+#include "ir/analysis.h"
+#include "ir/rewrite.h"
+#include "support/error.h"
+
+namespace tilewright {
+namespace {
+
+using llvm::Value;
+
+// A read that a scalar guard refuses goes here instead, which costs less than a branch or a mask.
+constexpr unsigned kZeroBytes = 512;
+
+enum Argument : std::uint8_t { kBuffers, kSizes, kScratch, kBegin, kEnd, kMath };
+
+std::optional<Expr> lane_in(const Expr& expr) {
+  static const Expr kLane = lane(1);
+  if ((expr->names & kLane->names) == 0) return std::nullopt;
+  if (expr.op() == Op::kAxis) return expr->name == kLane->name ? std::optional(expr) : std::nullopt;
+  for (const Expr& operand : expr->operands) {
+    if (std::optional<Expr> found = lane_in(operand)) return found;
+  }
+  return std::nullopt;
+}
+
+unsigned lane_count(const Expr& lane) { return static_cast<unsigned>(extent_of(lane)->integer); }
+
+// The first lane's value, if each lane's is `step` more than the one before.
+std::optional<Expr> ramp_base(const Expr& index, const Expr& lane, int step) {
+  if (stride_along(index, lane) != step) return std::nullopt;
+  return index - lane * step;
+}
+
+class PhaseEmitter : ValueBuilder {
+ public:
+  PhaseEmitter(llvm::Function& function, const Kernel& kernel, const Target& target)
+      : ValueBuilder(function.getContext()), function_(function), kernel_(kernel), instructions_(target) {}
+
+  void emit(const Phase& phase) {
+    ir.SetInsertPoint(new_block());
+    failed_ = ir.CreateAlloca(ir.getInt1Ty());
+    ir.CreateStore(ir.getFalse(), failed_);
+    for (std::size_t i = 0; i < kernel_.sizes.size() && !is_prepare(phase); ++i) {
+      symbols_[kernel_.sizes[i]->name] = {table_entry(kSizes, ir.getInt64Ty(), i), 0};
+    }
+    const std::vector<bool> used = buffers_used(kernel_, {phase});
+    for (std::size_t i = 0; i < used.size(); ++i) {
+      const Buffer& buffer = kernel_.buffers[i];
+      if (!used[i]) {
+        buffers_.push_back(nullptr);
+      } else if (buffer.role == BufferRole::kScratch) {
+        buffers_.push_back(ir.CreatePtrAdd(function_.getArg(kScratch), value(buffer.scratch_offset)));
+      } else {
+        buffers_.push_back(table_entry(kBuffers, ir.getPtrTy(), i));
+      }
+    }
+    packed_is_constant_ = !is_prepare(phase);
+    loop(phase.item, function_.getArg(kBegin), function_.getArg(kEnd), phase.body);
+    static_assert(std::to_underlying(KernelStatus::kIndexOutOfRange) == 1);
+    ir.CreateRet(ir.CreateZExt(ir.CreateLoad(ir.getInt1Ty(), failed_), ir.getInt32Ty()));
+  }
+
+  void operator()(const For& statement) {
+    Value* begin = value(statement.begin);
+    loop(statement.axis, begin, value(statement.end), statement.body);
+  }
+
+  void operator()(const If& statement) {
+    llvm::BasicBlock* then = new_block();
+    llvm::BasicBlock* otherwise = new_block();
+    llvm::BasicBlock* after = new_block();
+    ir.CreateCondBr(value(statement.condition), then, otherwise);
+    for (const auto& [block, body] : {std::pair{then, &statement.then}, std::pair{otherwise, &statement.otherwise}}) {
+      enter(block);
+      emit(*body);
+      ir.CreateBr(after);
+    }
+    enter(after);
+  }
+
+  void operator()(const Assign& statement) {
+    Value* assigned = value(statement.value);
+    if (statement.target.op() == Op::kAxis) {
+      symbols_[statement.target->name] = {assigned, depth_};
+      forget();
+      return;
+    }
+    llvm::AllocaInst* slot = slot_of(statement.target);
+    ir.CreateStore(broadcast(assigned, variable_lanes(statement.target)), slot);
+    of_variables_.clear();
+  }
+
+  void operator()(const Store& statement) {
+    const DType element = kernel_.buffers[statement.buffer].type;
+    Value* stored = value(statement.value);
+    Value* guard = value(statement.guard);
+    const Access access = access_to(statement.buffer, statement.offset);
+    const unsigned lanes = std::max({access.lanes, lanes_of(stored), lanes_of(guard)});
+    if (element == DType::kBool) stored = cast(DType::kUInt8, element, stored);
+    stored = broadcast(stored, lanes);
+    if (lanes > 0 && !access.is_contiguous) {
+      ir.CreateMaskedScatter(stored, broadcast(access.address, lanes), access.alignment, broadcast(guard, lanes));
+    } else if (lanes_of(guard) > 0) {
+      ir.CreateMaskedStore(stored, access.address, access.alignment, guard);
+    } else if (statement.guard.is(1)) {
+      ir.CreateAlignedStore(stored, access.address, access.alignment);
+    } else {
+      llvm::BasicBlock* then = new_block();
+      llvm::BasicBlock* after = new_block();
+      ir.CreateCondBr(guard, then, after);
+      ir.SetInsertPoint(then);
+      ir.CreateAlignedStore(stored, access.address, access.alignment);
+      ir.CreateBr(after);
+      ir.SetInsertPoint(after);
+    }
+    if (std::ranges::contains(buffers_read_, statement.buffer)) forget();
+  }
+
+  void operator()(const Prefetch& statement) {
+    constexpr int kIntoSecondLevel = 2;
+    ir.CreateIntrinsic(llvm::Intrinsic::prefetch, {ir.getPtrTy()},
+                       {access_to(statement.buffer, statement.offset).address, ir.getInt32(0),
+                        ir.getInt32(kIntoSecondLevel), ir.getInt32(1)});
+  }
+
+ private:
+  struct Symbol {
+    Value* value = nullptr;
+    int depth = 0;
+  };
+
+  struct Access {
+    Value* address = nullptr;  // One for each lane, unless they are contiguous.
+    unsigned lanes = 0;
+    bool is_contiguous = false;
+    llvm::Align alignment;
+  };
+
+  bool is_prepare(const Phase& phase) const {
+    return std::ranges::any_of(kernel_.prepare, [&](const Phase& other) { return &other == &phase; });
+  }
+
+  llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(ir.getContext(), "", &function_); }
+
+  // Values are remembered only along straight-line code. LLVM finds the rest.
+  void enter(llvm::BasicBlock* block) {
+    ir.SetInsertPoint(block);
+    forget();
+  }
+
+  void forget() {
+    known_.clear();
+    of_variables_.clear();
+    buffers_read_.clear();
+  }
+
+  Value* invariant(llvm::LoadInst* load) {
+    load->setMetadata(llvm::LLVMContext::MD_invariant_load, llvm::MDNode::get(ir.getContext(), {}));
+    return load;
+  }
+
+  Value* table_entry(Argument table, llvm::Type* entry, std::size_t position) {
+    return invariant(ir.CreateLoad(entry, ir.CreateConstGEP1_64(entry, function_.getArg(table), position)));
+  }
+
+  void emit(const Statements& statements) {
+    for (const Statement& statement : statements) std::visit(*this, statement);
+  }
+
+  void loop(const Expr& axis, Value* begin, Value* end, const Statements& body) {
+    llvm::BasicBlock* before = ir.GetInsertBlock();
+    llvm::BasicBlock* top = new_block();
+    llvm::BasicBlock* after = new_block();
+    Value* runs = ir.CreateICmpSLT(begin, end);
+    runs == ir.getTrue() ? ir.CreateBr(top) : ir.CreateCondBr(runs, top, after);
+    enter(top);
+    llvm::PHINode* index = ir.CreatePHI(ir.getInt64Ty(), 2);
+    index->addIncoming(begin, before);
+    symbols_[axis->name] = {index, ++depth_};
+    emit(body);
+    --depth_;
+    Value* next = ir.CreateNSWAdd(index, ir.getInt64(1));
+    index->addIncoming(next, ir.GetInsertBlock());
+    ir.CreateCondBr(ir.CreateICmpNE(next, end), top, after);
+    after->moveAfter(ir.GetInsertBlock());
+    enter(after);
+  }
+
+  static unsigned variable_lanes(const Expr& variable) { return variable->lanes() == 1 ? 0 : variable->lanes(); }
+
+  llvm::AllocaInst* slot_of(const Expr& variable) {
+    llvm::AllocaInst*& slot = slots_[variable];
+    if (slot == nullptr) {
+      slot = new llvm::AllocaInst(type(variable.type(), variable_lanes(variable)), 0, "", failed_->getIterator());
+    }
+    return slot;
+  }
+
+  Value* value(const Expr& expr) {
+    if (expr.op() == Op::kConstant) return constant(expr);
+    auto& memory = expr->contains(Op::kVariable) ? of_variables_ : known_;
+    if (const auto found = memory.find(expr); found != memory.end()) return found->second;
+    const std::optional<Expr> expansion = expansion_of(expr, instructions_);
+    Value* result = expansion ? value(*expansion) : compute(expr);
+    memory.emplace(expr, result);
+    return result;
+  }
+
+  Value* compute(const Expr& expr) {
+    switch (expr.op()) {
+      case Op::kSize:
+      case Op::kAxis:
+        return lane_in(expr) ? lane_numbers(DType::kInt64, lane_count(expr)) : symbols_.at(expr->name).value;
+      case Op::kVariable:
+        return ir.CreateLoad(slot_of(expr)->getAllocatedType(), slot_of(expr));
+      case Op::kRead:
+        return read(expr);
+      case Op::kSum:
+        return sum(expr);
+      case Op::kAdd:
+        if (Value* fused = fused_multiply_add(expr)) return fused;
+        break;
+      case Op::kLt:
+      case Op::kLe:
+        if (Value* mask = lane_mask(expr)) return mask;
+        break;
+      default:
+        break;
+    }
+    llvm::SmallVector<Value*, 3> x;
+    for (const Expr& operand : expr->operands) x.push_back(value(operand));
+    const DType from = expr[0].type();
+    switch (expr.op()) {
+      case Op::kChecked:
+        return checked(x[0], x[1]);
+      case Op::kSelect:
+        return select(x[0], x[1], x[2]);
+      case Op::kCast:
+        return cast(expr.type(), from, x[0]);
+      case Op::kBitcast:
+        if (from == DType::kBool || expr.type() == DType::kBool) return cast(expr.type(), from, x[0]);
+        return ir.CreateBitCast(x[0], type(expr.type(), lanes_of(x[0])));
+      case Op::kMath:
+        return call(table_entry(kMath, ir.getPtrTy(), std::to_underlying(expr->function())), x.front(), x.back());
+      case Op::kAcrossLanes:
+        return across_lanes(expr->reducer(), from, x[0]);
+      default: {
+        if (x.size() == 1) return unary(expr.op(), from, x[0]);
+        const bool divides = expr.op() == Op::kFloorDiv || expr.op() == Op::kFloorMod;
+        const bool is_unsigned = divides && expr[0]->bounds.min >= 0 && expr[1]->bounds.min >= 0;
+        return binary(expr.op(), is_unsigned ? DType::kUInt64 : from, x[0], x[1]);
+      }
+    }
+  }
+
+  int depth_of(const Expr& expr) const {
+    if (expr.op() == Op::kAxis) return lane_in(expr) ? depth_ + 1 : symbols_.at(expr->name).depth;
+    int depth = 0;
+    for (const Expr& operand : expr->operands) depth = std::max(depth, depth_of(operand));
+    return depth;
+  }
+
+  // Outer loops' terms first, so that every partial sum can be hoisted as far as it will go.
+  Value* sum(const Expr& expr) {
+    llvm::SmallVector<std::pair<int, std::size_t>, 8> order;
+    for (std::size_t i = 0; i < expr->operands.size(); ++i) {
+      order.emplace_back(reads_memory(expr[i]) ? depth_ + 1 : depth_of(expr[i]), i);
+    }
+    std::ranges::sort(order);
+    Value* total = nullptr;
+    for (const auto& [depth, i] : order) {
+      Value* term = value(expr[i]);
+      if (expr->coefficients[i] != 1) term = binary(Op::kMul, DType::kInt64, term, ir.getInt64(expr->coefficients[i]));
+      total = total == nullptr ? term : binary(Op::kAdd, DType::kInt64, total, term);
+    }
+    return expr->integer == 0 ? total : binary(Op::kAdd, DType::kInt64, total, ir.getInt64(expr->integer));
+  }
+
+  // Arithmetic on coordinates is never fused: it often feeds a floor, where one rounding less picks another element.
+  Value* fused_multiply_add(const Expr& addition) {
+    if (!is_float(addition.type())) return nullptr;
+    for (const std::size_t side : {1, 0}) {
+      const Expr& term = addition[side];
+      if (term.op() != Op::kMul || !reads_memory(term)) continue;
+      Value* addend = value(addition[1 - side]);
+      Value* first = value(term[0]);
+      return multiply_add(first, value(term[1]), addend);
+    }
+    return nullptr;
+  }
+
+  // A comparison that cuts the lanes in two, made in 32 bits instead of 64.
+  Value* lane_mask(const Expr& comparison) {
+    if (comparison[0].type() != DType::kInt64 || reads_memory(comparison)) return nullptr;
+    const std::optional<Expr> lane = lane_in(comparison);
+    if (!lane) return nullptr;
+    const Expr margin = comparison[1] - comparison[0] + (comparison.op() == Op::kLe ? 1 : 0);
+    const std::optional<Expr> falling = ramp_base(margin, *lane, -1);
+    const std::optional<Expr> rising = ramp_base(margin, *lane, 1);
+    if (!falling && !rising) return nullptr;
+    Value* cut =
+        cast(DType::kInt32, DType::kInt64, value(clamp(falling ? *falling : 1 - *rising, 0, extent_of(*lane))));
+    Value* before_cut = binary(Op::kLt, DType::kInt32, lane_numbers(DType::kInt32, lane_count(*lane)), cut);
+    return falling ? before_cut : ir.CreateNot(before_cut);
+  }
+
+  Value* checked(Value* index, Value* extent) {
+    Value* fits = binary(Op::kLt, DType::kUInt64, index, extent);
+    Value* fails = ir.CreateNot(lanes_of(fits) == 0 ? fits : ir.CreateAndReduce(fits));
+    ir.CreateStore(ir.CreateOr(ir.CreateLoad(ir.getInt1Ty(), failed_), fails), failed_);
+    return select(fits, index, ir.getInt64(0));
+  }
+
+  Access access_to(int buffer, const Expr& offset) {
+    const DType element = kernel_.buffers[buffer].type;
+    llvm::Type* stored = ir.getIntNTy(8 * bytes_of(element));
+    const std::optional<Expr> lane = lane_in(offset);
+    const std::optional<Expr> first = lane ? ramp_base(offset, *lane, 1) : std::nullopt;
+    // The constant is added last, so that the accesses of a tile share a register and differ by a displacement.
+    Polynomial varying(first.value_or(offset));
+    const std::int64_t displacement = std::exchange(varying.constant, 0);
+    Value* address = ir.CreateGEP(stored, buffers_[buffer], value(varying.expr()));
+    if (displacement != 0) address = ir.CreateGEP(stored, address, ir.getInt64(displacement));
+    return {address, first ? lane_count(*lane) : lanes_of(address), first.has_value(), llvm::Align(bytes_of(element))};
+  }
+
+  Value* zeros() {
+    llvm::Module& module = *function_.getParent();
+    if (module.global_empty()) {
+      auto* array = llvm::ArrayType::get(ir.getInt8Ty(), kZeroBytes);
+      llvm::GlobalVariable* global = module.getOrInsertGlobal("zeros", array);
+      global->setLinkage(llvm::GlobalValue::PrivateLinkage);
+      global->setConstant(true);
+      global->setInitializer(llvm::Constant::getNullValue(array));
+      global->setAlignment(llvm::Align(64));
+    }
+    return &*module.global_begin();
+  }
+
+  Value* read(const Expr& expr) {
+    const DType stored = expr.type() == DType::kBool ? DType::kUInt8 : expr.type();
+    const Access access = access_to(expr->id(), expr[0]);
+    Value* guard = value(expr[1]);
+    buffers_read_.push_back(expr->id());
+    llvm::Type* result = type(stored, access.lanes);
+    Value* zero = llvm::Constant::getNullValue(result);
+    Value* loaded = nullptr;
+    if (access.lanes > 0 && !access.is_contiguous) {
+      loaded = ir.CreateMaskedGather(result, access.address, access.alignment, broadcast(guard, access.lanes), zero);
+    } else if (access.lanes > 0 && lanes_of(guard) > 0) {
+      loaded = ir.CreateMaskedLoad(result, access.address, access.alignment, guard, zero);
+    } else {
+      Value* any = lanes_of(guard) == 0 ? guard : ir.CreateOrReduce(guard);
+      Value* address = expr[1].is(1) ? access.address : ir.CreateSelect(any, access.address, zeros());
+      llvm::LoadInst* load = ir.CreateAlignedLoad(result, address, access.alignment);
+      const BufferRole role = kernel_.buffers[expr->id()].role;
+      const bool is_constant = role == BufferRole::kInput || (role == BufferRole::kPacked && packed_is_constant_);
+      loaded = is_constant ? invariant(load) : load;
+      if (lanes_of(guard) > 0) loaded = select(guard, loaded, zero);
+    }
+    return stored == expr.type() ? loaded : cast(expr.type(), stored, loaded);
+  }
+
+  llvm::Function& function_;
+  const Kernel& kernel_;
+  InstructionSet instructions_;
+  bool packed_is_constant_ = false;
+  llvm::AllocaInst* failed_ = nullptr;
+  std::vector<Value*> buffers_;
+  int depth_ = 0;
+  std::unordered_map<std::string, Symbol> symbols_;
+  std::unordered_map<Expr, llvm::AllocaInst*> slots_;
+  std::unordered_map<Expr, Value*> known_;
+  std::unordered_map<Expr, Value*> of_variables_;
+  std::vector<int> buffers_read_;
+};
+
+}  // namespace
+
+llvm::Function* emit_phase(llvm::Module& module, const Kernel& kernel, const Phase& phase, const Target& target,
+                           const std::string& name) {
+  llvm::IRBuilder<> types(module.getContext());
+  llvm::Type* pointer = types.getPtrTy();
+  llvm::Type* index = types.getInt64Ty();
+  auto* signature =
+      llvm::FunctionType::get(types.getInt32Ty(), {pointer, pointer, pointer, index, index, pointer}, false);
+  llvm::Function* function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, name, module);
+  PhaseEmitter(*function, kernel, target).emit(phase);
+  return function;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,161 @@
+#include "codegen/expansions.h"
+
+#include <algorithm>
+#include <array>
+#include <numbers>
+#include <ranges>
+#include <span>
+
+namespace tilewright {
+namespace {
+
+// Minimax fits of the relative error, lowest power first. Each is within 1e-7 before rounding.
+constexpr std::array kExp{
+    1.0F, 9.999997065e-01F, 4.999914828e-01F, 1.666763762e-01F, 4.189809910e-02F, 8.290283686e-03F};
+constexpr std::array kErfNumerator{1.128379148e+00F, 1.896675219e-01F, 5.266817741e-02F,
+                                   3.738376646e-03F, 2.850629988e-04F, 2.066469405e-06F};
+constexpr std::array kErfDenominator{
+    1.0F, 5.014212463e-01F, 1.138192486e-01F, 1.491433818e-02F, 1.157383792e-03F, 3.827002264e-05F};
+constexpr std::array kTanhNumerator{1.0F, 1.338102697e-01F, 3.495589675e-03F, 2.060910620e-05F, 1.335469134e-08F};
+constexpr std::array kTanhDenominator{1.0F, 4.671434257e-01F, 2.587698818e-02F, 3.285637283e-04F, 7.776571215e-07F};
+
+constexpr int kMantissaBits = 23;
+constexpr int kExponentBias = 127;
+// Adding this rounds a small float to an integer, which is left in the low bits.
+constexpr float kRounder = 0x1.8p23F;
+
+Expr shift_left(const Expr& x, int bits) { return binary(Op::kShiftLeft, x, bits); }
+Expr shift_right(const Expr& x, int bits) { return binary(Op::kShiftRight, x, bits); }
+Expr masked(const Expr& x, std::int64_t mask) { return binary(Op::kAnd, x, mask); }
+Expr either(const Expr& a, const Expr& b) { return binary(Op::kOr, a, b); }
+Expr bits_of(const Expr& x) { return bitcast(DType::kInt32, x); }
+Expr float_of(const Expr& bits) { return bitcast(DType::kFloat32, bits); }
+
+Expr polynomial(const Expr& x, std::span<const float> coefficients) {
+  Expr value = coefficients.back();
+  for (const float coefficient : coefficients | std::views::reverse | std::views::drop(1))
+    value = value * x + coefficient;
+  return value;
+}
+
+// e^x as fraction * 2^n, where the low bits of `rounded` hold n plus the exponent's bias.
+struct Exponential {
+  explicit Exponential(const Expr& x) : rounded(x * std::numbers::log2e_v<float> + (kRounder + kExponentBias)) {
+    // n times the first part of ln 2 is exact.
+    constexpr float kLn2High = 0x1.62ep-1F;
+    constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+    const Expr n = rounded - (kRounder + kExponentBias);
+    fraction = polynomial(n * -kLn2Low + (n * -kLn2High + x), kExp);
+  }
+
+  Expr rounded;
+  Expr fraction;
+};
+
+Expr vector_exp(const Expr& x) {
+  // Masked attention scores land here in bulk, and must not take the slow path of denormal results.
+  const Expr vanishes = x < -104.0F;
+  const Exponential e(select(vanishes, 0, min(x, 89.0F)));
+  // Two factors, since 2^n alone may overflow or be denormal.
+  const Expr twice_biased = bits_of(e.rounded) - bits_of(kRounder - kExponentBias);
+  const Expr half = shift_right(twice_biased, 1);
+  const Expr result =
+      e.fraction * float_of(shift_left(half, kMantissaBits)) * float_of(shift_left(twice_biased - half, kMantissaBits));
+  return select(vanishes, 0, result);
+}
+
+Expr vector_sigmoid(const Expr& x) {
+  // At 89 the power of two is infinite, so the result is exactly zero.
+  const Exponential e(clamp(-x, -80.0F, 89.0F));
+  return 1 / (e.fraction * float_of(shift_left(bits_of(e.rounded), kMantissaBits)) + 1);
+}
+
+// An odd function that rounds to 1 from `limit` on. Overshooting a little there makes the ends exact.
+Expr saturating(const Expr& x, float limit, std::span<const float> numerator, std::span<const float> denominator) {
+  const Expr bounded = clamp(x, -limit, limit);
+  const Expr square = bounded * bounded;
+  return clamp(bounded * polynomial(square, numerator) / polynomial(square, denominator), -1, 1);
+}
+
+Expr widen_float16(const Expr& half) {
+  const Expr bits = cast(DType::kInt32, bitcast(DType::kUInt16, half));
+  const Expr shifted = shift_left(masked(bits, 0x7fff), 13);
+  const Expr magnitude =
+      select(shifted >= 0x7c00 << 13, either(shifted, 0x7f800000), bits_of(float_of(shifted) * 0x1p112F));
+  return float_of(either(magnitude, shift_left(masked(bits, 0x8000), 16)));
+}
+
+// Drops the low bits of a positive number, rounding to nearest, ties to even.
+Expr rounded_shift(const Expr& bits, int dropped) {
+  return shift_right(bits + ((1 << (dropped - 1)) - 1) + masked(shift_right(bits, dropped), 1), dropped);
+}
+
+Expr narrow(DType type, const Expr& x) {
+  const Expr size = abs(x);
+  const Expr bits = bits_of(size);
+  Expr magnitude = rounded_shift(bits, 16);
+  if (type == DType::kFloat16) {
+    const Expr denormal = bits_of(size + 0.5F) - bits_of(0.5F);
+    const Expr normal = min(rounded_shift(bits, 13) - (112 << 10), 0x7c00);
+    magnitude = select(size < 0x1p-14F, denormal, normal);
+  }
+  const Expr sign = masked(shift_right(bits_of(x), 16), 0x8000);
+  return bitcast(type, cast(DType::kUInt16, either(sign, select(eq(x, x), magnitude, 0x7fff))));
+}
+
+std::optional<Expr> expand_cast(DType to, const Expr& x, const InstructionSet& instructions) {
+  const DType from = x.type();
+  if (!is_half(from) && !is_half(to)) return std::nullopt;
+  if (from != DType::kFloat32 && to != DType::kFloat32) return cast(to, cast(DType::kFloat32, x));
+  if (instructions.converts_float16 && (from == DType::kFloat16 || to == DType::kFloat16)) return std::nullopt;
+  if (is_half(to)) return narrow(to, x);
+  if (from == DType::kFloat16) return widen_float16(x);
+  return float_of(shift_left(cast(DType::kInt32, bitcast(DType::kUInt16, x)), 16));
+}
+
+Expr expand_rounding(Op op, const Expr& x) {
+  const double whole = x.type() == DType::kFloat32 ? 0x1p23 : 0x1p52;
+  const Expr size = abs(x) + whole - whole;
+  const Expr nearest = select(abs(x) < whole, select(x < 0, -size, size), x);
+  if (op == Op::kRound) return nearest;
+  return op == Op::kFloor ? select(nearest > x, nearest - 1, nearest) : select(nearest < x, nearest + 1, nearest);
+}
+
+std::optional<Expr> expand_math(const Expr& call) {
+  if (call.type() != DType::kFloat32) return std::nullopt;
+  switch (call->function()) {
+    case MathFunction::kExp:
+      return vector_exp(call[0]);
+    case MathFunction::kErf:
+      return saturating(call[0], 4.3F, kErfNumerator, kErfDenominator);
+    case MathFunction::kTanh:
+      return saturating(call[0], 11.0F, kTanhNumerator, kTanhDenominator);
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+InstructionSet::InstructionSet(const Target& target)
+    : rounds(std::ranges::contains(target.features, "sse4.2") || std::ranges::contains(target.features, "avx")),
+      converts_float16(std::ranges::contains(target.features, "f16c")) {}
+
+std::optional<Expr> expansion_of(const Expr& expr, const InstructionSet& instructions) {
+  switch (expr.op()) {
+    case Op::kMath:
+      return expand_math(expr);
+    case Op::kSigmoid:
+      return expr.type() == DType::kFloat32 ? vector_sigmoid(expr[0]) : 1 / (1 + exp(-expr[0]));
+    case Op::kCast:
+      return expand_cast(expr.type(), expr[0], instructions);
+    case Op::kFloor:
+    case Op::kCeil:
+    case Op::kRound:
+      return instructions.rounds ? std::nullopt : std::optional(expand_rounding(expr.op(), expr[0]));
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,39 @@
+// LLVM instructions for the IR's operators. A value is a scalar or a vector, and scalars are broadcast as needed.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include "ir/expr.h"
+
+namespace tilewright {
+
+class ValueBuilder {
+ public:
+  explicit ValueBuilder(llvm::LLVMContext& context) : ir(context) {}
+
+  // In registers a bool is one bit, and a 16-bit float is its bits.
+  llvm::Type* type(DType element, unsigned lanes = 0);
+  // Zero for a scalar.
+  static unsigned lanes_of(const llvm::Value* value);
+  llvm::Value* broadcast(llvm::Value* value, unsigned lanes);
+
+  llvm::Value* constant(const Expr& value);
+  llvm::Value* lane_numbers(DType element, unsigned lanes);
+  llvm::Value* cast(DType to, DType from, llvm::Value* x);
+  llvm::Value* select(llvm::Value* condition, llvm::Value* a, llvm::Value* b);
+  llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
+  llvm::Value* unary(Op op, DType element, llvm::Value* x);
+  llvm::Value* binary(Op op, DType element, llvm::Value* a, llvm::Value* b);
+  llvm::Value* across_lanes(Reducer reducer, DType element, llvm::Value* vector);
+  // Calls a function of two doubles for each lane.
+  llvm::Value* call(llvm::Value* function, llvm::Value* x, llvm::Value* y);
+
+  llvm::IRBuilder<> ir;
+
+ private:
+  llvm::Value* float_binary(Op op, llvm::Value* a, llvm::Value* b);
+  llvm::Value* integer_binary(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);
+  llvm::Value* divide(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);
+};
+
+}  // namespace tilewright
