@@ -61,6 +61,15 @@ int opset_of(const NodeDef& node, const Scope& scope) {
   return newest_opset(node.domain).value_or(1);
 }
 
+// The builder remembers what it resolves, so asking at once keeps its recursion shallow along any chain of nodes.
+void resolve_if_shape(GraphBuilder& builder, const Tensor& tensor) {
+  constexpr std::int64_t kUsualRank = 8;
+  const std::optional<std::int64_t> count = product(tensor.shape).as_integer();
+  if (is_integer(tensor.type) && tensor.rank() <= 1 && count && *count <= kUsualRank) {
+    builder.elements(tensor);
+  }
+}
+
 const FunctionDef* local_function(const ModelDef& model, const NodeDef& node) {
   const auto found = model.functions.find(function_key(node.domain, node.op_type, node.overload));
   return found == model.functions.end() ? nullptr : &found->second;
@@ -126,6 +135,7 @@ void Importer::bind(const std::string& name, Value value, Scope& scope) {
   if (const auto* tensor = std::get_if<Tensor>(&value); tensor != nullptr && !scope.is_standard_function) {
     std::string& known_as = builder_.graph()[tensor->id].name;
     if (known_as.empty()) known_as = scope.prefix + name;
+    resolve_if_shape(builder_, *tensor);
   }
   scope.values[name] = std::move(value);
 }
