@@ -21,7 +21,7 @@ Panels::Panels(const Exprs& tiled, const Exprs& steps, const Tiling& tiling) {
   Exprs within_axes;
   for (const Expr& whole : tiled) {
     const Expr points = tiling.points_along(whole);
-    const Expr tile = axis(whole->name + "_tile", ceil_div(extent_of(whole), points));
+    const Expr tile = axis(whole->name + "_panel", ceil_div(extent_of(whole), points));
     const Expr point = points.is(1) ? Expr(0) : axis(whole->name, points);
     axes_.push_back(tile);
     indices.push_back(floor_div(whole, points));

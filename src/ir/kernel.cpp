@@ -60,7 +60,7 @@ void verify_names(const Statements& statements, std::set<std::string> defined) {
     if (parts.bodies.empty() && parts.defines) defined.insert((*parts.defines)->name);
     for (const Statements* body : parts.bodies) {
       std::set<std::string> inside = defined;
-      if (parts.defines) inside.insert((*parts.defines)->name);
+      if (parts.defines) check(inside.insert((*parts.defines)->name).second, "a loop's axis hides no other");
       verify_names(*body, std::move(inside));
     }
   }

@@ -1,0 +1,164 @@
+#include "tests/schedules/properties.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "codegen/codegen.h"
+#include "graph/interpreter.h"
+#include "graph/passes.h"
+#include "link/kernel_runner.h"
+#include "schedules/space.h"
+#include "support/arithmetic.h"
+#include "support/text.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::array<std::int64_t, 9> kExtents{1, 2, 3, 5, 7, 8, 13, 19, 33};
+constexpr int kSchedulesPerTask = 4;
+
+// Integers are 0 or 1, so that they are valid indices too.
+Array random_array(DType type, const Dims& dims, Rng& rng) {
+  const Array array(type, dims);
+  for (std::int64_t i = 0; i < array.size(); ++i)
+    array.set_real(i, is_float(type) ? 2 * rng.uniform() - 1 : 2 * rng.uniform());
+  return array;
+}
+
+// An array that starts or ends at a page that cannot be read.
+Array beside_guard_page(DType type, const Dims& dims, bool ends_there) {
+  constexpr std::int64_t kPage = 4096;
+  const std::int64_t bytes = element_count(dims) * bytes_of(type);
+  if (bytes == 0) return {type, dims};
+  const std::int64_t usable = round_up(bytes, kPage);
+  auto* pages =
+      static_cast<std::byte*>(mmap(nullptr, usable + 2 * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages + kPage, usable, PROT_READ | PROT_WRITE);
+  return {type, dims, {pages + kPage + (ends_there ? usable - bytes : 0), [=](std::byte*) {
+                         munmap(pages, usable + 2 * kPage);
+                       }}};
+}
+
+std::int64_t stored_position(std::int64_t position, const Dims& dims, const Layout& layout) {
+  Dims indices(dims.size());
+  for (std::size_t axis = dims.size(); axis-- > 0; position /= dims[axis]) indices[axis] = position % dims[axis];
+  return layout.offset(indices, dims);
+}
+
+Array laid_out(const Array& array, const Layout& layout, Rng& rng) {
+  const Array stored = beside_guard_page(array.type(), array.dims(), rng.chance(0.5));
+  for (std::int64_t i = 0; i < array.size(); ++i)
+    stored.set_real(stored_position(i, array.dims(), layout), array.real_at(i));
+  return stored;
+}
+
+Target random_target(Rng& rng) {
+  std::vector<Target> targets{host_target(host_cpu_name())};
+  for (const std::string& name : preset_names()) {
+    Target preset = preset_target(name).value();
+    if (features_missing_on_host(preset).empty()) targets.push_back(std::move(preset));
+  }
+  Target target = rng.pick(targets);
+  target.threads = static_cast<int>(rng.between(1, 4));
+  return target;
+}
+
+SizeValues random_sizes(const SizeValues& least, Rng& rng) {
+  SizeValues sizes;
+  for (const auto& [name, value] : least) sizes[name] = std::max(value, rng.chance(0.1) ? 0 : rng.pick(kExtents));
+  return sizes;
+}
+
+void expect_close(const Array& actual, const Array& expected, const Layout& layout, double tolerance) {
+  double largest = 1;
+  for (std::int64_t i = 0; i < expected.size(); ++i) {
+    if (std::isfinite(expected.real_at(i))) largest = std::max(largest, std::abs(expected.real_at(i)));
+  }
+  for (std::int64_t i = 0; i < expected.size(); ++i) {
+    const double got = actual.real_at(stored_position(i, expected.dims(), layout));
+    const double wanted = expected.real_at(i);
+    ASSERT_TRUE(got == wanted || std::abs(got - wanted) <= tolerance * largest)
+        << "element " << i << " is " << got << ", not " << wanted;
+  }
+}
+
+void check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const Target& target,
+                Rng& rng) {
+  const Workload tuned = workload_of(step, layouts, random_sizes(least, rng));
+  // The kernel runs at other sizes than it was scheduled for.
+  const Workload actual = workload_of(step, layouts, random_sizes(least, rng));
+  std::vector<Array> inputs;
+  std::vector<Array> stored;
+  for (const TaskInput& input : tuned.task->inputs) {
+    inputs.push_back(random_array(input.type.element, evaluate_sizes(input.type.shape, actual.size_values()), rng));
+    stored.push_back(laid_out(inputs.back(), tuned.layouts[stored.size()], rng));
+  }
+  const Array expected = evaluate(*tuned.task, inputs, actual.size_values());
+
+  const Space space(tuned, target);
+  Schedule schedule = space.default_schedule();
+  for (int i = 0; i < kSchedulesPerTask && !testing::Test::HasFailure(); ++i) {
+    SCOPED_TRACE(concat(*tuned.task, tuned.id(), " at ", join(actual.sizes, ","), " on ", describe(target), " with ",
+                        to_text(schedule)));
+    ASSERT_EQ(space.objection(schedule), std::nullopt);
+    ASSERT_EQ(space.features(schedule).size(), Space::feature_names().size());
+    const Kernel kernel = space.lower(schedule);
+    verify(kernel);
+    expect_close(run_kernel(kernel, target, stored, actual.sizes), expected, tuned.layouts.back(),
+                 space.tolerance(schedule));
+    schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
+  }
+}
+
+}  // namespace
+
+Expr Model::extent(std::int64_t least) {
+  if (!is_dynamic_) return std::max(least, rng.pick(kExtents));
+  const std::string name = concat("n", least_sizes.size());
+  least_sizes[name] = least == 1 ? 0 : least;
+  return size_symbol(name);
+}
+
+Tensor Model::weights(const Dims& dims) { return constant(random_array(DType::kFloat32, dims, rng)); }
+
+Tensor Model::image(const Expr& batch, std::int64_t channels, const Expr& height, const Expr& width) {
+  const Tensor x = input({batch, 2, height, width});
+  const Tensor w = weights({channels, 2});
+  const Expr c = axis("c", 2);
+  const Tensor y = compute({batch, channels, height, width},
+                           [&](const Exprs& i) { return sum({c}, x({i[0], c, i[2], i[3]}) * w({i[1], c})); });
+  graph()[y.id].name = "image";
+  return y;
+}
+
+void expect_schedules_match_reference(int models, const ModelWriter& write) {
+  // For a long run by hand.
+  const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
+  models *= factor == nullptr ? 1 : std::stoi(factor);
+  for (int seed = 0; seed < models && !testing::Test::HasFailure(); ++seed) {
+    SCOPED_TRACE(concat("seed ", seed));
+    Rng rng(seed);
+    Model model(rng, seed % 3 == 2);
+    const Tensor output = write(model);
+    const SizeValues least = model.least_sizes;
+    const Graph graph = optimise(std::move(model).finish({output}));
+    const Target target = random_target(rng);
+    std::vector<Layout> layouts = assign_layouts(graph, rng.pick(kLayoutPolicies), target.vector_bytes);
+    // Inside a model, the last task's output would have a layout too.
+    if (const auto last =
+            std::ranges::find_if(layouts, [](const Layout& l) { return l.inner_axis == 1 && l.block == 0; });
+        last != layouts.end() && output.rank() == 4 && rng.chance(0.7)) {
+      layouts[output.id] = *last;
+    }
+    for (const Step& step : graph.main.steps) {
+      if (graph[step.outputs[0]].name != "image") check_task(step, layouts, least, target, rng);
+    }
+  }
+}
+
+}  // namespace tilewright

@@ -1,0 +1,39 @@
+// The property that every schedule has: on any target, in any layout and at any size, it computes what the reference
+// interpreter does, and touches nothing outside its operands.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "graph/builder.h"
+#include "support/random.h"
+
+namespace tilewright {
+
+// Writes a small model. Extents that it asks for are prime, 1, or around a multiple of the vector width.
+class Model : public GraphBuilder {
+ public:
+  Model(Rng& rng, bool is_dynamic) : rng(rng), is_dynamic_(is_dynamic) {}
+
+  std::int64_t channels() { return rng.pick(std::array<std::int64_t, 10>{1, 2, 3, 7, 16, 17, 32, 37, 48, 67}); }
+  // In a dynamic model, a symbol.
+  Expr extent(std::int64_t least = 1);
+
+  Tensor input(Shape shape, DType type = DType::kFloat32) { return parameter({type, std::move(shape)}); }
+  Tensor weights(const Dims& dims);
+  // An input that comes from another task, and so has the layout that the policy gives an image.
+  Tensor image(const Expr& batch, std::int64_t channels, const Expr& height, const Expr& width);
+
+  Rng& rng;
+  SizeValues least_sizes;
+
+ private:
+  bool is_dynamic_;
+};
+
+using ModelWriter = std::function<Tensor(Model&)>;
+
+// Checks the default and some random schedules of each task of `models` models, each from a seed of its own.
+void expect_schedules_match_reference(int models, const ModelWriter& write);
+
+}  // namespace tilewright
