@@ -51,16 +51,19 @@ Schedule plain_schedule(const Anatomy& anatomy, const Context& context) {
   return schedule;
 }
 
+bool is_strided(const Operand& operand, const Expr& vector_axis, const Context& context) {
+  return std::ranges::any_of(collect(operand.value, Op::kLoad), [&](const Expr& load) {
+    return depends_on(load, vector_axis) && context.typical_stride(load[0], vector_axis) != 1;
+  });
+}
+
 bool needs_copy(const Operand& operand, const Nest& root, const Expr& vector_axis, const Context& context) {
   if (context.is_constant(operand.value)) return false;
-  const auto is_strided = [&](const Expr& load) {
-    return depends_on(load, vector_axis) && context.typical_stride(load[0], vector_axis) != 1;
-  };
+
   const bool is_padded = !operand.windows.empty() && operand.value->contains(Op::kSelect);
   const bool is_shared =
       std::ranges::any_of(root.axes, [&](const Expr& axis) { return !depends_on(operand.value, axis); });
-  return is_padded || (is_shared && (arithmetic_cost(operand.value) > 0 ||
-                                     std::ranges::any_of(collect(operand.value, Op::kLoad), is_strided)));
+  return is_padded || (is_shared && (arithmetic_cost(operand.value) > 0 || is_strided(operand, vector_axis, context)));
 }
 
 // Threads share the smaller factor and divide the larger. An item's rows should stay in the second-level cache while
@@ -77,7 +80,8 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
                {decision::kCopySecond, needs_copy(anatomy.operands[1], root, vector_axis, context)}};
   const std::int64_t innermost = context.typical_count({roles.reduced.back()});
   const bool is_window = std::ranges::contains(anatomy.operands[0].windows, roles.reduced.back(), &Window::tap);
-  decisions[decision::kUnroll] = is_window && innermost <= 7 ? innermost : (innermost == 3 ? 3 : 2);
+  // Unrolled, a window keeps its inputs in registers for the next rows, and a full tile leaves no room for that.
+  decisions[decision::kUnroll] = is_window ? 1 : std::min<std::int64_t>(innermost == 3 ? 3 : 2, innermost);
 
   const std::size_t weights = context.is_constant(anatomy.operands[0].value) ? 0 : 1;
   const std::int64_t weight_bytes = bytes_of_operand(anatomy.operands[weights], context);
@@ -86,12 +90,6 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
   const std::int64_t items = least_items(context);
   const std::int64_t l2 = context.target.l2_bytes;
 
-  if (roles.columns.empty() && !roles.rows.empty()) {
-    // Depthwise: nothing is shared but the halo, so the only aim is a copy that fits the cache.
-    decisions[decision::kRowParts] =
-        shared_evenly(std::max(std::min<std::int64_t>(items, context.target.threads), row_bytes / (l2 / 8)), context);
-    return schedule;
-  }
   const std::int64_t batches =
       std::min(context.typical_count(roles.batch), std::max(items, (row_bytes + weight_bytes) / (l2 / 8)));
   decisions[decision::kBatchParts] = std::min(batches, kMostParts);
@@ -101,13 +99,35 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
     decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
     return schedule;
   }
-  const std::int64_t row_parts = ceil_div(row_bytes / batches, l2 / 2);
+  // Each further part of the rows reads all the weights again.
+  const std::int64_t row_parts = ceil_div(row_bytes / batches, weight_bytes > 2 * row_bytes ? 2 * l2 : l2 / 2);
+  const std::int64_t panel_bytes = context.typical_count(roles.reduced) * vectors * context.target.vector_bytes;
+  if (context.typical_count(roles.rows) > rows)
+    decisions[decision::kChunks] = std::clamp<std::int64_t>(panel_bytes / (l2 / 8) / 2 * 2, 1, 16);
   decisions[decision::kRowParts] = shared_evenly(row_parts, context);
   decisions[decision::kColumnParts] = shared_evenly(
       ceil_div(copies ? std::min<std::int64_t>(wanted, context.target.threads) : wanted, row_parts), context);
   decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
   decisions[decision::kItemOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
   decisions[decision::kPrefetch] = 1;
+  return schedule;
+}
+
+// A depthwise window uses each input only a few times, so guarding its loads costs less than a padded copy does.
+Schedule depthwise_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+  constexpr std::int64_t kMostUnrolledTaps = 9;
+  const Nest& root = anatomy.roots[0];
+  const Exprs taps = root.reduced_axes();
+  const std::int64_t window = context.typical_count(taps);
+  Schedule schedule;
+  schedule.decisions = {
+      {decision::kRows, rows},
+      {decision::kVectors, vectors},
+      {decision::kUnroll,
+       std::min(window <= kMostUnrolledTaps ? window : context.typical_count({taps.back()}), kMostUnrolledTaps)},
+      {decision::kCopyFirst, is_strided(anatomy.operands[0], vector_axis_of(root, {}, context), context)},
+      {decision::kRowParts, least_items(context)},
+  };
   return schedule;
 }
 
@@ -166,13 +186,24 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
     priced.emplace_back(estimated_time(outline_of(anatomy, schedule, context), context), schedule);
   };
   const auto rank = [&] { std::ranges::stable_sort(priced, {}, &std::pair<double, Schedule>::first); };
-  for (const auto& [rows, vectors] : register_tiles(anatomy, context))
-    consider(direct_schedule(rows, vectors, anatomy, context));
+  if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
+    for (const std::int64_t rows : {7, 8, 5, 4}) {
+      consider(depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context));
+    }
+  } else {
+    for (const auto& [rows, vectors] : register_tiles(anatomy, context))
+      consider(direct_schedule(rows, vectors, anatomy, context));
+  }
   rank();
   if (suits_winograd(anatomy, context)) {
-    const Schedule direct = priced.front().second;
-    for (std::int64_t side = 2; side <= kLargestWinogradTile; ++side) {
-      consider(winograd_schedule(direct.get(decision::kRows), direct.get(decision::kVectors), side, anatomy, context));
+    // Its outlines are slow to make, so each side gets only the tiles that did best in the direct form.
+    constexpr std::size_t kTilesForEachSide = 2;
+    for (std::size_t tile = 0; tile < kTilesForEachSide; ++tile) {
+      const Schedule direct = priced[tile].second;
+      for (std::int64_t side = 2; side <= kLargestWinogradTile; ++side) {
+        consider(
+            winograd_schedule(direct.get(decision::kRows), direct.get(decision::kVectors), side, anatomy, context));
+      }
     }
     rank();
   }

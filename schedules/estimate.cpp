@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
 #include "ir/analysis.h"
@@ -32,6 +33,7 @@ struct NestFacts {
   double strided_accesses = 0;
   double guarded = 0;
   double bodies = 1;
+  bool collides = false;
 };
 
 // The tiles of one shape: how many vectors or rows they have along each axis, and how often that occurs.
@@ -62,10 +64,23 @@ std::vector<TileShape> tile_shapes(const TiledNest& tiled, const Context& contex
   return shapes;
 }
 
-NestFacts facts_of(const TiledNest& tiled, const Context& context) {
+// Rows that lie a multiple of a page apart compete for one set of the first-level cache.
+bool rows_collide(const Expr& load, const TiledNest& tiled, const Context& context) {
+  constexpr std::int64_t kSetSpanBytes = 4096;
+  constexpr std::int64_t kWays = 8;
+  return std::ranges::any_of(tiled.nest.axes, [&](const Expr& axis) {
+    if (tiled.tiling.is_vector_axis(axis) || !depends_on(load, axis)) return false;
+    const std::int64_t stride = context.typical_stride(load[0], axis) * bytes_of(load.type());
+    return tiled.tiling.points_along(axis) * std::gcd(stride, kSetSpanBytes) >= kWays * kSetSpanBytes;
+  });
+}
+
+NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, const Context& context) {
   const auto& [nest, tiling] = tiled;
+  const auto is_packed = [&](const Expr& load) { return buffers[load->id()].role == BufferRole::kPacked; };
   const auto is_strided = [&](const Expr& load) {
-    return depends_on(load, tiling.vector_axis) && context.typical_stride(load[0], tiling.vector_axis) != 1;
+    return !is_packed(load) && depends_on(load, tiling.vector_axis) &&
+           context.typical_stride(load[0], tiling.vector_axis) != 1;
   };
   const std::optional<Expr> reduction = nest.reduction();
   const Exprs reduced = nest.reduced_axes();
@@ -90,6 +105,8 @@ NestFacts facts_of(const TiledNest& tiled, const Context& context) {
   }
   const double arithmetic = !reduction ? 0 : is_contraction(*reduction) ? 1 : 1 + arithmetic_cost((*reduction)[0]);
   facts.guarded = reduction && (*reduction)->contains(Op::kSelect) ? 1 : 0;
+  facts.collides = std::ranges::any_of(
+      operands, [&](const Expr& load) { return !is_packed(load) && rows_collide(load, tiled, context); });
   const double share_of_vector = std::max(0.5, real(tiling.lanes) / real(context.lanes_for(nest.value().type())));
 
   const std::vector<TileShape> shapes = tile_shapes(tiled, context);
@@ -104,8 +121,8 @@ NestFacts facts_of(const TiledNest& tiled, const Context& context) {
     }
     const double loads = facts.vector_loads + facts.scalar_loads;
     // Loads overlap the arithmetic, but never entirely.
-    const double step =
-        std::max({facts.accumulators * arithmetic, loads, kLatency}) + facts.vector_loads / 3 + facts.scalar_loads / 6;
+    const double step = std::max({facts.accumulators * arithmetic, loads, kLatency}) + facts.vector_loads / 3 +
+                        facts.scalar_loads / (facts.collides ? 1 : 4);
     facts.time +=
         shape.times * share_of_vector * (steps * step + facts.accumulators * finish * real(chunk_count(tiled)));
   }
@@ -153,7 +170,7 @@ Facts facts_of(const Outline& outline, const Context& context) {
     const std::int64_t items = context.typical_count(pass.items);
     double item_time = kItemOverhead;
     for (const TiledNest& tiled : pass.nests) {
-      const NestFacts nest = facts_of(tiled, context);
+      const NestFacts nest = facts_of(tiled, outline.buffers, context);
       item_time += nest.time;
       if (facts.heaviest != nullptr && nest.ideal_time <= facts.of_heaviest.ideal_time) continue;
       facts.pass = &pass;
@@ -218,6 +235,7 @@ std::vector<std::pair<std::string, double>> named_features(const Outline& outlin
       {"tile.loads_per_accumulator", (main.vector_loads + main.scalar_loads) / main.accumulators},
       {"tile.strided_accesses", main.strided_accesses},
       {"tile.guarded", main.guarded},
+      {"tile.rows_collide", main.collides},
       {"tile.bodies", main.bodies},
       {"tile.steps", main.steps / chunks},
       {"tile.unroll", std::min(real(tiling.unroll), main.steps)},

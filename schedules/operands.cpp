@@ -73,7 +73,9 @@ Copy copy_of(const Operand& operand, const Expr& vector_axis, const Context& con
   for (const Window& window : operand.windows) {
     std::ranges::replace(indices, window.span, window.position * window.stride + window.tap * window.dilation);
   }
-  const Expr source = collect(operand.unwindowed, Op::kLoad).front()[0];
+  // In the order of the source that has the most axes, as a tensor has more than the factor that scales it.
+  const Expr source = std::ranges::max(collect(operand.unwindowed, Op::kLoad), {},
+                                       [](const Expr& load) { return axes_in(load).size(); })[0];
   local.storage_order.resize(local.axes.size());
   std::ranges::iota(local.storage_order, 0);
   std::ranges::stable_sort(local.storage_order, std::greater{}, [&](std::size_t position) -> std::int64_t {
