@@ -112,6 +112,8 @@ std::optional<int> newest_opset(const std::string& domain) {
 
 void check_signature(const NodeDef& node, int opset, const InputTypes& types) {
   const Schema* schema = Registry::Schema(node.op_type, opset, node.domain);
+  // Some files use an operator before the opset that brought it, as LayerNormalization at 13.
+  if (schema == nullptr) schema = Registry::Schema(node.op_type, node.domain);
   if (schema == nullptr) return;
   check_count("inputs", node.inputs, schema->min_input(), schema->max_input());
   check_count("outputs", node.outputs, schema->min_output(), schema->max_output());

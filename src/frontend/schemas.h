@@ -17,7 +17,7 @@ using InputTypes = std::vector<std::optional<TensorType>>;
 std::optional<int> newest_opset(const std::string& domain);
 
 // Throws InputError if the operator takes other numbers of inputs or outputs, or other types. One that ONNX does not
-// define at this opset passes.
+// define passes.
 void check_signature(const NodeDef& node, int opset, const InputTypes& types);
 
 // Whether ONNX defines the operator in terms of others.
