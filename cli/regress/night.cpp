@@ -133,8 +133,8 @@ class Examination {
   }
 
   SpeedVerdict race(const Json& facts) {
-    const Contest contest{baseline_, candidate_, inputs_, target_.threads, model_.threshold_percent, model_.race_time};
-    const auto [ratio, rounds, baseline_seconds, candidate_seconds] = race_baseline(contest);
+    const Duel duel{baseline_, candidate_, inputs_, target_.threads, model_.threshold_percent, model_.race_time};
+    const auto [ratio, rounds, baseline_seconds, candidate_seconds] = race_baseline(duel);
     result_.update({{"latency_ms", 1e3 * candidate_seconds},
                     {"baseline_latency_ms", 1e3 * baseline_seconds},
                     {"baseline_date", facts["date"]},
@@ -149,14 +149,14 @@ class Examination {
     const SpeedVerdict verdict = judge(ratio, model_.threshold_percent);
     if (verdict == SpeedVerdict::kSlower) {
       fail_unless_accepted(
-          "slower", concat(fixed(100 * (ratio.median - 1), 1), "% slower than the baseline", blame_kernels(contest)));
+          "slower", concat(fixed(100 * (ratio.median - 1), 1), "% slower than the baseline", blame_kernels(duel)));
     }
     return verdict;
   }
 
-  std::string blame_kernels(const Contest& contest) {
+  std::string blame_kernels(const Duel& duel) {
     std::string text;
-    for (const auto& [label, node, before, after] : find_losses(contest)) {
+    for (const auto& [label, node, before, after] : find_losses(duel)) {
       result_["slower_kernels"].push_back(
           {{"label", label}, {"node", node}, {"baseline_ms", 1e3 * before}, {"ms", 1e3 * after}});
       text += concat("; ", label, " (node '", node, "') takes ", milliseconds_text(1e3 * after),

@@ -28,15 +28,14 @@ double take_turn(const Library& library, const NamedArrays& inputs) {
 
 // Each round loads both anew, in alternating order, so that luck in where memory lands counts as noise and not as
 // speed.
-std::array<double, 2> run_round(const Contest& contest, std::size_t round) {
-  const std::array paths{contest.baseline, contest.candidate};
+std::array<double, 2> run_round(const Duel& duel, std::size_t round) {
+  const std::array paths{duel.baseline, duel.candidate};
   const std::size_t first = round % 2;
-  const std::array libraries{Library::load(paths[first], contest.threads),
-                             Library::load(paths[1 - first], contest.threads)};
+  const std::array libraries{Library::load(paths[first], duel.threads), Library::load(paths[1 - first], duel.threads)};
   std::array<double, 2> seconds{INFINITY, INFINITY};
   for (int turn = 0; turn < 2 * kTurnsPerRound; ++turn) {
     double& best = seconds[(first + turn) % 2];
-    best = std::min(best, take_turn(libraries[turn % 2], contest.inputs));
+    best = std::min(best, take_turn(libraries[turn % 2], duel.inputs));
   }
   return seconds;
 }
@@ -73,19 +72,19 @@ std::vector<double> baseline_seconds(const std::vector<StepTime>& steps, std::ve
 
 }  // namespace
 
-ContestResult race_baseline(const Contest& contest) {
+DuelResult race_baseline(const Duel& duel) {
   const Clock::time_point start = Clock::now();
   std::vector<double> baseline;
   std::vector<double> candidate;
   std::vector<double> ratios;
   const auto is_over = [&] {
-    if (ratios.size() >= TimeRatio::kLeastRounds && Clock::now() - start >= contest.longest) return true;
+    if (ratios.size() >= TimeRatio::kLeastRounds && Clock::now() - start >= duel.longest) return true;
     // Every look is a chance to be fooled, so they get rarer.
     return ratios.size() >= kFirstLook && std::has_single_bit(ratios.size()) &&
-           is_settled(estimate_ratio(ratios), contest.threshold_percent);
+           is_settled(estimate_ratio(ratios), duel.threshold_percent);
   };
   while (!is_over()) {
-    const auto [old_seconds, new_seconds] = run_round(contest, ratios.size());
+    const auto [old_seconds, new_seconds] = run_round(duel, ratios.size());
     baseline.push_back(old_seconds);
     candidate.push_back(new_seconds);
     ratios.push_back(new_seconds / old_seconds);
@@ -99,16 +98,16 @@ double seconds_alone(const Library& library, const NamedArrays& inputs) {
   return best;
 }
 
-std::vector<KernelLoss> find_losses(const Contest& contest) {
-  const Library baseline = Library::load(contest.baseline, contest.threads);
-  const Library candidate = Library::load(contest.candidate, contest.threads);
+std::vector<KernelLoss> find_losses(const Duel& duel) {
+  const Library baseline = Library::load(duel.baseline, duel.threads);
+  const Library candidate = Library::load(duel.candidate, duel.threads);
   std::vector<StepTime> old_steps;
   std::vector<StepTime> new_steps;
   const Clock::time_point start = Clock::now();
   for (int turn = 0; turn < 10 || Clock::now() - start < Seconds(0.5); ++turn) {
     for (const auto& [library, steps] : {std::pair{&baseline, &old_steps}, {&candidate, &new_steps}}) {
-      take_turn(*library, contest.inputs);
-      keep_shortest(*steps, library->profile(contest.inputs).steps);
+      take_turn(*library, duel.inputs);
+      keep_shortest(*steps, library->profile(duel.inputs).steps);
     }
   }
 

@@ -10,7 +10,7 @@
 
 namespace tilewright {
 
-struct Contest {
+struct Duel {
   std::string baseline;  // The two libraries' paths.
   std::string candidate;
   NamedArrays inputs;
@@ -19,14 +19,14 @@ struct Contest {
   Seconds longest;  // It ends sooner if the verdict is settled, and later if it has too few rounds.
 };
 
-struct ContestResult {
+struct DuelResult {
   TimeRatio ratio;
   std::int64_t rounds = 0;
   double baseline_seconds = 0;
   double candidate_seconds = 0;
 };
 
-ContestResult race_baseline(const Contest& contest);
+DuelResult race_baseline(const Duel& duel);
 
 // The latency of one library, measured as in a race.
 double seconds_alone(const Library& library, const NamedArrays& inputs);
@@ -39,6 +39,6 @@ struct KernelLoss {
 };
 
 // The candidate's kernels that account for most of what it loses, worst first.
-std::vector<KernelLoss> find_losses(const Contest& contest);
+std::vector<KernelLoss> find_losses(const Duel& duel);
 
 }  // namespace tilewright
