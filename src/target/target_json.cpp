@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -44,11 +45,11 @@ class Fields {
 
   template <typename T>
   T integer(const std::string& key, T least, T most) const {
-    const Json& value = json_[key];
-    if (!value.is_number_integer() || value.get<double>() < least || value.get<double>() > most) {
+    const double value = json_[key].is_number() ? json_[key].get<double>() : NAN;
+    if (value != std::floor(value) || value < least || value > most) {
       refuse(key, concat("a whole number from ", least, " to ", most));
     }
-    return value;
+    return static_cast<T>(value);
   }
 
   [[noreturn]] void refuse(const std::string& key, std::string_view wanted) const {
@@ -122,7 +123,7 @@ Target parse_target(std::string_view text, const std::string& where) {
     return true;
   };
   try {
-    return read_target(Json::parse(text, refuse_repeats), locate);
+    return read_target(Json::parse(text, refuse_repeats, /*allow_exceptions=*/true, /*ignore_comments=*/true), locate);
   } catch (const Json::parse_error& error) {
     const std::string_view message = error.what();
     throw InputError({place_of(error.byte - 1), concat("this is not JSON", message.substr(message.find(": "))), kFix});

@@ -35,7 +35,7 @@ def target_file(tune, tmp_path):
 
 def test_a_file_reads_the_same_however_it_is_saved(tune, target_file):
     text = target_file.read_text()
-    target_file.write_bytes(("\ufeff\n" + text).replace("\n", "\r\n\r\n").encode())
+    target_file.write_bytes(("\ufeff// Production\n" + text.replace(": 7", ": 7.0")).replace("\n", "\r\n\r\n").encode())
     assert tune.json("target", "--target", target_file) == json.loads(text)
     assert tune.json("target", "--target", target_file, "--threads", 3)["threads"] == 3
 
@@ -59,3 +59,8 @@ def test_a_file_reads_the_same_however_it_is_saved(tune, target_file):
 def test_a_bad_file_is_explained(tune, target_file, old, new, said):
     target_file.write_text(target_file.read_text().replace(old, new))
     assert said in tune.refuses("target", "--target", "prod.json")
+
+
+def test_an_unknown_cpu_is_refused_before_it_is_compiled_for(tune, target_file, small_model):
+    target_file.write_text(target_file.read_text().replace("x86-64-v3", "pentium9"))
+    assert "pentium9" in tune.refuses("build", small_model, "--target", "prod.json", "-o", "model.so")
