@@ -91,7 +91,7 @@ TEST(Budget, FavoursTimeHeadroomYouthAndProgress) {
 TEST(Tune, EachFaultCostsOneTrialAndIsLoggedWithItsCause) {
   const std::string path = concat(::testing::TempDir(), "search_test_", getpid());
   const Log log = Log::open_to_write(path);
-  const Model model{.path = "sample.onnx", .graph = matmul_graph(24, 96, 40), .typical = {{}}};
+  const Model model{.path = EXAMPLE_MODEL, .graph = matmul_graph(24, 96, 40), .typical = {{}}};
   const Target target = host_target(host_cpu_name());
   const TuneOptions options{.trials = 40,
                             .strategy = Strategy::kRandom,
