@@ -33,8 +33,8 @@ Code ProgramCompiler::compile_phases(const Kernel& kernel, const std::vector<Pha
   return code;
 }
 
-Program ProgramCompiler::compile(const Kernel& kernel) {
-  Program program{
+KernelImage ProgramCompiler::compile(const Kernel& kernel) {
+  KernelImage program{
       .id = fingerprint(kernel), .packing_id = packing_id(kernel), .run = compile_phases(kernel, kernel.run)};
   const std::vector<bool> used = buffers_used(kernel, kernel.run);
   for (std::size_t i = 0; i < kernel.buffers.size(); ++i) {

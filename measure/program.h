@@ -17,7 +17,7 @@ class ProgramCompiler {
   ProgramCompiler(Workload workload, Target target) : workload_(std::move(workload)), target_(std::move(target)) {}
 
   // May be called from several threads at once. Many kernels pack alike, and that code is compiled once.
-  Program compile(const Kernel& kernel);
+  KernelImage compile(const Kernel& kernel);
 
  private:
   Code compile_phases(const Kernel& kernel, const std::vector<Phase>& phases) const;
@@ -25,7 +25,7 @@ class ProgramCompiler {
   Workload workload_;
   Target target_;
   std::mutex mutex_;
-  std::map<std::uint64_t, Code> packers_;  // By Program::packing_id.
+  std::map<std::uint64_t, Code> packers_;  // By KernelImage::packing_id.
 };
 
 }  // namespace tilewright

@@ -54,8 +54,8 @@ class PositiveTensors {
   std::unordered_set<Expr> seen_;
 };
 
-Operand plain_operand(DType type, bool is_positive) {
-  const auto between = [&](double low, double high) { return Operand{.type = type, .low = low, .high = high}; };
+RandomInput plain_operand(DType type, bool is_positive) {
+  const auto between = [&](double low, double high) { return RandomInput{.type = type, .low = low, .high = high}; };
   if (is_float(type)) return is_positive ? between(0.5, 1.5) : between(-1, 1);
   if (type == DType::kBool || type == DType::kInt64) return is_positive ? between(1, 1) : between(0, 1);  // Masks.
   if (!is_integer(type)) return between(0, 3);  // The narrowest types have two bits.
@@ -64,7 +64,7 @@ Operand plain_operand(DType type, bool is_positive) {
 }
 
 // Shrinks the weights of a long sum as trained ones are, so that what follows the sum is not saturated.
-void scale_weights(const Workload& workload, const Expr& reduction, std::vector<Operand>& inputs) {
+void scale_weights(const Workload& workload, const Expr& reduction, std::vector<RandomInput>& inputs) {
   double terms = 1;
   for (std::size_t i = 1; i < reduction->operands.size(); ++i) {
     terms *=
@@ -72,7 +72,7 @@ void scale_weights(const Workload& workload, const Expr& reduction, std::vector<
   }
   for (const TensorId id : loaded_tensors(reduction[0])) {
     if (id >= std::ssize(inputs) || !workload.task->inputs[id].is_constant) continue;
-    Operand& input = inputs[id];
+    RandomInput& input = inputs[id];
     if (!is_float(input.type) || input.low > 0) continue;
     input.high = std::min(input.high, 2 / std::sqrt(terms));
     input.low = -input.high;
@@ -95,7 +95,7 @@ std::int64_t largest_valid_index(const Expr& checked, const SizeValues& sizes) {
   return largest;
 }
 
-void limit_indices(const Workload& workload, std::vector<Operand>& inputs) {
+void limit_indices(const Workload& workload, std::vector<RandomInput>& inputs) {
   const Task& task = *workload.task;
   std::set<TensorId> limited;
   const std::function<void(const Expr&, double)> limit = [&](const Expr& index, double largest) {
@@ -103,7 +103,7 @@ void limit_indices(const Workload& workload, std::vector<Operand>& inputs) {
       if (id >= std::ssize(inputs)) {
         limit(task.stages[id - inputs.size()].body, std::min(largest, 1.0));
       } else if (is_integer(inputs[id].type)) {
-        Operand& input = inputs[id];
+        RandomInput& input = inputs[id];
         const bool may_grow = limited.insert(id).second && bytes_of(input.type) >= 4;
         input.low = 0;
         input.high = may_grow ? largest : std::min(input.high, largest);
@@ -178,7 +178,7 @@ Setting setting_for(const Workload& workload, const Target& target, Weights weig
   const PositiveTensors positive(task);
   Rng seeds(setting.id);
   for (int id = 0; const TaskInput& input : task.inputs) {
-    Operand& operand =
+    RandomInput& operand =
         setting.inputs.emplace_back(plain_operand(stored_type(input.type.element), positive.contains(id++)));
     operand.elements = element_count(evaluate_sizes(input.type.shape, sizes));
     operand.seed = seeds.next();

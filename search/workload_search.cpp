@@ -112,7 +112,7 @@ std::vector<WorkloadSearch::Job> WorkloadSearch::start_batch(std::size_t count, 
 
 Reply WorkloadSearch::measure(const Candidate& candidate, Runner& runner) const {
   if (candidate.failure) return {candidate.failure};
-  const Program& program = candidate.program;
+  const KernelImage& program = candidate.program;
   const double tolerance = space_.tolerance(candidate.proposal.schedule);
   if (!default_passed_) {
     return runner.run({setting_, program, program, program, std::max(tolerance, kProbeTolerance), probes_});

@@ -54,7 +54,7 @@ class WorkloadSearch {
     Kernel kernel;
     std::uint64_t fingerprint = 0;
     std::optional<Failure> failure;
-    Program program;
+    KernelImage program;
   };
 
   std::vector<Candidate> new_candidates(std::size_t count, const CostModel& model);
@@ -77,8 +77,8 @@ class WorkloadSearch {
   bool default_failed_ = false;
   Probes probes_;
   std::optional<Record> best_;
-  std::optional<Program> reference_;
-  std::optional<Program> incumbent_;  // The best record's.
+  std::optional<KernelImage> reference_;
+  std::optional<KernelImage> incumbent_;  // The best record's.
 
   std::unordered_set<std::uint64_t> fingerprints_;
   std::vector<double> history_;

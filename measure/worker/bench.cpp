@@ -68,7 +68,7 @@ void flush_lines(const std::byte* first, std::int64_t lines) {
 #endif
 }
 
-std::int64_t temporary_bytes(const Program& program) {
+std::int64_t temporary_bytes(const KernelImage& program) {
   std::int64_t total = kCacheLineBytes;
   for (const Slot& slot : program.slots) total += round_up(slot.temporary_bytes, kCacheLineBytes);
   return total;
@@ -136,7 +136,7 @@ struct Bench::Fixture {
 // A program, mapped and packed, with its table of buffers.
 class Bench::Launcher {
  public:
-  Launcher(Bench& bench, Fixture& fixture, const Setting& setting, const Program& program)
+  Launcher(Bench& bench, Fixture& fixture, const Setting& setting, const KernelImage& program)
       : bench_(bench), setting_(setting), program_(program), code_(program.run.image) {
     const auto cached = std::ranges::find(fixture.packings, program.packing_id, &Packing::id);
     const bool is_packed = cached != fixture.packings.end();
@@ -205,7 +205,7 @@ class Bench::Launcher {
 
   Bench& bench_;
   const Setting& setting_;
-  const Program& program_;
+  const KernelImage& program_;
   MappedCode code_;
   std::vector<void*> buffers_;
   std::vector<std::span<const std::byte>> cold_;
@@ -220,7 +220,7 @@ Bench::Fixture& Bench::fixture_for(const Setting& setting) {
     fixtures_.splice(fixtures_.begin(), fixtures_, cached);
   } else {
     Fixture& fixture = fixtures_.emplace_front(setting.id);
-    for (const Operand& input : setting.inputs) {
+    for (const RandomInput& input : setting.inputs) {
       generate(input, fixture.operands.emplace_back(input.type, input.elements, fixture.operands.size()).array());
       after_run_();
     }
@@ -237,7 +237,7 @@ Bench::Fixture& Bench::fixture_for(const Setting& setting) {
 Reply Bench::answer(const Request& request) {
   const Setting& setting = request.setting;
   if (!pool_ || pool_->threads() != setting.threads) pool_ = std::make_unique<ThreadPool>(setting.threads);
-  for (const Program* program : {&request.reference, &request.incumbent, &request.candidate}) {
+  for (const KernelImage* program : {&request.reference, &request.incumbent, &request.candidate}) {
     temporaries_.reserve(temporary_bytes(*program));
   }
   Fixture& fixture = fixture_for(setting);

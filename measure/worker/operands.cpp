@@ -46,7 +46,7 @@ bool plainly_match(const Array& actual, const Array& expected, double error) {
 
 }  // namespace
 
-void generate(const Operand& operand, const Array& elements) {
+void generate(const RandomInput& operand, const Array& elements) {
   Rng rng(operand.seed);
   const auto draw_real = [&] { return operand.low + (operand.high - operand.low) * rng.uniform(); };
   if (operand.type == DType::kFloat32) {

@@ -11,7 +11,7 @@
 namespace tilewright {
 
 // The same elements for the same operand, in the tuner and in any worker.
-void generate(const Operand& operand, const Array& elements);
+void generate(const RandomInput& operand, const Array& elements);
 
 // Gives each element the opposite of the expected bits, which no kernel that skips it can get away with.
 void poison(const Array& output, const Array& expected);

@@ -20,13 +20,13 @@ struct nlohmann::adl_serializer<tilewright::Bytes> {
 
 namespace tilewright {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Operand, type, elements, low, high, seed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RandomInput, type, elements, low, high, seed)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, id, inputs, output_type, output_elements, sizes, threads, flush_bytes,
                                    outlier_share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseEntry, offset, items, scratch_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Code, image, phases)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, packed_bytes, temporary_bytes, is_weight)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, id, packing_id, slots, prepare, run)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelImage, id, packing_id, slots, prepare, run)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probes, offsets, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, setting, reference, incumbent, candidate, tolerance, probes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, nanoseconds, to_incumbent, to_reference)

@@ -22,7 +22,7 @@ inline constexpr std::string_view kGreeting = "tilewright worker, protocol 1\n";
 using Bytes = std::vector<std::byte>;
 
 // An input whose elements are drawn uniformly from [low, high].
-struct Operand {
+struct RandomInput {
   DType type = DType::kFloat32;
   std::int64_t elements = 0;
   double low = 0;
@@ -33,7 +33,7 @@ struct Operand {
 // What all candidates of one workload share.
 struct Setting {
   std::uint64_t id = 0;
-  std::vector<Operand> inputs;
+  std::vector<RandomInput> inputs;
   DType output_type = DType::kFloat32;
   std::int64_t output_elements = 0;
   std::vector<std::int64_t> sizes;
@@ -62,7 +62,7 @@ struct Slot {
   bool is_weight = false;  // A constant or packed buffer that `run` reads.
 };
 
-struct Program {
+struct KernelImage {
   std::uint64_t id = 0;          // The kernel's fingerprint.
   std::uint64_t packing_id = 0;  // Equal for programs whose packed buffers are.
   std::vector<Slot> slots;
@@ -80,9 +80,9 @@ struct Probes {
 // judge it. Any two of the programs may be the same.
 struct Request {
   Setting setting;
-  Program reference;
-  Program incumbent;
-  Program candidate;
+  KernelImage reference;
+  KernelImage incumbent;
+  KernelImage candidate;
   double tolerance = 0;  // As a share of the output's largest magnitude.
   Probes probes;
 };

@@ -28,7 +28,7 @@ constexpr DType kFloat = DType::kFloat32;
 // Kernels for y = 2x, written by hand so that they can be wrong.
 class RunnerTest : public ::testing::Test {
  protected:
-  Program program_of(Statements body) {
+  KernelImage program_of(Statements body) {
     return compiler.compile(
         {.buffers = {{BufferRole::kInput, kFloat, kRows * kColumns}, {BufferRole::kOutput, kFloat, kRows * kColumns}},
          .run = {{item, std::move(body)}}});
@@ -54,7 +54,7 @@ class RunnerTest : public ::testing::Test {
   Runner runner{{.command = {FAULTY_WORKER}, .timeout = std::chrono::seconds(1)}};
   Expr item = axis("item", kRows* kColumns);
   Expr x = read(kFloat, 0, item, true);
-  Program sound = program_of({Store{1, item, x * 2.0F}});
+  KernelImage sound = program_of({Store{1, item, x * 2.0F}});
 };
 
 TEST_F(RunnerTest, TimesASoundKernel) {
@@ -88,7 +88,7 @@ TEST_F(RunnerTest, CatchesAWritePastTheEnd) {
 }
 
 TEST_F(RunnerTest, TheInterpreterJudgesTheReference) {
-  const Program wrong = program_of({Store{1, item, x * 3.0F}});
+  const KernelImage wrong = program_of({Store{1, item, x * 3.0F}});
   expect_failure(runner.run({setting, wrong, wrong, wrong, 1e-5, probes_for(workload, setting)}),
                  FailureKind::kWrongResult, "against the interpreter");
 }
@@ -97,7 +97,7 @@ TEST_F(RunnerTest, ProbesFollowTheLayouts) {
   workload.layouts.front() = {.inner_axis = 0};  // Column by column.
   const Probes probes = probes_for(workload, setting);
   const Expr transposed = read(kFloat, 0, floor_mod(item, kColumns) * kRows + floor_div(item, kColumns), true);
-  const Program right = program_of({Store{1, item, transposed * 2.0F}});
+  const KernelImage right = program_of({Store{1, item, transposed * 2.0F}});
   EXPECT_TRUE(runner.run({setting, sound, sound, sound, 1e-5, probes}).failure);
   EXPECT_FALSE(runner.run({setting, right, right, right, 1e-5, probes}).failure);
 }
@@ -121,7 +121,7 @@ TEST(Difference, NanMatchesOnlyNan) {
 
 Array interpret_generated(const Workload& workload) {
   std::vector<Array> inputs;
-  for (std::size_t i = 0; const Operand& operand : setting_for(workload, {}, Weights::kInCache).inputs) {
+  for (std::size_t i = 0; const RandomInput& operand : setting_for(workload, {}, Weights::kInCache).inputs) {
     generate(operand, inputs.emplace_back(operand.type, evaluate_sizes(workload.task->inputs[i++].type.shape, {})));
   }
   return evaluate(*workload.task, inputs);
