@@ -1,5 +1,6 @@
 // Casts, quantisation, and the operators that compute on quantised integers.
 #include "frontend/operators/storage_types.h"
+#include "frontend/operators/strings.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 #include "frontend/operators/window.h"
@@ -14,8 +15,9 @@ Tensor lower_cast(const Node& node, DType type) {
                             .rounding = mode == "up" ? kUp : (mode == "down" ? kDown : kNearest)};
   const Tensor& x = node.input(0);
   if (x.type == type) return x;
-  if (x.type == DType::kString || type == DType::kString) node.fail("casts from and to strings are not supported");
-  return mapped(node, x, [&](const Expr& element) { return as_stored(as_number(node, element), type, narrowing); });
+  if (type == DType::kString) return printed(node, x);
+  return mapped(node, x.type == DType::kString ? parsed(node, x, type) : x,
+                [&](const Expr& element) { return as_stored(as_number(node, element), type, narrowing); });
 }
 
 Tensor lower_bit_cast(const Node& node) {

@@ -8,6 +8,8 @@ namespace {
 OperatorTable all_operators() {
   OperatorTable table;
   add_attention_operators(table);
+  add_classical_operators(table);
+  add_control_operators(table);
   add_convolution_operators(table);
   add_elementwise_operators(table);
   add_gather_operators(table);
@@ -15,12 +17,17 @@ OperatorTable all_operators() {
   add_normalisation_operators(table);
   add_pooling_operators(table);
   add_quantised_operators(table);
+  add_random_operators(table);
+  add_recurrent_operators(table);
   add_reduction_operators(table);
   add_reshape_operators(table);
   add_resize_operators(table);
   add_sampling_operators(table);
+  add_selection_operators(table);
+  add_sequence_operators(table);
   add_signal_operators(table);
   add_slice_operators(table);
+  add_string_operators(table);
   return table;
 }
 

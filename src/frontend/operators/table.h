@@ -41,6 +41,8 @@ class OperatorTable {
 const OperatorTable& operator_table();
 
 void add_attention_operators(OperatorTable& table);
+void add_classical_operators(OperatorTable& table);
+void add_control_operators(OperatorTable& table);
 void add_convolution_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);
 void add_gather_operators(OperatorTable& table);
@@ -48,11 +50,16 @@ void add_matrix_operators(OperatorTable& table);
 void add_normalisation_operators(OperatorTable& table);
 void add_pooling_operators(OperatorTable& table);
 void add_quantised_operators(OperatorTable& table);
+void add_random_operators(OperatorTable& table);
+void add_recurrent_operators(OperatorTable& table);
 void add_reduction_operators(OperatorTable& table);
 void add_reshape_operators(OperatorTable& table);
 void add_resize_operators(OperatorTable& table);
 void add_sampling_operators(OperatorTable& table);
+void add_selection_operators(OperatorTable& table);
+void add_sequence_operators(OperatorTable& table);
 void add_signal_operators(OperatorTable& table);
 void add_slice_operators(OperatorTable& table);
+void add_string_operators(OperatorTable& table);
 
 }  // namespace tilewright::frontend

@@ -1,0 +1,71 @@
+// Sequences and optionals, and how any value passes in and out of a nested block as plain tensors.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "frontend/node.h"
+
+namespace tilewright::frontend {
+
+// The extents that are known to hold for several tensors of one rank.
+using CommonShape = std::vector<std::optional<Expr>>;
+
+// A sequence whose items are known one by one. Its operators cost nothing at run time.
+struct List {
+  DType element = DType::kFloat32;
+  Tensors items;
+};
+
+// A sequence whose length, or whose choice of items, only run time knows. Its items have one rank.
+struct PackedSequence {
+  Tensor elements;  // Of all the items, one after another.
+  Tensor shapes;    // int64 [item, axis]
+  CommonShape common;
+};
+
+struct Maybe {
+  Expr is_present;
+  Value content;  // Left out if it is never present.
+};
+
+struct Container : std::variant<List, PackedSequence, Maybe> {
+  using variant::variant;
+};
+
+inline Value contained(Container container) { return std::make_shared<const Container>(std::move(container)); }
+
+template <typename Kind>
+const Kind* as(const Value& value) {
+  const auto* container = std::get_if<std::shared_ptr<const Container>>(&value);
+  return container == nullptr ? nullptr : std::get_if<Kind>(container->get());
+}
+
+// What is known of a value that may come from several places.
+struct Outline {
+  enum class Kind : std::uint8_t { kNothing, kTensor, kSequence };
+
+  Kind kind = Kind::kNothing;
+  bool is_optional = false;
+  DType element = DType::kFloat32;
+  std::optional<CommonShape> shape;  // None until a tensor has been seen.
+  bool operator==(const Outline&) const = default;
+};
+
+Outline outline_of(const Node& node, const Value& value);
+// None if the kinds, the element types or the ranks differ.
+std::optional<Outline> covering(const Outline& a, const Outline& b);
+std::ostream& operator<<(std::ostream& out, const Outline& outline);
+
+// The tensors that stand for a value within an outline; their types, with fresh sizes for what it leaves open; and
+// the value again, taken from the front of a list of tensors.
+Tensors taken_apart(const Node& node, const Value& value, const Outline& outline);
+std::vector<TensorType> part_types(GraphBuilder& builder, const Outline& outline);
+Value put_together(const Outline& outline, std::span<const Tensor>& parts);
+
+// `outline` covers the sequence.
+PackedSequence packed(const Node& node, const Value& sequence, const Outline& outline);
+
+}  // namespace tilewright::frontend

@@ -1,0 +1,23 @@
+// Builds Loop steps, for Loop, Scan, the recurrent layers and SequenceMap.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "frontend/node.h"
+
+namespace tilewright::frontend {
+
+struct Iteration {
+  Values carried;
+  Tensors collected;
+  Expr go_on = true;
+};
+
+// Gets the number of the iteration as a size. It is called again whenever the carried values change their shapes.
+using LoopBody = std::function<Iteration(const Expr& iteration, const Values& carried)>;
+
+// The last carried values, and the collected tensors along a new first axis. `most` and `start` may read data.
+Iteration looped(const Node& node, const Expr& most, const Expr& start, const Values& initial, const LoopBody& body);
+
+}  // namespace tilewright::frontend

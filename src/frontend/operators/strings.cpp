@@ -1,0 +1,181 @@
+// The operators on strings and tokens.
+#include "frontend/operators/strings.h"
+
+#include <algorithm>
+#include <map>
+
+#include "frontend/operators/calls.h"
+#include "frontend/operators/regex.h"
+#include "frontend/operators/storage_types.h"
+#include "frontend/operators/table.h"
+#include "frontend/operators/tensors.h"
+#include "runtime/routines/routines.h"
+
+namespace tilewright::frontend {
+namespace {
+
+constexpr DType kString = DType::kString;
+
+DType widest_like(DType type) {
+  if (type == DType::kUInt64) return type;
+  return is_integer(type) || integer_range(type) ? DType::kInt64 : DType::kFloat64;
+}
+
+Tensor text_tensor(const Node& node, const std::string& text) {
+  return node.builder().constant(list_array(Names{text}));
+}
+
+// An int64 that is equal for equal numbers, and for all NaNs.
+Expr key_of(const Expr& number) {
+  if (!is_float(number.type())) return cast(DType::kInt64, number);
+  const Expr wide = cast(DType::kFloat64, number);
+  return select(ne(wide, wide), -1, select(eq(wide, 0), 0, bitcast(DType::kInt64, wide)));
+}
+
+template <typename Key>
+Tensor positions_among(const Node& node, const Tensor& x, std::span<const Key> keys) {
+  std::map<Key, std::int64_t> first_positions;
+  for (std::int64_t position = 0; const Key& key : keys) first_positions.emplace(key, position++);
+  std::vector<Key> sorted;
+  Dims positions;
+  for (const auto& [key, position] : first_positions) {
+    sorted.push_back(key);
+    positions.push_back(position);
+  }
+  positions.push_back(std::ssize(keys));
+  GraphBuilder& builder = node.builder();
+  const Tensor found =
+      called(node, "find_keys", {x, builder.constant(list_array(sorted))}, {}, {{DType::kInt64, x.shape}})[0];
+  return node.apply("Gather", {builder.constant(list_array(positions)), found});
+}
+
+Tensor lower_concat(const Node& node) {
+  Tensors operands;
+  for (const int k : {0, 1})
+    operands.push_back(mapped(node, node.inputs(), [&](const Exprs& both) { return both[k]; }));
+  return called(node, "concat_strings", operands, {}, {{kString, operands[0].shape}})[0];
+}
+
+Values lower_split(const Node& node) {
+  const Tensor& x = node.input(0);
+  return called(node, "split_strings", {x, text_tensor(node, node.text("delimiter", ""))},
+                {node.integer("maxsplit", -1)},
+                {{kString, joined(x.shape, {node.builder().fresh_size()})}, {DType::kInt64, x.shape}});
+}
+
+Tensor lower_normalizer(const Node& node) {
+  using enum routines::LetterCase;
+  const Tensor& x = node.input_of_rank(0, 1, 2);
+  if (x.rank() == 2) require_shape(node, x, {1, x.extent(1)}, "its input");
+  node.ignore("locale");  // Letters change case as Unicode says.
+  const std::string action = node.choice("case_change_action", {"NONE", "LOWER", "UPPER"});
+  const Dims options{static_cast<int>(action == "NONE"    ? kUnchanged
+                                      : action == "LOWER" ? kLower
+                                                          : kUpper),
+                     node.flag("is_case_sensitive")};
+  const Tensor kept =
+      called(node, "normalise_strings", {x, node.builder().constant(list_array(node.texts("stopwords")))}, options,
+             {{kString, {node.builder().fresh_size()}}})[0];
+  return reshaped(node, kept, replaced(x.shape, x.rank() - 1, kept.extent(0)));
+}
+
+Tensor lower_full_match(const Node& node) {
+  const PosixPattern pattern = to_posix(node.text("pattern", ""));
+  const auto matches = [&](const Tensor& x) {
+    return called(node, "match_strings", {x, text_tensor(node, pattern.expression)}, {pattern.ignores_case},
+                  {{DType::kBool, x.shape}})[0];
+  };
+  matches(text_tensor(node, ""));  // Refuses a bad pattern now.
+  return matches(node.input(0));
+}
+
+// The n-grams of a pool in ascending order, each with its column of the result. A token is its first position.
+std::map<Dims, std::int64_t> ngram_columns(const Node& node, const Array& pool) {
+  std::map<std::string, std::int64_t> first_positions;
+  Dims tokens;
+  for (std::int64_t k = 0; k < pool.size(); ++k) {
+    const std::string token =
+        pool.type() == kString ? pool.elements<std::string>()[k] : std::to_string(pool.integer_at(k));
+    tokens.push_back(first_positions.emplace(token, k).first->second);
+  }
+  Dims starts = node.integers("ngram_counts");
+  starts.push_back(pool.size());
+  const Dims columns = node.integers("ngram_indexes");
+  std::map<Dims, std::int64_t> ngrams;
+  auto column = columns.begin();
+  for (std::int64_t n = 1; n < std::ssize(starts); ++n) {
+    if (starts[n - 1] < 0 || starts[n] < starts[n - 1] || starts[n] > pool.size() ||
+        (starts[n] - starts[n - 1]) % n != 0) {
+      node.fail("the attribute 'ngram_counts' does not divide its pool into n-grams");
+    }
+    for (std::int64_t first = starts[n - 1]; first < starts[n]; first += n) {
+      if (column == columns.end() || *column < 0)
+        node.fail("the attribute 'ngram_indexes' needs a column for each n-gram");
+      Dims ngram(tokens.begin() + first, tokens.begin() + first + n);
+      ngram.resize(starts.size() - 1, -1);
+      ngrams.emplace(std::move(ngram), *column++);
+    }
+  }
+  if (ngrams.empty()) node.fail("its pool of n-grams is empty");
+  return ngrams;
+}
+
+Tensor lower_tf_idf(const Node& node) {
+  GraphBuilder& builder = node.builder();
+  const Tensor& x = node.input_of_rank(0, 1, 2);
+  const Array pool =
+      x.type == kString ? list_array(node.texts("pool_strings")) : list_array(node.integers("pool_int64s"));
+  Dims table;
+  Dims columns;
+  for (const auto& [ngram, column] : ngram_columns(node, pool)) {
+    table.append_range(ngram);
+    columns.push_back(column);
+  }
+  const std::int64_t width = std::ranges::max(node.integers("ngram_indexes")) + 1;
+  const Expr rows = x.rank() == 2 ? x.extent(0) : 1;
+  const Tensor counts = called(
+      node, "count_ngrams",
+      {reshaped(node, positions_among(node, x, pool), {rows, x.shape.back()}),
+       builder.constant(list_array(table).reshaped({std::ssize(columns), std::ssize(table) / std::ssize(columns)})),
+       builder.constant(list_array(columns))},
+      {width, node.integer("min_gram_length"), node.integer("max_gram_length"), node.integer("max_skip_count")},
+      {{DType::kFloat32, {rows, width}}})[0];
+
+  const std::string mode = node.choice("mode", {"TF", "IDF", "TFIDF"});
+  Tensor y = mode == "IDF" ? mapped(node, counts, [](const Expr& count) { return min(count, 1); }) : counts;
+  if (const std::vector<float> weights = node.reals("weights"); mode != "TF" && !weights.empty()) {
+    y = combined(node, Op::kMul, y, builder.constant(list_array(weights)));
+  }
+  return reshaped(node, y, replaced(x.shape, x.rank() - 1, width));
+}
+
+}  // namespace
+
+Tensor printed(const Node& node, const Tensor& x) {
+  const Tensor wide = mapped(node, x, [&](const Expr& v) { return cast(widest_like(x.type), as_number(node, v)); });
+  return called(node, "print_numbers", {wide}, {}, {{kString, x.shape}})[0];
+}
+
+Tensor parsed(const Node& node, const Tensor& x, DType type) {
+  return called(node, "parse_numbers", {x}, {}, {{widest_like(type), x.shape}})[0];
+}
+
+Tensor positions_among(const Node& node, const Tensor& x, const Array& keys) {
+  if ((x.type == kString) != (keys.type() == kString) || is_float(x.type) != is_float(keys.type())) {
+    node.fail("its input is ", x, ", but its keys are ", name_of(keys.type()));
+  }
+  if (x.type == kString) return positions_among<std::string>(node, x, keys.elements<std::string>());
+  Dims numbers;
+  for (std::int64_t k = 0; k < keys.size(); ++k) numbers.push_back(key_of(element_of(keys, k)).as_integer().value());
+  return positions_among<std::int64_t>(node, mapped(node, x, key_of), numbers);
+}
+
+void add_string_operators(OperatorTable& table) {
+  table.add("RegexFullMatch", lower_full_match);
+  table.add("StringConcat", lower_concat);
+  table.add("StringNormalizer", lower_normalizer);
+  table.add("StringSplit", lower_split);
+  table.add("TfIdfVectorizer", lower_tf_idf);
+}
+
+}  // namespace tilewright::frontend

@@ -1,0 +1,65 @@
+// The routines, each as "inputs; options -> outputs". The importer has checked types and ranks, and the extents that
+// must agree. A routine checks whatever depends on the elements.
+//
+// A workspace is an output that nothing reads. Unlike a vector, it costs no allocation after the first run.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime/routine.h"
+
+namespace tilewright::routines {
+
+// x, int64 shape of the results; axis, largest -> values, int64 indices, int64 workspace[n]
+// Ties go to the lower index, and NaN is the largest value.
+void top_k(const RoutineCall& call);
+// x[n, m]; sorted -> for each distinct row its first position, for each row its distinct row, the counts
+void unique_rows(const RoutineCall& call);
+// bool x -> int64 [rank, count]
+void non_zero(const RoutineCall& call);
+// boxes[batch, n, 4], scores[batch, class, n], int64 most for each class, most overlap, least score;
+// boxes are centres and sizes, there is a least score -> int64 [count, 3]
+void non_max_suppression(const RoutineCall& call);
+
+enum class Combination : std::uint8_t { kReplace, kAdd, kMultiply, kMin, kMax };
+
+// data, int64 indices, updates; combination, axis -> data
+void scatter_elements(const RoutineCall& call);
+// data, int64 indices, updates; combination -> data
+void scatter_slices(const RoutineCall& call);
+// x, int64 axis; combination, exclusive, reverse -> x
+void accumulate(const RoutineCall& call);
+// float64 [..., n, n] -> float64 [...], workspace[n, n]
+void determinant(const RoutineCall& call);
+// int64 shape; seed -> float32 or float64 in [0, 1)
+// Every call in a process draws new numbers, and the same calls in the same order draw the same ones.
+void random_uniform(const RoutineCall& call);
+
+// A sequence is the elements of its items one after another, and int64 shapes[count, rank].
+// elements, shapes; axis, the axis is new -> the items joined
+void join_sequence(const RoutineCall& call);
+// x, int64 lengths; axis -> elements
+void split_sequence(const RoutineCall& call);
+
+// x, ascending keys, both int64 or both strings -> int64 positions among the keys, or their count for any other value
+void find_keys(const RoutineCall& call);
+// int64 tokens[rows, n], ascending n-grams[count, longest] padded with -1, their columns;
+// columns, least length, most length, most tokens to skip -> float32 counts[rows, columns]
+void count_ngrams(const RoutineCall& call);
+
+enum class LetterCase : std::uint8_t { kUnchanged, kLower, kUpper };
+
+// a, b of one shape -> strings
+void concat_strings(const RoutineCall& call);
+// x, delimiter; most splits or -1 -> pieces[..., most pieces], int64 counts
+void split_strings(const RoutineCall& call);
+// x[n], stop words; letter case, stop words are case sensitive -> strings[at least 1]
+void normalise_strings(const RoutineCall& call);
+// x, a POSIX extended expression; ignore case -> bool
+void match_strings(const RoutineCall& call);
+// float64, int64 or uint64 -> strings
+void print_numbers(const RoutineCall& call);
+// strings -> float64, int64 or uint64
+void parse_numbers(const RoutineCall& call);
+
+}  // namespace tilewright::routines
