@@ -80,6 +80,12 @@ MODELS = {
         7, "float[n,2,3] x", "y = BatchNormalization<spatial=0>(x, scale, bias, mean, variance)",
         {"scale": (2, 3), "bias": (2, 3), "mean": (2, 3), "variance": floats([1, 2, 3], [4, 5, 6])}, [{"x": (4, 2, 3)}],
     ),
+    "experimental_operators": (
+        8, IMAGE, "a = ImageScaler<scale=0.5, bias=[1.0,2.0,-3.0,0.0]>(x) b = Affine<alpha=2.0, beta=-1.0>(a) "
+        "c = ParametricSoftplus<alpha=0.5, beta=0.25>(b) d = ScaledTanh<alpha=3.0, beta=0.5>(c) "
+        "e = Crop<border=[1,2,0,1]>(d) y = DynamicSlice(e, one, three, one)",
+        {"one": integers(1), "three": integers(3)}, IMAGES,
+    ),
     "einsum_of_three": (
         17, "float[n,3,3] x", 'y = Einsum<equation="bii,ij,kj->kb">(x, u, v)', {"u": (3, 5), "v": (2, 5)},
         [{"x": (4, 3, 3)}, {"x": (1, 3, 3)}],

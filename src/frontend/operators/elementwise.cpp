@@ -42,6 +42,13 @@ Expr mish(const Node& /*node*/, const Expr& x) {
   return x * (n / (n + 2));
 }
 
+Expr leaky_by_element(const Node& node, const Expr& x, const Expr& slope) {
+  // Other operators that changed at opset 7 had an attribute that gives them away.
+  if (node.opset() < 7)
+    node.fail_with_fix("before opset 7 its slope broadcasts differently", "export the model at opset 7 or later");
+  return x * select(x < 0, slope, 1);
+}
+
 Expr selu(const Node& node, const Expr& x) {
   return select(x > 0, x, (exp(x) - 1) * node.real("alpha", 1.67326319F)) * node.real("gamma", 1.05070102F);
 }
@@ -169,7 +176,7 @@ void add_activations(OperatorTable& table) {
   add_unary(table, "LeakyRelu",
             [](const Node& node, const Expr& x) { return select(x < 0, x * node.real("alpha", 0.01F), x); });
   add_unary(table, "Mish", mish);
-  add_binary(table, "PRelu", [](const Node&, const Expr& x, const Expr& slope) { return x * select(x < 0, slope, 1); });
+  add_binary(table, "PRelu", leaky_by_element);
   add_unary(table, "Relu", [](const Node&, const Expr& x) { return max(x, 0); });
   add_unary(table, "Selu", selu);
   add_unary(table, "Shrink", shrink);

@@ -10,6 +10,8 @@
 namespace tilewright::frontend {
 namespace {
 
+constexpr std::int64_t kLargestFactor = 64;  // That is recognised as a whole one.
+
 Expr real(const Expr& value) { return cast(DType::kFloat32, value); }
 Expr floored(const Expr& value) { return cast(DType::kInt64, unary(Op::kFloor, value)); }
 
@@ -55,7 +57,6 @@ Exprs optional_list(const Node& node, int input) {
 
 // If the output is a whole multiple of the input whatever the sizes, that multiple.
 std::optional<std::int64_t> whole_factor(const Expr& input, const Expr& output) {
-  constexpr std::int64_t kLargestFactor = 64;
   for (std::int64_t factor = 1; factor <= kLargestFactor; ++factor) {
     if (input * factor == output) return factor;
   }
@@ -64,11 +65,13 @@ std::optional<std::int64_t> whole_factor(const Expr& input, const Expr& output) 
 
 ResizedAxis by_scale(const Node& node, const Expr& input, const Expr& scale) {
   node.require(scale > 0, "its scales must be positive");
-  // Powers of two keep the extent a formula of sizes.
-  const double known = scale.as_real().value_or(0.3);
-  if (known == std::floor(known)) return {input, input * cast(DType::kInt64, scale), scale};
-  if (int exponent = 0; std::frexp(known, &exponent) == 0.5)
-    return {input, floor_div(input, cast(DType::kInt64, 1 / scale)), scale};
+  // Whole numbers, halves, quarters and so on keep the extent a formula of sizes.
+  if (const std::optional<double> known = scale.as_real();
+      known && *known >= 1.0 / kLargestFactor && *known <= kLargestFactor) {
+    if (*known == std::floor(*known)) return {input, input * std::llround(*known), scale};
+    if (const std::int64_t divisor = std::llround(1 / *known); *known * static_cast<double>(divisor) == 1)
+      return {input, floor_div(input, divisor), scale};
+  }
   return {input, size_of(node, floored(real(input) * scale)), scale};
 }
 

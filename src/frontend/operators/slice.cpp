@@ -45,9 +45,10 @@ Tensor lower_slice(const Node& node) {
   std::vector<Run> runs;
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_whole =
-        starts[axis].is(0) && steps[axis].is(1) &&
-        (ends[axis] == x.extent(axis) || ends[axis].as_integer() >= std::numeric_limits<std::int32_t>::max());
+    // Exporters write "to the end" as the largest integer of either width.
+    const bool reaches_end = ends[axis] == x.extent(axis) || ends[axis].is(Interval{}.max) ||
+                             (ends[axis].is(std::numeric_limits<std::int32_t>::max()) && !x.extent(axis).as_integer());
+    const bool is_whole = starts[axis].is(0) && steps[axis].is(1) && reaches_end;
     runs.push_back(is_whole ? Run{0, 1, x.extent(axis)}
                             : slice_of_axis(node, x.extent(axis), starts[axis], ends[axis], steps[axis]));
     shape.push_back(runs.back().length);

@@ -12,6 +12,7 @@ OperatorTable all_operators() {
   add_control_operators(table);
   add_convolution_operators(table);
   add_elementwise_operators(table);
+  add_experimental_operators(table);
   add_gather_operators(table);
   add_matrix_operators(table);
   add_normalisation_operators(table);

@@ -45,6 +45,7 @@ void add_classical_operators(OperatorTable& table);
 void add_control_operators(OperatorTable& table);
 void add_convolution_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);
+void add_experimental_operators(OperatorTable& table);
 void add_gather_operators(OperatorTable& table);
 void add_matrix_operators(OperatorTable& table);
 void add_normalisation_operators(OperatorTable& table);
