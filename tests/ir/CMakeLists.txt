@@ -1,0 +1,1 @@
+tilewright_test(ir tw_ir)
