@@ -193,6 +193,9 @@ Division divide(const Expr& a, const Expr& b) {
   }
   const auto [whole, x] = take_multiples(a, b);
   if (x.is(0) || is_below(x, b)) return {whole, x};
+  if (x.op() == Op::kFloorDiv && x[1]->bounds.min >= 0 && (x[1].op() != Op::kConstant || b.op() != Op::kConstant)) {
+    return {whole + floor_div(x[0], x[1] * b), node(Op::kFloorMod, x, b)};
+  }
   const auto divisor = b.as_integer();
   if (!divisor) return {whole + node(Op::kFloorDiv, x, b), node(Op::kFloorMod, x, b)};
 
