@@ -40,15 +40,15 @@ Expr with_literals(const Graph& graph, const Expr& body) {
 
 // A broadcast is cheaper to inline than to store.
 bool is_worth_folding(const Graph& graph, const Step& step, const Stage& stage) {
-  const auto count = product(stage.shape).as_integer();
-  if (!count || stage.body->contains(Op::kSize)) return false;
+  // An empty tensor has a constant count even if some of its extents are symbolic.
+  if (!collect(stage.shape, Op::kSize).empty() || stage.body->contains(Op::kSize)) return false;
   constexpr std::int64_t kAlwaysFolded = 1 << 16;
   std::int64_t read = 0;
   for (const TensorId input : step.inputs) {
     if (!graph[input].constant) return false;
     read += graph[input].constant->size();
   }
-  return *count <= std::max(kAlwaysFolded, 4 * read);
+  return evaluate_size(product(stage.shape), {}) <= std::max(kAlwaysFolded, 4 * read);
 }
 
 Array evaluate_constant(const Graph& graph, const Stage& stage) {

@@ -149,6 +149,9 @@ void fuse_epilogues(Graph& graph) {
 void inline_stages(Graph& graph) {
   inline_where(graph, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
     const Stage producer = flow.stage(step);
+    // A contraction cuts its loops where the pieces of a concatenation meet. Other reductions would have to mask them.
+    const bool is_concatenation = collect(producer.body, Op::kLoad).size() > 1 && is_view(producer.body);
+    if (is_concatenation && reader.body->contains(Op::kReduce) && !is_contraction(reader.body)) return false;
     return is_view(producer.body) || (is_only_reader && computes_nothing_twice(producer, flow.output(step), reader));
   });
 }

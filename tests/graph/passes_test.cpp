@@ -92,6 +92,12 @@ TEST_F(Passes, AScaleAlongTheRowsStaysOutOfTheWeights) {
   EXPECT_TRUE(std::ranges::contains(optimised({y}).main.steps[0].inputs, scale.id));
 }
 
+TEST_F(Passes, AnEmptyTensorOfSymbolicShapeIsNoConstant) {
+  const Tensor x = parameter({DType::kFloat32, {size_symbol("n")}});
+  const Tensor empty = compute({0, x.extent(0)}, [](const Exprs&) { return 1.0F; });
+  EXPECT_EQ(optimise(GraphBuilder(*this).finish({empty})).main.steps.size(), 1);
+}
+
 TEST_F(Passes, ViewsTakeNoStep) {
   const Tensor x = input({2, 3, 4});
   const Tensor turned = compute({4, 2, 3}, [&](const Exprs& i) { return x({i[1], i[2], i[0]}); });
