@@ -19,10 +19,28 @@ CompiledModel compile(const Model& model, const Recipe& recipe, const Target& ta
   };
   return compile_model(
       {model.graph, assign_layouts(model.graph, recipe.layout_policy, target.vector_bytes), model.typical, lower},
-      target, {options.name, to_hex(model_hash(model.path))});
+      target, {options.name, to_hex(model.hash)});
 }
 
 std::string header_path(const std::string& path) { return std::filesystem::path(path).replace_extension(".h"); }
+
+std::string as_make_word(const std::string& path) {
+  std::string word;
+  for (const char c : std::filesystem::absolute(path).string()) {
+    if (c == ' ' || c == '#') word += '\\';
+    if (c == '$') word += '$';
+    word += c;
+  }
+  return word;
+}
+
+void write_depfile(const Model& model, const std::string& library_path, const std::string& path) {
+  std::string rule = as_make_word(library_path) + ":";
+  for (const std::string& file : model_files(model.path)) rule += " " + as_make_word(file);
+  File depfile = File::pending(path);
+  depfile.append(rule + "\n");
+  depfile.publish();
+}
 
 }  // namespace
 
@@ -35,6 +53,7 @@ BuildSummary build_library(const Model& model, const Recipe& recipe, const Targe
   is_static ? link_static_library(compiled, library) : link_shared_library(compiled, library);
   File header = File::pending(header_path(path));
   header.append(compiled.header);
+  if (!options.depfile.empty()) write_depfile(model, path, options.depfile);
   header.publish();
   library.publish();
   return {header_path(path), compiled.kernel_count, compiled.weight_bytes, library.size()};

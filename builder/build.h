@@ -20,6 +20,7 @@ struct Recipe {
 
 struct BuildOptions {
   std::string name = "model";  // --name: the prefix of the library's symbols.
+  std::string depfile;         // --depfile: where to list the model's files as a rule for Make or Ninja.
 };
 
 struct BuildSummary {

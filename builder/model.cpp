@@ -28,6 +28,7 @@ SizeValues observe_sizes(const Model& model) {
 
 Model load_model(const std::string& path, const ModelOptions& options) {
   Model model{.path = path, .graph = optimise(import_model(path, options.import), options.passes)};
+  model.hash = model_hash(path);
   NamedShapes given_shapes;
   if (!options.inputs.empty()) {
     model.given_inputs = match_names(read_tensors(options.inputs), model.graph.input_names);

@@ -22,7 +22,8 @@ struct ModelOptions {
 
 struct Model {
   std::string path;
-  Graph graph;  // Optimised.
+  std::uint64_t hash = 0;  // Of its files.
+  Graph graph;             // Optimised.
   // At least one set, each with a value for every size of the graph, those bound at run time included. They come
   // from --opt-shapes, else from --inputs, else from defaults.
   std::vector<SizeValues> typical;

@@ -78,6 +78,7 @@ void add_build_command(Command program) {
   command.option("-o,--output", "OUT.so", state.output, "The library, static if it ends in .a; OUT.h goes beside it")
       .required();
   command.option("--name", "NAME", state.build.name, "The prefix of the library's symbols");
+  command.option("--depfile", "FILE", state.build.depfile, "Also list the model's files, as a rule for Make or Ninja");
   command.flag("--require-tuned", state.require_tuned, "Fail unless the log has an exact record for every task");
   add_shared_options(command, state.shared, {Shared::kInputs, Shared::kDb, Shared::kTarget, Shared::kJson});
   command.on_run([&state] { return build(state); });

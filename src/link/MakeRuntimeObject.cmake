@@ -69,7 +69,8 @@ foreach(name libstdc++.a libgcc.a libgcc_eh.a libc_nonshared.a)
 endforeach()
 # Never with --gc-sections, which would drop the tables that exceptions need. Without section groups, a static library
 # cannot have its parts swapped for those of the program's own C++ library.
-run(${LLVM_PROGRAMS}/ld.lld -r --strip-debug --force-group-allocation -u twmodel_run ${archives} -o runtime.o)
+run(${LLVM_PROGRAMS}/ld.lld -r --force-group-allocation -u twmodel_run ${archives} -o runtime.o)
+run(${LLVM_PROGRAMS}/llvm-objcopy --strip-debug runtime.o)
 
 run(${LLVM_PROGRAMS}/llvm-nm --undefined-only --just-symbol-name runtime.o crtbeginS.o)
 string(REGEX MATCHALL "[A-Za-z_][A-Za-z0-9_]*" needed "${output}")

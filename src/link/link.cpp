@@ -71,7 +71,7 @@ std::string header_text(const plan::Plan& plan) {
     std::istringstream lines(file.read(file.size()));
     std::string text;
     for (std::string line; std::getline(lines, line);) {
-      if (!line.contains("NOLINT") && !line.starts_with("#include \"")) text += line + "\n";
+      if (!line.starts_with("#include \"")) text += line + "\n";
     }
     return text;
   };

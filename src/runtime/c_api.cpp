@@ -13,21 +13,19 @@
 #pragma GCC visibility pop
 
 // The model's own object file defines these (see link/model_object.h).
-// NOLINTBEGIN(modernize-avoid-c-arrays): their lengths vary with the model.
 #pragma GCC visibility push(hidden)
 extern "C" const std::byte tilewright_plan[];
 extern "C" const tilewright::PhaseFunction tilewright_phases[];
 // Its start and its end. Code could not reach them directly, since they may be more than 2 GB away.
 extern "C" const std::byte* const tilewright_weights[];
 #pragma GCC visibility pop
-// NOLINTEND(modernize-avoid-c-arrays)
 
-namespace __gnu_cxx {  // NOLINT(bugprone-reserved-identifier)
-void __freeres();      // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+namespace __gnu_cxx {
+void __freeres();
 }  // namespace __gnu_cxx
 
 // Hidden, like the rest of the runtime, although the header that declares it is not.
-struct __attribute__((visibility("hidden"))) twmodel_session {  // NOLINT(readability-identifier-naming)
+struct __attribute__((visibility("hidden"))) twmodel_session {
   tilewright::Session session;
 };
 

@@ -1,5 +1,4 @@
 #include "runtime/c_types.h"
-/* NOLINTBEGIN: this is C. */
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -34,4 +33,3 @@ void twmodel_destroy(twmodel_session* session);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND */

@@ -3,7 +3,6 @@
 #ifndef TILEWRIGHT_API_VERSION
 #define TILEWRIGHT_API_VERSION 1
 
-/* NOLINTBEGIN: this is C. */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -119,5 +118,4 @@ typedef struct tilewright_profile {
   int64_t* sizes; /* The last value of each of `size_names`. May be NULL. */
 } tilewright_profile;
 
-/* NOLINTEND */
 #endif

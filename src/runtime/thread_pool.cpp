@@ -126,7 +126,7 @@ class alignas(kApart) Share {
 
 // A thread reads the job only while it holds a range that it has not yet reported, and the job cannot end before that
 // report. So a thread that comes late needs no telling which job it has joined.
-class ThreadPool::Team {  // NOLINT(clang-analyzer-optin.performance.Padding): the gaps keep cores apart.
+class ThreadPool::Team {
  public:
   explicit Team(int threads)
       : shares_(static_cast<std::size_t>(threads)),

@@ -1,0 +1,1 @@
+tilewright_test(builder tw_builder)

@@ -1,0 +1,1 @@
+tilewright_test(runtime tw_runtime)
