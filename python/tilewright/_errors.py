@@ -1,0 +1,6 @@
+class Error(RuntimeError):
+    """Something that a library or the tool reported."""
+
+
+class InputError(Error, ValueError):
+    """A file, an option or an array was wrong. A session is still usable afterwards."""

@@ -1,0 +1,132 @@
+"""The C API of a built library, through ctypes. The structures mirror src/runtime/c_types.h."""
+
+import ctypes
+import os
+import struct
+import weakref
+from collections.abc import Callable
+from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any
+
+from tilewright._errors import Error, InputError
+
+_PREFIX_MARKER = b"Tilewright\0\0"
+_ERRORS: dict[int, type[Exception]] = {1: InputError, 2: MemoryError}
+
+
+class String(ctypes.Structure):
+    _fields_ = (("data", c_void_p), ("size", c_size_t))
+
+
+class Input(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("data", c_void_p),
+    )
+
+
+class Output(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("data", c_void_p),
+        ("capacity", c_size_t),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("bytes", c_size_t),
+        ("allocation", c_void_p),
+    )
+
+
+class TensorInfo(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int32),
+        ("rank", c_int32),
+        ("shape", POINTER(c_int64)),
+        ("dim_names", POINTER(c_char_p)),
+        ("is_optional", c_int32),
+    )
+
+
+class Metadata(ctypes.Structure):
+    _fields_ = (("key", c_char_p), ("value", c_char_p))
+
+
+class ModelInfo(ctypes.Structure):
+    """Only as far as Python reads it."""
+
+    _fields_ = (
+        ("api_version", c_int32),
+        ("name", c_char_p),
+        ("model_hash", c_char_p),
+        ("target", c_char_p),
+        ("tool_version", c_char_p),
+        ("input_count", c_size_t),
+        ("inputs", POINTER(TensorInfo)),
+        ("output_count", c_size_t),
+        ("outputs", POINTER(TensorInfo)),
+        ("metadata_count", c_size_t),
+        ("metadata", POINTER(Metadata)),
+    )
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
+
+
+def when_collected(owner: object, cleanup: Callable[..., object], *arguments: object) -> None:
+    """But not at exit, when a daemon thread may still be in the library."""
+    finalizer: Any = weakref.finalize(owner, cleanup, *arguments)
+    finalizer.atexit = False
+
+
+def _read_prefix(path: Path) -> str:
+    """Looks before anything in the file gets to run."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if not start.startswith(b"\x7fELF") or _PREFIX_MARKER not in start:
+        raise InputError(f"{path}: this is not a shared library that Tilewright built")
+    table_offset, entry_bytes, entries = struct.unpack_from("<40xQ10xHH", start)
+    if path.stat().st_size < table_offset + entry_bytes * entries:
+        raise InputError(f"{path}: the library is truncated; copy or build it again")
+    return decode(start.partition(_PREFIX_MARKER)[2].partition(b"\0")[0])
+
+
+def _unique_spelling(path: Path) -> str:
+    """The loader takes a path that it has seen for the library that it loaded then, even after a rebuild."""
+    return "/" + f"{path.stat().st_ino:b}".replace("0", "/").replace("1", "./") + os.fspath(path.absolute())
+
+
+class Library:
+    """Stays loaded for as long as a session or an array refers to it."""
+
+    def __init__(self, path: Path) -> None:
+        prefix = _read_prefix(path)
+        try:
+            handle = ctypes.CDLL(_unique_spelling(path))
+        except OSError as error:
+            raise InputError(f"{path}: cannot load the library:{str(error).rpartition(':')[2]}") from None
+        when_collected(self, ctypes.CDLL(None).dlclose, c_void_p(handle._handle))
+
+        def function(name: str, result: Any, *parameters: Any) -> Any:
+            return ctypes.CFUNCTYPE(result, *parameters)((f"{prefix}_{name}", handle))
+
+        self.create = function("create", c_int, c_int, POINTER(c_void_p))
+        self.run = function("run", c_int, c_void_p, POINTER(Input), c_size_t, POINTER(Output), c_size_t)
+        self.release = function("release", None, POINTER(Output), c_size_t)
+        self.destroy = function("destroy", None, c_void_p)
+        self._last_error = function("last_error", c_char_p)
+        self.info: ModelInfo = function("info", POINTER(ModelInfo))().contents
+
+    def check(self, status: int) -> None:
+        if status != 0:
+            raise _ERRORS.get(status, Error)(self._last_error().decode(errors="replace"))

@@ -1,0 +1,175 @@
+import gc
+import os
+import resource
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import tilewright
+from tilewright import _tensors
+
+
+def image(batch, seed=0):
+    return np.random.default_rng(seed).standard_normal((batch, 3, 9, 9), np.float32)
+
+
+@pytest.fixture
+def session(small_model):
+    return tilewright.InferenceSession(small_model, threads=2)
+
+
+def test_it_describes_and_runs_a_model_as_onnxruntime_does(make_model):
+    path = make_model(
+        "g (float[n,?] x, int64[2] k) => (float[n,?] y, int64[2] j) { y = Relu(x) \n j = Neg(k) }",
+        {"k": np.array([1, 2])},
+    )
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {"labels": "cat,dog"})
+    onnx.save(model, path)
+    ours, theirs = tilewright.InferenceSession(path), onnxruntime.InferenceSession(path)
+    for listing in ("get_inputs", "get_overridable_initializers"):
+        described = [[(arg.name, arg.type, arg.shape) for arg in getattr(s, listing)()] for s in (ours, theirs)]
+        assert described[0] == described[1]
+    assert [(arg.name, arg.type) for arg in ours.get_outputs()] == [("y", "tensor(float)"), ("j", "tensor(int64)")]
+    assert ours.get_modelmeta().custom_metadata_map == {"labels": "cat,dog"}
+    x = np.array([[-1, 2]], np.float32)
+    for names, feed in (
+        (None, {"x": x}),
+        (["j", "y"], {"k": np.array([5, 6]), "x": x}),
+        (["j"], {"x": x[:0]}),
+        ([], {"x": x}),
+    ):
+        for actual, expected in zip(ours.run(names, feed), theirs.run(names, feed), strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+def test_dense_inputs_are_not_copied_and_others_give_the_same_result(session):
+    x = image(2)
+    assert _tensors.to_input("x", 1, x, []).data == x.ctypes.data
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
+    for same in (np.asfortranarray(x), x.astype(">f4"), x.repeat(2, 0)[::2], unaligned, x.tolist()):
+        np.testing.assert_array_equal(session.run(None, {"x": same}), session.run(None, {"x": x}))
+
+
+@pytest.mark.parametrize(
+    ("onnx_type", "values"),
+    [
+        ("string", np.array([["", "é\0x"], ["a", "a"]], object)),
+        ("bool", np.array([[True, False]])),
+        ("float16", np.array([[1.5, -2]], np.float16)),
+        ("uint64", np.array([[2**64 - 1, 0]], np.uint64)),
+        ("bfloat16", np.array([[1.5, -2]], ml_dtypes.bfloat16)),
+        ("int4", np.array([[-8, 7]], ml_dtypes.int4)),
+    ],
+)
+def test_element_types_make_the_round_trip(make_model, onnx_type, values):
+    model = make_model(f"g ({onnx_type}[a,b] x) => ({onnx_type}[b,a] y) {{ y = Transpose(x) }}", opset=21)
+    (result,) = tilewright.InferenceSession(model).run(None, {"x": values})
+    assert result.dtype == values.dtype
+    assert result.tolist() == values.T.tolist()
+
+
+def test_bad_inputs_are_named_and_leave_the_session_usable(session):
+    expected = session.run(None, {"x": image(1)})
+    for names, feed, cause in (
+        (None, {}, r"input 'x' is missing"),
+        (None, {"z": image(1)}, r"no input 'z'; it has 'x'"),
+        (None, {"x": image(1).astype(float)}, r"is float64, but the model expects float32"),
+        (None, {"x": image(1)[:, :2]}, r"is float32\[1,2,9,9\], but the model expects float32\[batch=1,3,9,9\]"),
+        (["z"], {"x": image(1)}, r"no output 'z'; it has 'y'"),
+    ):
+        with pytest.raises(tilewright.InputError, match=cause):
+            session.run(names, feed)
+        np.testing.assert_array_equal(session.run(None, {"x": image(1)}), expected)
+
+
+def in_child(job):
+    if (child := os.fork()) == 0:
+        is_right = False
+        try:
+            is_right = job()
+        finally:
+            os._exit(0 if is_right else 1)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def test_a_failed_allocation_leaves_the_session_usable(make_model):
+    graph = "g (float[n,1] a, float[1,m] b) => (float[n,m] y) { y = Add(a, b) }"
+    session = tilewright.InferenceSession(make_model(graph), threads=1)
+
+    def run(size):
+        return session.run(None, {"a": np.ones((size, 1), np.float32), "b": np.ones((1, size), np.float32)})[0]
+
+    def job():
+        resource.setrlimit(resource.RLIMIT_AS, (1 << 38, 1 << 38))
+        with pytest.raises(MemoryError, match="cannot allocate 1000000000000 bytes for output 'y'"):
+            run(500_000)
+        return run(2).tolist() == [[2, 2], [2, 2]]
+
+    assert in_child(job)
+
+
+def test_a_session_works_after_a_fork(session):
+    expected = session.run(None, {"x": image(5)})
+    assert in_child(lambda: np.array_equal(session.run(None, {"x": image(5)}), expected))
+
+
+def test_threads_may_share_a_session(session):
+    inputs = [{"x": image(1 + seed % 7, seed)} for seed in range(200)]
+    expected = [session.run(None, feed)[0] for feed in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        for (actual,), wanted in zip(pool.map(session.run, [None] * len(inputs), inputs), expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted)
+
+
+def test_results_outlive_their_session_and_then_all_is_given_back(small_model, tmp_path):
+    tilewright.build(small_model, tmp_path / "unloaded.so")
+    gc.collect()
+    threads = len(list(Path("/proc/self/task").iterdir()))
+    session = tilewright.InferenceSession(tmp_path / "unloaded.so", threads=3)
+    (result,) = session.run(None, {"x": image(1)})
+    copy = result.copy()
+    session.run(None, {"x": image(1, seed=1)})
+    del session
+    np.testing.assert_array_equal(result, copy)
+    assert "unloaded.so" in Path("/proc/self/maps").read_text()
+    del result
+    assert "unloaded.so" not in Path("/proc/self/maps").read_text()
+    assert len(list(Path("/proc/self/task").iterdir())) <= threads
+
+
+def test_a_rebuilt_library_is_loaded_afresh(make_model, tmp_path):
+    sessions = []
+    for operator in ("Relu", "Neg"):
+        tilewright.build(make_model(f"g (float x) => (float y) {{ y = {operator}(x) }}"), tmp_path / "m.so")
+        sessions.append(tilewright.InferenceSession(tmp_path / "m.so"))
+    assert [session.run(None, {"x": 3.0})[0].tolist() for session in sessions] == [3, -3]
+
+
+def test_tune_and_build_drive_the_tool(small_model, tmp_path):
+    options = {"db": tmp_path / "log.db", "threads": 1, "input_shapes": {"x": (2, 3, 9, 9)}}
+    with pytest.raises(tilewright.Error, match="does not cover the model"):
+        tilewright.build(small_model, tmp_path / "built.so", require_tuned=True, **options)
+    assert tilewright.tune(small_model, tmp_path / "tuned.so", trials=8, **options)["trials"] == 8
+    assert tilewright.build(small_model, tmp_path / "built.so", **options)["tuned_task_count"] > 0
+    assert (tmp_path / "built.so").read_bytes() == (tmp_path / "tuned.so").read_bytes()
+    with pytest.raises(tilewright.InputError, match=r"missing\.onnx"):
+        tilewright.InferenceSession(tmp_path / "missing.onnx")
+
+
+def test_a_missing_tool_is_explained(small_model, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_TUNE", "/nowhere/tune")
+    with pytest.raises(tilewright.Error, match="not at /nowhere/tune\nfix: install"):
+        tilewright.InferenceSession(small_model)
+
+
+def test_every_statement_of_the_version_agrees(tune, root):
+    assert tune("--version").stdout.split() == ["tilewright", tilewright.__version__]
+    assert tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"] == tilewright.__version__
+    assert f'version: "{tilewright.__version__}"' in (root / "packaging/recipe.yaml").read_text()
