@@ -25,6 +25,8 @@ foreach(folder src/support src/runtime src/ir src/target src/graph src/frontend 
   endif()
 endforeach()
 
+include(cmake/Install.cmake)
+
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()

@@ -32,6 +32,9 @@ dependencies:
   - onnxruntime=*=*cpu*
   - sympy  # For the quantiser that makes the int8 benchmark models.
   - pytest
+  - pip
+  - setuptools
+  - make
   # Linters
   - clang-tools=22
   - clang-22  # For the built-in headers that clang-tidy needs.

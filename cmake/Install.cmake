@@ -1,0 +1,10 @@
+# The installed tree can be moved, because its parts find each other by relative paths.
+include(CMakePackageConfigHelpers)
+
+set_target_properties(tune PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH TRUE)
+install(TARGETS tune DESTINATION bin)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/tilewright DESTINATION lib)
+
+write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
+install(FILES cmake/TilewrightConfig.cmake ${PROJECT_BINARY_DIR}/TilewrightConfigVersion.cmake
+        DESTINATION lib/cmake/Tilewright)

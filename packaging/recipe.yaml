@@ -1,0 +1,57 @@
+# rattler-build build --recipe packaging/recipe.yaml
+package:
+  name: tilewright
+  version: "0.1.0"
+
+source:
+  path: ..
+
+build:
+  script:
+    - cmake -S . -B build-package -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF
+      -DCMAKE_INSTALL_PREFIX="$PREFIX" -DCMAKE_PREFIX_PATH="$PREFIX"
+    - cmake --build build-package --parallel "$CPU_COUNT"
+    - cmake --install build-package
+    - $PYTHON -m pip install . --no-deps --no-build-isolation
+
+requirements:
+  build:
+    - gxx_linux-64 15.*
+    - cmake
+    - ninja
+  host:
+    - lld 22.*
+    - llvmdev 22.*
+    - libonnx 1.22.*
+    - libprotobuf
+    - libxgboost * cpu*
+    - libsqlite
+    - cli11
+    - nlohmann_json
+    - tomlplusplus
+    - xxhash
+    - libzip
+    - zlib
+    - zstd
+    - libxml2-devel
+    - python 3.11.*
+    - pip
+    - setuptools
+  run:
+    - lld 22.*
+    - llvm-tools 22.*
+    - ${{ pin_compatible("libonnx", upper_bound="x.x") }}
+    - ${{ pin_compatible("libxgboost", upper_bound="x") }}
+    - numpy
+
+tests:
+  - files:
+      source:
+        - examples/convnet.onnx
+    script:
+      - tune examples/convnet.onnx --trials 20 -o convnet.so
+      - python -c "import tilewright; print(tilewright.InferenceSession('convnet.so').get_inputs())"
+      - test -f "$PREFIX/lib/cmake/Tilewright/TilewrightConfig.cmake"
+
+about:
+  summary: An auto-tuning compiler for ONNX models
