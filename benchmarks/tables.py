@@ -78,5 +78,6 @@ def kernels(name: str, result: Result) -> str:
     peaks = profile["peaks"]
     return (
         f"### {name}\n\n{table(rows)}\n\n"
-        f"Measured peaks: {peaks['gflops']:.0f} GFLOP/s, and {peaks['memory_gb_per_s']:.0f} GB/s from memory."
+        f"Measured peaks: {peaks['gflops']:.0f} GFLOP/s, and {peaks['memory_gb_per_s']:.0f} GB/s from memory. "
+        "Operations are the direct algorithm's, so a Winograd kernel can pass 100%."
     )

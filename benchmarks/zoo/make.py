@@ -69,7 +69,7 @@ def draw_input(rng: np.random.Generator, spec: Spec) -> NDArray[Any]:
         batch, length = shape
         padding = (1 + np.arange(batch)[:, None]) * length // (8 * batch)
         mask = np.arange(length) < length - padding
-        return (mask[:, ::-1] if spec["pad"] == "left" else mask).astype(np.int64)
+        return np.asarray(mask[:, ::-1] if spec["pad"] == "left" else mask, np.int64)
     raise ValueError(f"unknown input kind {kind!r}")
 
 
