@@ -161,16 +161,18 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
            {decision::kPrefetch, 1}}};
 }
 
-// For each width, the tallest tiles that fit: the others differ from them only in their tails.
-std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Anatomy& anatomy, const Context& context) {
+// A quarter of the registers is left for operands: LLVM tends to spill a tile that would just fit.
+std::int64_t tallest_tile(std::int64_t vectors, const Context& context) {
   constexpr std::int64_t kTallest = 14;
+  return std::min(kTallest, context.target.vector_registers * 3 / 4 / vectors);
+}
+
+// For each width, the taller tiles, which differ mostly in their tails. One row suits a product with a vector.
+std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Context& context) {
   std::vector<std::pair<std::int64_t, std::int64_t>> tiles{{1, 8}};
   for (const std::int64_t vectors : {4, 3, 2, 1}) {
-    const std::int64_t tallest = std::min(kTallest, (context.target.vector_registers - vectors - 1) / vectors);
-    for (const std::int64_t rows : {14, 12, 10, 9, 8, 7, 6, 5, 4, 3, 2}) {
-      if (rows <= tallest && (2 * rows > tallest || (rows == 7 && !anatomy.operands[0].windows.empty())))
-        tiles.emplace_back(rows, vectors);
-    }
+    const std::int64_t tallest = tallest_tile(vectors, context);
+    for (std::int64_t rows = tallest; 2 * rows > tallest; --rows) tiles.emplace_back(rows, vectors);
   }
   return tiles;
 }
@@ -185,28 +187,23 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
   const auto consider = [&](const Schedule& schedule) {
     priced.emplace_back(estimated_time(outline_of(anatomy, schedule, context), context), schedule);
   };
-  const auto rank = [&] { std::ranges::stable_sort(priced, {}, &std::pair<double, Schedule>::first); };
+
   if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
     for (const std::int64_t rows : {7, 8, 5, 4}) {
       consider(depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context));
     }
   } else {
-    for (const auto& [rows, vectors] : register_tiles(anatomy, context))
+    for (const auto& [rows, vectors] : register_tiles(context))
       consider(direct_schedule(rows, vectors, anatomy, context));
   }
-  rank();
   if (suits_winograd(anatomy, context)) {
-    // Its outlines are slow to make, so each side gets only the tiles that did best in the direct form.
-    constexpr std::size_t kTilesForEachSide = 2;
-    for (std::size_t tile = 0; tile < kTilesForEachSide; ++tile) {
-      const Schedule direct = priced[tile].second;
-      for (std::int64_t side = 2; side <= kLargestWinogradTile; ++side) {
-        consider(
-            winograd_schedule(direct.get(decision::kRows), direct.get(decision::kVectors), side, anatomy, context));
+    for (std::int64_t side = 2; side <= kLargestWinogradTile; ++side) {
+      for (const std::int64_t vectors : {4, 2}) {
+        consider(winograd_schedule(tallest_tile(vectors, context), vectors, side, anatomy, context));
       }
     }
-    rank();
   }
+  std::ranges::stable_sort(priced, {}, &std::pair<double, Schedule>::first);
   return priced | std::views::values | std::ranges::to<std::vector>();
 }
 
