@@ -27,6 +27,17 @@ std::int64_t largest_divisor(std::int64_t value, std::int64_t most) {
   return divisor;
 }
 
+// A choice between sources that all lanes make alike, as in a concatenation of symbolic lengths, is a real branch.
+Statement branching(const Store& store) {
+  const Expr& value = store.value;
+  if (value.op() != Op::kSelect || reads_memory(value[0]) || depends_on(value[0], lane(1))) return store;
+  if (!value[1]->contains(Op::kRead) || !value[2]->contains(Op::kRead)) return store;
+  const auto side = [&](const Expr& chosen) {
+    return Statements{branching({store.buffer, store.offset, chosen, store.guard})};
+  };
+  return If{value[0], side(value[1]), side(value[2])};
+}
+
 }  // namespace
 
 std::int64_t chunk_count(const TiledNest& tiled) {
@@ -301,8 +312,9 @@ void RegisterTile::store(const Element& element, const Expr& total, Statements& 
   for (std::size_t i = 0; i < nest_.writes.size(); ++i) {
     const Expr& value = parts[3 * i + 1];
     if (parts[3 * i + 2].is(0)) continue;
-    out.emplace_back(Store{nest_.writes[i].destination->id(), parts[3 * i],
-                           reduction_ ? replace(value, total_of(*reduction_), total) : value, parts[3 * i + 2]});
+    const Store store{nest_.writes[i].destination->id(), parts[3 * i],
+                      reduction_ ? replace(value, total_of(*reduction_), total) : value, parts[3 * i + 2]};
+    out.push_back(nest_.writes.size() == 1 ? branching(store) : store);
   }
 }
 
