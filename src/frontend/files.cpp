@@ -9,8 +9,6 @@
 #include <cstdio>
 #include <system_error>
 
-#include "support/error.h"
-
 namespace tilewright::frontend {
 namespace {
 
@@ -58,6 +56,19 @@ Array share_or_copy(DType type, Dims dims, std::shared_ptr<std::byte> data) {
   Array copy(type, std::move(dims));
   std::copy_n(data.get(), bytes, copy.bytes().data());
   return copy;
+}
+
+Array with_plain_bools(Array array) {
+  if (array.type() != DType::kBool) return array;
+  for (std::uint8_t& truth : array.elements<std::uint8_t>()) {
+    if (truth > 1) truth = 1;
+  }
+  return array;
+}
+
+InputError located(const InputError& error, const std::string& where) {
+  const Problem& problem = error.problem();
+  return InputError({problem.where.empty() ? where : problem.where, problem.cause, problem.fix});
 }
 
 }  // namespace tilewright::frontend

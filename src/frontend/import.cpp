@@ -153,9 +153,7 @@ TensorType input_type(const ValueDef& input, const ModelDef& model, const Import
                                     ", but a model's inputs must be tensors of real numbers or strings")});
   }
   TensorType type{*input.type.element, input_shape(input, model, options, sizes)};
-  Dims least_dims;
-  for (const Expr& extent : type.shape) least_dims.push_back(extent.as_integer().value_or(1));
-  check_tensor_size(where, type.element, least_dims);
+  check_tensor_size(where, type);
   return type;
 }
 

@@ -1,5 +1,6 @@
 #include "frontend/importer.h"
 
+#include "frontend/files.h"
 #include "frontend/limits.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
@@ -125,9 +126,8 @@ void Importer::import_node(const NodeDef& node, Scope& scope) {
       bind(node.outputs[position], std::move(outputs[position]), scope);
     }
   } catch (const InputError& error) {
-    if (!error.problem().where.empty() || scope.is_standard_function) throw;
-    throw InputError(
-        {describe_node(scope.prefix + node.name, node.op_type), error.problem().cause, error.problem().fix});
+    if (scope.is_standard_function) throw;
+    throw located(error, describe_node(scope.prefix + node.name, node.op_type));
   }
 }
 

@@ -33,4 +33,10 @@ void check_tensor_size(const std::string& what, DType type, const Dims& dims) {
                                     "; the limit for one tensor is ", readable_bytes(kMostTensorBytes))});
 }
 
+void check_tensor_size(const std::string& what, const TensorType& type) {
+  Dims dims;
+  for (const Expr& extent : type.shape) dims.push_back(extent.as_integer().value_or(1));
+  check_tensor_size(what, type.element, dims);
+}
+
 }  // namespace tilewright::frontend

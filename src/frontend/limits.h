@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "ir/stage.h"
 #include "support/array.h"
 
 namespace tilewright::frontend {
@@ -15,5 +16,7 @@ inline constexpr std::int64_t kLongestList = 65'536;   // Of a tensor that holds
 
 // Throws InputError if such a tensor is too large, or has a negative extent. `what` names it.
 void check_tensor_size(const std::string& what, DType type, const Dims& dims);
+// Counts symbolic extents as 1.
+void check_tensor_size(const std::string& what, const TensorType& type);
 
 }  // namespace tilewright::frontend

@@ -116,12 +116,10 @@ void Node::refuse_unread_attributes() const {
   }
 }
 
-Tensor Node::compute(Shape shape, const std::function<Expr(const Exprs&)>& element) const {
-  Dims least_dims;
-  for (const Expr& extent : shape) least_dims.push_back(extent.as_integer().value_or(1));
-  return builder().compute(std::move(shape), [&](const Exprs& indices) {
+Tensor Node::compute(const Shape& shape, const std::function<Expr(const Exprs&)>& element) const {
+  return builder().compute(shape, [&](const Exprs& indices) {
     Expr body = element(indices);
-    check_tensor_size("its result '" + definition_.outputs.front() + "'", body.type(), least_dims);
+    check_tensor_size("its result '" + definition_.outputs.front() + "'", {body.type(), shape});
     return body;
   });
 }

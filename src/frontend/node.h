@@ -92,7 +92,7 @@ class Node {
   void refuse_unread_attributes() const;
 
   // GraphBuilder::compute, within the limit on a tensor's size.
-  Tensor compute(Shape shape, const std::function<Expr(const Exprs&)>& element) const;
+  Tensor compute(const Shape& shape, const std::function<Expr(const Exprs&)>& element) const;
 
   // Lowers another operator of the default domain, as the newest opset defines it. Its steps count as this node's.
   Values call(std::string op_type, Values inputs, Attributes attributes = {}, int output_count = 1) const;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "frontend/files.h"
 #include "frontend/limits.h"
 #include "frontend/model.h"
 #include "frontend/tensor_formats.h"
@@ -175,13 +176,9 @@ std::string encode_strings(const Array& array) {
 Array decode_npy(std::string_view bytes, const std::string& path) {
   try {
     const Header header = take_header(bytes);
-    Array array = decode_elements(header, bytes);
-    if (array.type() == DType::kBool) {
-      for (std::uint8_t& truth : array.elements<std::uint8_t>()) truth = truth != 0 ? 1 : 0;
-    }
-    return array;
+    return with_plain_bools(decode_elements(header, bytes));
   } catch (const InputError& error) {
-    throw InputError({path, error.problem().cause, error.problem().fix});
+    throw located(error, path);
   } catch (const std::filesystem::filesystem_error&) {
     throw InputError({path, "a string of the array is not valid Unicode"});
   }

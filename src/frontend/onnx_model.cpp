@@ -78,8 +78,7 @@ NodeDef take_node(onnx::NodeProto& proto, WeightFiles& weights) {
       node.attributes.emplace(attribute.name(), std::move(value));
     }
   } catch (const InputError& error) {
-    if (!error.problem().where.empty()) throw;
-    throw InputError({describe_node(node.name, node.op_type), error.problem().cause, error.problem().fix});
+    throw located(error, describe_node(node.name, node.op_type));
   }
   return node;
 }
@@ -172,8 +171,7 @@ ModelDef read_model(const std::string& path) {
   try {
     return take_model(proto, path);
   } catch (const InputError& error) {
-    if (!error.problem().where.empty()) throw;
-    throw InputError({path, error.problem().cause, error.problem().fix});
+    throw located(error, path);
   }
 }
 

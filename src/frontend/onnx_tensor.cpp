@@ -173,11 +173,7 @@ Array take_array(onnx::TensorProto& tensor, WeightFiles& weights) {
   if (const int per_byte = elements_per_byte(*type); per_byte > 1) {
     return unpacked(take_stored(tensor, *type, {ceil_div(element_count(dims), per_byte)}, weights), dims);
   }
-  Array array = take_stored(tensor, *type, dims, weights);
-  if (*type == DType::kBool) {
-    for (std::uint8_t& truth : array.elements<std::uint8_t>()) truth = truth != 0 ? 1 : 0;
-  }
-  return array;
+  return with_plain_bools(take_stored(tensor, *type, dims, weights));
 }
 
 Array take_array(onnx::SparseTensorProto& tensor, WeightFiles& weights) {
@@ -216,7 +212,7 @@ NamedArray decode_pb(std::string_view bytes, const std::string& path) {
     WeightFiles weights(path);
     return {tensor.name(), take_array(tensor, weights)};
   } catch (const InputError& error) {
-    throw InputError({.where = path, .cause = error.problem().cause, .fix = error.problem().fix});
+    throw located(error, path);
   }
 }
 
