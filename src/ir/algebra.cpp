@@ -1,8 +1,11 @@
 #include "ir/algebra.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
+#include "ir/products.h"
+#include "ir/proof.h"
 #include "ir/rewrite.h"
 #include "support/arithmetic.h"
 
@@ -11,7 +14,6 @@ namespace {
 
 // Products of larger sums stay as they are, so that repeated squaring cannot blow up.
 constexpr std::size_t kMostDistributedTerms = 48;
-constexpr int kProofDepth = 8;
 
 std::int64_t wrapping_multiply_add(std::int64_t a, std::int64_t b, std::int64_t c) {
   return static_cast<std::int64_t>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b) +
@@ -29,28 +31,11 @@ bool may_wrap(const Expr& expr) {
   return reads_memory(expr) && (expr->bounds.min == Interval{}.min || expr->bounds.max == Interval{}.max);
 }
 
-Exprs factors_of(const Expr& product) {
-  if (product.op() != Op::kMul) return {product};
-  Exprs factors = factors_of(product[0]);
-  factors.push_back(product[1]);
-  return factors;
-}
-
 Expr product_of(Exprs factors) {
   if (factors.empty()) return 1;
   std::ranges::stable_sort(factors, precedes);
   return std::accumulate(factors.begin() + 1, factors.end(), factors[0],
                          [](const Expr& a, const Expr& b) { return node(Op::kMul, a, b); });
-}
-
-std::optional<Expr> without_factors(const Expr& product, const Expr& divisor) {
-  Exprs factors = factors_of(product);
-  for (const Expr& factor : factors_of(divisor)) {
-    const auto found = std::ranges::find(factors, factor);
-    if (found == factors.end()) return std::nullopt;
-    factors.erase(found);
-  }
-  return product_of(std::move(factors));
 }
 
 Expr combination(const Expr& a, std::int64_t a_scale, const Expr& b, std::int64_t b_scale) {
@@ -104,51 +89,6 @@ std::optional<Polynomial> with_digits_rejoined(const Polynomial& sum) {
     }
   }
   return std::nullopt;
-}
-
-bool provably_non_negative(const Expr& expr, int depth);
-
-// Tries to prove `rest + term >= 0` with one factor of the term replaced by a bound. No answer if none has a bound.
-std::optional<bool> prove_by_bounding(const Expr& rest, const Term& term, Op kind, int depth) {
-  for (const Expr& factor : factors_of(term.product)) {
-    if (factor.op() != kind) continue;
-    const Expr others = without_factors(term.product, factor).value_or(1);
-    if (others->bounds.min < 0) continue;
-    const bool negative = term.coefficient < 0;
-    const auto holds_with = [&](const Expr& bound) {
-      return provably_non_negative(combination(rest, 1, others * bound, term.coefficient), depth - 1);
-    };
-    if (kind == Op::kAxis) return holds_with(negative ? extent_of(factor) - 1 : 0);
-    if (kind == Op::kMin || kind == Op::kMax) {
-      return negative == (kind == Op::kMin) ? holds_with(factor[0]) || holds_with(factor[1])
-                                            : holds_with(factor[0]) && holds_with(factor[1]);
-    }
-    if (factor[1]->bounds.min < 0) continue;
-    if (kind == Op::kFloorMod) return holds_with(negative ? factor[1] - 1 : 0);
-    // Scales the inequality by the divisor. It can be zero only where the dividend is an axis of an empty loop.
-    if (factor[1]->bounds.min == 0 && !factor[0]->contains(Op::kAxis)) continue;
-    const Expr dividend = negative ? factor[0] : factor[0] - factor[1] + 1;
-    return provably_non_negative((rest + 1) * factor[1] - 1 + others * dividend * term.coefficient, depth - 1);
-  }
-  return std::nullopt;
-}
-
-bool provably_non_negative(const Expr& expr, int depth) {
-  if (expr->bounds.min >= 0) return true;
-  const bool intervals_are_tight = !expr->contains(Op::kSize) && !expr->contains(Op::kMin) && !expr->contains(Op::kMax);
-  if (expr->bounds.max < 0 || depth == 0 || intervals_are_tight || reads_memory(expr)) return false;
-  // An axis may appear in another's extent or in a minimum, so axes of constant extent go last.
-  Polynomial sum(expr);
-  std::ranges::stable_partition(sum.terms, [](const Term& term) {
-    return term.product.op() != Op::kAxis || extent_of(term.product)->contains(Op::kAxis);
-  });
-  for (const Term& term : sum.terms) {
-    const Expr rest = combination(expr, 1, term.product, -term.coefficient);
-    for (const Op kind : {Op::kMin, Op::kMax, Op::kFloorMod, Op::kFloorDiv, Op::kAxis}) {
-      if (const auto answer = prove_by_bounding(rest, term, kind, depth)) return *answer;
-    }
-  }
-  return false;
 }
 
 struct Division {
@@ -232,51 +172,7 @@ bool provably_less(const Expr& a, const Expr& b) {
   return a->bounds.max != Interval{}.max && !reads_memory(a) && provably_at_most(a + 1, b);
 }
 
-Interval saturated(__int128 low, __int128 high, bool wraps) {
-  const Interval all;
-  if (wraps && (low < all.min || high > all.max)) return all;
-  return {static_cast<std::int64_t>(std::clamp<__int128>(low, all.min, all.max)),
-          static_cast<std::int64_t>(std::clamp<__int128>(high, all.min, all.max))};
-}
-
-Interval times(Interval a, Interval b, bool wraps) {
-  const auto [low, high] =
-      std::minmax({__int128{a.min} * b.min, __int128{a.min} * b.max, __int128{a.max} * b.min, __int128{a.max} * b.max});
-  return saturated(low, high, wraps);
-}
-
-}  // namespace
-
-void Polynomial::add(const Expr& expr, std::int64_t scale) {
-  if (scale == 0) return;
-  if (expr.op() == Op::kConstant || expr.op() == Op::kSum) {
-    constant = wrapping_multiply_add(expr->integer, scale, constant);
-    for (std::size_t i = 0; i < expr->operands.size(); ++i) {
-      add(expr[i], wrapping_multiply_add(expr->coefficients[i], scale, 0));
-    }
-  } else if (const auto same = std::ranges::find(terms, expr, &Term::product); same != terms.end()) {
-    same->coefficient = wrapping_multiply_add(1, scale, same->coefficient);
-    if (same->coefficient == 0) terms.erase(same);
-  } else {
-    terms.insert(std::ranges::upper_bound(terms, expr, precedes, &Term::product), {expr, scale});
-  }
-}
-
-Expr Polynomial::expr() const {
-  if (terms.empty()) return constant;
-  if (terms.size() == 1 && terms[0].coefficient == 1 && constant == 0) return terms[0].product;
-  if (const auto joined = with_digits_rejoined(*this)) return joined->expr();
-  ExprNode sum{.op = Op::kSum, .integer = constant};
-  sum.operands.reserve(terms.size());
-  sum.coefficients.reserve(terms.size());
-  for (const Term& term : terms) {
-    sum.operands.push_back(term.product);
-    sum.coefficients.push_back(term.coefficient);
-  }
-  return Expr(std::move(sum));
-}
-
-std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b) {
+std::optional<Expr> simplified(Op op, const Expr& a, const Expr& b) {
   switch (op) {
     case Op::kAdd:
       return combination(a, 1, b, 1);
@@ -312,6 +208,82 @@ std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b)
       break;
   }
   return std::nullopt;
+}
+
+Interval saturated(__int128 low, __int128 high, bool wraps) {
+  const Interval all;
+  if (wraps && (low < all.min || high > all.max)) return all;
+  return {static_cast<std::int64_t>(std::clamp<__int128>(low, all.min, all.max)),
+          static_cast<std::int64_t>(std::clamp<__int128>(high, all.min, all.max))};
+}
+
+Interval times(Interval a, Interval b, bool wraps) {
+  const auto [low, high] =
+      std::minmax({__int128{a.min} * b.min, __int128{a.min} * b.max, __int128{a.max} * b.min, __int128{a.max} * b.max});
+  return saturated(low, high, wraps);
+}
+
+}  // namespace
+
+Exprs factors_of(const Expr& product) {
+  if (product.op() != Op::kMul) return {product};
+  Exprs factors = factors_of(product[0]);
+  factors.push_back(product[1]);
+  return factors;
+}
+
+std::optional<Expr> without_factors(const Expr& product, const Expr& divisor) {
+  Exprs factors = factors_of(product);
+  for (const Expr& factor : factors_of(divisor)) {
+    const auto found = std::ranges::find(factors, factor);
+    if (found == factors.end()) return std::nullopt;
+    factors.erase(found);
+  }
+  return product_of(std::move(factors));
+}
+
+void Polynomial::add(const Expr& expr, std::int64_t scale) {
+  if (scale == 0) return;
+  if (expr.op() == Op::kConstant || expr.op() == Op::kSum) {
+    constant = wrapping_multiply_add(expr->integer, scale, constant);
+    for (std::size_t i = 0; i < expr->operands.size(); ++i) {
+      add(expr[i], wrapping_multiply_add(expr->coefficients[i], scale, 0));
+    }
+  } else if (const auto same = std::ranges::find(terms, expr, &Term::product); same != terms.end()) {
+    same->coefficient = wrapping_multiply_add(1, scale, same->coefficient);
+    if (same->coefficient == 0) terms.erase(same);
+  } else {
+    terms.insert(std::ranges::upper_bound(terms, expr, precedes, &Term::product), {expr, scale});
+  }
+}
+
+Expr Polynomial::expr() const {
+  if (terms.empty()) return constant;
+  if (terms.size() == 1 && terms[0].coefficient == 1 && constant == 0) return terms[0].product;
+  if (const auto joined = with_digits_rejoined(*this)) return joined->expr();
+  ExprNode sum{.op = Op::kSum, .integer = constant};
+  sum.operands.reserve(terms.size());
+  sum.coefficients.reserve(terms.size());
+  for (const Term& term : terms) {
+    sum.operands.push_back(term.product);
+    sum.coefficients.push_back(term.coefficient);
+  }
+  return Expr(std::move(sum));
+}
+
+std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b) {
+  const bool is_cheap = op == Op::kAdd || op == Op::kSub || !(a->contains(Op::kSize) || b->contains(Op::kSize));
+  if (is_cheap) return simplified(op, a, b);
+  // Every candidate of a search asks the same questions about its sizes.
+  struct Answer {
+    std::uint64_t question = 0;
+    std::optional<Expr> simpler;
+  };
+  static thread_local std::vector<Answer> recent(1 << 13);
+  const std::uint64_t question = a->hash * 0x9e3779b97f4a7c15 + std::rotl(b->hash, 29) + static_cast<std::uint64_t>(op);
+  const std::size_t slot = question % recent.size();
+  if (recent[slot].question != question) recent[slot] = {question, simplified(op, a, b)};
+  return recent[slot].simpler;
 }
 
 Interval bounds_of(const ExprNode& node) {
@@ -365,7 +337,7 @@ bool provably_at_most(const Expr& a, const Expr& b) {
   // Exporters write "to the end" as the largest integer, which a subtraction would overflow.
   constexpr std::int64_t kHuge = std::int64_t{1} << 62;
   const auto is_huge = [](const Expr& x) { return x->bounds.min > kHuge || x->bounds.max < -kHuge; };
-  return !is_huge(a) && !is_huge(b) && provably_non_negative(combination(b, 1, a, -1), kProofDepth);
+  return !is_huge(a) && !is_huge(b) && provably_non_negative(b - a);
 }
 
 std::optional<Expr> stride_along(const Expr& index, const Expr& axis) {
