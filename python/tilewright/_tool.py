@@ -46,8 +46,7 @@ def _find_tool() -> str:
             return candidate
     raise Error(
         f"this needs Tilewright's `tune` program, which is not at {' or '.join(candidates)}\n"
-        "fix: install the tilewright conda package, or run `scripts/tune --version` in a checkout and set "
-        "TILEWRIGHT_TUNE to its build/bin/tune"
+        "fix: run `scripts/tune --version` in a checkout, and set TILEWRIGHT_TUNE to its build/bin/tune"
     )
 
 

@@ -8,6 +8,9 @@
 #include "runtime/c_types.h"
 #include "runtime/session.h"
 
+// Declared first, so that it stays hidden like the rest of the runtime.
+struct twmodel_session;
+
 #pragma GCC visibility push(default)
 #include "runtime/c_api.h"
 #pragma GCC visibility pop
@@ -24,8 +27,7 @@ namespace __gnu_cxx {
 void __freeres();
 }  // namespace __gnu_cxx
 
-// Hidden, like the rest of the runtime, although the header that declares it is not.
-struct __attribute__((visibility("hidden"))) twmodel_session {
+struct twmodel_session {
   tilewright::Session session;
 };
 

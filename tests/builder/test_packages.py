@@ -87,6 +87,7 @@ def test_cmake_stops_with_the_cause(small_model, shell, tmp_path, arguments, cau
 
 def test_the_pip_package_finds_the_installed_tool(root, small_model, shell, tmp_path):
     shutil.copytree(root / "python", tmp_path / "source/python")
+    shutil.copytree(root / "build/lib", tmp_path / "source/build/lib")
     shutil.copy(root / "pyproject.toml", tmp_path / "source")
     shell(f"{sys.executable} -m pip install --no-index --no-deps --no-build-isolation -t site ./source", tmp_path)
     script = "import tilewright; print(tilewright.__file__, tilewright.InferenceSession('model.onnx').get_outputs())"
@@ -94,3 +95,4 @@ def test_the_pip_package_finds_the_installed_tool(root, small_model, shell, tmp_
     assert "site/tilewright" in printed
     assert "name='y'" in printed
     assert (tmp_path / "site/tilewright/py.typed").exists()
+    assert not list((tmp_path / "site").rglob("*.o"))

@@ -165,7 +165,7 @@ def test_tune_and_build_drive_the_tool(small_model, tmp_path):
 
 def test_a_missing_tool_is_explained(small_model, monkeypatch):
     monkeypatch.setenv("TILEWRIGHT_TUNE", "/nowhere/tune")
-    with pytest.raises(tilewright.Error, match="not at /nowhere/tune\nfix: install"):
+    with pytest.raises(tilewright.Error, match="not at /nowhere/tune\nfix: run"):
         tilewright.InferenceSession(small_model)
 
 
