@@ -22,9 +22,4 @@ Array list_array(const Dims& values);
 Array list_array(const std::vector<float>& values);
 Array list_array(const Names& values);
 
-// A routine's result as an index. The check keeps a kernel that is tuned on made-up data within its buffers.
-inline Expr index_at(const Tensor& indices, const Exprs& at, const Expr& extent) {
-  return checked_index(indices(at), extent);
-}
-
 }  // namespace tilewright::frontend

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "frontend/operators/fused.h"
 #include "frontend/operators/loops.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
@@ -266,7 +267,7 @@ void add_recurrent_operators(OperatorTable& table) {
   table.add("RNN", [](const Node& node) { return lower_recurrent(node, {1, 1, {"Tanh"}, rnn_step}); });
   table.add("GRU", [](const Node& node) { return lower_recurrent(node, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); });
   table.add("LSTM", lower_lstm);
-  table.add_to_domain("com.microsoft", "DynamicQuantizeLSTM", lower_lstm);
+  table.add_to_domain(kMicrosoftDomain, "DynamicQuantizeLSTM", lower_lstm);
 }
 
 }  // namespace tilewright::frontend

@@ -13,6 +13,8 @@ OperatorTable all_operators() {
   add_convolution_operators(table);
   add_elementwise_operators(table);
   add_experimental_operators(table);
+  add_fused_operators(table);
+  add_fused_quantised_operators(table);
   add_gather_operators(table);
   add_matrix_operators(table);
   add_normalisation_operators(table);

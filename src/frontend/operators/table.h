@@ -46,6 +46,8 @@ void add_control_operators(OperatorTable& table);
 void add_convolution_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);
 void add_experimental_operators(OperatorTable& table);
+void add_fused_operators(OperatorTable& table);
+void add_fused_quantised_operators(OperatorTable& table);
 void add_gather_operators(OperatorTable& table);
 void add_matrix_operators(OperatorTable& table);
 void add_normalisation_operators(OperatorTable& table);

@@ -1,0 +1,29 @@
+// What the lowerings of ONNX Runtime's own operators (the domain com.microsoft) share.
+//
+// ONNX has no schemas for them, so they are composed of standard operators, which check the types.
+#pragma once
+
+#include "frontend/node.h"
+
+namespace tilewright::frontend {
+
+inline constexpr const char* kMicrosoftDomain = "com.microsoft";
+
+// An input, which may have been left out.
+inline Value value_at(const Node& node, int input) { return node.has_input(input) ? node.values()[input] : Value{}; }
+
+// `x` plus an input, unless that was left out.
+inline Tensor plus_input(const Node& node, const Tensor& x, int input) {
+  return node.has_input(input) ? node.apply("Add", {x, node.input(input)}) : x;
+}
+
+struct Quantised {
+  Tensor values;
+  Tensor scale;
+  Value zero_point;
+};
+
+// The float matrix product, summed in integers. The parameters of `b` may differ by column.
+Tensor quantised_product(const Node& node, const Quantised& a, const Quantised& b);
+
+}  // namespace tilewright::frontend
