@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/interpreter.h"
 #include "support/error.h"
@@ -18,7 +19,10 @@ constexpr std::int64_t kLargestShapeTensor = 256;
 
 class SizeGuesser {
  public:
-  SizeGuesser(const Graph& graph, SizeValues& sizes) : graph_(graph), sizes_(sizes) {}
+  SizeGuesser(const Graph& graph, SizeValues& sizes) : graph_(graph), sizes_(sizes) {
+    for (const TensorInfo& tensor : graph.tensors) extents_.insert_range(tensor.type.shape);
+    for (const Expr& extent : extents_) in_extents_.insert_range(collect(extent, Op::kSize));
+  }
 
   void visit(const Block& block) {
     for (const Step& step : block.steps) {
@@ -42,9 +46,13 @@ class SizeGuesser {
   void visit(const BindSize& bind, const Step& step) {
     if (sizes_.contains(bind.symbol->name)) return;
     if (const std::optional<Array> value = known_value(step.inputs[0])) {
-      sizes_[bind.symbol->name] = std::max<std::int64_t>(value->integer_at(0), 1);
-    } else {
+      sizes_[bind.symbol->name] = std::max<std::int64_t>(value->integer_at(0), extents_.contains(bind.symbol) ? 1 : 0);
+    } else if (in_extents_.contains(bind.symbol)) {
       guess(bind.symbol, kUnknownExtent);
+    } else {
+      // It is an index or an offset, and only zero is sure to be in range.
+      sizes_[bind.symbol->name] = 0;
+      guessed_.insert(bind.symbol->name);
     }
   }
 
@@ -65,6 +73,7 @@ class SizeGuesser {
   void visit(const Loop& /*loop*/, const Step& step) {
     const Block& body = step.blocks[0];
     for (std::size_t k = 2; k < step.inputs.size(); ++k) guess_shape(body.parameters[k], dims_of(step.inputs[k]));
+    values_[body.parameters[0]] = Array(DType::kInt64, {});  // The first iteration stands for all.
     visit(body);
     const std::optional<Array> limit = known_value(step.inputs[0]);
     const std::int64_t iterations = limit && limit->integer_at(0) <= 4096 ? limit->integer_at(0) : kUnknownExtent;
@@ -121,6 +130,8 @@ class SizeGuesser {
 
   const Graph& graph_;
   SizeValues& sizes_;
+  std::unordered_set<Expr> extents_;
+  std::unordered_set<Expr> in_extents_;
   std::set<std::string> guessed_;
   bool kernels_depend_on_guesses_ = false;
   std::unordered_map<TensorId, const Step*> producers_;

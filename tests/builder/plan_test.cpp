@@ -202,6 +202,25 @@ TEST(TypicalSizes, GuessesMeetTheModelsRequirements) {
   EXPECT_EQ(typical_sizes(graph, {{"mask", {2, 8}}}), (SizeValues{{"batch", 2}, {"past", 7}, {"total", 8}}));
 }
 
+TEST(TypicalSizes, ThoseThatServeAsIndicesAreInRange) {
+  GraphBuilder builder;
+  const Tensor rows = builder.parameter({kInt, {5, 8}});
+  const Tensor limit = builder.parameter({kInt, {}});
+  const Tensor start = builder.constant(flag(true));
+  const Expr column = builder.as_size(limit({}));
+  builder.open_block();
+  const Tensor iteration = builder.parameter({kInt, {}});
+  const Tensor go_on = builder.parameter({DType::kBool, {}});
+  const Expr forward = builder.as_size(iteration({}));
+  const Expr backward = builder.as_size(4 - iteration({}));
+  const Tensor both = builder.compute({}, [&](const Exprs&) { return rows({forward, column}) + rows({backward, 0}); });
+  const Step loop{.action = Loop{}, .inputs = {limit.id, start.id}, .blocks = {builder.close_block({go_on, both})}};
+  const std::vector<Tensor> outputs = builder.add_step(loop, {{kInt, {builder.fresh_size()}}});
+  SizeValues sizes;
+  complete_sizes(optimise(std::move(builder).finish(outputs)), sizes);
+  EXPECT_EQ(evaluate_sizes({column, forward, backward}, sizes), (Dims{0, 0, 4}));
+}
+
 Expr random_size(Rng& rng, int depth) {
   if (depth == 0) return rng.chance(0.6) ? size_symbol(rng.chance(0.5) ? "a" : "b") : Expr(rng.between(-5, 9));
   const Expr x = random_size(rng, depth - 1);
