@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 
@@ -76,26 +75,7 @@ def test_a_mistake_is_explained(tune, small_model, arguments, said):
     assert said in tune.refuses(*shlex.split(arguments))
 
 
-BAD_MODELS = {
-    "empty_file": ["empty"],
-    "truncated": ["truncated"],
-    "lfs_pointer": ["Git LFS pointer", "git lfs pull"],
-    "html_page": ["not an ONNX model"],
-    "external_missing": ["weights.bin"],
-    "external_short": ["weights.bin", "100", "128"],
-    "external_outside": ["../external_outside.bin", "outside"],
-    "unknown_ops": ["WarpFeatures", "com.example.vision", "FancyNorm", "org.example.text", "2"],
-    "future_opset": ["opset", "newest"],
-    "matmul_mismatch": ["node '", "MatMul"],
-    "cycle": ["cycle", "node '"],
-    "dangling_input": ["fc.bias", "produce"],
-    "petabytes": ["limit"],
-}
-
-
-@pytest.mark.parametrize("name", BAD_MODELS)
-@pytest.mark.parametrize("command", ["-o a.so", "build -o a.so", "inspect", "verify", "bench"])
-def test_a_broken_model_is_refused(tune, name, command):
-    folder = Path(__file__).parent / "bad" / name
-    message = tune.refuses(*command.split(), folder / "model.onnx").replace(str(folder), "")
-    assert [phrase for phrase in BAD_MODELS[name] if phrase not in message] == [], message
+@pytest.mark.parametrize(("name", "said"), [("lfs_pointer", "Git LFS pointer"), ("unknown_ops", "WarpFeatures")])
+@pytest.mark.parametrize("command", ["-o a.so", "build -o a.so", "run --outputs a.npz", "inspect", "verify", "bench"])
+def test_every_command_refuses_a_broken_model(tune, root, command, name, said):
+    assert said in tune.refuses(*command.split(), root / "tests/frontend/bad" / name / "model.onnx")
