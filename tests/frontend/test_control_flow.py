@@ -68,7 +68,8 @@ MODELS = {
             none = SequenceEmpty()
             same, ragged = Loop<body = b (int64 i, bool c, seq(float[]) p, seq(float[]) q) => (go, p2, q2) {
                 go = Identity(c) row = Gather(x, i) p2 = SequenceInsert(p, row)
-                end = Unsqueeze(i, front) rows = Slice(x, front, end) q2 = SequenceInsert(q, rows) }>(k, yes, none, none)
+                end = Unsqueeze(i, front) rows = Slice(x, front, end) q2 = SequenceInsert(q, rows)
+                }>(k, yes, none, none)
             stacked = ConcatFromSequence<axis=1, new_axis=1>(same) joined = ConcatFromSequence<axis=0>(ragged) }""",
         [[(4, 3), 4], [(5, 3), 2]], ZERO,
     ),
@@ -125,7 +126,8 @@ REFUSALS = {
     ),
     "(If): its branches give float32[] and float32[n] for output 0": Model(
         """(float[n] x) => (y) { n = Size(x) c = Equal(n, one)
-            y = If<then_branch = t () => (a) { a = Squeeze(x, front) }, else_branch = e () => (b) { b = Neg(x) }>(c) }""",
+            y = If<then_branch = t () => (a) { a = Squeeze(x, front) },
+                   else_branch = e () => (b) { b = Neg(x) }>(c) }""",
         [[floats(1, 2)]], ZERO,
     ),
     "(Loop): carried value 0 changes from float32[2] to float32[1,2]": Model(
