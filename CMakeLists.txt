@@ -20,9 +20,7 @@ find_package(nlohmann_json REQUIRED)
 # Each folder includes only folders before it.
 foreach(folder src/support src/runtime src/ir src/target src/graph src/frontend src/codegen src/link
                schedules cost_model measure database builder search cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 include(cmake/Install.cmake)

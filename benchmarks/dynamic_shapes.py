@@ -52,7 +52,16 @@ def main() -> None:
         entrants = {"ONNX Runtime": Entrant(peer_python("onnxruntime"), "onnxruntime", model)}
         for name, option in (("Dynamic", "--opt-shapes"), ("Fixed", "--input-shapes")):
             command = [model, "--trials", options.trials] if options.trials else ["build", model]
-            command += [option, shapes, "--threads", options.threads, "--db", work / "log.db", "-o", work / f"{name}.so"]
+            command += [
+                option,
+                shapes,
+                "--threads",
+                options.threads,
+                "--db",
+                work / "log.db",
+                "-o",
+                work / f"{name}.so",
+            ]
             subprocess.run([TUNE, *map(str, command)], check=True, stdout=sys.stderr)
             entrants[name] = Entrant(Path(sys.executable), "tilewright", work / f"{name}.so")
 

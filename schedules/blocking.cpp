@@ -31,7 +31,7 @@ std::optional<Range> range_of(const Expr& index, const Nest& reader) {
 
 Range needed_range(const Local& local, std::size_t position, const std::vector<Nest>& readers) {
   if (local.axes[position].is(0)) return {0, 1};
-  const Range whole{0, extent_of(local.axes[position])};
+  Range whole{0, extent_of(local.axes[position])};
   std::optional<Range> needed;
   for (const Nest& reader : readers) {
     for (const Expr& load : loads_of(reader.value(), local.buffer)) {

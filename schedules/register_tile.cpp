@@ -67,7 +67,10 @@ const RegisterTile::Reads& RegisterTile::reads(bool is_masked) {
   const auto lanes_needed = [&](const Expr& access) -> Expr {
     const bool is_padded =
         access.op() == Op::kLoad && buffers_[access->id()].role == BufferRole::kPacked && !reduces_along_lanes_;
-    if (!is_masked || is_padded || !depends_on(access, tiling_.vector_axis)) return true;
+    // An index may come from the reduction's total, which has lanes too.
+    const bool has_lanes =
+        depends_on(access, tiling_.vector_axis) || (access->contains(Op::kVariable) && !reduces_along_lanes_);
+    if (!is_masked || is_padded || !has_lanes) return true;
     return tiling_.vector_axis < size_symbol(kLimit);
   };
   Exprs values;

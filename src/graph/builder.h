@@ -1,8 +1,10 @@
 // Builds a graph step by step. Operators are written against this:
 //
-//   const Expr k = axis("k", a.extent(1));
+//   const Expr k = axis("r0", a.extent(1));
 //   const Tensor y = builder.compute({a.extent(0), b.extent(1)},
 //                                    [&](const Exprs& i) { return sum({k}, a({i[0], k}) * b({k, i[1]})); });
+//
+// Reduction axes are named r0, r1, ..., which are names that the importer never gives to a size.
 #pragma once
 
 #include <functional>

@@ -188,6 +188,18 @@ TEST(RandomSchedules, NormalisedEmbedding) {
   });
 }
 
+// Lanes past the end sum to zero, and must not be taken for bad indices.
+TEST(RandomSchedules, LookupAtASum) {
+  expect_schedules_match_reference(9, [](Model& m) {
+    const Tensor x = m.input({2, m.extent()});
+    const Tensor table = m.input({x.extent(1), 2});
+    const Expr k = axis("k", 2);
+    const Tensor count =
+        m.compute({x.extent(1)}, [&](const Exprs& i) { return sum({k}, cast(DType::kInt64, ne(x({k, i[0]}), 0))); });
+    return m.compute(count.shape, [&](const Exprs& i) { return table({i[0], checked_index(count(i) - 1, 2)}); });
+  });
+}
+
 TEST(RandomSchedules, DataMovement) {
   expect_schedules_match_reference(18, [](Model& m) {
     Tensor x = random_image(m, m.channels());
