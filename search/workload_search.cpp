@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "measure/parallel.h"
 #include "measure/worker/timing.h"
 #include "support/hash.h"
 
@@ -18,16 +17,6 @@ constexpr double kProbeTolerance = 2e-3;
 // Exports are read by people.
 double rounded(double value) { return std::max(std::round(value * 1e5), 1.0) / 1e5; }
 
-template <typename Step>
-std::optional<Failure> compile_failure_of(const Step& step) {
-  try {
-    step();
-    return std::nullopt;
-  } catch (const std::exception& error) {
-    return Failure{FailureKind::kCompile, error.what()};
-  }
-}
-
 }  // namespace
 
 WorkloadSearch::WorkloadSearch(WorkloadUse use, const WorkloadSearchOptions& options, Log log)
@@ -37,14 +26,11 @@ WorkloadSearch::WorkloadSearch(WorkloadUse use, const WorkloadSearchOptions& opt
       space_(use_.workload, target_),
       proposer_(space_, options.strategy, 0),
       compiler_(use_.workload, target_),
-      setting_(setting_for(use_.workload, target_, options.weights)),
-      default_{{space_.default_schedule()}} {
+      setting_(setting_for(use_.workload, target_, options.weights)) {
   const std::vector<Record> records = log_.records(key_of(use_.workload), target_);
   // A later run draws other numbers, or it would spend its attempts on what the log already has.
   proposer_ = Proposer(space_, options.strategy, hash_text(use_.workload.id(), options.seed) + records.size());
-  default_.kernel = space_.lower(default_.proposal.schedule);
-  default_.fingerprint = fingerprint(default_.kernel);
-  fingerprints_.insert(default_.fingerprint);
+  if (!records.empty()) default_fingerprint_ = fingerprint(space_.lower(space_.default_schedule()));
   for (const Record& record : records) {
     if (record.stamp.generator == kCodeGeneratorVersion && !space_.objection(record.schedule)) remember(record);
   }
@@ -54,7 +40,7 @@ void WorkloadSearch::remember(const Record& record) {
   fingerprints_.insert(record.fingerprint);
   proposer_.observe(record.schedule, record.failure ? std::nullopt : std::optional(record.relative_time));
   if (!record.failure) {
-    default_passed_ = default_passed_ || record.fingerprint == default_.fingerprint;
+    default_passed_ = default_passed_ || record.fingerprint == default_fingerprint_;
     if (!best_ || record.relative_time < best_->relative_time) best_ = record;
   }
   history_.push_back(relative_time());
@@ -66,45 +52,45 @@ double WorkloadSearch::seconds() const {
   return best_ && !best_->nanoseconds.empty() ? undisturbed_time(best_->nanoseconds) * 1e-9 : 0;
 }
 
-void WorkloadSearch::lower(Candidate& candidate) const {
-  candidate.failure = compile_failure_of([&] {
-    candidate.kernel = space_.lower(candidate.proposal.schedule);
-    candidate.fingerprint = fingerprint(candidate.kernel);
-  });
+bool WorkloadSearch::claim(std::uint64_t fingerprint) {
+  const std::scoped_lock lock(mutex_);
+  return fingerprints_.insert(fingerprint).second;
 }
 
 void WorkloadSearch::compile(Candidate& candidate) {
-  if (candidate.failure) return;
-  candidate.failure = compile_failure_of([&] { candidate.program = compiler_.compile(candidate.kernel); });
-  candidate.kernel = {};
+  try {
+    const Kernel kernel = space_.lower(candidate.proposal.schedule);
+    candidate.fingerprint = fingerprint(kernel);
+    candidate.is_repeat = default_passed_ && !claim(candidate.fingerprint);
+    if (!candidate.is_repeat) candidate.image = compiler_.compile(kernel);
+  } catch (const std::exception& error) {
+    candidate.failure = {FailureKind::kCompile, error.what()};
+  }
 }
 
-std::vector<WorkloadSearch::Candidate> WorkloadSearch::new_candidates(std::size_t count, const CostModel& model) {
-  std::vector<Schedule> hints;
+// The winners of like workloads.
+std::vector<Schedule> WorkloadSearch::hints() const {
+  std::vector<Schedule> schedules;
   for (Record& record : log_.nearest(use_.workload, target_, Reach::kFamily)) {
-    if (record.relative_time < 1) hints.push_back(std::move(record.schedule));
+    if (record.relative_time < 1) schedules.push_back(std::move(record.schedule));
   }
-  std::vector<Candidate> candidates;
-  for (Proposal& proposal : proposer_.propose(count, model, hints)) candidates.push_back({std::move(proposal)});
-  parallel_for(candidates.size(), [&](std::size_t i) { lower(candidates[i]); });
-  std::erase_if(candidates, [&](const Candidate& candidate) {
-    return !candidate.failure && !fingerprints_.insert(candidate.fingerprint).second;
-  });
-  barren_batches_ = candidates.empty() ? barren_batches_ + 1 : 0;
-  return candidates;
+  return schedules;
 }
 
 std::vector<WorkloadSearch::Job> WorkloadSearch::start_batch(std::size_t count, const CostModel& model) {
   std::vector<Job> jobs;
+  const auto compile_into = [&](std::optional<KernelImage>& image, const Schedule& schedule) {
+    if (!image) jobs.emplace_back([this, &image, schedule] { image = compiler_.compile(space_.lower(schedule)); });
+  };
+  batch_.clear();
   if (needs_default()) {
-    batch_ = {default_};
+    batch_.push_back({{space_.default_schedule()}});
     jobs.emplace_back([this] { probes_ = probes_for(use_.workload, setting_); });
   } else {
-    batch_ = new_candidates(count, model);
-    std::ranges::reverse(batch_);
-    if (batch_.empty()) return jobs;
-    if (!reference_) jobs.emplace_back([this] { reference_ = compiler_.compile(default_.kernel); });
-    if (!incumbent_) jobs.emplace_back([this] { incumbent_ = compiler_.compile(space_.lower(best_->schedule)); });
+    for (Proposal& proposal : proposer_.propose(count, model, hints())) batch_.push_back({std::move(proposal)});
+    ++barren_batches_;  // Until one of its kernels proves to be new.
+    compile_into(reference_, space_.default_schedule());
+    compile_into(incumbent_, best_->schedule);
   }
   for (Candidate& candidate : batch_) jobs.emplace_back([this, &candidate] { compile(candidate); });
   return jobs;
@@ -112,12 +98,12 @@ std::vector<WorkloadSearch::Job> WorkloadSearch::start_batch(std::size_t count, 
 
 Reply WorkloadSearch::measure(const Candidate& candidate, Runner& runner) const {
   if (candidate.failure) return {candidate.failure};
-  const KernelImage& program = candidate.program;
+  const KernelImage& image = candidate.image;
   const double tolerance = space_.tolerance(candidate.proposal.schedule);
   if (!default_passed_) {
-    return runner.run({setting_, program, program, program, std::max(tolerance, kProbeTolerance), probes_});
+    return runner.run({setting_, image, image, image, std::max(tolerance, kProbeTolerance), probes_});
   }
-  return runner.run({setting_, *reference_, *incumbent_, program, tolerance});
+  return runner.run({setting_, *reference_, *incumbent_, image, tolerance});
 }
 
 // Multiplying ratios from one incumbent to the next would add up their luck, so a winner's own ratio to the default
@@ -130,9 +116,11 @@ double WorkloadSearch::relative_time_of(const Timing& timing) const {
 }
 
 std::optional<Record> WorkloadSearch::run_next_trial(Runner& runner) {
+  std::erase_if(batch_, [](const Candidate& candidate) { return candidate.is_repeat; });
   if (batch_.empty()) return std::nullopt;
-  Candidate candidate = std::move(batch_.back());
-  batch_.pop_back();
+  Candidate candidate = std::move(batch_.front());
+  batch_.erase(batch_.begin());
+  barren_batches_ = 0;
   Reply reply = measure(candidate, runner);
   const Record record{.workload = key_of(use_.workload),
                       .likeness = likeness_of(use_.workload),
@@ -150,8 +138,11 @@ std::optional<Record> WorkloadSearch::run_next_trial(Runner& runner) {
   if (record.failure) {
     default_failed_ = !default_passed_;
   } else {
-    if (!default_passed_) reference_ = candidate.program;
-    if (!best_ || record.relative_time < relative_time()) incumbent_ = std::move(candidate.program);
+    if (!default_passed_) {
+      default_fingerprint_ = candidate.fingerprint;
+      reference_ = candidate.image;
+    }
+    if (!best_ || record.relative_time < relative_time()) incumbent_ = std::move(candidate.image);
   }
   remember(record);
   return record;

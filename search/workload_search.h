@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <unordered_set>
 #include <vector>
@@ -51,14 +52,14 @@ class WorkloadSearch {
  private:
   struct Candidate {
     Proposal proposal;
-    Kernel kernel;
     std::uint64_t fingerprint = 0;
     std::optional<Failure> failure;
-    KernelImage program;
+    bool is_repeat = false;  // Another schedule gave this kernel before.
+    KernelImage image;
   };
 
-  std::vector<Candidate> new_candidates(std::size_t count, const CostModel& model);
-  void lower(Candidate& candidate) const;
+  std::vector<Schedule> hints() const;
+  bool claim(std::uint64_t fingerprint);
   void compile(Candidate& candidate);
   Reply measure(const Candidate& candidate, Runner& runner) const;
   double relative_time_of(const Timing& timing) const;
@@ -72,7 +73,7 @@ class WorkloadSearch {
   ProgramCompiler compiler_;
   Setting setting_;
 
-  Candidate default_;
+  std::optional<std::uint64_t> default_fingerprint_;
   bool default_passed_ = false;
   bool default_failed_ = false;
   Probes probes_;
@@ -80,9 +81,10 @@ class WorkloadSearch {
   std::optional<KernelImage> reference_;
   std::optional<KernelImage> incumbent_;  // The best record's.
 
+  std::mutex mutex_;  // Jobs share the next.
   std::unordered_set<std::uint64_t> fingerprints_;
   std::vector<double> history_;
-  std::vector<Candidate> batch_;  // The next is last.
+  std::vector<Candidate> batch_;
   int barren_batches_ = 0;
 };
 
