@@ -88,7 +88,18 @@ void Contest::choose_layouts(std::optional<double> budget) {
 
   const std::vector<Standing> standings = run_race(recipes);
   std::size_t chosen = is_settled ? recipes.size() - 1 : winner_of(standings);
-  if (!is_settled && standings[chosen].seconds > kClearGain * standings.front().seconds) chosen = 0;
+  if (!is_settled && chosen > 0) {
+    // All the trials go to these layouts, so a lucky win would be dear.
+    std::vector<Recipe> rematch{recipes.front(), recipes[chosen]};
+    const auto wins = [](const Standing& own, const Standing& other) {
+      return own.seconds < kClearGain * other.seconds;
+    };
+    const auto wins_again = [&] {
+      const std::vector<Standing> again = run_race(rematch);
+      return wins(again.back(), again.front());
+    };
+    if (!wins(standings[chosen], standings.front()) || !wins_again()) chosen = 0;
+  }
   layout_policy_ = recipes[chosen].layout_policy;
   default_seconds_ = standings.front().seconds;
   starting_point_ = standings[chosen];

@@ -14,7 +14,7 @@ constexpr std::size_t kMostObserved = 512;
 constexpr std::size_t kMeasuredParents = 8;
 constexpr std::size_t kSurvivors = 48;
 constexpr int kGenerations = 3;
-constexpr std::size_t kOffspringPerTrial = 14;  // In each generation.
+constexpr std::size_t kOffspringPerTrial = 6;  // In each generation. More would cost as much as compiling.
 constexpr std::size_t kHintsTried = 4;
 constexpr int kAttemptsPerTrial = 40;
 

@@ -68,6 +68,9 @@ class Tuner {
     if (!contest_.obstacle()) {
       observer_.on_stage("Racing the tuned model against the default");
       result.selection = contest_.select(finalists());
+      if (result.selection->layout_policy != contest_.layout_policy()) {
+        observer_.on_warning("the tuned layouts lost the last race; run the command again to tune those that won");
+      }
     }
     result.progress = progress();
     return result;

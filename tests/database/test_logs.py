@@ -18,7 +18,7 @@ LAYERS = """g (float[1,8,10,10] {x}) => (float[1,12,10,10] y) {{
     relu = Relu({inner})
     y = Conv(relu, v)
 }}"""
-WEIGHTS = {"w": (32, 8, 3, 3), "v": (12, 32, 1, 1)}
+WEIGHTS = {"w": (28, 8, 3, 3), "v": (12, 28, 1, 1)}
 
 
 def execute(path, script):

@@ -38,7 +38,7 @@ class Page(HTMLParser):
 
 @pytest.fixture
 def model(make_model):
-    path = make_model(LAYERS, {"w": (40, 8, 3, 3), "v": (24, 40, 1, 1)}, path="<b>.onnx")
+    path = make_model(LAYERS, {"w": (44, 8, 3, 3), "v": (24, 44, 1, 1)}, path="<b>.onnx")
     proto = onnx.load(path)
     proto.graph.node[0].name = HOSTILE
     onnx.save(proto, path)

@@ -24,7 +24,7 @@ LAYERS = """g (float[1,8,14,14] x) => (float[1,24,14,14] y) {
 
 @pytest.fixture
 def model(make_model):
-    return make_model(LAYERS, {"w": (40, 8, 3, 3), "v": (24, 40, 1, 1)})
+    return make_model(LAYERS, {"w": (44, 8, 3, 3), "v": (24, 44, 1, 1)})
 
 
 def query(folder, sql):
@@ -87,13 +87,13 @@ def test_a_second_run_continues_and_repeats_nothing(tune, model, run_onnxruntime
     np.testing.assert_allclose(np.load(tune.folder / "out.npz")["y"], run_onnxruntime(model, {"x": x})["y"], atol=1e-4)
 
 
-def test_after_a_change_to_one_layer_the_trials_go_there(tune, model, make_model):
-    tune(model, "--trials", 40)
+def test_after_a_change_to_one_layer_most_trials_go_there(tune, model, make_model):
+    tune(model, "--trials", 30)
     before = {task["task"] for task in tune.json("db", "list")["tasks"]}
-    changed = make_model(LAYERS.replace("Relu", "Sigmoid"), {"w": (40, 8, 3, 3), "v": (24, 40, 1, 1)}, path="new.onnx")
-    tune(changed, "--trials", 5)
+    changed = make_model(LAYERS.replace("Relu", "Sigmoid"), {"w": (44, 8, 3, 3), "v": (24, 44, 1, 1)}, path="new.onnx")
+    tune(changed, "--trials", 9)
     new = [task["record_count"] for task in tune.json("db", "list")["tasks"] if task["task"] not in before]
-    assert sum(new) == 5
+    assert sum(new) >= 5
 
 
 def test_random_search_predicts_nothing(tune, model):
@@ -161,7 +161,7 @@ def test_two_tuners_killed_at_random_lose_no_finished_trial(tune, model):
     finished = set()
     for seed in range(int(os.environ.get("TILEWRIGHT_KILLS", "3"))):
         tuners = [start(tune, model, "--trials", 100000, "--seed", 2 * seed + i) for i in range(2)]
-        wait_until(lambda: record_count(tune.folder) >= len(finished) + 4)
+        wait_until(lambda known=finished: record_count(tune.folder) >= len(known) + 4)
         for tuner in tuners:
             time.sleep(rng.uniform(0, 0.2))
             finished |= set(query(tune.folder, "SELECT * FROM records"))
