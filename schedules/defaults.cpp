@@ -164,7 +164,8 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
 // A quarter of the registers is left for operands: LLVM tends to spill a tile that would just fit.
 std::int64_t tallest_tile(std::int64_t vectors, const Context& context) {
   constexpr std::int64_t kTallest = 14;
-  return std::min(kTallest, context.target.vector_registers * 3 / 4 / vectors);
+  const std::int64_t registers = context.target.vector_registers;
+  return std::clamp<std::int64_t>(std::min(registers * 3 / 4, registers - vectors - 1) / vectors, 1, kTallest);
 }
 
 // For each width, the taller tiles, which differ mostly in their tails. One row suits a product with a vector.

@@ -7,10 +7,12 @@
 
 #include "measure/interrupt.h"
 #include "measure/parallel.h"
+#include "measure/setting.h"
 #include "runtime/thread_pool.h"
 #include "search/budget.h"
 #include "search/contest.h"
 #include "search/workload_search.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -31,6 +33,16 @@ Weights where_weights_are(const Graph& graph, const Target& target) {
   return 4 * bytes > target.l3_bytes ? Weights::kInMemory : Weights::kInCache;
 }
 
+// At sizes that the model would have refused, or never reached, a task may read outside its operands.
+bool is_defined_at_its_sizes(const Workload& workload, const Target& target) {
+  try {
+    probes_for(workload, setting_for(workload, target, Weights::kInCache));
+    return true;
+  } catch (const InternalError&) {
+    return false;
+  }
+}
+
 class Tuner {
  public:
   Tuner(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
@@ -49,6 +61,11 @@ class Tuner {
       const double operations = use.workload.operations();
       const double bytes = use.workload.bytes();
       const double default_seconds = contest_.starting_point().seconds_in(use.workload.id());
+      if (default_seconds == 0 && !is_defined_at_its_sizes(use.workload, target)) {
+        observer_.on_warning(
+            concat(use.label, " cannot run at the typical sizes, so it is not tuned; give real inputs with --inputs"));
+        continue;
+      }
       entries_.push_back(
           {std::make_unique<WorkloadSearch>(std::move(use), shared, log), operations, bytes, default_seconds});
       roofline_.observe(operations, bytes, entries_.back().search->seconds());

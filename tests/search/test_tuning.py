@@ -132,6 +132,13 @@ def test_a_model_that_refuses_generated_inputs_is_still_tuned(tune, make_model):
     assert facts["latency_ms"]["tuned"] > 0
 
 
+def test_a_task_that_cannot_run_at_the_typical_sizes_is_left_out(tune, make_model):
+    graph = "g (float[4,n] x) => (float[4] y) { row = Squeeze(x, last)\n y = Relu(row) }"
+    result = tune(make_model(graph, {"last": np.array([1])}), "--opt-shapes", "x:4x0", "--trials", 3, "--json")
+    assert "cannot run at the typical sizes, so it is not tuned" in result.stderr
+    assert json.loads(result.stdout)["failed_trials"] == 0
+
+
 def test_ctrl_c_keeps_everything_and_leaves_nothing_else(tune, model):
     tuner = start(tune, model, "--trials", 100000, "-o", "model.so")
     wait_until(lambda: record_count(tune.folder) >= 5)
