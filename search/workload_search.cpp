@@ -122,17 +122,17 @@ std::optional<Record> WorkloadSearch::run_next_trial(Runner& runner) {
   batch_.erase(batch_.begin());
   barren_batches_ = 0;
   Reply reply = measure(candidate, runner);
-  const Record record{.workload = key_of(use_.workload),
-                      .likeness = likeness_of(use_.workload),
-                      .label = use_.label,
-                      .target = target_,
-                      .schedule = candidate.proposal.schedule,
-                      .fingerprint = candidate.fingerprint,
-                      .stamp = Stamp::now(),
-                      .failure = reply.failure,
-                      .nanoseconds = reply.timing.nanoseconds,
-                      .relative_time = reply.failure ? 0 : relative_time_of(reply.timing),
-                      .predicted_time = candidate.proposal.predicted_time};
+  Record record{.workload = key_of(use_.workload),
+                .likeness = likeness_of(use_.workload),
+                .label = use_.label,
+                .target = target_,
+                .schedule = candidate.proposal.schedule,
+                .fingerprint = candidate.fingerprint,
+                .stamp = Stamp::now(),
+                .failure = reply.failure,
+                .nanoseconds = reply.timing.nanoseconds,
+                .relative_time = reply.failure ? 0 : relative_time_of(reply.timing),
+                .predicted_time = candidate.proposal.predicted_time};
   log_.add(record);
 
   if (record.failure) {

@@ -116,7 +116,7 @@ std::optional<Expr> expand_cast(DType to, const Expr& x, const InstructionSet& i
 Expr expand_rounding(Op op, const Expr& x) {
   const double whole = x.type() == DType::kFloat32 ? 0x1p23 : 0x1p52;
   const Expr size = abs(x) + whole - whole;
-  const Expr nearest = select(abs(x) < whole, select(x < 0, -size, size), x);
+  Expr nearest = select(abs(x) < whole, select(x < 0, -size, size), x);
   if (op == Op::kRound) return nearest;
   return op == Op::kFloor ? select(nearest > x, nearest - 1, nearest) : select(nearest < x, nearest + 1, nearest);
 }

@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstring>
 #include <filesystem>
+#include <ranges>
 
 #include "frontend/files.h"
 #include "frontend/limits.h"
@@ -103,9 +104,9 @@ Header take_header(std::string_view& bytes) {
 // Where the element at a row-major position is in column-major order.
 std::int64_t column_major(std::int64_t position, const Dims& dims) {
   std::int64_t result = 0;
-  for (auto extent = dims.rbegin(); extent != dims.rend(); ++extent) {
-    result = result * *extent + position % *extent;
-    position /= *extent;
+  for (const std::int64_t extent : dims | std::views::reverse) {
+    result = result * extent + position % extent;
+    position /= extent;
   }
   return result;
 }

@@ -105,7 +105,7 @@ void GraphBuilder::require(const Expr& condition, std::string message) {
 Expr GraphBuilder::fresh_size() { return size_symbol("#" + std::to_string(fresh_sizes_++)); }
 
 Expr GraphBuilder::as_size(const Expr& value) {
-  const Expr known = resolve(value);
+  Expr known = resolve(value);
   if (!reads_memory(known) && !known->contains(Op::kChecked)) return known;
   if (const auto bound = open_sizes_.back().find(known); bound != open_sizes_.back().end()) return bound->second;
   const Tensor scalar = compute({}, [&](const Exprs&) { return known; });

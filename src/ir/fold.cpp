@@ -51,7 +51,7 @@ __int128 fold_integer(Op op, __int128 a, __int128 b) {
     case Op::kSub:
       return a - b;
     case Op::kMul:
-      return static_cast<__int128>(low_bits(a) * low_bits(b));
+      return static_cast<std::int64_t>(low_bits(a * static_cast<std::int64_t>(b)));
     case Op::kDiv:
       return b == 0 ? 0 : a / b;
     case Op::kFloorDiv:

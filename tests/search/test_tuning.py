@@ -133,8 +133,9 @@ def test_a_model_that_refuses_generated_inputs_is_still_tuned(tune, make_model):
 
 
 def test_a_task_that_cannot_run_at_the_typical_sizes_is_left_out(tune, make_model):
-    graph = "g (float[4,n] x) => (float[4] y) { row = Squeeze(x, last)\n y = Relu(row) }"
-    result = tune(make_model(graph, {"last": np.array([1])}), "--opt-shapes", "x:4x0", "--trials", 3, "--json")
+    graph = "g (float[4,n] x) => (float[4] y) { part = Slice(x, ten, eleven, last)\n y = Squeeze(part, last) }"
+    constants = {"ten": np.array([10]), "eleven": np.array([11]), "last": np.array([1])}
+    result = tune(make_model(graph, constants), "--opt-shapes", "x:4x8", "--trials", 3, "--json")
     assert "cannot run at the typical sizes, so it is not tuned" in result.stderr
     assert json.loads(result.stdout)["failed_trials"] == 0
 

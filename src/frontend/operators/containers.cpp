@@ -19,7 +19,7 @@ Value stand_in(const Node& node, const Outline& outline) {
   if (outline.kind == Kind::kSequence) return contained(List{outline.element, {}});
   Shape shape;
   for (const std::optional<Expr>& extent : outline.shape.value()) shape.push_back(extent.value_or(0));
-  const Expr zero = zero_of(node, outline.element);
+  Expr zero = zero_of(node, outline.element);
   return node.compute(shape, [&](const Exprs&) { return zero; });
 }
 

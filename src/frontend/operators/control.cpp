@@ -190,7 +190,7 @@ Values outputs_of(Iteration results) {
 
 Values lower_loop(const Node& node) {
   const GraphDef& body = node.graph("body");
-  const Values initial(node.values().begin() + std::min(node.input_count(), 2), node.values().end());
+  Values initial(node.values().begin() + std::min(node.input_count(), 2), node.values().end());
   if (body.outputs.size() <= initial.size()) {
     node.fail("its body has ", body.outputs.size(), " outputs, too few for the condition and ", initial.size(),
               " carried values");
@@ -230,7 +230,7 @@ Dims per_scanned(const Node& node, std::string_view attribute, std::int64_t coun
 }
 
 // `inputs` are the states, then the tensors to scan. The first `length` items count, or all.
-Iteration scanned(const Node& node, const Tensors& inputs, std::optional<Expr> length = {}) {
+Iteration scanned(const Node& node, const Tensors& inputs, const std::optional<Expr>& length = {}) {
   const GraphDef& body = node.graph("body");
   const std::int64_t count = node.integer("num_scan_inputs");
   const std::int64_t states = std::ssize(inputs) - count;

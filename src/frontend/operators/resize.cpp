@@ -138,7 +138,7 @@ Expr source_coordinate(const Options& options, const ResizedAxis& axis, const Ex
   const Expr at = real(index);
   const Expr last_input = real(axis.input - 1);
   const Expr last_output = real(axis.output - 1);
-  const Expr centred = (at + 0.5) / axis.scale - 0.5;
+  Expr centred = (at + 0.5) / axis.scale - 0.5;
   if (mode == "asymmetric") return at / axis.scale;
   if (mode == "tf_half_pixel_for_nn") return select(eq(axis.scale, 1), at, (at + 0.5) / axis.scale);
   if (mode == "pytorch_half_pixel") return select(axis.output > 1, centred, 0);

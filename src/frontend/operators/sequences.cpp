@@ -81,7 +81,7 @@ Value inserted(const Node& node, const Value& value, const Expr& position, const
     longer.items.insert(longer.items.begin() + *position.as_integer(), item);
     return contained(std::move(longer));
   }
-  const Value single = contained(List{element, {item}});
+  Value single = contained(List{element, {item}});
   if (length_of(value).is(0)) return single;
   const std::optional<Outline> both = covering(outline_of(node, value), outline_of(node, single));
   if (!both) node.fail("cannot insert ", item, " into a ", outline_of(node, value), " at run time: the ranks differ");

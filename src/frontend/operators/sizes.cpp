@@ -119,7 +119,7 @@ Shape without_axes(const Node& node, const Shape& shape, const AxisFlags& flags,
   return kept;
 }
 
-const Expr& simpler_of(const Expr& a, const Expr& b) {
+Expr simpler_of(const Expr& a, const Expr& b) {
   constexpr int kComplicated = 64;
   return count_nodes(b, kComplicated) < count_nodes(a, kComplicated) ? b : a;
 }

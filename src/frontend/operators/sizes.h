@@ -43,7 +43,7 @@ Exprs spread_over_axes(const Node& node, const Exprs& axes, const Exprs& values,
 // The `rank` extents that are not flagged.
 Shape without_axes(const Node& node, const Shape& shape, const AxisFlags& flags, int rank);
 
-const Expr& simpler_of(const Expr& a, const Expr& b);
+Expr simpler_of(const Expr& a, const Expr& b);
 
 // Requires two extents to be equal, and gives the one to go on with.
 template <typename... Parts>
