@@ -10,11 +10,15 @@
 
 namespace tilewright {
 
+struct Layer;
+
 struct Workload {
   std::shared_ptr<const Task> task;
   std::string task_key;
   std::vector<Layout> layouts;      // The inputs', then the output's.
   std::vector<std::int64_t> sizes;  // They guide the schedule. The kernel is right at every size.
+  // On an accelerator: what it runs. `task` is then only an outline of that work, and `task_key` is the layer's.
+  std::shared_ptr<const Layer> layer;
 
   SizeValues size_values() const;
   std::string layouts_text() const;
