@@ -45,7 +45,20 @@ def load_onnxruntime(model: str, inputs: Inputs, threads: int) -> Loaded:
     return ort.__version__, lambda: session.run(None, inputs)
 
 
-LOADERS = {"tilewright": load_tilewright, "onnxruntime": load_onnxruntime}
+def load_openvino(model: str, inputs: Inputs, threads: int) -> Loaded:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Or importing would report to its makers.
+    import openvino
+
+    core = openvino.Core()
+    network = core.read_model(model)
+    network.reshape({name: list(array.shape) for name, array in inputs.items()})
+    # Left alone, it computes in bfloat16 on a CPU that has it.
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(network, "CPU", settings | {"ENABLE_HYPER_THREADING": True}).create_infer_request()
+    return openvino.__version__.split("-")[0], lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
+
+
+LOADERS = {"tilewright": load_tilewright, "onnxruntime": load_onnxruntime, "openvino": load_openvino}
 
 
 def median_milliseconds(run: Callable[[], object], seconds: float) -> float:

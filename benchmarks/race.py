@@ -22,7 +22,10 @@ class Peer:
 
 
 # Each has a loader of the same name in engine.py.
-PEERS = {"onnxruntime": Peer("ONNX Runtime", "onnxruntime==1.26.*")}
+PEERS = {
+    "onnxruntime": Peer("ONNX Runtime", "onnxruntime==1.26.*"),
+    "openvino": Peer("OpenVINO", "openvino==2026.*"),
+}
 
 
 def peer_python(name: str) -> Path:
