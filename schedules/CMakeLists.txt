@@ -1,1 +1,1 @@
-tilewright_library(schedules PUBLIC tw_graph)
+tilewright_library(schedules PUBLIC tw_graph tw_target)

@@ -5,6 +5,7 @@
 
 #include "ir/algebra.h"
 #include "ir/analysis.h"
+#include "schedules/words.h"
 
 namespace tilewright {
 namespace {
@@ -76,6 +77,13 @@ std::vector<Operand> operands_of(const Nest& root, const Stage& stage) {
   return pooled.windows.empty() ? std::vector<Operand>{} : std::vector{pooled};
 }
 
+Exprs taps_of(const std::vector<Operand>& operands) {
+  Exprs taps;
+  for (const Operand& operand : operands)
+    std::ranges::transform(operand.windows, std::back_inserter(taps), &Window::tap);
+  return taps;
+}
+
 }  // namespace
 
 Anatomy anatomy_of(const Context& context) {
@@ -103,7 +111,10 @@ Anatomy anatomy_of(const Context& context) {
   // Pieces along the outermost axis are passes of their own. Inner axes are cut within each work item.
   const bool stays_whole = root.reduction() || !anatomy.locals.empty() || workload.layouts.back().inner_axis >= 0;
   anatomy.roots = partition(root, stays_whole ? 0 : 1, context);
-  if (anatomy.locals.empty()) anatomy.operands = operands_of(anatomy.roots[0], last);
+  if (anatomy.locals.empty()) {
+    anatomy.roots[0] = in_words(anatomy.roots[0], taps_of(operands_of(anatomy.roots[0], last)), context);
+    anatomy.operands = operands_of(anatomy.roots[0], last);
+  }
   anatomy.contracts = anatomy.operands.size() == 2;
   return anatomy;
 }

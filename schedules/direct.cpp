@@ -38,7 +38,7 @@ std::vector<Local> rearrange_operands(Nest& root, const Tiling& tiling, const An
     }
   }
   const Expr reduction = root.reduction().value();
-  const Expr term = anatomy.contracts ? operands[0] * operands[1] : operands[0];
+  const Expr term = anatomy.contracts ? with_operands(reduction[0], operands) : operands[0];
   root = with_replaced(root, reduction, reduce(reduction->reducer(), root.reduced_axes(), term));
   return copies;
 }

@@ -229,7 +229,15 @@ class PhaseEmitter : ValueBuilder {
       case Op::kSum:
         return sum(expr);
       case Op::kAdd:
+        if (is_dot(expr[1])) return dot(expr[1], expr[0]);
         if (Value* fused = fused_multiply_add(expr)) return fused;
+        break;
+      case Op::kDotBytes:
+      case Op::kDotShorts:
+        return dot(expr, Expr::integer(expr.type(), 0));
+      case Op::kCast:
+        if (expr.type() == DType::kInt32 && expr[0].op() == Op::kRound && expr[0].type() == DType::kFloat32)
+          return nearest_int32(value(expr[0][0]));
         break;
       case Op::kLt:
       case Op::kLe:
@@ -300,6 +308,12 @@ class PhaseEmitter : ValueBuilder {
     return nullptr;
   }
 
+  Value* dot(const Expr& products, const Expr& addend) {
+    Value* start = value(addend);
+    Value* first = value(products[0]);
+    return dot_add(products.op(), first, value(products[1]), start);
+  }
+
   // A comparison that cuts the lanes in two, made in 32 bits instead of 64.
   Value* lane_mask(const Expr& comparison) {
     if (comparison[0].type() != DType::kInt64 || reads_memory(comparison)) return nullptr;
@@ -322,9 +336,11 @@ class PhaseEmitter : ValueBuilder {
     return select(fits, index, ir.getInt64(0));
   }
 
-  Access access_to(int buffer, const Expr& offset) {
+  Access access_to(int buffer, const Expr& offset) { return access_to(buffer, offset, kernel_.buffers[buffer].type); }
+
+  Access access_to(int buffer, const Expr& offset, DType unit) {
     const DType element = kernel_.buffers[buffer].type;
-    llvm::Type* stored = ir.getIntNTy(8 * bytes_of(element));
+    llvm::Type* stored = ir.getIntNTy(8 * bytes_of(unit));
     const std::optional<Expr> lane = lane_in(offset);
     const std::optional<Expr> first = lane ? ramp_base(offset, *lane, 1) : std::nullopt;
     // The constant is added last, so that the accesses of a tile share a register and differ by a displacement.
@@ -350,7 +366,7 @@ class PhaseEmitter : ValueBuilder {
 
   Value* read(const Expr& expr) {
     const DType stored = expr.type() == DType::kBool ? DType::kUInt8 : expr.type();
-    const Access access = access_to(expr->id(), expr[0]);
+    const Access access = access_to(expr->id(), expr[0], expr.type());
     Value* guard = value(expr[1]);
     buffers_read_.push_back(expr->id());
     llvm::Type* result = type(stored, access.lanes);

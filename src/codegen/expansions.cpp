@@ -137,10 +137,6 @@ std::optional<Expr> expand_math(const Expr& call) {
 
 }  // namespace
 
-InstructionSet::InstructionSet(const Target& target)
-    : rounds(std::ranges::contains(target.features, "sse4.2") || std::ranges::contains(target.features, "avx")),
-      converts_float16(std::ranges::contains(target.features, "f16c")) {}
-
 std::optional<Expr> expansion_of(const Expr& expr, const InstructionSet& instructions) {
   switch (expr.op()) {
     case Op::kMath:

@@ -4,16 +4,9 @@
 #include <optional>
 
 #include "ir/expr.h"
-#include "target/target.h"
+#include "target/instructions.h"
 
 namespace tilewright {
-
-struct InstructionSet {
-  explicit InstructionSet(const Target& target);
-
-  bool rounds = true;
-  bool converts_float16 = true;
-};
 
 // What to compute in place of this node, unless the code generator can emit it as it is.
 std::optional<Expr> expansion_of(const Expr& expr, const InstructionSet& instructions);

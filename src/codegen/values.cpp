@@ -1,5 +1,7 @@
 #include "codegen/values.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
+
 #include <algorithm>
 #include <bit>
 #include <numeric>
@@ -66,6 +68,39 @@ Value* ValueBuilder::multiply_add(Value* a, Value* b, Value* c) {
   Value* first = broadcast(a, lanes);
   Value* second = broadcast(b, lanes);
   return ir.CreateIntrinsic(llvm::Intrinsic::fmuladd, {first->getType()}, {first, second, broadcast(c, lanes)});
+}
+
+Value* ValueBuilder::resized(Value* value, unsigned lanes) {
+  if (lanes == 0) return ir.CreateExtractElement(value, std::uint64_t{0});
+  if (lanes_of(value) == 0 || lanes_of(value) == lanes) return broadcast(value, lanes);
+  llvm::SmallVector<int, 16> chosen;
+  for (unsigned lane = 0; lane < lanes; ++lane) chosen.push_back(static_cast<int>(lane % lanes_of(value)));
+  return ir.CreateShuffleVector(value, chosen);
+}
+
+Value* ValueBuilder::dot_add(Op dot, Value* a, Value* b, Value* c) {
+  using namespace llvm::Intrinsic;
+  constexpr unsigned kFewestLanes = 4;
+  constexpr std::array kOfBytes{x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512};
+  constexpr std::array kOfShorts{x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512};
+  const unsigned wanted = std::max({lanes_of(a), lanes_of(b), lanes_of(c)});
+  const unsigned lanes = std::max(wanted, kFewestLanes);
+  const auto width = static_cast<std::size_t>(std::countr_zero(lanes / kFewestLanes));
+  const auto split = [&](Value* words, DType field) {
+    return ir.CreateBitCast(resized(words, lanes), type(field, lanes * 4 / bytes_of(field)));
+  };
+  Value* addend = resized(c, lanes);
+  const DType field = dot == Op::kDotBytes ? DType::kInt8 : DType::kInt16;
+  Value* first = split(a, field);
+  Value* second = split(b, field);
+  // LLVM fuses the addition to shorts where the CPU can.
+  return resized(dot == Op::kDotBytes ? ir.CreateIntrinsic(kOfBytes.at(width), {addend, first, second})
+                                      : ir.CreateAdd(addend, ir.CreateIntrinsic(kOfShorts.at(width), {first, second})),
+                 wanted);
+}
+
+Value* ValueBuilder::nearest_int32(Value* x) {
+  return ir.CreateIntrinsic(llvm::Intrinsic::lrint, {type(DType::kInt32, lanes_of(x)), x->getType()}, {x});
 }
 
 Value* ValueBuilder::unary(Op op, DType element, Value* x) {
@@ -187,7 +222,6 @@ Value* ValueBuilder::divide(Op op, bool has_sign, Value* a, Value* b) {
 }
 
 Value* ValueBuilder::across_lanes(Reducer reducer, DType element, Value* vector) {
-  constexpr std::array kOperators{Op::kAdd, Op::kMul, Op::kMin, Op::kMax};
   if (lanes_of(vector) == 0) return vector;
   check(std::has_single_bit(lanes_of(vector)), "lanes are combined by halves");
   for (int half = static_cast<int>(lanes_of(vector) / 2); half > 0; half /= 2) {
@@ -197,7 +231,7 @@ Value* ValueBuilder::across_lanes(Reducer reducer, DType element, Value* vector)
       return ir.CreateShuffleVector(vector, chosen);
     };
     Value* low = part(0);
-    vector = binary(kOperators[std::to_underlying(reducer)], element, low, part(half));
+    vector = binary(operator_of(reducer), element, low, part(half));
   }
   return ir.CreateExtractElement(vector, std::uint64_t{0});
 }

@@ -22,6 +22,8 @@ class ValueBuilder {
   llvm::Value* cast(DType to, DType from, llvm::Value* x);
   llvm::Value* select(llvm::Value* condition, llvm::Value* a, llvm::Value* b);
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
+  llvm::Value* dot_add(Op dot, llvm::Value* a, llvm::Value* b, llvm::Value* c);
+  llvm::Value* nearest_int32(llvm::Value* x);
   llvm::Value* unary(Op op, DType element, llvm::Value* x);
   llvm::Value* binary(Op op, DType element, llvm::Value* a, llvm::Value* b);
   llvm::Value* across_lanes(Reducer reducer, DType element, llvm::Value* vector);
@@ -31,6 +33,8 @@ class ValueBuilder {
   llvm::IRBuilder<> ir;
 
  private:
+  // The first lanes, or the lanes repeated.
+  llvm::Value* resized(llvm::Value* value, unsigned lanes);
   llvm::Value* float_binary(Op op, llvm::Value* a, llvm::Value* b);
   llvm::Value* integer_binary(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);
   llvm::Value* divide(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);

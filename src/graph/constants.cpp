@@ -1,4 +1,6 @@
 // The passes that compute with constants.
+#include "graph/constants.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -26,16 +28,15 @@ bool belongs_to_formula(const Expr& scalar) {
   return std::ranges::any_of(std::array{size, 1 / size, size * size, 1 / (size * size)}, has_three_digits);
 }
 
-Expr with_literals(const Graph& graph, const Expr& body) {
-  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
-    if (!part->contains(Op::kLoad)) return part;
-    if (part.op() != Op::kLoad || !graph[part->id()].constant || part.type() == DType::kString) return std::nullopt;
-    const Array& data = *graph[part->id()].constant;
-    const std::int64_t position = flatten_index(part->operands, graph[part->id()].type.shape).as_integer().value_or(-1);
-    if (position < 0 || position >= data.size()) return std::nullopt;
-    const Expr scalar = element_of(data, position);
-    return belongs_to_formula(scalar) ? scalar : part;
-  });
+// The zero points that need no arithmetic, whether there is one or one for each channel.
+std::optional<Expr> plain_zero_point(const Array& data) {
+  constexpr std::int64_t kMostChannels = 1 << 18;
+  if ((data.type() != DType::kInt8 && data.type() != DType::kUInt8) || data.size() == 0) return std::nullopt;
+  if (data.dims().size() > 1 || data.size() > kMostChannels) return std::nullopt;
+  const std::byte first = data.bytes().front();
+  const bool is_plain =
+      (first & std::byte{0x7f}) == std::byte{0} && std::ranges::count(data.bytes(), first) == data.size();
+  return is_plain ? std::optional(element_of(data, 0)) : std::nullopt;
 }
 
 // A broadcast is cheaper to inline than to store.
@@ -61,7 +62,7 @@ bool is_plain_constant_load(const Graph& graph, const Expr& value) {
 }
 
 // A load of a new constant that holds `value`, indexed like the load `like`.
-Expr tabulated(Graph& graph, const Expr& value, const Expr& like) {
+Expr tabulated_like(Graph& graph, const Expr& value, const Expr& like) {
   const Shape shape = graph[like->id()].type.shape;
   const Exprs axes = axes_of(shape);
   Bindings renamed;
@@ -94,11 +95,40 @@ std::optional<Expr> with_scale_folded(Graph& graph, const Expr& shifted) {
   const Expr& weight = total[0][1];
   if (!can_hold(graph, weight, scale) || !can_hold(graph, shift, scale)) return std::nullopt;
   if (has_bias && !can_hold(graph, shift, biased[1])) return std::nullopt;
-  return sum(reduction_axes(total), total[0][0] * tabulated(graph, weight * scale, weight)) +
-         (has_bias ? tabulated(graph, biased[1] * scale + shift, shift) : shift);
+  return sum(reduction_axes(total), total[0][0] * tabulated_like(graph, weight * scale, weight)) +
+         (has_bias ? tabulated_like(graph, biased[1] * scale + shift, shift) : shift);
 }
 
 }  // namespace
+
+Expr with_literals(const Graph& graph, const Expr& body) {
+  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
+    if (!part->contains(Op::kLoad)) return part;
+    if (part.op() != Op::kLoad || !graph[part->id()].constant || part.type() == DType::kString) return std::nullopt;
+    const Array& data = *graph[part->id()].constant;
+    if (const std::optional<Expr> zero_point = plain_zero_point(data); zero_point && !part->contains(Op::kChecked))
+      return zero_point;
+    const std::int64_t position = flatten_index(part->operands, graph[part->id()].type.shape).as_integer().value_or(-1);
+    if (position < 0 || position >= data.size()) return std::nullopt;
+    const Expr scalar = element_of(data, position);
+    return belongs_to_formula(scalar) ? scalar : part;
+  });
+}
+
+bool is_constant(const Graph& graph, const Expr& value) {
+  return !value->contains(Op::kSize) && !value->contains(Op::kChecked) && !value->contains(Op::kReduce) &&
+         std::ranges::all_of(loaded_tensors(value), [&](TensorId id) { return graph[id].constant.has_value(); });
+}
+
+Array table_of(const Graph& graph, const Expr& value) {
+  return evaluate_constant(graph, stage_over(axes_in(value), value));
+}
+
+Expr tabulated(Graph& graph, const Expr& value) {
+  const Exprs axes = axes_in(value);
+  const TensorId id = graph.add_tensor({.type = stage_over(axes, value).type(), .constant = table_of(graph, value)});
+  return load(value.type(), id, axes);
+}
 
 void fold_constants(Graph& graph) {
   const auto fold_block = [&](this const auto& self, Block& block) -> void {

@@ -17,6 +17,10 @@ Graph optimise(Graph graph, const PassOptions& options = {});
 // The passes, each of which keeps what the graph computes.
 
 void remove_dead_steps(Graph& graph);
+// Turns products of dequantised bytes into products of bytes, and lets every other reader dequantise for itself.
+void keep_integers(Graph& graph);
+// Gives each integer contraction one multiplier and one shift for each channel, in place of its scales and a division.
+void fold_requantisation(Graph& graph);
 // Evaluates stages that read only constants, and writes the constants of formulas into the bodies.
 void fold_constants(Graph& graph);
 // Makes readers of a stage that repeats an earlier one read that one.

@@ -180,10 +180,12 @@ Expr identity_of(Reducer reducer, DType type) {
   return Expr::integer(type, highest ? largest : -largest - 1);
 }
 
-Expr combine(Reducer reducer, const Expr& a, const Expr& b) {
+Op operator_of(Reducer reducer) {
   constexpr std::array kOperators{Op::kAdd, Op::kMul, Op::kMin, Op::kMax};
-  return binary(kOperators[std::to_underlying(reducer)], a, b);
+  return kOperators[std::to_underlying(reducer)];
 }
+
+Expr combine(Reducer reducer, const Expr& a, const Expr& b) { return binary(operator_of(reducer), a, b); }
 
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
   check(condition.type() == DType::kBool, "a condition is a bool");
@@ -224,15 +226,17 @@ Expr binary(Op op, const Expr& a, const Expr& b) {
     const auto [left, right] = with_one_type(a, b);
     return binary(op, left, right);
   }
-  if (is_constant(a) && is_constant(b)) return fold_binary(op, a, b);
+  if (is_constant(a) && is_constant(b) && op < Op::kDotBytes) return fold_binary(op, a, b);
   if (a.type() == DType::kInt64) {
     if (std::optional<Expr> simpler = simplify_index_operator(op, a, b)) return *std::move(simpler);
   } else if (a.type() == DType::kBool) {
     if (std::optional<Expr> simpler = simplify_logic(op, a, b)) return *std::move(simpler);
   } else if ((op == Op::kMul || op == Op::kDiv) && b.as_real() == 1) {
     return a;
-  } else if (op == Op::kMul && a.as_real() == 1) {
+  } else if ((op == Op::kMul && a.as_real() == 1) || (op == Op::kAdd && a.is(0))) {
     return b;
+  } else if ((op == Op::kAdd || op == Op::kSub) && b.is(0)) {
+    return a;
   }
   const bool compares = op == Op::kEq || op == Op::kLt || op == Op::kLe;
   return Expr(ExprNode{.op = op, .type = compares ? DType::kBool : a.type(), .operands = {a, b}});

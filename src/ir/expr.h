@@ -60,8 +60,10 @@ enum class Op : std::uint8_t {
   kMath,  // `function` of one or two operands. In float32, exp, erf and tanh are vector polynomials.
   // Only in loop programs:
   kVariable,     // A named register of `lanes` lanes.
-  kRead,         // Buffer `id` at the flat offset operand 0, or zero where operand 1 is false.
+  kRead,         // Buffer `id` at offset operand 0, in units of the type read, or zero where operand 1 is false.
   kAcrossLanes,  // The lanes of operand 0 combined by `reducer`.
+  kDotBytes,     // On int32: the sum of operand 0's unsigned bytes times operand 1's signed ones.
+  kDotShorts,    // On int32: the sum of the products of their signed halves.
 };
 
 enum class Reducer : std::uint8_t { kSum, kProduct, kMin, kMax };
@@ -147,6 +149,7 @@ Expr checked_index(const Expr& index, const Expr& extent);
 Expr reduce(Reducer reducer, const Exprs& axes, const Expr& value);
 inline Expr sum(const Exprs& axes, const Expr& value) { return reduce(Reducer::kSum, axes, value); }
 Expr identity_of(Reducer reducer, DType type);
+Op operator_of(Reducer reducer);
 Expr combine(Reducer reducer, const Expr& a, const Expr& b);
 
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);

@@ -81,6 +81,10 @@ std::ostream& operator<<(std::ostream& out, const Expr& expr) {
     case Op::kAxis:
     case Op::kVariable:
       return out << expr->name;
+    case Op::kDotBytes:
+      return call("dot_bytes");
+    case Op::kDotShorts:
+      return call("dot_shorts");
     case Op::kLoad:
       return out << "t" << expr->id() << "[" << join(expr->operands, ", ") << "]";
     case Op::kRead:

@@ -22,6 +22,15 @@ Exprs axes_of(const Shape& shape) {
   return axes;
 }
 
+Stage stage_over(const Exprs& axes, const Expr& value) {
+  Shape shape;
+  for (const Expr& old : axes) shape.push_back(extent_of(old));
+  const Exprs own = axes_of(shape);
+  Bindings renamed;
+  for (std::size_t i = 0; i < axes.size(); ++i) renamed.emplace(axes[i]->name, own[i]);
+  return {shape, substitute(value, renamed)};
+}
+
 Expr with_standard_reduction_axes(const Expr& body) {
   const Exprs reductions = collect(body, Op::kReduce);
   if (reductions.empty()) return body;

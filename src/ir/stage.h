@@ -29,6 +29,9 @@ struct Stage {
 Exprs axes_of(const Shape& shape);
 std::string axis_name(std::size_t position);
 
+// The stage whose axes stand for `axes`, in that order.
+Stage stage_over(const Exprs& axes, const Expr& value);
+
 // Gives the axes of the body's reduction their standard names.
 Expr with_standard_reduction_axes(const Expr& body);
 

@@ -22,11 +22,12 @@ namespace {
 constexpr std::array<std::int64_t, 9> kExtents{1, 2, 3, 5, 7, 8, 13, 19, 33};
 constexpr int kSchedulesPerTask = 4;
 
-// Integers are 0 or 1, so that they are valid indices too.
+// Integers wider than a byte are 0 or 1, so that they are valid indices too.
 Array random_array(DType type, const Dims& dims, Rng& rng) {
   const Array array(type, dims);
-  for (std::int64_t i = 0; i < array.size(); ++i)
-    array.set_real(i, is_float(type) ? 2 * rng.uniform() - 1 : 2 * rng.uniform());
+  const double range = type == DType::kUInt8 || type == DType::kInt8 ? 256 : 2;
+  const double least = is_float(type) ? -1 : (type == DType::kInt8 ? -128 : 0);
+  for (std::int64_t i = 0; i < array.size(); ++i) array.set_real(i, least + range * rng.uniform());
   return array;
 }
 
@@ -110,7 +111,7 @@ void check_task(const Step& step, const std::vector<Layout>& layouts, const Size
     const Kernel kernel = space.lower(schedule);
     verify(kernel);
     expect_close(run_kernel(kernel, target, stored, actual.sizes), expected, tuned.layouts.back(),
-                 space.tolerance(schedule));
+                 is_float(expected.type()) ? space.tolerance(schedule) : 0);
     schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
   }
 }
@@ -124,14 +125,15 @@ Expr Model::extent(std::int64_t least) {
   return size_symbol(name);
 }
 
-Tensor Model::weights(const Dims& dims) { return constant(random_array(DType::kFloat32, dims, rng)); }
+Tensor Model::weights(const Dims& dims, DType type) { return constant(random_array(type, dims, rng)); }
 
-Tensor Model::image(const Expr& batch, std::int64_t channels, const Expr& height, const Expr& width) {
+Tensor Model::image(const Expr& batch, std::int64_t channels, const Expr& height, const Expr& width, DType type) {
   const Tensor x = input({batch, 2, height, width});
   const Tensor w = weights({channels, 2});
   const Expr c = axis("c", 2);
-  const Tensor y = compute({batch, channels, height, width},
-                           [&](const Exprs& i) { return sum({c}, x({i[0], c, i[2], i[3]}) * w({i[1], c})); });
+  const Tensor y = compute({batch, channels, height, width}, [&](const Exprs& i) {
+    return cast(type, sum({c}, x({i[0], c, i[2], i[3]}) * w({i[1], c})));
+  });
   graph()[y.id].name = "image";
   return y;
 }

@@ -20,9 +20,10 @@ class Model : public GraphBuilder {
   Expr extent(std::int64_t least = 1);
 
   Tensor input(Shape shape, DType type = DType::kFloat32) { return parameter({type, std::move(shape)}); }
-  Tensor weights(const Dims& dims);
+  Tensor weights(const Dims& dims, DType type = DType::kFloat32);
   // An input that comes from another task, and so has the layout that the policy gives an image.
-  Tensor image(const Expr& batch, std::int64_t channels, const Expr& height, const Expr& width);
+  Tensor image(const Expr& batch, std::int64_t channels, const Expr& height, const Expr& width,
+               DType type = DType::kFloat32);
 
   Rng& rng;
   SizeValues least_sizes;

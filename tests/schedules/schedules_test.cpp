@@ -27,14 +27,17 @@ Expr padded(const Tensor& x, const Exprs& i, const Expr& fill) {
 Tensor convolution(Model& m, const Tensor& x, std::int64_t outputs, std::int64_t groups, const Slide& down,
                    const Slide& across) {
   const std::int64_t inputs = x.extent(1)->integer / groups;
-  const Tensor w = m.weights({outputs * groups, inputs, down.taps, across.taps});
-  const Tensor bias = m.weights({outputs * groups});
+  const bool in_bytes = x.type == DType::kUInt8;
+  const DType total = in_bytes ? DType::kInt32 : x.type;
+  const Tensor w = m.weights({outputs * groups, inputs, down.taps, across.taps}, in_bytes ? DType::kInt8 : x.type);
+  const Tensor bias = m.weights({outputs * groups}, total);
+  const Expr fill = in_bytes && m.rng.chance(0.5) ? m.input({}, x.type)({}) : 0;
   const Exprs r{axis("c", inputs), axis("y", down.taps), axis("x", across.taps)};
   return m.compute(
       {x.extent(0), outputs * groups, down.positions(x.extent(2)), across.positions(x.extent(3))}, [&](const Exprs& i) {
-        const Expr pixel =
-            padded(x, {i[0], floor_div(i[1], outputs) * inputs + r[0], down.at(i[2], r[1]), across.at(i[3], r[2])}, 0);
-        return sum(r, pixel * w({i[1], r[0], r[1], r[2]})) + bias({i[1]});
+        const Expr pixel = padded(
+            x, {i[0], floor_div(i[1], outputs) * inputs + r[0], down.at(i[2], r[1]), across.at(i[3], r[2])}, fill);
+        return sum(r, cast(total, pixel) * cast(total, w({i[1], r[0], r[1], r[2]}))) + bias({i[1]});
       });
 }
 
@@ -47,10 +50,10 @@ Tensor epilogue(Model& m, const Tensor& x) {
   });
 }
 
-Tensor random_image(Model& m, std::int64_t channels, std::int64_t least = 1) {
+Tensor random_image(Model& m, std::int64_t channels, std::int64_t least = 1, DType type = DType::kFloat32) {
   const Expr batch = m.rng.chance(0.7) ? Expr(1) : min(m.extent(), 3);
   const Expr height = m.extent(least);
-  return m.image(batch, channels, height, m.extent(least));
+  return m.image(batch, channels, height, m.extent(least), type);
 }
 
 Tensor concatenation(Model& m, const Tensor& a, const Tensor& b, int axis) {
@@ -102,6 +105,27 @@ TEST(RandomSchedules, GroupedAndDepthwiseConvolution) {
     const Slide slide = Slide::random(m.rng);
     const Tensor x = random_image(m, groups * (is_depthwise ? 1 : m.channels()), slide.reach());
     return epilogue(m, convolution(m, x, is_depthwise ? m.rng.between(1, 2) : m.channels(), groups, slide, slide));
+  });
+}
+
+TEST(RandomSchedules, ConvolutionOfBytes) {
+  expect_schedules_match_reference(24, [](Model& m) {
+    const bool is_depthwise = m.rng.chance(0.25);
+    const std::int64_t groups = is_depthwise ? m.channels() : m.rng.pick(std::array{1, 1, 2});
+    const Slide slide = Slide::random(m.rng);
+    const Tensor x = random_image(m, groups * (is_depthwise ? 1 : m.channels()), slide.reach(), DType::kUInt8);
+    return convolution(m, x, is_depthwise ? 1 : m.channels(), groups, slide, slide);
+  });
+}
+
+TEST(RandomSchedules, ProductOfBytes) {
+  expect_schedules_match_reference(12, [](Model& m) {
+    const Expr k = axis("k", m.extent() * m.rng.between(1, 4));
+    const Tensor a = m.input({m.extent(), extent_of(k)}, DType::kUInt8);
+    const Tensor b = m.input({m.extent(), extent_of(k)}, DType::kInt8);
+    return m.compute({a.extent(0), b.extent(0)}, [&](const Exprs& i) {
+      return sum({k}, cast(DType::kInt32, a({i[0], k})) * cast(DType::kInt32, b({i[1], k})));
+    });
   });
 }
 

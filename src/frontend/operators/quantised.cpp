@@ -56,7 +56,22 @@ Expr quantised(const Expr& steps, const Expr& zero_point, DType type, bool satur
   const Expr offset = cast(DType::kFloat32, zero_point);
   const std::optional<Interval> range = integer_range(type);
   if (!range) return as_stored(offset.as_real() == 0 ? steps : steps + offset, type, {.saturate = saturate});
-  return as_stored(clamp(unary(Op::kRound, steps) + offset, range->min, range->max), type);
+  // Clamping first lets one instruction round and convert. NaN gives the lowest value.
+  const Expr raised = select(steps > range->min - offset, steps, range->min - offset);
+  const Expr bounded = select(raised < range->max - offset, raised, range->max - offset);
+  return as_stored(cast(DType::kInt32, unary(Op::kRound, bounded)) + cast(DType::kInt32, zero_point), type);
+}
+
+using Elements = std::function<Expr(const Exprs&)>;
+
+// Signed bytes are made from unsigned ones, 128 higher, which are all that integer kernels need.
+Tensor quantised(const Node& node, const Shape& shape, const Elements& steps, const Elements& zero_point, DType type,
+                 bool saturate = true) {
+  if (type != DType::kInt8)
+    return node.compute(shape, [&](const Exprs& i) { return quantised(steps(i), zero_point(i), type, saturate); });
+  const auto raised = [&](const Exprs& i) { return cast(DType::kInt32, zero_point(i)) + 128; };
+  return mapped(node, quantised(node, shape, steps, raised, DType::kUInt8),
+                [&](const Expr& byte) { return cast(type, cast(DType::kInt32, byte) - 128); });
 }
 
 Tensor lower_quantize(const Node& node) {
@@ -67,12 +82,15 @@ Tensor lower_quantize(const Node& node) {
   const DType type = node.element_type("output_dtype", zero_point ? zero_point->type : DType::kUInt8);
   const DType precision = node.element_type("precision", scale.type);
   const bool saturate = node.flag("saturate", true);
-  return node.compute(x.shape, [&](const Exprs& i) {
-    Expr steps =
+  const auto steps = [&](const Exprs& i) {
+    const Expr ratio =
         cast(DType::kFloat32, x(i)) / cast(DType::kFloat32, parameter_at(node, scale, granularity, x.shape, i));
-    if (is_half(precision)) steps = cast(DType::kFloat32, cast(precision, steps));
-    return quantised(steps, zero_point ? parameter_at(node, *zero_point, granularity, x.shape, i) : 0, type, saturate);
-  });
+    return is_half(precision) ? cast(DType::kFloat32, cast(precision, ratio)) : ratio;
+  };
+  const auto offset = [&](const Exprs& i) {
+    return zero_point ? parameter_at(node, *zero_point, granularity, x.shape, i) : 0;
+  };
+  return quantised(node, x.shape, steps, offset, type, saturate);
 }
 
 Tensor lower_dequantize(const Node& node) {
@@ -131,14 +149,13 @@ constexpr std::int64_t kColumns = -1;
 
 // For inputs in the order of the QLinear operators: a, its scale and zero point, the same for b, and those of y.
 Tensor requantised(const Node& node, const Tensor& total, std::int64_t a_axis, std::int64_t b_axis) {
-  const Tensor& zero_point = node.input(7);
-  return node.compute(total.shape, [&](const Exprs& i) {
-    const auto at = [&](int input, std::int64_t axis) {
-      return operand_parameter_at(node, node.input(input), axis, total.shape, i);
-    };
-    const Expr scale = at(1, a_axis) * at(4, b_axis) / at(6, a_axis);
-    return quantised(cast(DType::kFloat32, total(i)) * scale, at(7, a_axis), zero_point.type);
-  });
+  const auto at = [&](int input, std::int64_t axis, const Exprs& i) {
+    return operand_parameter_at(node, node.input(input), axis, total.shape, i);
+  };
+  const auto steps = [&](const Exprs& i) {
+    return cast(DType::kFloat32, total(i)) * (at(1, a_axis, i) * at(4, b_axis, i) / at(6, a_axis, i));
+  };
+  return quantised(node, total.shape, steps, [&](const Exprs& i) { return at(7, a_axis, i); }, node.input(7).type);
 }
 
 }  // namespace

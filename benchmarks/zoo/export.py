@@ -1,0 +1,116 @@
+"""Exports architectures that are not in the zoo, in the zoo's layout: python export.py OUT_DIR [NAME...]
+
+Needs torch, torchvision, timm, transformers, onnx and onnxruntime. Nothing is downloaded: the weights are seeded.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+import timm
+import torch
+import torchvision
+import transformers
+from make import open_session
+from onnx import numpy_helper
+
+Example = tuple[Any, Any]  # A network and its input.
+
+
+def from_torchvision(name: str, side: int = 224, **options: Any) -> Callable[[], Example]:
+    return lambda: (torchvision.models.get_model(name, **options), torch.randn(1, 3, side, side))
+
+
+def from_timm(name: str, side: int = 224) -> Callable[[], Example]:
+    return lambda: (timm.create_model(name), torch.randn(1, 3, side, side))
+
+
+def hidden_states(network: Any, example: Any) -> Example:
+    network.register_forward_hook(lambda _network, _inputs, outputs: outputs[0])
+    return network, example
+
+
+def whisper_encoder() -> Example:
+    config = transformers.WhisperConfig(attn_implementation="eager")
+    return hidden_states(transformers.WhisperModel(config).encoder, torch.randn(1, 80, 3000))
+
+
+def llama() -> Example:
+    sizes = {"hidden_size": 576, "intermediate_size": 1536, "num_attention_heads": 9, "num_key_value_heads": 3}
+    config = transformers.LlamaConfig(
+        vocab_size=4096, num_hidden_layers=6, use_cache=False, attn_implementation="eager", **sizes
+    )
+    return hidden_states(transformers.LlamaModel(config), torch.randint(4096, (1, 128)))
+
+
+def t5_encoder() -> Example:
+    config = transformers.T5Config(vocab_size=4096)
+    return hidden_states(transformers.T5EncoderModel(config), torch.randint(4096, (1, 128)))
+
+
+# The compiler's authors profiled these.
+STUDIED = {
+    "regnet_y": from_torchvision("regnet_y_800mf"),
+    "convnext_tiny": from_timm("convnext_tiny"),
+    "swin_tiny": from_timm("swin_tiny_patch4_window7_224"),
+    "densenet121": from_torchvision("densenet121"),
+    "whisper_encoder": whisper_encoder,
+    "llama": llama,
+}
+# These show what a user's network gets, so long as nobody tunes the compiler on them.
+UNSEEN = {
+    "inception_v3": from_torchvision("inception_v3", 299, aux_logits=False, init_weights=False),
+    "mobilenet_v3": from_torchvision("mobilenet_v3_large"),
+    "mobilevit_s": from_timm("mobilevit_s", 256),
+    "resnext50": from_torchvision("resnext50_32x4d"),
+    "shufflenet_v2": from_torchvision("shufflenet_v2_x1_0"),
+    "t5_encoder": t5_encoder,
+}
+
+
+def settle(network: Any, example: Any) -> None:
+    """Moves biases and gains off their initial constants, and gives batch normalisation real statistics."""
+    for parameter in network.parameters():
+        if parameter.ndim == 1:
+            parameter += 0.1 * torch.randn_like(parameter)
+    network.eval()
+    norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.train().momentum = 1.0
+    if norms:
+        network(torch.cat([example, torch.randn_like(example)]))
+    network.eval()
+
+
+def export(build: Callable[[], Example], folder: Path) -> None:
+    torch.manual_seed(0)
+    network, example = build()
+    data_set = folder / "test_data_set_0"
+    data_set.mkdir(parents=True, exist_ok=True)
+    with torch.no_grad():
+        settle(network, example)
+        names = {"input_names": ["input"], "output_names": ["output"]}
+        torch.onnx.export(network, (example,), folder / "model.onnx", opset_version=17, dynamo=False, **names)
+    (output,) = open_session(folder / "model.onnx").run(None, {"input": example.numpy()})
+    for name, array in (("input", example.numpy()), ("output", output)):
+        onnx.save_tensor(numpy_helper.from_array(array, name), data_set / f"{name}_0.pb")
+    (folder / "shapes.txt").write_text(f"input:{'x'.join(map(str, example.shape))}\n")
+
+
+def main() -> None:
+    builders = STUDIED | UNSEEN
+    parser = argparse.ArgumentParser(description="Export architectures that are not in the zoo.")
+    parser.add_argument("out_dir", type=Path)
+    parser.add_argument("names", nargs="*", default=list(UNSEEN), help=f"of {', '.join(builders)}")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(builders):
+        parser.error(f"unknown model {', '.join(sorted(unknown))}")
+    for name in options.names:
+        export(builders[name], options.out_dir / name)
+        print(f"{name}: made", flush=True)
+
+
+if __name__ == "__main__":
+    main()

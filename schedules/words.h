@@ -1,0 +1,16 @@
+// A sum of products of bytes runs several steps in one instruction, on bytes that share a 32-bit word:
+//
+//   sum(k < 64, int32(x[64 * i + k]) * int32(w[k + 64 * j]))
+//   sum(k < 16, dot_bytes(x32[16 * i + k], w32[k + 16 * j]))
+//
+// After that it is a contraction of words like any other. No instruction that can saturate is used.
+#pragma once
+
+#include "schedules/nest.h"
+
+namespace tilewright {
+
+// Any other nest comes back as it is. `taps` are the axes of the reduction that slide, and so are never grouped.
+Nest in_words(const Nest& nest, const Exprs& taps, const Context& context);
+
+}  // namespace tilewright

@@ -1,0 +1,17 @@
+#include "target/instructions.h"
+
+#include <algorithm>
+#include <string_view>
+
+namespace tilewright {
+
+InstructionSet::InstructionSet(const Target& target) {
+  const auto has = [&](std::string_view feature) { return std::ranges::contains(target.features, feature); };
+  const int bytes = target.vector_bytes;
+  rounds = has("sse4.2") || has("avx");
+  converts_float16 = has("f16c");
+  dots_bytes = (has("avx512vnni") && has("avx512vl")) || (has("avxvnni") && bytes <= 32);
+  dots_shorts = bytes <= 16 || (has("avx2") && bytes <= 32) || has("avx512bw");
+}
+
+}  // namespace tilewright

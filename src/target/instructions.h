@@ -1,0 +1,17 @@
+// What a target can do in one instruction, at its full vector width.
+#pragma once
+
+#include "target/target.h"
+
+namespace tilewright {
+
+struct InstructionSet {
+  explicit InstructionSet(const Target& target);
+
+  bool rounds = false;
+  bool converts_float16 = false;
+  bool dots_bytes = false;   // Four unsigned bytes times four signed ones, summed in 32 bits.
+  bool dots_shorts = false;  // Two signed 16-bit numbers times two more, summed in 32 bits.
+};
+
+}  // namespace tilewright
