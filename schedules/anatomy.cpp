@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
+#include "graph/dataflow.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
 #include "schedules/words.h"
@@ -77,11 +79,52 @@ std::vector<Operand> operands_of(const Nest& root, const Stage& stage) {
   return pooled.windows.empty() ? std::vector<Operand>{} : std::vector{pooled};
 }
 
-Exprs taps_of(const std::vector<Operand>& operands) {
+// Also turns a nest of products of bytes into one of words.
+std::vector<Operand> take_operands(Nest& nest, const Stage& stage, const Context& context) {
   Exprs taps;
-  for (const Operand& operand : operands)
+  for (const Operand& operand : operands_of(nest, stage))
     std::ranges::transform(operand.windows, std::back_inserter(taps), &Window::tap);
-  return taps;
+  nest = in_words(nest, taps, context);
+  return operands_of(nest, stage);
+}
+
+// If the root pads the local with one value just where it ends, the padding can be stored around it.
+void store_border(Local& local, Nest& root) {
+  for (const Expr& choice : collect(root.value(), Op::kSelect)) {
+    if (choice[1].op() != Op::kLoad || choice[1]->id() != local.buffer || !axes_in(choice[2]).empty()) continue;
+    Expr inside = true;
+    for (const auto& [index, axis] : std::views::zip(choice[1]->operands, local.axes))
+      inside = inside && 0 <= index && index < (axis.is(0) ? 1 : extent_of(axis));
+    if (!std::ranges::is_permutation(conjuncts(inside), conjuncts(choice[0]))) continue;
+    if (std::ranges::any_of(std::views::zip(choice[1]->operands, local.axes),
+                            [](const auto& pair) { return std::get<1>(pair).is(0) && !std::get<0>(pair).is(0); }))
+      continue;
+    local.border = choice[2];
+    root = with_replaced(root, choice, choice[1]);
+  }
+}
+
+// A local that a window slides over is stored with its channels innermost.
+Producer producer_of(Local& local, const Stage& stage, Nest& root, const Context& context) {
+  std::ranges::iota(local.storage_order, 0);
+  for (const Expr& load : loads_of(root.value(), local.buffer)) {
+    local.is_read_past_edges = true;
+    const auto is_own_axis = [&](std::size_t position) {
+      return std::ranges::none_of(root.reduced_axes(),
+                                  [&](const Expr& tap) { return depends_on(load[position], tap); });
+    };
+    std::ranges::stable_partition(local.storage_order, [&](std::size_t position) {
+      return local.axes[position].is(0) || !is_own_axis(position) || position == 0;
+    });
+  }
+  if (local.is_read_past_edges) store_border(local, root);
+
+  Nest nest = canonical({.writes = {{load(local.value.type(), local.buffer, {0}), local.value}}}, context);
+  for (const std::size_t position : local.storage_order) nest.axes.push_back(local.axes[position]);
+  std::erase(nest.axes, Expr(0));
+  std::vector<Operand> operands = take_operands(nest, stage, context);
+  local.value = nest.value();
+  return {std::move(nest), std::move(operands)};
 }
 
 }  // namespace
@@ -111,12 +154,21 @@ Anatomy anatomy_of(const Context& context) {
   // Pieces along the outermost axis are passes of their own. Inner axes are cut within each work item.
   const bool stays_whole = root.reduction() || !anatomy.locals.empty() || workload.layouts.back().inner_axis >= 0;
   anatomy.roots = partition(root, stays_whole ? 0 : 1, context);
-  if (anatomy.locals.empty()) {
-    anatomy.roots[0] = in_words(anatomy.roots[0], taps_of(operands_of(anatomy.roots[0], last)), context);
-    anatomy.operands = operands_of(anatomy.roots[0], last);
+  for (auto [local, stage] : std::views::zip(anatomy.locals, task.stages)) {
+    if (is_contraction(stage.body)) anatomy.producer = producer_of(local, stage, anatomy.roots[0], context);
   }
+  if (anatomy.locals.empty() || anatomy.producer) anatomy.operands = take_operands(anatomy.roots[0], last, context);
   anatomy.contracts = anatomy.operands.size() == 2;
   return anatomy;
+}
+
+Exprs axes_shared_with_locals(Exprs axes, const Nest& root, const Anatomy& anatomy) {
+  for (const Expr& load : root.loads()) {
+    if (std::ranges::contains(anatomy.locals, load->id(), &Local::buffer)) {
+      std::erase_if(axes, [&](const Expr& axis) { return !depends_on(load, axis); });
+    }
+  }
+  return axes;
 }
 
 }  // namespace tilewright

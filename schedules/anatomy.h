@@ -24,14 +24,27 @@ struct Operand {
   Expr unwindowed;  // The value, written over the windows' spans.
 };
 
+// A contraction among the earlier stages, such as the scores of attention or the pointwise layer before a depthwise
+// one.
+struct Producer {
+  Nest nest;  // Over the axes of its local.
+  std::vector<Operand> operands;
+
+  int buffer() const { return nest.destination()->id(); }
+};
+
 struct Anatomy {
   std::vector<Buffer> buffers;  // The inputs, the output, and one for each local.
   std::vector<Local> locals;    // The task's earlier stages.
   std::vector<Nest> roots;      // Its last stage. A contraction is one nest; a concatenation may be several.
   std::vector<Operand> operands;
   bool contracts = false;
+  std::optional<Producer> producer;
 };
 
 Anatomy anatomy_of(const Context& context);
+
+// Those of a root's axes that work items may cut. Cutting any other would make each item compute the same locals.
+Exprs axes_shared_with_locals(Exprs axes, const Nest& root, const Anatomy& anatomy);
 
 }  // namespace tilewright

@@ -42,15 +42,96 @@ Range needed_range(const Local& local, std::size_t position, const std::vector<N
   }
   // With an empty reduction, the formula for the extent means nothing.
   const bool may_be_empty = whole.extent->bounds.min <= 0;
-  if (needed && may_be_empty) needed->extent = min(needed->extent, whole.extent - needed->origin);
+  if (needed && may_be_empty && !local.is_read_past_edges)
+    needed->extent = min(needed->extent, whole.extent - needed->origin);
   return needed.value_or(whole);
 }
 
 // The most that any work item needs.
-Expr room_for(const Range& range, const Expr& axis) {
+Expr room_for(const Range& range, const Expr& axis, const Local& local) {
   if (!range.extent->contains(Op::kAxis)) return max(range.extent, 0);
-  return min(range.extent->bounds.max, extent_of(axis));
+  return local.is_read_past_edges ? range.extent->bounds.max : min(range.extent->bounds.max, extent_of(axis));
 }
+
+// Long rows start on a vector, and do not all fall into the same few sets of the cache.
+Expr pitch_for(const Expr& row, DType type, const Context& context) {
+  constexpr std::int64_t kCollidingBytes = 1024;
+  const std::int64_t vector = context.target.vector_bytes / bytes_of(type);
+  if (row->bounds.max <= 4 * vector) return row;
+  const Expr aligned = ceil_div(row, vector) * vector;
+  return floor_mod(aligned * bytes_of(type), kCollidingBytes).is(0) ? aligned + vector : aligned;
+}
+
+// One work item's part of a local.
+class Placement {
+ public:
+  Placement(const Local& local, const std::vector<Nest>& readers, const Context& context) : local_(local) {
+    for (const std::size_t position : local.storage_order) {
+      const Expr& whole = local.axes[position];
+      const Range& held = held_.emplace_back(needed_range(local, position, readers));
+      room_.push_back(room_for(held, whole, local));
+      if (local.is_read_past_edges && !whole.is(0)) {
+        const Expr begin = clamp(-held.origin, 0, held.extent);
+        real_.push_back({begin, clamp(extent_of(whole) - held.origin, begin, held.extent) - begin});
+      } else {
+        real_.push_back({0, held.extent});
+      }
+    }
+    if (room_.size() > 1) room_.back() = pitch_for(room_.back(), local.value.type(), context);
+  }
+
+  Expr elements() const { return product(room_); }
+
+  // A reader's load, as a load of the scratch memory.
+  Expr placed(const Expr& load) const {
+    Exprs indices;
+    for (const auto [position, held] : std::views::zip(local_.storage_order, held_))
+      indices.push_back(load[position] - held.origin);
+    return stored_at(indices);
+  }
+
+  std::vector<Nest> producers() const {
+    std::vector<Nest> nests;
+    for (std::size_t level = 0; local_.border && level < held_.size(); ++level) {
+      const Expr end = real_[level].origin + real_[level].extent;
+      for (const Range& side : {Range{0, real_[level].origin}, Range{end, held_[level].extent - end}}) {
+        if (side.extent.is(0)) continue;
+        std::vector<Range> box(real_.begin(), real_.begin() + static_cast<std::ptrdiff_t>(level));
+        box.push_back(side);
+        for (const Range& inner : held_ | std::views::drop(level + 1)) box.push_back({0, inner.extent});
+        nests.push_back(filling(box, *local_.border));
+      }
+    }
+    nests.push_back(filling(real_, local_.value));
+    return nests;
+  }
+
+ private:
+  Expr stored_at(const Exprs& indices) const {
+    return load(local_.value.type(), local_.buffer, {flatten_index(indices, room_)});
+  }
+
+  Nest filling(const std::vector<Range>& box, const Expr& value) const {
+    Nest nest;
+    Bindings global;
+    Exprs indices;
+    for (const auto [position, held, range] : std::views::zip(local_.storage_order, held_, box)) {
+      const Expr& whole = local_.axes[position];
+      const Expr part = range.extent.is(1) ? Expr(0) : axis(whole->name, range.extent);
+      if (!part.is(0)) nest.axes.push_back(part);
+      if (!whole.is(0)) global.emplace(whole->name, held.origin + range.origin + part);
+      indices.push_back(range.origin + part);
+    }
+    nest.writes = {{stored_at(indices), substitute(value, global)}};
+    return nest;
+  }
+
+  const Local& local_;
+  // For each axis, in the order of storage:
+  std::vector<Range> held_;  // What the readers load.
+  std::vector<Range> real_;  // The part of that which lies within the tensor, counted from its start.
+  Shape room_;
+};
 
 }  // namespace
 
@@ -89,40 +170,19 @@ Blocked block(const Nest& nest, const Blocks& blocks, const Exprs& item_order) {
   return {items, substitute(nest, bindings, axes)};
 }
 
-std::vector<Nest> place_locals(const std::vector<Local>& locals, Nest last, Outline& outline) {
+std::vector<Nest> place_locals(const std::vector<Local>& locals, Nest last, const Context& context, Outline& outline) {
   std::vector<Nest> nests{std::move(last)};
   for (const Local& local : locals | std::views::reverse) {
-    Nest producer;
-    Bindings global;
-    Exprs origins;
-    Exprs own;
-    Shape room;
-    for (const std::size_t position : local.storage_order) {
-      const Expr& whole = local.axes[position];
-      const Range range = needed_range(local, position, nests);
-      const Expr part = range.extent.is(1) ? Expr(0) : axis(whole->name, range.extent);
-      if (!part.is(0)) producer.axes.push_back(part);
-      if (!whole.is(0)) global.emplace(whole->name, range.origin + part);
-      origins.push_back(range.origin);
-      own.push_back(part);
-      room.push_back(room_for(range, whole));
-    }
-    outline.buffers[local.buffer].elements = product(room);
-    const auto stored_at = [&](const Exprs& indices) {
-      return load(local.value.type(), local.buffer, {flatten_index(indices, room)});
-    };
+    const Placement placement(local, nests, context);
+    outline.buffers[local.buffer].elements = placement.elements();
     for (Nest& reader : nests) {
       reader.writes[0].value = rewrite(reader.value(), [&](const Expr& part) -> std::optional<Expr> {
         if (!part->contains(Op::kLoad)) return part;
-        if (part.op() != Op::kLoad || part->id() != local.buffer) return std::nullopt;
-        Exprs indices;
-        for (const auto [position, origin] : std::views::zip(local.storage_order, origins))
-          indices.push_back(part[position] - origin);
-        return stored_at(indices);
+        return part.op() == Op::kLoad && part->id() == local.buffer ? std::optional(placement.placed(part))
+                                                                    : std::nullopt;
       });
     }
-    producer.writes = {{stored_at(own), substitute(local.value, global)}};
-    nests.insert(nests.begin(), std::move(producer));
+    nests.insert_range(nests.begin(), placement.producers());
   }
   return nests;
 }

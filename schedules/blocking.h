@@ -29,9 +29,11 @@ struct Local {
   Exprs axes;  // Zero stands for an extent of 1.
   Expr value;
   std::vector<std::size_t> storage_order;  // Positions in `axes`, outermost first.
+  bool is_read_past_edges = false;         // Under a select, as a padded window reads.
+  std::optional<Expr> border;              // What is stored past the edges, so that readers need no select.
 };
 
 // The nests that compute as much of each local as its readers load, and then `last`. Locals come producers first.
-std::vector<Nest> place_locals(const std::vector<Local>& locals, Nest last, Outline& outline);
+std::vector<Nest> place_locals(const std::vector<Local>& locals, Nest last, const Context& context, Outline& outline);
 
 }  // namespace tilewright

@@ -8,6 +8,7 @@
 #include "schedules/estimate.h"
 #include "schedules/forms.h"
 #include "schedules/knobs.h"
+#include "schedules/operands.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
@@ -49,21 +50,6 @@ Schedule plain_schedule(const Anatomy& anatomy, const Context& context) {
     schedule.decisions[decision::kUnroll] =
         std::min<std::int64_t>(context.typical_count({root.reduced_axes().back()}), 5);
   return schedule;
-}
-
-bool is_strided(const Operand& operand, const Expr& vector_axis, const Context& context) {
-  return std::ranges::any_of(collect(operand.value, Op::kLoad), [&](const Expr& load) {
-    return depends_on(load, vector_axis) && context.typical_stride(load[0], vector_axis) != 1;
-  });
-}
-
-bool needs_copy(const Operand& operand, const Nest& root, const Expr& vector_axis, const Context& context) {
-  if (context.is_constant(operand.value)) return false;
-
-  const bool is_padded = !operand.windows.empty() && operand.value->contains(Op::kSelect);
-  const bool is_shared =
-      std::ranges::any_of(root.axes, [&](const Expr& axis) { return !depends_on(operand.value, axis); });
-  return is_padded || (is_shared && (arithmetic_cost(operand.value) > 0 || is_strided(operand, vector_axis, context)));
 }
 
 // Threads share the smaller factor and divide the larger. An item's rows should stay in the second-level cache while
@@ -178,18 +164,81 @@ std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Context&
   return tiles;
 }
 
+std::int64_t bytes_of_local(const Local& local, const Context& context) {
+  Exprs axes = local.axes;
+  std::erase(axes, Expr(0));
+  return context.typical_count(axes) * bytes_of(local.value.type());
+}
+
+// A work item takes one panel of the producer's channels, and as many rows as stay in the second-level cache.
+Schedule window_after_product(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+  const Roles roles = roles_of(anatomy.roots[0], context);
+  const std::int64_t width = vectors % 2 == 0 && context.target.vector_registers > 16 ? 2 : 1;
+  Schedule schedule =
+      anatomy.contracts ? depthwise_schedule(7, width, anatomy, context) : plain_schedule(anatomy, context);
+  const std::int64_t panels =
+      ceil_div(context.typical_count(roles.batch), vectors * context.lanes_for(DType::kFloat32));
+  const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
+  const std::int64_t bands = ceil_div(bytes_of_local(anatomy.locals[0], context) / panels, context.target.l2_bytes / 4);
+  const bool divides_image = bands > 1 || (panels < kItemsPerThread * threads && panels % threads != 0);
+  auto& decisions = schedule.decisions;
+  decisions.erase(decision::kCopyFirst);
+  decisions[decision::kBatchParts] = std::min(panels, kMostParts);
+  decisions[decision::kRowParts] = divides_image ? shared_evenly(std::max(bands, threads), context) : 1;
+  decisions[decision::kProducerRows] = rows;
+  decisions[decision::kProducerVectors] = vectors;
+  decisions[decision::kProducerOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
+  decisions[decision::kPrefetch] = 1;
+  return schedule;
+}
+
+// Each part of the rows copies the producer's second factor again, so there are no more than the cache asks for.
+Schedule product_after_product(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy,
+                               const Context& context) {
+  constexpr std::int64_t kFewestRows = 48;
+  const Nest& root = anatomy.roots[0];
+  const Roles roles = roles_of(root, context);
+  const std::int64_t batches = context.typical_count(roles.batch);
+  std::int64_t kept = 0;
+  for (const Local& local : anatomy.locals) kept += bytes_of_local(local, context) / batches;
+  const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
+  const std::int64_t to_fit =
+      std::min(ceil_div(kept, context.target.l2_bytes / 2), ceil_div(context.typical_count(roles.rows), kFewestRows));
+  const std::int64_t to_share = batches % threads == 0 || batches > kItemsPerThread * threads ? 1 : threads;
+  const Expr vector_axis = vector_axis_of(root, {}, context);
+  const std::int64_t width =
+      std::min<std::int64_t>(ceil_div(context.typical_count(roles.columns), context.lanes_for(DType::kFloat32)),
+                             context.target.vector_registers / 8);
+  const bool is_reused = context.typical_count(roles.rows) > tallest_tile(width, context);
+  return {
+      .decisions = {{decision::kRows, std::min<std::int64_t>(tallest_tile(width, context), 8)},
+                    {decision::kVectors, width},
+                    {decision::kUnroll, 2},
+                    {decision::kCopySecond, is_reused || needs_copy(anatomy.operands[1], root, vector_axis, context)},
+                    {decision::kBatchParts, std::min(batches, kMostParts)},
+                    {decision::kRowParts, std::min(round_up(to_fit, to_share), kMostParts)},
+                    {decision::kItemOrder, std::to_underlying(LoopOrder::kRowsInnermost)},
+                    {decision::kTileOrder, std::to_underlying(LoopOrder::kRowsInnermost)},
+                    {decision::kProducerRows, rows},
+                    {decision::kProducerVectors, vectors},
+                    {decision::kProducerOrder, std::to_underlying(LoopOrder::kRowsInnermost)}}};
+}
+
 }  // namespace
 
 std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& context) {
   if (anatomy.roots.empty()) return {Schedule{}};
-  if (!anatomy.contracts) return {plain_schedule(anatomy, context)};
+  if (!anatomy.contracts && !anatomy.producer) return {plain_schedule(anatomy, context)};
 
   std::vector<std::pair<double, Schedule>> priced;
   const auto consider = [&](const Schedule& schedule) {
     priced.emplace_back(estimated_time(outline_of(anatomy, schedule, context), context), schedule);
   };
 
-  if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
+  if (anatomy.producer) {
+    const auto fused = anatomy.locals.size() == 1 ? window_after_product : product_after_product;
+    for (const auto& [rows, vectors] : register_tiles(context)) consider(fused(rows, vectors, anatomy, context));
+  } else if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
     for (const std::int64_t rows : {7, 8, 5, 4}) {
       consider(depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context));
     }

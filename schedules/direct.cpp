@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/algebra.h"
+#include "ir/analysis.h"
 #include "schedules/forms.h"
 #include "schedules/operands.h"
 
@@ -13,81 +14,131 @@ LoopOrder order_of(const Schedule& schedule, const char* decision) {
   return static_cast<LoopOrder>(schedule.get(decision));
 }
 
-// A nest that is no contraction chooses its own vector axis, piece by piece.
-void add_pieces(const Nest& nest, const Schedule& schedule, const Context& context, Pass& pass) {
-  for (const Nest& piece : partition(nest, nest.reduction() ? 0 : nest.axes.size(), context)) {
-    pass.nests.push_back({piece, make_tiling(piece, schedule, context)});
-  }
+Exprs factors_in(const Nest& nest) {
+  const Expr term = nest.reduction().value()[0];
+  return is_contraction(nest.value()) ? term->operands : Exprs{term};
 }
 
-// Packs constant operands, and copies the others if the schedule says so.
-std::vector<Local> rearrange_operands(Nest& root, const Tiling& tiling, const Anatomy& anatomy,
-                                      const Schedule& schedule, const Context& context, Outline& outline) {
-  std::vector<Local> copies;
-  Exprs operands;
-  for (const Operand& operand : anatomy.operands) {
-    const bool copied = schedule.get(kCopyDecisions[operands.size()]) != 0 && reads_memory(operand.value);
-    if (anatomy.contracts && context.is_constant(operand.value) && operand.windows.empty()) {
-      operands.push_back(pack(operand.value, root, tiling, context, outline));
-    } else if (copied) {
-      const Copy copy = copy_of(operand, tiling.vector_axis, context, outline);
-      copies.push_back(copy.local);
-      operands.push_back(copy.load);
+Nest with_factors(const Nest& nest, const Exprs& factors) {
+  const Expr reduction = nest.reduction().value();
+  const Expr term = factors.size() == 2 ? with_operands(reduction[0], factors) : factors[0];
+  return with_replaced(nest, reduction, reduce(reduction->reducer(), nest.reduced_axes(), term));
+}
+
+class DirectPass {
+ public:
+  DirectPass(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Outline& outline)
+      : anatomy_(anatomy), schedule_(schedule), context_(context), outline_(outline), locals_(anatomy.locals) {}
+
+  Pass of(Nest root) && {
+    const Roles roles = roles_of(root, context_);
+    const Tiling tiling = make_tiling(root, schedule_, context_);
+    Blocks blocks;
+    for (const auto& [axes, parts] : {std::pair{&roles.batch, decision::kBatchParts},
+                                      {&roles.rows, decision::kRowParts},
+                                      {&roles.columns, decision::kColumnParts}}) {
+      cut(axes_shared_with_locals(*axes, root, anatomy_), schedule_.get(parts, 1), tiling, context_, blocks);
+    }
+    const Exprs item_order = in_order(root.axes, roles, order_of(schedule_, decision::kItemOrder));
+    if (anatomy_.producer) copy_operands_of(*anatomy_.producer);
+    if (!anatomy_.operands.empty()) root = with_operands_rearranged(root, tiling);
+    root.axes = in_order(root.axes, roles, order_of(schedule_, decision::kTileOrder));
+    const Blocked blocked = block(root, blocks, item_order);
+
+    pass_.items = blocked.items;
+    const std::vector<Nest> nests = place_locals(locals_, blocked.nest, context_, outline_);
+    for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_local(nest);
+    if (anatomy_.operands.empty()) {
+      add_pieces(nests.back(), schedule_);
     } else {
-      operands.push_back(operand.value);
+      pass_.nests.push_back({nests.back(), tiling});
+    }
+    return std::move(pass_);
+  }
+
+ private:
+  // Packs constant operands, and copies the others if the schedule says so.
+  Nest with_operands_rearranged(const Nest& root, const Tiling& tiling) {
+    Exprs factors;
+    for (const Operand& operand : anatomy_.operands) {
+      if (anatomy_.contracts && context_.is_constant(operand.value) && operand.windows.empty()) {
+        factors.push_back(pack(operand.value, {}, root, tiling, context_, outline_));
+      } else if (schedule_.get(kCopyDecisions[factors.size()]) != 0 && can_copy(operand, anatomy_)) {
+        const Copy copy = copy_of(operand, tiling.vector_axis, context_, outline_);
+        locals_.push_back(copy.local);
+        factors.push_back(copy.load);
+      } else {
+        factors.push_back(operand.value);
+      }
+    }
+    return with_factors(root, factors);
+  }
+
+  void copy_operands_of(const Producer& producer) {
+    Exprs factors;
+    for (const Operand& operand : producer.operands) {
+      if (needs_copy(operand, producer.nest, producer.nest.axes.back(), context_)) {
+        const Copy copy = copy_of(operand, producer.nest.axes.back(), context_, outline_);
+        locals_.insert(std::ranges::find(locals_, producer.buffer(), &Local::buffer), copy.local);
+        factors.push_back(copy.load);
+      } else {
+        factors.push_back(operand.value);
+      }
+    }
+    std::ranges::find(locals_, producer.buffer(), &Local::buffer)->value = with_factors(producer.nest, factors).value();
+  }
+
+  void add_local(const Nest& nest) {
+    if (is_contraction(nest.value())) {
+      add_producer(canonical(nest, context_));
+    } else if (anatomy_.operands.empty()) {
+      add_pieces(nest, schedule_);
+    } else {
+      const int vectors = arithmetic_cost(nest.value()) > 16 ? 1 : 2;
+      add_pieces(nest, {.decisions = {{decision::kVectors, vectors}, {decision::kRows, 4}}});
     }
   }
-  const Expr reduction = root.reduction().value();
-  const Expr term = anatomy.contracts ? with_operands(reduction[0], operands) : operands[0];
-  root = with_replaced(root, reduction, reduce(reduction->reducer(), root.reduced_axes(), term));
-  return copies;
-}
 
-// Cutting any other axis would make every item compute the same statistics of its rows again.
-Exprs axes_shared_with_locals(Exprs axes, const Nest& root, const Anatomy& anatomy) {
-  for (const Expr& load : root.loads()) {
-    if (std::ranges::contains(anatomy.locals, load->id(), &Local::buffer)) {
-      std::erase_if(axes, [&](const Expr& axis) { return !depends_on(load, axis); });
+  // Its weights are packed for each work item, so items need not start at a multiple of its tile.
+  void add_producer(Nest nest) {
+    const Schedule own{.decisions = {{decision::kRows, schedule_.get(decision::kProducerRows, 1)},
+                                     {decision::kVectors, schedule_.get(decision::kProducerVectors, 1)},
+                                     {decision::kUnroll, 2},
+                                     {decision::kPrefetch, schedule_.get(decision::kPrefetch)}}};
+    const Tiling tiling = make_tiling(nest, own, context_);
+    const Exprs order = in_order(nest.axes, roles_of(nest, context_), order_of(schedule_, decision::kProducerOrder));
+    if (is_contraction(nest.value())) {
+      Exprs factors = factors_in(nest);
+      for (Expr& factor : factors) {
+        if (context_.is_constant(factor)) factor = pack(factor, pass_.items, nest, tiling, context_, outline_);
+      }
+      nest = with_factors(nest, factors);
+    }
+    nest.axes = order;
+    pass_.nests.push_back({nest, tiling});
+  }
+
+  // A nest that is no contraction chooses its own vector axis, piece by piece.
+  void add_pieces(const Nest& nest, const Schedule& schedule) {
+    for (const Nest& piece : partition(nest, nest.reduction() ? 0 : nest.axes.size(), context_)) {
+      pass_.nests.push_back({piece, make_tiling(piece, schedule, context_)});
     }
   }
-  return axes;
-}
 
-Pass direct_pass(Nest root, const Anatomy& anatomy, const Schedule& schedule, const Context& context,
-                 Outline& outline) {
-  const Roles roles = roles_of(root, context);
-  const Tiling tiling = make_tiling(root, schedule, context);
-  Blocks blocks;
-  cut(roles.batch, schedule.get(decision::kBatchParts, 1), tiling, context, blocks);
-  cut(axes_shared_with_locals(roles.rows, root, anatomy), schedule.get(decision::kRowParts, 1), tiling, context,
-      blocks);
-  cut(roles.columns, schedule.get(decision::kColumnParts, 1), tiling, context, blocks);
-
-  const Exprs item_order = in_order(root.axes, roles, order_of(schedule, decision::kItemOrder));
-  const std::vector<Local> locals =
-      anatomy.operands.empty() ? anatomy.locals : rearrange_operands(root, tiling, anatomy, schedule, context, outline);
-  root.axes = in_order(root.axes, roles, order_of(schedule, decision::kTileOrder));
-  const Blocked blocked = block(root, blocks, item_order);
-
-  Pass pass{.items = blocked.items};
-  const std::vector<Nest> nests = place_locals(locals, blocked.nest, outline);
-  const Schedule for_copies{.decisions = {{decision::kVectors, 2}}};
-  for (const Nest& nest : std::span(nests).first(locals.size())) {
-    add_pieces(nest, anatomy.operands.empty() ? schedule : for_copies, context, pass);
-  }
-  if (anatomy.operands.empty()) {
-    add_pieces(nests.back(), schedule, context, pass);
-  } else {
-    pass.nests.push_back({nests.back(), tiling});
-  }
-  return pass;
-}
+  const Anatomy& anatomy_;
+  const Schedule& schedule_;
+  const Context& context_;
+  Outline& outline_;
+  std::vector<Local> locals_;  // The task's, and the copies of operands.
+  Pass pass_;
+};
 
 }  // namespace
 
 Outline direct_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
   Outline outline{.buffers = anatomy.buffers};
-  for (const Nest& root : anatomy.roots) outline.run.push_back(direct_pass(root, anatomy, schedule, context, outline));
+  for (const Nest& root : anatomy.roots)
+    outline.run.push_back(DirectPass(anatomy, schedule, context, outline).of(root));
   return outline;
 }
 

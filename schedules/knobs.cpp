@@ -6,6 +6,7 @@
 
 #include "ir/algebra.h"
 #include "schedules/forms.h"
+#include "schedules/operands.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -20,7 +21,7 @@ struct Limits {
   std::int64_t most;
 };
 
-constexpr std::array<Limits, 16> kLimits{{
+constexpr std::array<Limits, 19> kLimits{{
     {decision::kVectorAxis, 0, 64},
     {decision::kLanes, 0, 64},
     {decision::kVectors, 1, 16},
@@ -36,6 +37,9 @@ constexpr std::array<Limits, 16> kLimits{{
     {decision::kCopyFirst, 0, 1},
     {decision::kCopySecond, 0, 1},
     {decision::kPrefetch, 0, 1},
+    {decision::kProducerRows, 1, 32},
+    {decision::kProducerVectors, 1, 16},
+    {decision::kProducerOrder, 0, 2},
     {decision::kWinogradTile, 2, kLargestWinogradTile},
 }};
 
@@ -70,7 +74,8 @@ void add_contraction_knobs(const std::string& form, const Anatomy& anatomy, cons
   const bool is_winograd = form == form::kWinograd;
   const bool has_weights =
       std::ranges::any_of(anatomy.operands, [&](const Operand& o) { return context.is_constant(o.value); });
-  knobs.push_back({decision::kColumnParts, part_counts(roles.columns, lanes, context)});
+  knobs.push_back(
+      {decision::kColumnParts, part_counts(axes_shared_with_locals(roles.columns, root, anatomy), lanes, context)});
   knobs.push_back({decision::kPrefetch, has_weights ? Choices{0, 1} : Choices{0}});
   if (is_winograd) {
     knobs.push_back({decision::kWinogradTile, {2, 3, 4, 5, 6}});
@@ -124,8 +129,13 @@ std::vector<Knob> knobs_of(const std::string& form, const Anatomy& anatomy, cons
   if (form == form::kDirect) {
     for (const auto& [operand, name] :
          std::views::zip(anatomy.operands, std::array{decision::kCopyFirst, decision::kCopySecond})) {
-      if (!context.is_constant(operand.value)) knobs.push_back({name, {0, 1}});
+      if (!context.is_constant(operand.value) && can_copy(operand, anatomy)) knobs.push_back({name, {0, 1}});
     }
+  }
+  if (anatomy.producer) {
+    knobs.push_back({decision::kProducerRows, {1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14}});
+    knobs.push_back({decision::kProducerVectors, {1, 2, 3, 4, 5, 6}});
+    knobs.push_back({decision::kProducerOrder, {1, 2}});
   }
   if (anatomy.contracts) add_contraction_knobs(form, anatomy, context, knobs);
   std::erase_if(knobs, [](const Knob& knob) { return knob.choices.size() < 2; });
@@ -138,8 +148,11 @@ bool fits_registers(const Schedule& schedule, const Anatomy& anatomy, const Cont
   constexpr std::int64_t kMostInstructionsInStep = 320;
   if (rows * vectors * schedule.get(decision::kUnroll, 1) > kMostInstructionsInStep) return false;
   // One row needs no register for an operand; more rows hold every vector of one factor, and a broadcast of the other.
-  const std::int64_t operands = anatomy.contracts && rows > 1 ? vectors + 1 : 2;
-  return rows * vectors + operands <= context.target.vector_registers;
+  const auto fits = [&](std::int64_t height, std::int64_t width, bool contracts) {
+    return height * width + (contracts && height > 1 ? width + 1 : 2) <= context.target.vector_registers;
+  };
+  return fits(rows, vectors, anatomy.contracts) &&
+         fits(schedule.get(decision::kProducerRows, 1), schedule.get(decision::kProducerVectors, 1), true);
 }
 
 std::optional<std::string> objection_to(const std::string& name, std::int64_t value) {

@@ -21,12 +21,13 @@ Panels::Panels(const Exprs& tiled, const Exprs& steps, const Tiling& tiling) {
   Exprs within_axes;
   for (const Expr& whole : tiled) {
     const Expr points = tiling.points_along(whole);
-    const Expr tile = axis(whole->name + "_panel", ceil_div(extent_of(whole), points));
+    const Expr extent = substitute(extent_of(whole), unpacked_);
+    const Expr tile = axis(whole->name + "_panel", ceil_div(extent_of(whole)->bounds.max, points));
     const Expr point = points.is(1) ? Expr(0) : axis(whole->name, points);
     axes_.push_back(tile);
     indices.push_back(floor_div(whole, points));
     unpacked_.emplace(whole->name, tile * points + point);
-    is_real_ = is_real_ && tile * points + point < extent_of(whole);
+    is_real_ = is_real_ && tile * points + point < extent;
     if (points.is(1)) continue;
     // The vector axis goes innermost.
     const auto position = tiling.is_vector_axis(whole) ? std::ssize(within_axes) : 0;
@@ -57,12 +58,37 @@ void Panels::fill(const std::vector<Write>& writes, const Context& context, Outl
   outline.prepare.push_back(std::move(pass));
 }
 
-Expr pack(const Expr& constant, const Nest& nest, const Tiling& tiling, const Context& context, Outline& outline) {
-  const Panels panels(axes_used_by(nest.axes, constant), axes_used_by(nest.reduced_axes(), constant), tiling);
+Expr pack(const Expr& constant, const Exprs& items, const Nest& nest, const Tiling& tiling, const Context& context,
+          Outline& outline) {
+  Exprs tiled = items;
+  tiled.append_range(nest.axes);
+  const Panels panels(axes_used_by(tiled, constant), axes_used_by(nest.reduced_axes(), constant), tiling);
   const int buffer = outline.add_buffer({BufferRole::kPacked, constant.type(), panels.elements});
   const Expr packed = load(constant.type(), buffer, {panels.offset});
   panels.fill({{packed, constant}}, context, outline);
   return packed;
+}
+
+bool is_strided(const Operand& operand, const Expr& vector_axis, const Context& context) {
+  return std::ranges::any_of(collect(operand.value, Op::kLoad), [&](const Expr& load) {
+    return depends_on(load, vector_axis) && context.typical_stride(load->operands.back(), vector_axis) != 1;
+  });
+}
+
+bool needs_copy(const Operand& operand, const Nest& nest, const Expr& vector_axis, const Context& context) {
+  if (context.is_constant(operand.value)) return false;
+  // A select on the reduction's axes alone only cuts its loops.
+  const bool is_guarded = std::ranges::any_of(collect(operand.value, Op::kSelect), [&](const Expr& choice) {
+    return !axes_used_by(nest.axes, choice[0]).empty();
+  });
+  const bool is_shared = axes_used_by(nest.axes, operand.value).size() < nest.axes.size();
+  return is_shared && (is_guarded || arithmetic_cost(operand.value) > 0 || is_strided(operand, vector_axis, context));
+}
+
+bool can_copy(const Operand& operand, const Anatomy& anatomy) {
+  const TensorIds read = loaded_tensors(operand.value);
+  const auto is_local = [&](TensorId id) { return std::ranges::contains(anatomy.locals, id, &Local::buffer); };
+  return !read.empty() && std::ranges::none_of(read, is_local);
 }
 
 Copy copy_of(const Operand& operand, const Expr& vector_axis, const Context& context, Outline& outline) {

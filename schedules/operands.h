@@ -22,13 +22,20 @@ struct Panels {
   Expr is_real_ = true;
 };
 
-// The load that replaces a constant operand of `nest`.
-Expr pack(const Expr& constant, const Nest& nest, const Tiling& tiling, const Context& context, Outline& outline);
+// The load that replaces a constant operand of `nest`, which may be the part of a work item that `items` number.
+Expr pack(const Expr& constant, const Exprs& items, const Nest& nest, const Tiling& tiling, const Context& context,
+          Outline& outline);
 
 struct Copy {
   Local local;
   Expr load;  // Replaces the operand.
 };
+
+// Whether reading an operand where it lies would guard, gather or compute its elements again for each use.
+bool needs_copy(const Operand& operand, const Nest& nest, const Expr& vector_axis, const Context& context);
+bool is_strided(const Operand& operand, const Expr& vector_axis, const Context& context);
+// What a work item has just computed is already where it wants it.
+bool can_copy(const Operand& operand, const Anatomy& anatomy);
 
 // The copy holds the padding, holds overlapping windows once, and has `vector_axis` innermost.
 Copy copy_of(const Operand& operand, const Expr& vector_axis, const Context& context, Outline& outline);

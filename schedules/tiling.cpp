@@ -78,6 +78,17 @@ void spread(std::int64_t count, const Exprs& axes, Tiling& tiling) {
   }
 }
 
+// The axis along which a strided operand is contiguous. A tile that spans both axes is read as a transposition.
+std::optional<Expr> transposed_axis(const Nest& nest, const Expr& vector_axis, const Context& context) {
+  for (const Expr& load : nest.loads()) {
+    if (bytes_of(load.type()) != 4 || access_cost(load, vector_axis, kGatherCost, context) < kGatherCost) continue;
+    for (const Expr& axis : nest.axes) {
+      if (access_cost(load, axis, kGatherCost, context) == 1 && extent_of(axis)->bounds.max >= 4) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Roles roles_of(const Nest& nest, const Context& context) {
@@ -164,7 +175,13 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
   std::erase(across, vector_axis);
   for (const Expr& axis : along) tiling.vector_axes.insert(axis->name);
   spread(schedule.get(decision::kVectors, 1), along, tiling);
-  if (nest.reduction()) spread(schedule.get(decision::kRows, 1), across, tiling);
+  if (nest.reduction()) {
+    spread(schedule.get(decision::kRows, 1), across, tiling);
+  } else if (const auto other = nest.writes.size() == 1 ? transposed_axis(nest, vector_axis, context) : std::nullopt) {
+    // A whole cache line of each row, unless that makes the code long.
+    tiling.points = {{vector_axis->name, tiling.lanes}};
+    spread(arithmetic_cost(nest.value()) > 8 ? 4 : 16, {*other}, tiling);
+  }
   return tiling;
 }
 

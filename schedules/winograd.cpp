@@ -198,7 +198,7 @@ class Winograd {
 }  // namespace
 
 bool suits_winograd(const Anatomy& anatomy, const Context& context) {
-  if (!anatomy.contracts || anatomy.operands[0].windows.size() != 2) return false;
+  if (!anatomy.contracts || anatomy.producer || anatomy.operands[0].windows.size() != 2) return false;
   const Operand& image = anatomy.operands[0];
   const Expr& weights = anatomy.operands[1].value;
   const Roles roles = roles_of(anatomy.roots[0], context);

@@ -27,14 +27,19 @@ def from_timm(name: str, side: int = 224) -> Callable[[], Example]:
     return lambda: (timm.create_model(name), torch.randn(1, 3, side, side))
 
 
-def hidden_states(network: Any, example: Any) -> Example:
-    network.register_forward_hook(lambda _network, _inputs, outputs: outputs[0])
-    return network, example
+class HiddenStates(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, network: Any, **options: Any) -> None:
+        super().__init__()
+        self.network = network
+        self.options = options
+
+    def forward(self, example: Any) -> Any:
+        return self.network(example, **self.options)[0]
 
 
 def whisper_encoder() -> Example:
     config = transformers.WhisperConfig(attn_implementation="eager")
-    return hidden_states(transformers.WhisperModel(config).encoder, torch.randn(1, 80, 3000))
+    return HiddenStates(transformers.WhisperModel(config).encoder), torch.randn(1, 80, 3000)
 
 
 def llama() -> Example:
@@ -42,12 +47,14 @@ def llama() -> Example:
     config = transformers.LlamaConfig(
         vocab_size=4096, num_hidden_layers=6, use_cache=False, attn_implementation="eager", **sizes
     )
-    return hidden_states(transformers.LlamaModel(config), torch.randint(4096, (1, 128)))
+    # A ready mask, because the code that would make one cannot be traced.
+    causal = torch.full((1, 1, 128, 128), -torch.inf).triu(1)
+    return HiddenStates(transformers.LlamaModel(config), attention_mask=causal), torch.randint(4096, (1, 128))
 
 
 def t5_encoder() -> Example:
     config = transformers.T5Config(vocab_size=4096)
-    return hidden_states(transformers.T5EncoderModel(config), torch.randint(4096, (1, 128)))
+    return HiddenStates(transformers.T5EncoderModel(config)), torch.randint(4096, (1, 128))
 
 
 # The compiler's authors profiled these.

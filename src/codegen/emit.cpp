@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
 #include "codegen/expansions.h"
+#include "codegen/transposes.h"
 #include "codegen/values.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
@@ -23,16 +25,6 @@ using llvm::Value;
 constexpr unsigned kZeroBytes = 512;
 
 enum Argument : std::uint8_t { kBuffers, kSizes, kScratch, kBegin, kEnd, kMath };
-
-std::optional<Expr> lane_in(const Expr& expr) {
-  static const Expr kLane = lane(1);
-  if ((expr->names & kLane->names) == 0) return std::nullopt;
-  if (expr.op() == Op::kAxis) return expr->name == kLane->name ? std::optional(expr) : std::nullopt;
-  for (const Expr& operand : expr->operands) {
-    if (std::optional<Expr> found = lane_in(operand)) return found;
-  }
-  return std::nullopt;
-}
 
 unsigned lane_count(const Expr& lane) { return static_cast<unsigned>(extent_of(lane)->integer); }
 
@@ -175,7 +167,15 @@ class PhaseEmitter : ValueBuilder {
   }
 
   void emit(const Statements& statements) {
-    for (const Statement& statement : statements) std::visit(*this, statement);
+    bool follows_store = false;
+    for (const Statement& statement : statements) {
+      const bool is_store = std::holds_alternative<Store>(statement);
+      if (!is_store || !follows_store)
+        transpositions_ = transpositions_in({&statement, std::to_address(statements.end())});
+      follows_store = is_store;
+      std::visit(*this, statement);
+    }
+    transpositions_.clear();
   }
 
   void loop(const Expr& axis, Value* begin, Value* end, const Statements& body) {
@@ -225,7 +225,7 @@ class PhaseEmitter : ValueBuilder {
       case Op::kVariable:
         return ir.CreateLoad(slot_of(expr)->getAllocatedType(), slot_of(expr));
       case Op::kRead:
-        return read(expr);
+        return transpositions_.contains(expr) ? transposed_read(expr) : read(expr);
       case Op::kSum:
         return sum(expr);
       case Op::kAdd:
@@ -388,6 +388,18 @@ class PhaseEmitter : ValueBuilder {
     return stored == expr.type() ? loaded : cast(expr.type(), stored, loaded);
   }
 
+  Value* transposed_read(const Expr& wanted) {
+    const auto& [lane, reads] = transpositions_.at(wanted);
+    llvm::SmallVector<Value*, 16> rows;
+    for (unsigned row = 0; row < lane_count(lane); ++row) {
+      const Access access = access_to(wanted->id(), substitute(reads[0][0], {{lane->name, row}}), wanted.type());
+      rows.push_back(ir.CreateAlignedLoad(type(wanted.type(), kTransposedReads), access.address, access.alignment));
+    }
+    for (const auto& [read, column] : std::views::zip(reads, columns_of(rows))) known_.emplace(read, column);
+    buffers_read_.push_back(wanted->id());
+    return known_.at(wanted);
+  }
+
   llvm::Function& function_;
   const Kernel& kernel_;
   InstructionSet instructions_;
@@ -400,6 +412,7 @@ class PhaseEmitter : ValueBuilder {
   std::unordered_map<Expr, Value*> known_;
   std::unordered_map<Expr, Value*> of_variables_;
   std::vector<int> buffers_read_;
+  std::unordered_map<Expr, Transposition> transpositions_;  // Of the stores being emitted.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "codegen/values.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include <algorithm>
@@ -234,6 +235,28 @@ Value* ValueBuilder::across_lanes(Reducer reducer, DType element, Value* vector)
     vector = binary(operator_of(reducer), element, low, part(half));
   }
   return ir.CreateExtractElement(vector, std::uint64_t{0});
+}
+
+// Vector k holds the rows k, k + 4, ..., so that every shuffle stays within its 128 bits, where it is cheap.
+std::array<Value*, 4> ValueBuilder::columns_of(llvm::ArrayRef<Value*> rows) {
+  const auto lanes = static_cast<int>(rows.size());
+  std::array<Value*, 4> v{};
+  for (int k = 0; k < 4; ++k) {
+    llvm::SmallVector<Value*, 4> parts;
+    for (int row = k; row < lanes; row += 4) parts.push_back(rows[row]);
+    v[k] = parts.size() == 1 ? parts[0] : llvm::concatenateVectors(ir, parts);
+  }
+  const auto shuffled = [&](Value* a, Value* b, std::array<int, 4> pattern) {
+    llvm::SmallVector<int, 16> chosen;
+    for (int first = 0; first < lanes; first += 4) {
+      for (const int source : pattern) chosen.push_back(first + source % 4 + source / 4 * lanes);
+    }
+    return ir.CreateShuffleVector(a, b, chosen);
+  };
+  v = {shuffled(v[0], v[1], {0, 4, 1, 5}), shuffled(v[0], v[1], {2, 6, 3, 7}), shuffled(v[2], v[3], {0, 4, 1, 5}),
+       shuffled(v[2], v[3], {2, 6, 3, 7})};
+  return {shuffled(v[0], v[2], {0, 1, 4, 5}), shuffled(v[0], v[2], {2, 3, 6, 7}), shuffled(v[1], v[3], {0, 1, 4, 5}),
+          shuffled(v[1], v[3], {2, 3, 6, 7})};
 }
 
 Value* ValueBuilder::call(Value* function, Value* x, Value* y) {

@@ -4,47 +4,11 @@
 #include <unordered_map>
 
 #include "graph/dataflow.h"
+#include "graph/groups.h"
 #include "graph/passes.h"
 #include "ir/algebra.h"
-#include "ir/analysis.h"
-
 namespace tilewright {
 namespace {
-
-constexpr std::size_t kMostStages = 8;
-
-// Whether each index is the reader's own axis at that position, an axis that it reduces, or zero.
-bool reads_by_rows(const Stage& reader, TensorId id) {
-  const Exprs own = axes_of(reader.shape);
-  const std::optional<Expr> reduction = reduction_in(reader.body);
-  const Exprs reduced = reduction ? reduction_axes(*reduction) : Exprs{};
-  return std::ranges::all_of(loads_of(reader.body, id), [&](const Expr& load) {
-    return std::ranges::equal(load->operands, own, [&](const Expr& index, const Expr& axis) {
-      return index == axis || index.is(0) || std::ranges::contains(reduced, index);
-    });
-  });
-}
-
-// The stages that exist only to serve the rows of `last`, and `last` itself.
-std::set<std::size_t> row_group(Dataflow& flow, std::size_t last) {
-  std::set<std::size_t> group;
-  std::set<std::size_t> waiting{last};
-  const auto can_join = [&](std::size_t step) {
-    return !flow.escapes(step) && std::ranges::all_of(flow.readers(step), [&](std::size_t reader) {
-      return group.contains(reader) && reads_by_rows(flow.stage(reader), flow.output(step));
-    });
-  };
-  while (!waiting.empty() && group.size() < kMostStages) {
-    const std::size_t step = waiting.extract(std::prev(waiting.end())).value();
-    if (is_contraction(flow.stage(step).body) || (step != last && !can_join(step))) continue;
-    group.insert(step);
-    for (const TensorId input : flow.inputs(step)) {
-      if (const auto producer = flow.producer(input)) waiting.insert(*producer);
-    }
-  }
-  const auto reduces = [&](std::size_t step) { return flow.stage(step).body->contains(Op::kReduce); };
-  return std::ranges::any_of(group, reduces) ? group : std::set{last};
-}
 
 // Renumbers tensors and renames sizes in order of appearance.
 class Anonymiser {
@@ -115,14 +79,14 @@ Step task_step(const Graph& graph, const Block& block, const Dataflow& flow, con
 
 }  // namespace
 
-void extract_tasks(Graph& graph, bool group_rows) {
+void extract_tasks(Graph& graph, bool group_stages) {
   for_each_block(graph.main, [&](Block& block) {
     Dataflow flow(graph, block);
     std::vector<bool> grouped(flow.size());
     std::map<std::size_t, Step> tasks;
     for (std::size_t last = flow.size(); last-- > 0;) {
       if (!flow.is_stage(last) || grouped[last]) continue;
-      const std::set<std::size_t> group = group_rows ? row_group(flow, last) : std::set{last};
+      const std::set<std::size_t> group = group_stages ? group_ending_at(last, graph, flow) : std::set{last};
       for (const std::size_t member : group) grouped[member] = true;
       tasks.emplace(last, task_step(graph, block, flow, group));
     }

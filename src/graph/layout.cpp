@@ -28,29 +28,40 @@ Index offset_in(const Layout& layout, const std::vector<Index>& indices, const s
   return layout.block > 0 ? offset * block + floor_mod(indices[inner], block) : offset * shape[inner] + indices[inner];
 }
 
-// The output's channels: the axis that a contraction's weights have, or else the one that an input has innermost.
+// The last of a stage's axes that an expression depends on.
+std::optional<int> last_axis_in(const Expr& expr, const Stage& stage) {
+  const Exprs axes = axes_of(stage.shape);
+  for (std::size_t i = axes.size(); i-- > 0;) {
+    if (depends_on(expr, axes[i])) return static_cast<int>(i);
+  }
+  return std::nullopt;
+}
+
+std::optional<int> axis_of_weights(const Stage& contraction, const Task& task) {
+  const auto is_constant = [&](TensorId id) {
+    return std::cmp_less(id, task.inputs.size()) && task.inputs[id].is_constant;
+  };
+  const Expr term = reduction_in(contraction.body).value()[0];
+  for (const Expr& factor : term->operands) {
+    if (std::ranges::all_of(loaded_tensors(factor), is_constant)) return last_axis_in(factor, contraction);
+  }
+  return std::nullopt;
+}
+
+// The output's channels: the axis that a contraction's weights have, or else the one that an operand has innermost.
 std::optional<int> channel_axis(const Step& step, const std::vector<Layout>& layouts) {
   const Task& task = *std::get<RunTask>(step.action).task;
-  const Exprs axes = axes_of(task.output().shape);
-  const auto last_axis_in = [&](const Expr& expr) -> std::optional<int> {
-    for (std::size_t i = axes.size(); i-- > 0;) {
-      if (depends_on(expr, axes[i])) return static_cast<int>(i);
-    }
-    return std::nullopt;
+  const Stage& last = task.stages.back();
+  if (is_contraction(last.body)) return axis_of_weights(last, task);
+  const auto inner_axis = [&](std::size_t id) {
+    if (id < task.inputs.size()) return layouts[step.inputs[id]].inner_axis;
+    const Stage& earlier = task.stages[id - task.inputs.size()];
+    return is_contraction(earlier.body) ? axis_of_weights(earlier, task).value_or(-1) : -1;
   };
-  if (const Expr& body = task.stages.back().body; is_contraction(body)) {
-    const Expr term = reduction_in(body).value()[0];
-    const auto is_constant = [&](TensorId id) { return task.inputs[id].is_constant; };
-    for (const Expr& factor : term->operands) {
-      if (std::ranges::all_of(loaded_tensors(factor), is_constant)) return last_axis_in(factor);
-    }
-    return std::nullopt;
-  }
   for (const Stage& stage : task.stages) {
+    if (is_contraction(stage.body)) continue;
     for (const Expr& load : collect(stage.body, Op::kLoad)) {
-      if (std::cmp_greater_equal(load->id(), task.inputs.size())) continue;
-      const int inner = layouts[step.inputs[load->id()]].inner_axis;
-      if (inner >= 0) return last_axis_in(load[inner]);
+      if (const int inner = inner_axis(load->id()); inner >= 0) return last_axis_in(load[inner], last);
     }
   }
   return std::nullopt;

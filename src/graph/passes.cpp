@@ -13,7 +13,7 @@ constexpr std::array kSimplifyingPasses{
     keep_integers,  // Before the weights are dequantised for good.
     fold_constants, merge_equal_stages,
     fuse_epilogues,  // Before inlining, so that an activation joins its producer rather than its reader.
-    inline_stages,  fold_scales_into_weights, fold_requantisation,
+    inline_stages,  fold_scales_into_weights, fold_requantisation, defer_normalisations, split_reductions,
     fuse_prologues,  // Last, because it judges an operand by its cost with everything inlined.
 };
 

@@ -33,7 +33,11 @@ void fold_scales_into_weights(Graph& graph);
 void inline_stages(Graph& graph);
 // Lets a matrix product scale its operand as it reads it.
 void fuse_prologues(Graph& graph);
-// With `group_rows`, stages that pass rows to one another (softmax, normalisation) share a task.
-void extract_tasks(Graph& graph, bool group_rows);
+// Lets a product with a softmax divide its totals, instead of every term.
+void defer_normalisations(Graph& graph);
+// Gives a long reduction to one number a stage of partial results, which threads can share.
+void split_reductions(Graph& graph);
+// With `group_stages`, some stages share a task: see groups.h.
+void extract_tasks(Graph& graph, bool group_stages);
 
 }  // namespace tilewright

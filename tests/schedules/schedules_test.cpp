@@ -81,6 +81,23 @@ Expr broadcast(const Tensor& x, Exprs i, int position) {
   return x(i);
 }
 
+Tensor softmax(Model& m, const Tensor& x, int position) {
+  const Tensor largest = reduced(m, x, position, Reducer::kMax);
+  const Tensor e = m.compute(x.shape, [&](const Exprs& i) { return exp(x(i) - broadcast(largest, i, position)); });
+  const Tensor total = reduced(m, e, position, Reducer::kSum);
+  const Tensor scale = m.compute(total.shape, [&](const Exprs& i) { return 1 / total(i); });
+  return m.compute(x.shape, [&](const Exprs& i) { return e(i) * broadcast(scale, i, position); });
+}
+
+Tensor pooling(Model& m, const Tensor& x, const Slide& slide, Reducer reducer) {
+  const Exprs r{axis("y", slide.taps), axis("x", slide.taps)};
+  const Shape shape{x.extent(0), x.extent(1), slide.positions(x.extent(2)), slide.positions(x.extent(3))};
+  return m.compute(shape, [&](const Exprs& i) {
+    return reduce(reducer, r,
+                  padded(x, {i[0], i[1], slide.at(i[2], r[0]), slide.at(i[3], r[1])}, identity_of(reducer, x.type)));
+  });
+}
+
 TEST(RandomSchedules, Convolution) {
   expect_schedules_match_reference(18, [](Model& m) {
     const Slide down = Slide::random(m.rng);
@@ -165,14 +182,39 @@ TEST(RandomSchedules, Pooling) {
   expect_schedules_match_reference(12, [](Model& m) {
     const Slide slide = Slide::random(m.rng);
     const Reducer reducer = m.rng.chance(0.5) ? Reducer::kMax : Reducer::kSum;
-    const Tensor x = random_image(m, m.channels(), slide.reach());
-    const Exprs r{axis("y", slide.taps), axis("x", slide.taps)};
-    return m.compute(
-        {x.extent(0), x.extent(1), slide.positions(x.extent(2)), slide.positions(x.extent(3))}, [&](const Exprs& i) {
-          return reduce(
-              reducer, r,
-              padded(x, {i[0], i[1], slide.at(i[2], r[0]), slide.at(i[3], r[1])}, identity_of(reducer, x.type)));
-        });
+    return pooling(m, random_image(m, m.channels(), slide.reach()), slide, reducer);
+  });
+}
+
+TEST(RandomSchedules, WindowFusedWithItsProducer) {
+  expect_schedules_match_reference(24, [](Model& m) {
+    const DType type = m.rng.chance(0.3) ? DType::kUInt8 : DType::kFloat32;
+    const Slide first = m.rng.chance(0.7) ? Slide{.taps = 1, .pad = 0} : Slide{.stride = 2};
+    const Slide second = Slide::random(m.rng);
+    const std::int64_t channels = m.channels() * m.rng.between(1, 2);
+    const Tensor x = random_image(m, m.channels() + 1, 2 * second.reach(), type);
+    const Tensor total = convolution(m, x, channels, 1, first, first);
+    const Tensor wide = m.compute(total.shape, [&](const Exprs& i) { return cast(type, max(total(i), -1)); });
+    return m.rng.chance(0.7) ? convolution(m, wide, 1, channels, second, second)
+                             : pooling(m, wide, second, Reducer::kMax);
+  });
+}
+
+TEST(RandomSchedules, Attention) {
+  expect_schedules_match_reference(12, [](Model& m) {
+    const Expr heads = m.rng.between(1, 3);
+    const Expr d = axis("d", m.channels() + 1);
+    const Expr k = axis("k", m.extent(2) * m.rng.between(1, 3));
+    const Tensor queries = m.input({m.extent(), heads, extent_of(d)});
+    const Tensor keys = m.input({extent_of(k), heads, extent_of(d)});
+    const Tensor values = m.input({extent_of(k), heads, m.channels()});
+    const Tensor mask = m.input({extent_of(k)});
+    const Tensor scores = m.compute({heads, queries.extent(0), extent_of(k)}, [&](const Exprs& i) {
+      return sum({d}, queries({i[1], i[0], d}) * keys({i[2], i[0], d})) + mask({i[2]});
+    });
+    const Tensor weights = softmax(m, scores, 2);
+    return m.compute({queries.extent(0), heads, values.extent(2)},
+                     [&](const Exprs& i) { return sum({k}, weights({i[1], i[0], k}) * values({k, i[1], i[2]})); });
   });
 }
 
@@ -187,11 +229,7 @@ TEST(RandomSchedules, Reduction) {
 TEST(RandomSchedules, Softmax) {
   expect_schedules_match_reference(12, [](Model& m) {
     const Tensor x = random_image(m, m.channels());
-    const auto position = static_cast<int>(m.rng.between(1, 3));
-    const Tensor largest = reduced(m, x, position, Reducer::kMax);
-    const Tensor e = m.compute(x.shape, [&](const Exprs& i) { return exp(x(i) - broadcast(largest, i, position)); });
-    const Tensor total = reduced(m, e, position, Reducer::kSum);
-    return m.compute(x.shape, [&](const Exprs& i) { return e(i) / broadcast(total, i, position); });
+    return softmax(m, x, static_cast<int>(m.rng.between(1, 3)));
   });
 }
 

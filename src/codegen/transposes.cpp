@@ -1,0 +1,51 @@
+#include "codegen/transposes.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/algebra.h"
+#include "ir/rewrite.h"
+
+namespace tilewright {
+
+std::optional<Expr> lane_in(const Expr& expr) {
+  static const Expr kLane = lane(1);
+  if ((expr->names & kLane->names) == 0) return std::nullopt;
+  if (expr.op() == Op::kAxis) return expr->name == kLane->name ? std::optional(expr) : std::nullopt;
+  for (const Expr& operand : expr->operands) {
+    if (std::optional<Expr> found = lane_in(operand)) return found;
+  }
+  return std::nullopt;
+}
+
+std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statement> statements) {
+  Exprs values;
+  std::unordered_set<int> written;
+  for (const Statement& statement : statements) {
+    const auto* store = std::get_if<Store>(&statement);
+    if (store == nullptr) break;
+    values.push_back(store->value);
+    written.insert(store->buffer);
+  }
+  Exprs strided = collect(values, Op::kRead);
+  std::erase_if(strided, [&](const Expr& read) {
+    const std::optional<Expr> lane = lane_in(read[0]);
+    return !lane || extent_of(*lane)->integer < kTransposedReads || bytes_of(read.type()) != 4 || !read[1].is(1) ||
+           written.contains(read->id()) || reads_memory(read[0]) || stride_along(read[0], *lane).value_or(1) == 1;
+  });
+
+  std::unordered_set<Expr> left(strided.begin(), strided.end());
+  std::unordered_map<Expr, Transposition> found;
+  for (const Expr& first : strided) {
+    Transposition group{.lane = lane_in(first[0]).value()};
+    for (int i = 0; i < kTransposedReads; ++i) group.reads.push_back(with_operands(first, {first[0] + i, true}));
+    if (!std::ranges::all_of(group.reads, [&](const Expr& read) { return left.contains(read); })) continue;
+    for (const Expr& read : group.reads) {
+      left.erase(read);
+      found.emplace(read, group);
+    }
+  }
+  return found;
+}
+
+}  // namespace tilewright

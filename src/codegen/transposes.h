@@ -1,0 +1,25 @@
+// Four strided reads of neighbouring words are a transposition: one short load for each lane and a few shuffles, at a
+// fraction of the cost of four gathers.
+#pragma once
+
+#include <span>
+#include <unordered_map>
+
+#include "ir/kernel.h"
+
+namespace tilewright {
+
+inline constexpr int kTransposedReads = 4;
+
+struct Transposition {
+  Expr lane;
+  Exprs reads;  // By rising offset.
+};
+
+// For the stores at the start of `statements`: the transposition, if any, that each of their reads belongs to.
+std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statement> statements);
+
+// The axis `lane(n)`, if the expression mentions it.
+std::optional<Expr> lane_in(const Expr& expr);
+
+}  // namespace tilewright
