@@ -23,6 +23,7 @@ foreach(folder src/support src/emulator src/runtime src/ir src/target src/graph 
   add_subdirectory(${folder})
 endforeach()
 
+add_subdirectory(benchmarks)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING)

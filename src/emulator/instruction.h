@@ -33,7 +33,11 @@ struct Bits {
   int width;
   constexpr std::int64_t most() const { return (std::int64_t{1} << width) - 1; }
   constexpr std::int64_t of(std::uint64_t word) const { return static_cast<std::int64_t>(word >> low) & most(); }
-  constexpr std::uint64_t with(std::int64_t value) const { return static_cast<std::uint64_t>(value & most()) << low; }
+  constexpr bool holds(std::int64_t value) const { return value >= 0 && value <= most(); }
+  // Saturates, so that a huge block cannot wrap around to a legal one.
+  constexpr std::uint64_t with(std::int64_t value) const {
+    return static_cast<std::uint64_t>(holds(value) ? value : most()) << low;
+  }
 };
 
 // Rows of an on-chip memory. A block wider than the array continues in further rows, D columns at a time.

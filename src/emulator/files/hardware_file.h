@@ -15,6 +15,9 @@ namespace tilewright::emulator {
 Hardware hardware_from_json(const nlohmann::json& description, std::string_view where);
 nlohmann::json to_json(const Hardware& hardware);
 
+// The text of a file, which may have comments.
+Hardware parse_hardware(std::string_view text, std::string_view where);
+
 // A preset's name or a file's path.
 Hardware load_hardware(const std::string& preset_or_path);
 

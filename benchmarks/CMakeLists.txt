@@ -1,0 +1,2 @@
+add_executable(emulator_speed EXCLUDE_FROM_ALL emulator_speed.cpp)
+target_link_libraries(emulator_speed PRIVATE tw_emulator_files)

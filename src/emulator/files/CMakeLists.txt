@@ -1,0 +1,1 @@
+tilewright_library(emulator_files PUBLIC tw_emulator tw_support nlohmann_json::nlohmann_json)
