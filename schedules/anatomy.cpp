@@ -89,38 +89,46 @@ std::vector<Operand> take_operands(Nest& nest, const Stage& stage, const Context
 }
 
 // If the root pads the local with one value just where it ends, the padding can be stored around it.
-void store_border(Local& local, Nest& root) {
+void store_border(Local& local, const Expr& read, Nest& root) {
+  Expr inside = true;
+  for (const auto& [index, axis] : std::views::zip(read->operands, local.axes)) {
+    if (axis.is(0) && !index.is(0)) return;
+    if (!axis.is(0)) inside = inside && 0 <= index && index < extent_of(axis);
+  }
   for (const Expr& choice : collect(root.value(), Op::kSelect)) {
-    if (choice[1].op() != Op::kLoad || choice[1]->id() != local.buffer || !axes_in(choice[2]).empty()) continue;
-    Expr inside = true;
-    for (const auto& [index, axis] : std::views::zip(choice[1]->operands, local.axes))
-      inside = inside && 0 <= index && index < (axis.is(0) ? 1 : extent_of(axis));
+    if (choice[1] != read || !axes_in(choice[2]).empty()) continue;
     if (!std::ranges::is_permutation(conjuncts(inside), conjuncts(choice[0]))) continue;
-    if (std::ranges::any_of(std::views::zip(choice[1]->operands, local.axes),
-                            [](const auto& pair) { return std::get<1>(pair).is(0) && !std::get<0>(pair).is(0); }))
-      continue;
     local.border = choice[2];
-    root = with_replaced(root, choice, choice[1]);
+    root = with_replaced(root, choice, read);
   }
 }
 
-// A local that a window slides over is stored with its channels innermost.
+// Reorders the local's axes so that its channels come last, where the root's vectors want them.
+void prepare_for_window(Local& local, const Expr& read, Nest& root) {
+  std::vector<std::size_t> order = local.storage_order;
+  std::ranges::stable_partition(order, [&](std::size_t position) {
+    const auto slides = [&](const Expr& tap) { return depends_on(read[position], tap); };
+    return position == 0 || local.axes[position].is(0) || std::ranges::any_of(root.reduced_axes(), slides);
+  });
+  const auto reordered = [&](const Exprs& all) {
+    return order | std::views::transform([&](std::size_t position) { return all[position]; }) |
+           std::ranges::to<Exprs>();
+  };
+  const Expr channels_last = with_operands(read, reordered(read->operands));
+  root = with_replaced(root, read, channels_last);
+  local.axes = reordered(local.axes);
+  local.is_read_past_edges = true;
+  store_border(local, channels_last, root);
+}
+
 Producer producer_of(Local& local, const Stage& stage, Nest& root, const Context& context) {
   std::ranges::iota(local.storage_order, 0);
-  for (const Expr& load : loads_of(root.value(), local.buffer)) {
-    local.is_read_past_edges = true;
-    const auto is_own_axis = [&](std::size_t position) {
-      return std::ranges::none_of(root.reduced_axes(),
-                                  [&](const Expr& tap) { return depends_on(load[position], tap); });
-    };
-    std::ranges::stable_partition(local.storage_order, [&](std::size_t position) {
-      return local.axes[position].is(0) || !is_own_axis(position) || position == 0;
-    });
-  }
-  if (local.is_read_past_edges) store_border(local, root);
+  // The scores of attention reach the root only through their softmax.
+  if (const Exprs reads = loads_of(root.value(), local.buffer); !reads.empty())
+    prepare_for_window(local, reads[0], root);
 
   Nest nest = canonical({.writes = {{load(local.value.type(), local.buffer, {0}), local.value}}}, context);
-  for (const std::size_t position : local.storage_order) nest.axes.push_back(local.axes[position]);
+  nest.axes = local.axes;
   std::erase(nest.axes, Expr(0));
   std::vector<Operand> operands = take_operands(nest, stage, context);
   local.value = nest.value();

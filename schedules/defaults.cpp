@@ -105,6 +105,8 @@ Schedule depthwise_schedule(std::int64_t rows, std::int64_t vectors, const Anato
   const Nest& root = anatomy.roots[0];
   const Exprs taps = root.reduced_axes();
   const std::int64_t window = context.typical_count(taps);
+  // A row of a large window holds its weights and its inputs in registers.
+  if (window > 25) vectors = 1;
   Schedule schedule;
   schedule.decisions = {
       {decision::kRows, rows},
@@ -179,7 +181,7 @@ Schedule window_after_product(std::int64_t rows, std::int64_t vectors, const Ana
   const std::int64_t panels =
       ceil_div(context.typical_count(roles.batch), vectors * context.lanes_for(DType::kFloat32));
   const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
-  const std::int64_t bands = ceil_div(bytes_of_local(anatomy.locals[0], context) / panels, context.target.l2_bytes / 4);
+  const std::int64_t bands = ceil_div(bytes_of_local(anatomy.locals[0], context) / panels, context.target.l2_bytes);
   const bool divides_image = bands > 1 || (panels < kItemsPerThread * threads && panels % threads != 0);
   auto& decisions = schedule.decisions;
   decisions.erase(decision::kCopyFirst);
@@ -188,7 +190,7 @@ Schedule window_after_product(std::int64_t rows, std::int64_t vectors, const Ana
   decisions[decision::kProducerRows] = rows;
   decisions[decision::kProducerVectors] = vectors;
   decisions[decision::kProducerOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
-  decisions[decision::kPrefetch] = 1;
+  decisions[decision::kPrefetch] = divides_image ? 0 : 1;
   return schedule;
 }
 
@@ -237,7 +239,9 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
 
   if (anatomy.producer) {
     const auto fused = anatomy.locals.size() == 1 ? window_after_product : product_after_product;
-    for (const auto& [rows, vectors] : register_tiles(context)) consider(fused(rows, vectors, anatomy, context));
+    for (const auto& [rows, vectors] : register_tiles(context)) {
+      if (rows > 1) consider(fused(rows, vectors, anatomy, context));
+    }
   } else if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
     for (const std::int64_t rows : {7, 8, 5, 4}) {
       consider(depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context));

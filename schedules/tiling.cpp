@@ -21,19 +21,28 @@ double access_cost(const Expr& load, const Expr& axis, double strided_cost, cons
   return context.typical_stride(load->operands.back(), axis) == 1 ? 1 : strided_cost;
 }
 
-// Of one step of the reduction. A constant factor is packed, and any other can be copied once for all who share it.
-double step_cost(const Nest& nest, const Expr& reduction, const Expr& axis, const Context& context) {
-  const bool contracts = is_contraction(reduction);
+// However many loads a factor has, a constant one is packed, and any other can be copied once for all who share it.
+double factor_cost(const Nest& nest, const Expr& factor, const Expr& axis, const Context& context) {
+  if (!depends_on(factor, axis)) return 0;
+  Exprs sharing = nest.axes;
+  std::erase_if(sharing, [&](const Expr& other) { return depends_on(factor, other); });
+  const double copied =
+      context.is_constant(factor) ? 1 : 1 + kGatherCost / static_cast<double>(context.typical_count(sharing));
   double cost = 1;
-  for (const Expr& load : collect(reduction, Op::kLoad)) {
-    Exprs sharing = nest.axes;
-    std::erase_if(sharing, [&](const Expr& other) { return depends_on(load, other); });
-    const double copied =
-        context.is_constant(load) ? 1 : 1 + kGatherCost / static_cast<double>(context.typical_count(sharing));
-    cost += access_cost(load, axis, contracts ? copied : kGatherCost, context);
+  for (const Expr& load : collect(factor, Op::kLoad)) cost = std::max(cost, access_cost(load, axis, copied, context));
+  return cost;
+}
+
+// Of one step of the reduction.
+double step_cost(const Nest& nest, const Expr& reduction, const Expr& axis, const Context& context) {
+  double cost = 1;
+  if (is_contraction(reduction)) {
+    for (const Expr& factor : reduction[0]->operands) cost += factor_cost(nest, factor, axis, context);
+    // The register tile shares these loads, so they matter less than empty lanes do.
+    return 1 + cost / 8;
   }
-  // The register tile shares a contraction's loads, so they matter less than empty lanes do.
-  return contracts ? 1 + cost / 8 : cost;
+  for (const Expr& load : collect(reduction, Op::kLoad)) cost += access_cost(load, axis, kGatherCost, context);
+  return cost;
 }
 
 double cost_per_point(const Nest& nest, const Expr& axis, const Context& context) {
@@ -81,7 +90,9 @@ void spread(std::int64_t count, const Exprs& axes, Tiling& tiling) {
 // The axis along which a strided operand is contiguous. A tile that spans both axes is read as a transposition.
 std::optional<Expr> transposed_axis(const Nest& nest, const Expr& vector_axis, const Context& context) {
   for (const Expr& load : nest.loads()) {
-    if (bytes_of(load.type()) != 4 || access_cost(load, vector_axis, kGatherCost, context) < kGatherCost) continue;
+    if (bytes_of(load.type()) != 4 || context.is_constant(load) ||
+        access_cost(load, vector_axis, kGatherCost, context) < kGatherCost)
+      continue;
     for (const Expr& axis : nest.axes) {
       if (access_cost(load, axis, kGatherCost, context) == 1 && extent_of(axis)->bounds.max >= 4) return axis;
     }

@@ -5,6 +5,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
@@ -32,6 +33,8 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    // Tiles are written in an order that keeps few values alive. Scheduling them again only takes time.
+    llvm::cl::getRegisteredOptions().lookup("enable-misched")->addOccurrence(0, "enable-misched", "false");
   });
   const llvm::Triple triple(target.triple);
   std::string error;

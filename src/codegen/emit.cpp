@@ -1,5 +1,6 @@
 #include "codegen/emit.h"
 
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -192,7 +193,10 @@ class PhaseEmitter : ValueBuilder {
     --depth_;
     Value* next = ir.CreateNSWAdd(index, ir.getInt64(1));
     index->addIncoming(next, ir.GetInsertBlock());
-    ir.CreateCondBr(ir.CreateICmpNE(next, end), top, after);
+    // Told that accumulating is what counts, the register allocator spills an epilogue's constants instead of the sums.
+    const bool accumulates = !body.empty() && std::holds_alternative<Assign>(body.back());
+    ir.CreateCondBr(ir.CreateICmpNE(next, end), top, after,
+                    llvm::MDBuilder(ir.getContext()).createBranchWeights(accumulates ? 1000 : 4, 1));
     after->moveAfter(ir.GetInsertBlock());
     enter(after);
   }
