@@ -1,4 +1,4 @@
-"""Tunes each model, checks its outputs, and races it against ONNX Runtime with the same threads and shapes.
+"""Tunes each model, checks its outputs, and races it against ONNX Runtime and OpenVINO with the same threads and shapes.
 
 A FOLDER holds model.onnx and test_data_set_0, which gives the shapes. benchmarks/zoo/make.py makes such folders.
 A model whose result is in the work folder is not measured again, unless the options, the model or the tool differ.
@@ -171,10 +171,10 @@ def parse_options() -> argparse.Namespace:
     add("--rel-l2", type=float, default=2e-4, help="the limit on each output's error (default: %(default)s)")
     add("--work", type=Path, default=ROOT / "build" / "bench", help="for logs and results (default: build/bench)")
     add("--race-again", action="store_true", help="build and race anew, from the tuning logs in the work folder")
-    add("--peer", dest="peers", action="append", choices=PEERS, help="repeatable (default: onnxruntime)")
+    add("--peer", dest="peers", action="append", choices=PEERS, help="repeatable (default: all)")
     add("--peer-python", metavar="PYTHON", help="one that has the peers (default: install them from PyPI)")
     options = parser.parse_intermixed_args()
-    options.peers = options.peers or ["onnxruntime"]
+    options.peers = options.peers or list(PEERS)
 
     if options.rounds < 2 or min(options.trials, options.threads, options.turn) <= 0:
         parser.error("--rounds must be at least 2, and --trials, --threads and --turn more than 0")

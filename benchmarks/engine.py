@@ -1,9 +1,11 @@
-"""One engine of a race, in a process of its own: python engine.py ENGINE MODEL INPUTS THREADS
+"""One engine of a race, in a process of its own: python engine.py ENGINE MODEL INPUTS THREADS [--once]
 
 It prints its version once the model is loaded and warm. Then, for each number of seconds that it reads, it runs the
 model for that long and prints the median latency in milliseconds. It needs only NumPy and the engine.
+With --once it prints the time to its first result and its peak memory, and ends.
 """
 
+import json
 import pickle
 import statistics
 import sys
@@ -25,7 +27,7 @@ def load_tilewright(library: str, inputs: Inputs, threads: int) -> Loaded:
     return "", lambda: session.run(None, inputs)
 
 
-def load_onnxruntime(model: str, inputs: Inputs, threads: int) -> Loaded:
+def load_onnxruntime(model: str, inputs: Inputs, threads: int, *, fixes_shapes: bool = True) -> Loaded:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
@@ -37,7 +39,7 @@ def load_onnxruntime(model: str, inputs: Inputs, threads: int) -> Loaded:
         return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     # Our library is built for fixed shapes, so ONNX Runtime gets to optimise for them too.
-    for declared in open_session(ort.GraphOptimizationLevel.ORT_DISABLE_ALL).get_inputs():
+    for declared in open_session(ort.GraphOptimizationLevel.ORT_DISABLE_ALL).get_inputs() if fixes_shapes else []:
         for dimension, extent in zip(declared.shape, inputs[declared.name].shape, strict=False):
             if isinstance(dimension, str):
                 options.add_free_dimension_override_by_name(dimension, extent)
@@ -58,7 +60,11 @@ def load_openvino(model: str, inputs: Inputs, threads: int) -> Loaded:
     return openvino.__version__.split("-")[0], lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
 
 
-LOADERS = {"tilewright": load_tilewright, "onnxruntime": load_onnxruntime, "openvino": load_openvino}
+LOADERS: dict[str, Callable[..., Loaded]] = {
+    "tilewright": load_tilewright,
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+}
 
 
 def median_milliseconds(run: Callable[[], object], seconds: float) -> float:
@@ -72,8 +78,24 @@ def median_milliseconds(run: Callable[[], object], seconds: float) -> float:
     return 1e3 * statistics.median(samples)
 
 
-def main(engine: str, model: str, inputs: str, threads: str) -> None:
-    version, run = LOADERS[engine](model, pickle.loads(Path(inputs).read_bytes()), int(threads))
+def start_up(engine: str, model: str, inputs: Inputs, threads: int) -> dict[str, float]:
+    start = time.perf_counter()
+    # Fixing ONNX Runtime's shapes takes a second session, which would count against it.
+    _, run = LOADERS[engine](model, inputs, threads, **({"fixes_shapes": False} if engine == "onnxruntime" else {}))
+    run()
+    seconds = time.perf_counter() - start
+    for _ in range(LEAST_RUNS - 1):
+        run()
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return {"ms": 1e3 * seconds, "megabytes": int(status["VmHWM"].split()[0]) * 1024 / 1e6}
+
+
+def main(engine: str, model: str, inputs: str, threads: str, *flags: str) -> None:
+    arrays = pickle.loads(Path(inputs).read_bytes())
+    if "--once" in flags:
+        print(json.dumps(start_up(engine, model, arrays, int(threads))))
+        return
+    version, run = LOADERS[engine](model, arrays, int(threads))
     median_milliseconds(run, 0)
     print(version, flush=True)
     for line in sys.stdin:

@@ -46,6 +46,15 @@ class Entrant:
     python: Path
     engine: str
     model: Path
+    inputs: Path | None = None  # If they are not those of the race.
+
+    def command(self, inputs: Path, threads: int) -> list[Path | str]:
+        engine = ROOT / "benchmarks" / "engine.py"
+        return [self.python, engine, self.engine, self.model, self.inputs or inputs, str(threads)]
+
+    @staticmethod
+    def environment() -> dict[str, str]:
+        return {**os.environ, "PYTHONPATH": str(ROOT / "python"), "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Engine:
@@ -55,11 +64,11 @@ class Engine:
         self.name = entrant.engine
         # In a process group of its own, the system ends it if we die while it is stopped.
         self.process = subprocess.Popen(
-            [entrant.python, ROOT / "benchmarks" / "engine.py", entrant.engine, entrant.model, inputs, str(threads)],
+            entrant.command(inputs, threads),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "PYTHONPATH": str(ROOT / "python"), "OPENBLAS_NUM_THREADS": "1"},
+            env=entrant.environment(),
             process_group=0,
         )
 

@@ -19,14 +19,22 @@ def milliseconds(value: float) -> str:
     return f"{value:.3g} ms" if value < 1000 else f"{value:.0f} ms"
 
 
-def speedups(result: Result, build: str, peer: str) -> list[float]:
-    """How many times as fast as the peer a build was, in each round."""
+def with_quartiles(ratios: list[float]) -> str:
+    low, middle, high = statistics.quantiles(ratios, method="inclusive")
+    return f"{middle:.2f}x ({low:.2f} to {high:.2f})"
+
+
+def speedups(result: Result, build: str, peers: list[str]) -> list[float]:
+    """How many times as fast a build was, in each round, as the peer that it gains least on."""
     rounds = result["latency_ms"]
-    return [theirs / ours for theirs, ours in zip(rounds[peer], rounds[build], strict=True)]
+    each = ([theirs / ours for theirs, ours in zip(rounds[peer], rounds[build], strict=True)] for peer in peers)
+    return min(each, key=statistics.median)
 
 
-def speedup_title(build: str, peer: str) -> str:
-    return f"{build.capitalize()} vs {PEERS[peer].title}"
+def comparisons(builds: list[str], peers: list[str]) -> dict[str, tuple[str, list[str]]]:
+    """By title: each build against the first peer, and against whichever is fastest on a model."""
+    rivals = {PEERS[peers[0]].title: peers[:1]} | ({"the fastest": peers} if len(peers) > 1 else {})
+    return {f"{build.capitalize()} vs {title}": (build, names) for title, names in rivals.items() for build in builds}
 
 
 def summary_row(name: str, result: Result, builds: list[str], peers: list[str]) -> dict[str, str]:
@@ -34,10 +42,8 @@ def summary_row(name: str, result: Result, builds: list[str], peers: list[str]) 
     for entrant in peers + builds:
         title = PEERS[entrant].title if entrant in peers else entrant.capitalize()
         row[title] = milliseconds(statistics.median(result["latency_ms"][entrant]))
-    for peer in peers:
-        for build in builds:
-            low, middle, high = statistics.quantiles(speedups(result, build, peer), method="inclusive")
-            row[speedup_title(build, peer)] = f"{middle:.2f}x ({low:.2f} to {high:.2f})"
+    for title, (build, rivals) in comparisons(builds, peers).items():
+        row[title] = with_quartiles(speedups(result, build, rivals))
     row["Relative L2"] = f"{max(result['rel_l2'].values()):.0e}"
     row["Untuned build"] = f"{result['untuned_build_seconds']:.1f} s"
     if tuning := result.get("tuning"):
@@ -48,10 +54,9 @@ def summary_row(name: str, result: Result, builds: list[str], peers: list[str]) 
 def summary(results: dict[str, Result], builds: list[str], peers: list[str]) -> str:
     rows = [summary_row(name, result, builds, peers) for name, result in results.items()]
     means = {"Model": "**Geometric mean**"}
-    for peer in peers:
-        for build in builds:
-            ratios = [statistics.median(speedups(result, build, peer)) for result in results.values()]
-            means[speedup_title(build, peer)] = f"**{statistics.geometric_mean(ratios):.2f}x**"
+    for title, (build, rivals) in comparisons(builds, peers).items():
+        ratios = [statistics.median(speedups(result, build, rivals)) for result in results.values()]
+        means[title] = f"**{statistics.geometric_mean(ratios):.2f}x**"
     first = next(iter(results.values()))
     target = first["profile"]["target"]
     versions = ", ".join(f"{PEERS[peer].title} {first['versions'][peer]}" for peer in peers)

@@ -12,6 +12,7 @@ def test_models_are_checked_raced_and_resumed(root, make_model, make_data_set, t
     make_data_set(make_model(graph, {"w": (24, 10)}, path="right/model.onnx"), inputs)
     make_data_set(make_model(graph, {"w": (24, 10)}, path="wrong/model.onnx"), inputs, {"y": np.ones((5, 10), "f")})
     options = ["--trials", "4", "--threads", "1", "--rounds", "2", "--turn", "0.01", "--peer-python", sys.executable]
+    options += ["--peer", "onnxruntime"]
     folders = [tmp_path / "wrong", tmp_path / "right", "--work", tmp_path / "work"]
 
     def bench():
@@ -38,3 +39,8 @@ def test_ratios_are_paired_by_round_and_averaged_geometrically():
     results = {"a": result([1, 5, 10], [8, 40, 80]), "b": result([2, 2, 2], [1, 1, 1])}
     summary = tables.summary(results, ["untuned"], ["onnxruntime"])
     assert "8.00x (8.00 to 8.00)" in summary and "0.50x" in summary and "**2.00x**" in summary
+
+
+def test_each_model_is_judged_against_the_peer_that_is_faster_on_it():
+    rounds = {"tuned": [1, 1, 1], "onnxruntime": [3, 3, 1], "openvino": [2, 2, 4]}
+    assert tables.speedups({"latency_ms": rounds}, "tuned", ["onnxruntime", "openvino"]) == [2, 2, 4]
