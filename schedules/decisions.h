@@ -30,6 +30,8 @@ inline constexpr auto kItemOrder = "order.items";  // A LoopOrder.
 inline constexpr auto kCopyFirst = "copy.first";  // Whether each work item copies its part, padded and contiguous.
 inline constexpr auto kCopySecond = "copy.second";
 inline constexpr auto kPrefetch = "prefetch";  // Whether the next panel of weights is fetched while this one is used.
+// Whether activations are fetched ahead of their use, which pays when they do not fit the caches.
+inline constexpr auto kPrefetchData = "prefetch.data";
 // The register tile and the loop order of a contraction that the task's last stage reads.
 inline constexpr auto kProducerRows = "producer.rows";
 inline constexpr auto kProducerVectors = "producer.vectors";

@@ -135,7 +135,7 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
   // With few patches the weights outweigh them, and it is the weights that the threads divide.
   const bool divides_weights = patches * 2 < columns;
   const std::int64_t row_parts =
-      ceil_div(patches * patch_bytes, context.target.l2_bytes * (divides_weights ? 4 : 2) / 4);
+      ceil_div(patches * patch_bytes, context.target.l2_bytes * (divides_weights ? 12 : 2) / 4);
   return {form::kWinograd,
           {{decision::kWinogradTile, side},
            {decision::kRows, rows},
@@ -233,7 +233,11 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
   if (!anatomy.contracts && !anatomy.producer) return {plain_schedule(anatomy, context)};
 
   std::vector<std::pair<double, Schedule>> priced;
-  const auto consider = [&](const Schedule& schedule) {
+  const Buffer& output = anatomy.buffers[anatomy.roots[0].destination()->id()];
+  const bool outgrows_cache =
+      context.typical(output.elements) * bytes_of(output.type) > 2 * context.target.threads * context.target.l2_bytes;
+  const auto consider = [&](Schedule schedule) {
+    if (outgrows_cache && !anatomy.producer) schedule.decisions[decision::kPrefetchData] = 1;
     priced.emplace_back(estimated_time(outline_of(anatomy, schedule, context), context), schedule);
   };
 

@@ -260,6 +260,7 @@ std::vector<std::pair<std::string, double>> named_features(const Outline& outlin
       {"weights.over_l2", share_of_l2(facts.packed_bytes)},
       {"weights.bytes_per_operation", facts.packed_bytes / ideal},
       {"weights.prefetched", tiling.prefetch && facts.packed_bytes > 0},
+      {"data.prefetched", tiling.prefetch_data},
   };
 }
 

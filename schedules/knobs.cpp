@@ -21,7 +21,7 @@ struct Limits {
   std::int64_t most;
 };
 
-constexpr std::array<Limits, 19> kLimits{{
+constexpr std::array<Limits, 20> kLimits{{
     {decision::kVectorAxis, 0, 64},
     {decision::kLanes, 0, 64},
     {decision::kVectors, 1, 16},
@@ -37,6 +37,7 @@ constexpr std::array<Limits, 19> kLimits{{
     {decision::kCopyFirst, 0, 1},
     {decision::kCopySecond, 0, 1},
     {decision::kPrefetch, 0, 1},
+    {decision::kPrefetchData, 0, 1},
     {decision::kProducerRows, 1, 32},
     {decision::kProducerVectors, 1, 16},
     {decision::kProducerOrder, 0, 2},
@@ -77,6 +78,7 @@ void add_contraction_knobs(const std::string& form, const Anatomy& anatomy, cons
   knobs.push_back(
       {decision::kColumnParts, part_counts(axes_shared_with_locals(roles.columns, root, anatomy), lanes, context)});
   knobs.push_back({decision::kPrefetch, has_weights ? Choices{0, 1} : Choices{0}});
+  knobs.push_back({decision::kPrefetchData, {0, 1}});
   if (is_winograd) {
     knobs.push_back({decision::kWinogradTile, {2, 3, 4, 5, 6}});
     knobs.push_back({decision::kTileOrder, {0, 1}});

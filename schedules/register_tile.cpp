@@ -150,6 +150,7 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
   elements_ = elements();
   Statements out;
   if (!reduction_) {
+    out = prefetch_data();
     for (const Element& element : elements_) store(element, 0, out);
     return out;
   }
@@ -161,6 +162,7 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
     out.emplace_back(Assign{accumulator(element), identity_of((*reduction_)->reducer(), reduction_->type())});
   }
   if (chunk.number.is(0)) {
+    out.append_range(prefetch_data());
     reduce(0, {}, out);
     out.append_range(finish());
     return out;
@@ -170,6 +172,7 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
   Statements resume;
   for (const Element& element : elements_) resume.emplace_back(Assign{accumulator(element), partial_sum(element)});
   out.emplace_back(If{0 < chunk.number, resume});
+  if (tiling_.prefetch_data) out.emplace_back(If{eq(chunk.number + 1, chunks), prefetch_data()});
   reduce_range(0, chunk.number * length, length, {}, out);
   out.emplace_back(If{chunk.number + 1 < chunks, save_partial_sums(), finish()});
   return out;
@@ -267,6 +270,28 @@ void RegisterTile::prefetch(const Bindings& step, std::int64_t steps, Statements
       out.emplace_back(Prefetch{load->id(), next + ahead});
     }
   }
+}
+
+// The output, and operands as large as it is, such as a residual. They arrive while the tile sums. With nothing to sum,
+// a tile fetches for the next step of the outermost loop.
+Statements RegisterTile::prefetch_data() const {
+  if (!tiling_.prefetch_data || nest_.axes.empty()) return {};
+  Exprs accesses = (reduction_ ? with_replaced(nest_, *reduction_, total_of(*reduction_)) : nest_).loads();
+  std::ranges::transform(nest_.writes, std::back_inserter(accesses), &Write::destination);
+  Statements out;
+  for (const Expr& access : accesses) {
+    const auto is_used = [&](const Expr& axis) { return depends_on(access, axis); };
+    if (buffers_[access->id()].role == BufferRole::kScratch || reads_memory(access[0])) continue;
+    if (!std::ranges::all_of(nest_.axes, is_used)) continue;
+    const std::int64_t ahead =
+        reduction_ ? 0 : context_.typical(substitute(access[0], {{nest_.axes[0]->name, 1}}) - access[0]);
+    for (const Element& element : elements_) {
+      if (element.position->integer * tiling_.lanes * bytes_of(access.type()) % kCacheLineBytes != 0) continue;
+      const Expr first_lane = substitute(substitute(access[0], element.at), {{lane(1)->name, 0}});
+      out.emplace_back(Prefetch{access->id(), first_lane + ahead});
+    }
+  }
+  return out;
 }
 
 Expr RegisterTile::partial_sum(const Element& element) {

@@ -62,6 +62,8 @@ class RegisterTile {
   void update(const Bindings& step, bool masks_lanes, Statements& out);
   void prefetch(const Bindings& step, std::int64_t steps, Statements& out);
 
+  Statements prefetch_data() const;
+
   Expr partial_sum(const Element& element);
   Statements save_partial_sums();
   Statements finish();

@@ -162,7 +162,8 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
                 .unroll = schedule.get(decision::kUnroll, 1),
                 .strip = schedule.get(decision::kStrip),
                 .chunks = schedule.get(decision::kChunks, 1),
-                .prefetch = schedule.get(decision::kPrefetch) != 0};
+                .prefetch = schedule.get(decision::kPrefetch) != 0,
+                .prefetch_data = schedule.get(decision::kPrefetchData) != 0};
   const Expr& vector_axis = tiling.vector_axis;
   if (vector_axis.op() != Op::kAxis) return tiling;
   const std::int64_t widest = context.lanes_for(nest.reduction().value_or(nest.value()).type());

@@ -34,6 +34,7 @@ struct Tiling {
   std::int64_t strip = 0;
   std::int64_t chunks = 1;
   bool prefetch = false;
+  bool prefetch_data = false;
 
   std::int64_t points_along(const Expr& axis) const;
   bool holds_vectors(const Expr& axis) const { return vector_axes.contains(axis->name); }

@@ -102,15 +102,18 @@ class Winograd {
       std::swap(multiply.axes[0], multiply.axes[1]);
     Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
     for (Nest* nest : {&forward, &multiply, &backward}) std::erase(nest->axes, Expr(0));
-    outline_.run = {{item.items, {along_last_axis(forward), {multiply, tiling}, along_last_axis(backward)}}};
+    outline_.run = {
+        {item.items, {along_last_axis(forward, schedule), {multiply, tiling}, along_last_axis(backward, schedule)}}};
   }
 
   Expr transformed_weights_stand_in(const Expr& column) const {
     return load(DType::kFloat32, loaded_tensors(weights_).front(), {column + channel_});
   }
 
-  TiledNest along_last_axis(const Nest& nest) const {
-    return {nest, make_tiling(nest, {.decisions = {{decision::kVectorAxis, 1}}}, context_)};
+  TiledNest along_last_axis(const Nest& nest, const Schedule& schedule) const {
+    const Schedule own{
+        .decisions = {{decision::kVectorAxis, 1}, {decision::kPrefetchData, schedule.get(decision::kPrefetchData)}}};
+    return {nest, make_tiling(nest, own, context_)};
   }
 
   Expr pack_weights(const Expr& column, const Expr& frequency, const Tiling& tiling) {
