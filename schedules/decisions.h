@@ -36,6 +36,8 @@ inline constexpr auto kPrefetchData = "prefetch.data";
 inline constexpr auto kProducerRows = "producer.rows";
 inline constexpr auto kProducerVectors = "producer.vectors";
 inline constexpr auto kProducerOrder = "producer.order";
+// Whether that contraction is finished, by all threads, before the last stage starts.
+inline constexpr auto kUnfused = "unfused";
 inline constexpr auto kWinogradTile = "winograd.tile";  // The m of F(m, 3).
 }  // namespace decision
 

@@ -25,12 +25,12 @@ Nest with_factors(const Nest& nest, const Exprs& factors) {
   return with_replaced(nest, reduction, reduce(reduction->reducer(), nest.reduced_axes(), term));
 }
 
-class DirectPass {
+class DirectForm {
  public:
-  DirectPass(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Outline& outline)
+  DirectForm(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Outline& outline)
       : anatomy_(anatomy), schedule_(schedule), context_(context), outline_(outline), locals_(anatomy.locals) {}
 
-  Pass of(Nest root) && {
+  void add(Nest root) && {
     const Roles roles = roles_of(root, context_);
     const Tiling tiling = make_tiling(root, schedule_, context_);
     Blocks blocks;
@@ -43,20 +43,47 @@ class DirectPass {
     if (anatomy_.producer) copy_operands_of(*anatomy_.producer);
     if (!anatomy_.operands.empty()) root = with_operands_rearranged(root, tiling);
     root.axes = in_order(root.axes, roles, order_of(schedule_, decision::kTileOrder));
-    const Blocked blocked = block(root, blocks, item_order);
-
-    pass_.items = blocked.items;
-    const std::vector<Nest> nests = place_locals(locals_, blocked.nest, context_, outline_);
-    for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_local(nest);
-    if (anatomy_.operands.empty()) {
-      add_pieces(nests.back(), schedule_);
-    } else {
-      pass_.nests.push_back({nests.back(), tiling});
+    if (anatomy_.producer && schedule_.get(decision::kUnfused) != 0) {
+      const Blocked blocked = block(run_locals_apart(root), blocks, item_order);
+      outline_.run.push_back({blocked.items, {{blocked.nest, tiling}}});
+      return;
     }
-    return std::move(pass_);
+
+    const Blocked blocked = block(root, blocks, item_order);
+    pass_.items = blocked.items;
+    const Nest last = add_locals(blocked.nest);
+    if (anatomy_.operands.empty()) {
+      add_pieces(last, schedule_);
+    } else {
+      pass_.nests.push_back({last, tiling});
+    }
+    outline_.run.push_back(std::move(pass_));
   }
 
  private:
+  // Returns the reader, with its loads of the locals placed.
+  Nest add_locals(const Nest& reader) {
+    std::vector<Nest> nests = place_locals(locals_, reader, context_, outline_);
+    for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_local(nest);
+    return std::move(nests.back());
+  }
+
+  // Each local is then computed once, and whole, in a pass of its own.
+  Nest run_locals_apart(const Nest& root) {
+    constexpr std::int64_t kFewestPointsInItem = 1 << 12;
+    const Nest last = add_locals(root);
+    for (const Local& local : locals_) outline_.buffers[local.buffer].role = BufferRole::kTemporary;
+    for (const auto& [nest, tiling] : pass_.nests) {
+      const std::int64_t work = context_.typical_count(nest.axes) * context_.typical_count(nest.reduced_axes());
+      Blocks blocks;
+      cut(nest.axes, std::clamp<std::int64_t>(work / kFewestPointsInItem, 1, 4L * context_.target.threads), tiling,
+          context_, blocks);
+      const Blocked blocked = block(nest, blocks, nest.axes);
+      outline_.run.push_back({blocked.items, {{blocked.nest, tiling}}});
+    }
+    return last;
+  }
+
   // Packs constant operands, and copies the others if the schedule says so.
   Nest with_operands_rearranged(const Nest& root, const Tiling& tiling) {
     Exprs factors;
@@ -137,8 +164,7 @@ class DirectPass {
 
 Outline direct_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
   Outline outline{.buffers = anatomy.buffers};
-  for (const Nest& root : anatomy.roots)
-    outline.run.push_back(DirectPass(anatomy, schedule, context, outline).of(root));
+  for (const Nest& root : anatomy.roots) DirectForm(anatomy, schedule, context, outline).add(root);
   return outline;
 }
 

@@ -21,7 +21,7 @@ struct Limits {
   std::int64_t most;
 };
 
-constexpr std::array<Limits, 20> kLimits{{
+constexpr std::array<Limits, 21> kLimits{{
     {decision::kVectorAxis, 0, 64},
     {decision::kLanes, 0, 64},
     {decision::kVectors, 1, 16},
@@ -41,6 +41,7 @@ constexpr std::array<Limits, 20> kLimits{{
     {decision::kProducerRows, 1, 32},
     {decision::kProducerVectors, 1, 16},
     {decision::kProducerOrder, 0, 2},
+    {decision::kUnfused, 0, 1},
     {decision::kWinogradTile, 2, kLargestWinogradTile},
 }};
 
@@ -138,6 +139,7 @@ std::vector<Knob> knobs_of(const std::string& form, const Anatomy& anatomy, cons
     knobs.push_back({decision::kProducerRows, {1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14}});
     knobs.push_back({decision::kProducerVectors, {1, 2, 3, 4, 5, 6}});
     knobs.push_back({decision::kProducerOrder, {1, 2}});
+    knobs.push_back({decision::kUnfused, {0, 1}});
   }
   if (anatomy.contracts) add_contraction_knobs(form, anatomy, context, knobs);
   std::erase_if(knobs, [](const Knob& knob) { return knob.choices.size() < 2; });

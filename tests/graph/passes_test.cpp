@@ -121,6 +121,44 @@ TEST_F(Passes, ASoftmaxIsOneTask) {
   EXPECT_EQ(task_at(graph, 0).task->stages.size(), 3);
 }
 
+TEST_F(Passes, AttentionIsOneTaskThatDividesOnlyItsTotals) {
+  const Tensor q = input({5, 4});
+  const Tensor k = input({7, 4});
+  const Tensor v = input({7, 3});
+  const Expr d = axis("d", 4);
+  const Expr key = axis("key", 7);
+  const Tensor scores = compute({5, 7}, [&](const Exprs& i) { return sum({d}, q({i[0], d}) * k({i[1], d})); });
+  const Tensor peak =
+      compute({5, 1}, [&](const Exprs& i) { return reduce(Reducer::kMax, {key}, scores({i[0], key})); });
+  const Tensor e = map(scores, [&](const Expr& value, const Exprs& i) { return exp(value - peak({i[0], 0})); });
+  const Tensor scale = compute({5, 1}, [&](const Exprs& i) { return 1 / sum({key}, e({i[0], key})); });
+  const Tensor weights = map(e, [&](const Expr& value, const Exprs& i) { return value * scale({i[0], 0}); });
+  const Tensor y = compute({5, 3}, [&](const Exprs& i) { return sum({key}, weights({i[0], key}) * v({key, i[1]})); });
+  const Graph graph = optimised({y});
+  ASSERT_EQ(graph.main.steps.size(), 1);
+  EXPECT_EQ(task_at(graph, 0).task->stages.size(), 5);
+  // Weights that the caller wants have to be stored.
+  EXPECT_EQ(optimised({y, weights}).main.steps.size(), 3);
+}
+
+TEST_F(Passes, AWindowSharesATaskWithItsProducerUnlessOthersReadIt) {
+  const Tensor wide = mix(input({4, 9}), 6);
+  const Expr tap = axis("tap", 3);
+  const Tensor pooled = compute({6, 7}, [&](const Exprs& i) { return sum({tap}, wide({i[0], i[1] + tap})); });
+  EXPECT_EQ(optimised({pooled}).main.steps.size(), 1);
+  EXPECT_EQ(optimised({pooled, mix(wide, 2)}).main.steps.size(), 3);
+}
+
+TEST_F(Passes, ALongReductionToOneNumberGetsPartialResults) {
+  for (const Dims& dims : {Dims{1 << 15}, Dims{3, 11'000}}) {
+    const Tensor x = input(dims);
+    Exprs axes;
+    for (const Expr& extent : x.shape) axes.push_back(axis("r" + std::to_string(axes.size()), extent));
+    const Tensor least = compute({}, [&](const Exprs&) { return reduce(Reducer::kMin, axes, x(axes)); });
+    EXPECT_EQ(optimised({least}).main.steps.size(), 2);
+  }
+}
+
 TEST_F(Passes, KeysIgnoreWhatIsLearnedButNotTheFormula) {
   const Tensor x = input({4, 5});
   const Graph graph = optimised({scaled(mix(x, 4), 0.7134962F), scaled(mix(x, 4), 1.9283746F), scaled(mix(x, 4), 0.5F),

@@ -1,0 +1,56 @@
+// The instructions that a target's description leads to. Nothing runs, so any machine can check any target.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "codegen/codegen.h"
+#include "schedules/space.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+std::string assembly(const Task& task, const char* preset, const std::vector<std::string>& features = {}) {
+  Target target = preset_target(preset).value();
+  target.features.append_range(features);
+  const Space space({.task = std::make_shared<Task>(task), .layouts = std::vector<Layout>(task.inputs.size() + 1)},
+                    target);
+  const Kernel kernel = space.lower(space.default_schedule());
+  return compile_to_assembly(kernel, kernel.run, target);
+}
+
+Task product_of(DType activation, DType weight, DType total, std::int64_t columns) {
+  const Expr k = axis("r0", 64);
+  const Shape shape{12, columns};
+  const Exprs i = axes_of(shape);
+  const Expr term = cast(total, load(activation, 0, {i[0], k})) * cast(total, load(weight, 1, {k, i[1]}));
+  return {.inputs = {{{activation, {12, 64}}}, {{weight, {64, columns}}, true}}, .stages = {{shape, sum({k}, term)}}};
+}
+
+TEST(Instructions, ProductsOfBytesNeverSaturate) {
+  const Task task = product_of(DType::kUInt8, DType::kInt8, DType::kInt32, 64);
+  EXPECT_THAT(assembly(task, "x86-64-v4", {"avx512vnni"}), ContainsRegex("vpdpbusd\t.*zmm"));
+  EXPECT_THAT(assembly(task, "x86-64-v3", {"avxvnni"}), ContainsRegex("vpdpbusd\t.*ymm"));
+  for (const char* preset : {"x86-64", "x86-64-v3", "x86-64-v4"})
+    EXPECT_THAT(assembly(task, preset), AllOf(HasSubstr("pmaddwd"), Not(HasSubstr("pmaddubsw")))) << preset;
+}
+
+TEST(Instructions, TheLastColumnsAreStoredUnderAMask) {
+  const Task task = product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, 45);
+  EXPECT_THAT(assembly(task, "x86-64-v4"), ContainsRegex("vmovups\t%zmm[0-9]+, [^\n]*%k"));
+}
+
+TEST(Instructions, ATranspositionNeedsNoGathers) {
+  const Shape shape{32, 48};
+  const Exprs i = axes_of(shape);
+  const Task task{.inputs = {{{DType::kFloat32, {48, 32}}}},
+                  .stages = {{shape, load(DType::kFloat32, 0, {i[1], i[0]})}}};
+  EXPECT_THAT(assembly(task, "x86-64-v4"), AllOf(HasSubstr("unpck"), Not(HasSubstr("gather"))));
+}
+
+}  // namespace
+}  // namespace tilewright
