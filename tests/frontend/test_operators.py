@@ -130,3 +130,14 @@ def test_narrow_floats_round_as_numpy_types_do(name, make_model, tune, tmp_path)
     onnx.save_tensor(numpy_helper.from_array(x), tmp_path / "x.pb")
     tune("run", make_model(graph, opset=23), "--inputs", "x.pb", "--outputs", "y.npy")
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x.astype(dtype).astype(np.float32))
+
+
+@pytest.mark.parametrize("length", [20, 64])
+def test_the_ends_of_a_real_signals_spectrum_are_exactly_real(length, make_model, tune, tmp_path):
+    x = np.random.default_rng(2).standard_normal((3, length, 1), np.float32)
+    np.save(tmp_path / "x.npy", x)
+    model = make_model(f"g (float[3,{length},1] x) => (y) {{ y = DFT<onesided=1>(x) }}")
+    tune("run", model, "--inputs", "x.npy", "--outputs", "y.npy")
+    y = np.load(tmp_path / "y.npy")
+    np.testing.assert_allclose(y[..., 0] + 1j * y[..., 1], np.fft.rfft(x[..., 0]), atol=1e-5)
+    assert not y[:, [0, -1], 1].any()

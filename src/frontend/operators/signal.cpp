@@ -29,8 +29,11 @@ Basis basis_of(const Node& node, const Transform& transform, DType type) {
   const Tensor rotations = node.compute({length, 2, 2}, [&](const Exprs& i) {
     const Expr period = cast(DType::kFloat64, length);
     const Expr angle = cast(DType::kFloat64, i[0]) * (transform.is_inverse ? 2 : -2) * std::numbers::pi / period;
-    const Expr sine = math(MathFunction::kSin, angle);
-    const Expr entry = select(eq(i[1], i[2]), math(MathFunction::kCos, angle), select(eq(i[1], 1), sine, -sine));
+    // Exact zeros, which the rounded pi would miss: a phase is computed from the sign of an imaginary part.
+    const Expr quarters = floor_mod(4 * i[0], 2 * length);
+    const Expr sine = select(eq(quarters, 0), 0, math(MathFunction::kSin, angle));
+    const Expr cosine = select(eq(quarters, length), 0, math(MathFunction::kCos, angle));
+    const Expr entry = select(eq(i[1], i[2]), cosine, select(eq(i[1], 1), sine, -sine));
     return cast(type, transform.is_inverse ? entry / period : entry);
   });
   Basis basis = [=](const Exprs& i) {
@@ -83,7 +86,7 @@ Tensor lower_dft(const Node& node) {
   // An axis that is data becomes the middle one of three.
   Shape folded{1, 1, 1};
   for (int d = 0; d < last; ++d) {
-    const Exprs belongs{d<axis, eq(d, axis), d> axis};
+    const Exprs belongs{d < axis, eq(d, axis), axis < d};
     for (std::size_t group = 0; group < folded.size(); ++group)
       folded[group] = folded[group] * select(belongs[group], x.extent(d), 1);
   }
