@@ -26,6 +26,14 @@ MODELS = {
             f = com.microsoft.SkipSimplifiedLayerNormalization(y, x, g) z = SimplifiedLayerNormalization(f, v) }""",
         [[(2, 3, 8)]], {"v": (8,), "g": (8,)},
     ),
+    "named_statistics_and_earlier_names": Model(
+        """(float[1,n,4] x, float[1,1,n,2] grid) => (y, inverse, z, w) {
+            a, m1, i1, total = com.microsoft.SkipLayerNormalization(x, x, g, g)
+            c, m2, i2 = com.microsoft.SkipSimplifiedLayerNormalization(a, total, g)
+            y, inverse = SimplifiedLayerNormalization(c, g) z = com.microsoft.TransposeMatMul<transA=1>(x, x)
+            w = com.microsoft.GridSample<mode="bicubic", align_corners=1>(image, grid) }""",
+        [[(1, 3, 4), (1, 1, 3, 2)]], {"g": (4,), "image": (1, 2, 4, 5)},
+    ),
     "embedding_and_attention": Model(
         """(int32[b,n] ids, int32[b,n] mask) => (y, lengths) {
             x, lengths = com.microsoft.EmbedLayerNormalization(ids, mask, table, places, table, g, g, mask)

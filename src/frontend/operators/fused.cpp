@@ -22,19 +22,47 @@ Tensor lower_quick_gelu(const Node& node) {
   return node.apply("Swish", node.input(0), {{"alpha", node.real("alpha", 1.702F)}});
 }
 
-Values lower_skip_normalization(const Node& node, bool is_centred) {
-  const Tensor total = plus_input(node, node.apply("Add", {node.input(0), node.input(1)}), is_centred ? 4 : 3);
-  const Attributes attributes{{"epsilon", node.real("epsilon", kUsualEpsilon)}};
-  const Tensor y = is_centred ? node.apply("LayerNormalization", {total, node.input(2), value_at(node, 3)}, attributes)
-                              : node.apply("RMSNormalization", {total, node.input(2)}, attributes);
-  // The statistics in between are for training.
-  return {y, Value{}, Value{}, total};
+// 1 / sqrt(mean of the squares + epsilon), over the axes from `first` on.
+Tensor inverse_root_mean_square(const Node& node, const Tensor& x, int first, float epsilon) {
+  const Tensor mean = mean_of(node, combined(node, Op::kMul, x, x), axis_range(first, x.rank(), x.rank()));
+  return mapped(node, mean, [&](const Expr& square) { return 1 / sqrt(square + epsilon); });
 }
 
-Tensor lower_simplified_normalization(const Node& node) {
+Values lower_skip_normalization(const Node& node, bool is_centred) {
+  const Tensor total = plus_input(node, node.apply("Add", {node.input(0), node.input(1)}), is_centred ? 4 : 3);
+  const float epsilon = node.real("epsilon", kUsualEpsilon);
+  const Attributes attributes{{"epsilon", epsilon}};
+  // The statistics are for training, but some files name them all the same.
+  const bool has_statistics = node.has_output(1) || node.has_output(2);
+  Values results = is_centred ? node.call("LayerNormalization", {total, node.input(2), value_at(node, 3)}, attributes,
+                                          has_statistics ? 3 : 1)
+                              : node.call("RMSNormalization", {total, node.input(2)}, attributes);
+  results.resize(3);
+  if (has_statistics && !is_centred) {
+    const Tensor inverse = inverse_root_mean_square(node, total, total.rank() - 1, epsilon);
+    results[1] = mapped(node, inverse, [&](const Expr&) { return zero_of(node, inverse.type); });
+    results[2] = inverse;
+  }
+  results.emplace_back(total);
+  return results;
+}
+
+Values lower_simplified_normalization(const Node& node) {
   node.ignore("stash_type");
-  return node.apply("RMSNormalization", node.values(),
-                    {{"axis", node.integer("axis", -1)}, {"epsilon", node.real("epsilon", 1e-5F)}});
+  const int axis = node.axis("axis", node.input(0).rank(), -1);
+  const float epsilon = node.real("epsilon", 1e-5F);
+  const Tensor y = node.apply("RMSNormalization", node.values(), {{"axis", axis}, {"epsilon", epsilon}});
+  if (!node.has_output(1)) return y;
+  return Tensors{y, inverse_root_mean_square(node, node.input(0), axis, epsilon)};
+}
+
+// As PyTorch exported it before opset 16.
+Tensor lower_grid_sample(const Node& node) {
+  const std::string mode = node.choice("mode", {"bilinear", "nearest", "bicubic"});
+  return node.apply("GridSample", node.values(),
+                    {{"mode", mode.starts_with("bi") ? mode.substr(2) : mode},
+                     {"padding_mode", node.text("padding_mode", "zeros")},
+                     {"align_corners", node.integer("align_corners", 0)}});
 }
 
 Values lower_embedding(const Node& node, bool is_quantised) {
@@ -247,6 +275,8 @@ void add_fused_operators(OperatorTable& table) {
   add("FusedConv", lower_fused_conv);
   add("FusedGemm", lower_fused_gemm);
   add("FusedMatMul", lower_fused_matmul);
+  add("TransposeMatMul", lower_fused_matmul);  // Its earlier name.
+  add("GridSample", lower_grid_sample);
 
   add("Attention", lower_attention);
   add("MultiHeadAttention", lower_multi_head_attention);

@@ -8,9 +8,11 @@ namespace {
 OperatorTable all_operators() {
   OperatorTable table;
   add_attention_operators(table);
+  add_block_quantised_operators(table);
   add_classical_operators(table);
   add_control_operators(table);
   add_convolution_operators(table);
+  add_decoder_operators(table);
   add_elementwise_operators(table);
   add_experimental_operators(table);
   add_fused_operators(table);

@@ -41,9 +41,11 @@ class OperatorTable {
 const OperatorTable& operator_table();
 
 void add_attention_operators(OperatorTable& table);
+void add_block_quantised_operators(OperatorTable& table);
 void add_classical_operators(OperatorTable& table);
 void add_control_operators(OperatorTable& table);
 void add_convolution_operators(OperatorTable& table);
+void add_decoder_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);
 void add_experimental_operators(OperatorTable& table);
 void add_fused_operators(OperatorTable& table);

@@ -1,0 +1,219 @@
+// The operators of ONNX Runtime that language models are published with, in terms of ONNX's own.
+#include <array>
+#include <cmath>
+
+#include "frontend/operators/fused.h"
+#include "frontend/operators/table.h"
+#include "frontend/operators/tensors.h"
+
+namespace tilewright::frontend {
+namespace {
+
+// From [batch, position, head * feature] to [batch, head, position, feature].
+Tensor split_into_heads(const Node& node, const Tensor& x, const Expr& heads) {
+  const Expr features = floor_div(x.extent(2), heads);
+  node.require(0 < heads && eq(features * heads, x.extent(2)), "the last axis of ", x, " does not divide into ", heads,
+               " heads");
+  return transposed(node, reshaped(node, x, {x.extent(0), x.extent(1), heads, features}), {0, 2, 1, 3});
+}
+
+Tensor merged_heads(const Node& node, const Tensor& x) {
+  return reshaped(node, transposed(node, x, {0, 2, 1, 3}), {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
+}
+
+// Turns pairs of leading features by the angles of their positions. The inputs from `tables` on hold the cosines and
+// the sines, as [position, pair].
+Tensor rotated(const Node& node, const Tensor& x, const Tensor& positions, int tables, bool is_interleaved) {
+  const Tensor& cosines = node.input_of_rank(tables, 2);
+  const Tensor& sines = node.input(tables + 1);
+  const Expr& pairs = cosines.extent(1);
+  require_shape(node, sines, cosines.shape, "the table of sines");
+  require_shape(node, positions, {x.extent(0), x.extent(2)}, "the list of positions");
+  node.require(0 < cosines.extent(0) && 2 * pairs <= x.extent(3), "the table of cosines ", cosines,
+               " does not fit the heads ", x);
+  const auto looked_up = [&](const Tensor& table) {
+    return node.compute(joined(positions.shape, {pairs}), [&](const Exprs& i) {
+      return cast(x.type, table({checked_index(cast(DType::kInt64, positions({i[0], i[1]})), table.extent(0)), i[2]}));
+    });
+  };
+  const Tensor cosine = looked_up(cosines);
+  const Tensor sine = looked_up(sines);
+  return node.compute(x.shape, [&](const Exprs& i) {
+    const auto turned = [&](const Expr& pair, const Expr& partner, int sign) {
+      const Exprs angle{i[0], i[2], pair};
+      return x(i) * cosine(angle) + x(replaced(i, 3, partner)) * sine(angle) * sign;
+    };
+    const Expr& feature = i[3];
+    const Expr value = is_interleaved
+                           ? select(eq(floor_mod(feature, 2), 0), turned(floor_div(feature, 2), feature + 1, -1),
+                                    turned(floor_div(feature, 2), feature - 1, 1))
+                           : select(feature < pairs, turned(feature, feature + pairs, -1),
+                                    turned(feature - pairs, feature - pairs, 1));
+    return select(feature < 2 * pairs, value, x(i));
+  });
+}
+
+Tensor lower_rotary_embedding(const Node& node) {
+  node.ignore("is_packed_batching");  // It only lifts a check on the length of the tables.
+  node.ignore("num_heads");           // It is needed only where the shapes do not tell.
+  if (node.real("scale", 1) != 1) node.fail("the attribute 'scale' must be 1");
+  const Tensor& given = node.input_of_rank(0, 3, 4);
+  const Expr turned = 2 * node.input_of_rank(2, 2).extent(1);
+  const std::int64_t asked = node.integer("rotary_embedding_dim", 0);
+  node.require(Expr(asked == 0) || eq(turned, asked), "the attribute 'rotary_embedding_dim' is ", asked,
+               ", but its tables turn ", turned, " features");
+  const Tensor x = given.rank() == 4 ? given
+                                     : split_into_heads(node, given,
+                                                        asked == 0 ? floor_div(given.extent(2), turned)
+                                                                   : Expr(node.integer("num_heads")));
+  Tensor positions = node.input_of_rank(1, 0, 2);
+  if (!is_integer(positions.type)) node.fail("its positions must be integers, but are ", positions);
+  if (positions.rank() < 2) {
+    const Expr first = cast(DType::kInt64, only_element(node, positions));
+    positions = node.compute({x.extent(0), x.extent(2)}, [&](const Exprs& i) { return first + i[1]; });
+  }
+  const Tensor y = rotated(node, x, positions, 2, node.flag("interleaved"));
+  return given.rank() == 4 ? y : merged_heads(node, y);
+}
+
+// Attention over a cache in which each sequence of the batch has a length of its own.
+class GroupQueryAttention {
+ public:
+  explicit GroupQueryAttention(const Node& node) : node_(node), query_(node.input_of_rank(kQuery, 3)) {
+    if (node.text("k_quant_type", "NONE") != "NONE" || node.text("v_quant_type", "NONE") != "NONE") {
+      node.fail("a quantised cache is not supported");
+    }
+    node.ignore("kv_cache_bit_width");
+    node.ignore("qk_output");  // It chooses what an unsupported output holds.
+    total_ = size_of(node, cast(DType::kInt64, scalar_of(node, node.input(kTotalLength))));
+    node.require(fresh() <= total_, "its total length is less than the length of the query ", query_);
+    room_ = node.has_input(kPastKey) ? max(total_, node.input_of_rank(kPastKey, 4).extent(2)) : total_;
+
+    const Tensor& lasts = node.input(kLastPositions);
+    node.require(eq(product(lasts.shape), batch()), "it needs one length for each sequence of ", query_, ", but has ",
+                 lasts);
+    const Tensor last = reshaped(node, lasts, {batch()});
+    // In a first call the query is the whole sequence, and shorter sequences are padded at the end.
+    past_lengths_ = node.compute({batch()}, [&](const Exprs& i) {
+      const Expr length = select(eq(total_, fresh()), 0, cast(DType::kInt64, last(i)) + 1 - fresh());
+      const Expr stored = node.has_input(kPastKey) ? node.input(kPastKey).extent(2) : Expr(0);
+      return checked_index(length, min(stored, total_ - fresh()) + 1);
+    });
+  }
+
+  Values lower() const {
+    auto [query, key, value] = by_head();
+    node_.ignore("rotary_interleaved");
+    if (node_.flag("do_rotary")) {
+      const Tensor places = positions();
+      for (Tensor* x : {&query, &key}) *x = rotated(node_, *x, places, kCosines, node_.flag("rotary_interleaved"));
+    }
+    const Tensor keys = cached(key, kPastKey);
+    const Tensor values = cached(value, kPastValue);
+    return Tensors{merged_heads(node_, attended(query, keys, values)), keys, values};
+  }
+
+ private:
+  enum Input : std::uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kPastKey,
+    kPastValue,
+    kLastPositions,
+    kTotalLength,
+    kCosines,
+    kSines,
+    kPositions,
+    kBias,
+    kSinks
+  };
+
+  const Expr& batch() const { return query_.extent(0); }
+  const Expr& fresh() const { return query_.extent(1); }
+
+  // The query, the key and the value, which may all come in the first input.
+  std::array<Tensor, 3> by_head() const {
+    const std::int64_t heads = node_.integer("num_heads");
+    const std::int64_t shared = node_.integer("kv_num_heads");
+    if (heads <= 0 || shared <= 0) node_.fail("the attributes 'num_heads' and 'kv_num_heads' must be positive");
+    if (node_.has_input(kKey)) {
+      const Tensor query = split_into_heads(node_, query_, heads);
+      for (const int input : {kKey, kValue}) {
+        require_shape(node_, node_.input(input), {batch(), fresh(), shared * query.extent(3)}, concat("input ", input));
+      }
+      return {query, split_into_heads(node_, node_.input(kKey), shared),
+              split_into_heads(node_, node_.input(kValue), shared)};
+    }
+    const Tensor all = split_into_heads(node_, query_, Expr(heads) + 2 * Expr(shared));
+    return {sliced(node_, all, 1, 0, heads), sliced(node_, all, 1, heads, shared),
+            sliced(node_, all, 1, Expr(heads) + shared, shared)};
+  }
+
+  Tensor positions() const {
+    if (node_.has_input(kPositions)) return node_.input(kPositions);
+    return node_.compute({batch(), fresh()}, [&](const Exprs& i) { return past_lengths_({i[0]}) + i[1]; });
+  }
+
+  // Each sequence's past, then `x`, then zeros.
+  Tensor cached(const Tensor& x, int past_input) const {
+    const std::optional<Tensor> past = node_.optional_input(past_input);
+    if (past.has_value() != node_.has_input(kPastKey))
+      node_.fail("it needs both past keys and past values, or neither");
+    if (past) require_shape(node_, *past, replaced(x.shape, 2, node_.input(kPastKey).extent(2)), "the past");
+    return node_.compute(replaced(x.shape, 2, room_), [&](const Exprs& i) {
+      const Expr step = i[2] - past_lengths_({i[0]});
+      const Expr value = select(within(step, fresh()), x(replaced(i, 2, step)), 0);
+      return past ? select(step < 0, cast(x.type, (*past)(i)), value) : value;
+    });
+  }
+
+  // What is added to the scores, as [batch, head or 1, query, key].
+  Tensor bias(const Tensor& query) const {
+    const std::int64_t window = node_.integer("local_window_size", -1);
+    const Tensor mask = node_.compute({batch(), 1, fresh(), total_}, [&](const Exprs& i) {
+      const Expr age = past_lengths_({i[0]}) + i[2] - i[3];
+      return select(window < 0 ? 0 <= age : within(age, window), 0, Expr::real(query.type, -INFINITY));
+    });
+    return node_.has_input(kBias) ? node_.apply("Add", {mask, node_.input_of_rank(kBias, 4)}) : mask;
+  }
+
+  Tensor attended(const Tensor& query, const Tensor& cached_keys, const Tensor& cached_values) const {
+    Tensor keys = sliced(node_, cached_keys, 2, 0, total_);
+    Tensor values = sliced(node_, cached_values, 2, 0, total_);
+    Tensor added = bias(query);
+    if (node_.integer("smooth_softmax", 0) == 1 || node_.has_input(kSinks)) {
+      // A sink takes a share of the attention and gives nothing: it is one more key and value, of zeros.
+      const std::optional<Tensor> sinks = node_.optional_input(kSinks);
+      if (sinks) require_shape(node_, *sinks, {query.extent(1)}, "the list of sinks");
+      for (Tensor* x : {&keys, &values}) {
+        *x = node_.compute(replaced(x->shape, 2, total_ + 1),
+                           [&](const Exprs& i) { return select(i[2] < total_, (*x)(i), 0); });
+      }
+      const Shape scores = replaced(query.shape, 3, total_);
+      require_broadcasts_to(node_, added, scores);
+      added = node_.compute(replaced(scores, 3, total_ + 1), [&](const Exprs& i) {
+        return select(i[3] < total_, broadcast_at(added, scores, i), sinks ? cast(query.type, (*sinks)({i[1]})) : 0);
+      });
+    }
+    Attributes attributes{{"softcap", node_.real("softcap", 0)}};
+    if (node_.real("scale", 0) != 0) attributes.emplace("scale", node_.real("scale"));
+    return node_.apply("Attention", {query, keys, values, added}, attributes);
+  }
+
+  const Node& node_;
+  Tensor query_;
+  Expr total_;  // The longest sequence, with its past.
+  Expr room_;   // The length of the new cache, which a longer old one keeps.
+  Tensor past_lengths_;
+};
+
+}  // namespace
+
+void add_decoder_operators(OperatorTable& table) {
+  table.add_to_domain(kMicrosoftDomain, "GroupQueryAttention",
+                      [](const Node& node) { return GroupQueryAttention(node).lower(); });
+  table.add_to_domain(kMicrosoftDomain, "RotaryEmbedding", lower_rotary_embedding);
+}
+
+}  // namespace tilewright::frontend
