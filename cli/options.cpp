@@ -77,7 +77,8 @@ void require_runnable(const Target& target) {
 ModelOptions model_options(const SharedOptions& options) {
   ModelOptions result{.import = {.input_shapes = parse_shapes(options.input_shapes),
                                  .dims = parse_dims(options.dims),
-                                 .freeze_initializers = options.freeze_initializers},
+                                 .freeze_initializers = options.freeze_initializers,
+                                 .sample_inputs = options.inputs.empty() ? options.test_inputs : options.inputs},
                       .inputs = options.inputs,
                       .passes = {.simplify_and_fuse = !options.no_graph_passes}};
   for (const std::string& text : options.opt_shapes) result.opt_shapes.push_back(parse_shapes({text}, "--opt-shapes"));

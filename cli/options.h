@@ -26,6 +26,7 @@ struct SharedOptions {
   bool freeze_initializers = false;
   bool no_graph_passes = false;
   std::string inputs;
+  std::string test_inputs;  // A data set of --test-data.
   std::int64_t seed = 0;
   bool json = false;
 };

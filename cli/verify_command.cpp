@@ -80,13 +80,13 @@ void print_as_text(bool passed, const std::vector<Verdict>& verdicts, const std:
 }
 
 ExitStatus verify(const VerifyCommand& command) {
-  const SharedOptions& options = command.shared;
+  SharedOptions options = command.shared;
   const bool has_test_data = !command.test_data.empty();
   if ((!has_test_data || command.per_node) && is_library_file(options.model)) {
     throw InputError({options.model, "the reference interpreter cannot run a built library",
                       command.per_node ? "give the .onnx file" : "give the .onnx file, or --test-data DIR"});
   }
-  if (has_test_data) data_set_folders(command.test_data);  // A mistake in the path should not cost a build.
+  if (has_test_data) options.test_inputs = data_set_folders(command.test_data).front();
   const Tolerance tolerance = has_test_data ? tolerance_for(command.test_data, command.tolerance) : command.tolerance;
   const Subject subject = open_subject(options);
 

@@ -6,6 +6,7 @@
 #include "frontend/files.h"
 #include "frontend/importer.h"
 #include "frontend/limits.h"
+#include "frontend/tensor_files.h"
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -38,11 +39,38 @@ struct Census {
   }
 };
 
+// With each function's nodes counted anew at every call. The count stops growing past the limit.
+class ExpandedCount {
+ public:
+  explicit ExpandedCount(const ModelDef& model) : model_(model) {}
+
+  std::int64_t of(const GraphDef& graph, int depth = 0) {
+    // The importer has a message of its own for deep nesting and for recursion.
+    if (const auto [known, is_new] = counts_.emplace(&graph, 0); !is_new || depth > kDeepestNesting) {
+      return known->second;
+    }
+    std::int64_t count = std::ssize(graph.nodes);
+    for (const NodeDef& node : graph.nodes) {
+      for (const GraphDef* subgraph : subgraphs_of(node)) count += of(*subgraph, depth + 1);
+      const auto function = model_.functions.find(function_key(node.domain, node.op_type, node.overload));
+      if (function != model_.functions.end()) count += of(function->second.body, depth + 1);
+    }
+    return counts_[&graph] = std::min(count, kMostNodes + 1);
+  }
+
+ private:
+  const ModelDef& model_;
+  std::map<const GraphDef*, std::int64_t> counts_;
+};
+
+void check_node_count(const ModelDef& model, const std::string& path) {
+  if (ExpandedCount(model).of(model.graph) <= kMostNodes) return;
+  throw InputError(
+      {path, concat("with its functions expanded, the model has more nodes than the limit of ", kMostNodes)});
+}
+
 void check_operators(const ModelDef& model, const std::string& path) {
   const Census census(model);
-  if (census.node_count > kMostNodes) {
-    throw InputError({path, concat("the model has ", census.node_count, " nodes, and the limit is ", kMostNodes)});
-  }
   if (census.unsupported.empty()) return;
   std::string cause = "the model has unsupported operators:";
   for (const auto& [key, nodes] : census.unsupported) {
@@ -130,8 +158,9 @@ Shape input_shape(const ValueDef& input, const ModelDef& model, const ImportOpti
     if (initializer != model.graph.initializers.end()) {
       return {initializer->second.dims().begin(), initializer->second.dims().end()};
     }
-    throw InputError({concat("input '", input.name, "'"), "the model declares no shape for it, not even a rank",
-                      concat("give one, for example --input-shapes ", input.name, ":1x3x224x224")});
+    throw InputError(
+        {concat("input '", input.name, "'"), "the model declares no shape for it, not even a rank",
+         concat("give one, for example --input-shapes ", input.name, ":1x3x224x224, or a sample with --inputs")});
   }
   Shape shape;
   for (const DeclaredExtent& extent : *input.type.shape) {
@@ -168,13 +197,26 @@ void check_default(const std::string& name, const TensorType& type, const Array&
        "use --freeze-initializers to take the initializer as a constant"});
 }
 
-Graph import_main_graph(const ModelDef& model, const ImportOptions& options) {
+// An input that declares no rank takes that of its sample, and its extents stay open.
+void take_ranks_from_samples(ModelDef& model, const ImportOptions& options) {
+  Names names;
+  bool lacks_a_rank = false;
+  for (const ValueDef& input : callers_inputs(model, options)) {
+    names.push_back(input.name);
+    lacks_a_rank |= !input.type.shape && !model.graph.initializers.contains(input.name);
+  }
+  if (!lacks_a_rank || options.sample_inputs.empty()) return;
+  for (const auto& [name, array] : match_names(read_tensors(options.sample_inputs), names)) {
+    auto& shape = std::ranges::find(model.graph.inputs, name, &ValueDef::name)->type.shape;
+    if (!shape && !options.input_shapes.contains(name)) shape.emplace(array.dims().size());
+  }
+}
+
+// Makes the graph's parameters, and gives the scope that names them.
+Scope bind_inputs(const ModelDef& model, const ImportOptions& options, Importer& importer) {
   const std::vector<ValueDef> inputs = callers_inputs(model, options);
   const SizeValues sizes = fixed_sizes(inputs, options);
-  Importer importer(model);
   Graph& graph = importer.builder().graph();
-  graph.metadata = model.metadata;
-
   Scope scope{.opsets = &model.opsets};
   for (const ValueDef& input : inputs) {
     const TensorType type = input_type(input, model, options, sizes);
@@ -190,9 +232,15 @@ Graph import_main_graph(const ModelDef& model, const ImportOptions& options) {
       graph.input_defaults.insert(*initializer);
     }
   }
+  return scope;
+}
 
+Graph import_main_graph(const ModelDef& model, const ImportOptions& options) {
+  Importer importer(model);
+  Graph& graph = importer.builder().graph();
+  graph.metadata = model.metadata;
   Tensors outputs;
-  for (const Value& value : importer.import_graph(model.graph, std::move(scope))) {
+  for (const Value& value : importer.import_graph(model.graph, bind_inputs(model, options, importer))) {
     const std::string& name = model.graph.outputs[outputs.size()].name;
     if (!std::holds_alternative<Tensor>(value)) {
       throw InputError({concat("output '", name, "'"),
@@ -202,6 +250,29 @@ Graph import_main_graph(const ModelDef& model, const ImportOptions& options) {
     graph.output_names.push_back(name);
   }
   return std::move(importer.builder()).finish(outputs);
+}
+
+std::vector<InputError> problems_of(const ModelDef& model, const ImportOptions& options) {
+  try {
+    Importer importer(model);
+    return importer.problems_of(model.graph, bind_inputs(model, options, importer));
+  } catch (const InputError& error) {
+    return {error};
+  }
+}
+
+// `first` together with whatever else is wrong, so that nobody mends a model one message at a time.
+InputError with_other_problems(const InputError& first, const ModelDef& model, const ImportOptions& options) {
+  constexpr std::size_t kMostShown = 20;
+  Names messages{first.what()};
+  for (const InputError& problem : problems_of(model, options)) {
+    if (problem.what() != messages.front()) messages.emplace_back(problem.what());
+  }
+  const std::size_t count = messages.size();
+  if (count == 1) return first;
+  messages.resize(std::min(count, kMostShown));
+  if (count > kMostShown) messages.push_back(concat("and ", count - kMostShown, " more"));
+  return InputError({.cause = concat("the model has ", count, " problems:\n", join(messages, "\n"))});
 }
 
 std::vector<DeclaredValue> declared_values(const std::vector<ValueDef>& values) {
@@ -215,9 +286,15 @@ std::vector<DeclaredValue> declared_values(const std::vector<ValueDef>& values) 
 }  // namespace frontend
 
 Graph import_model(const std::string& path, const ImportOptions& options) {
-  const frontend::ModelDef model = frontend::read_model(path);
-  frontend::check_operators(model, path);
-  return frontend::import_main_graph(model, options);
+  frontend::ModelDef model = frontend::read_model(path);
+  frontend::check_node_count(model, path);
+  frontend::take_ranks_from_samples(model, options);
+  try {
+    frontend::check_operators(model, path);
+    return frontend::import_main_graph(model, options);
+  } catch (const InputError& error) {
+    throw frontend::with_other_problems(error, model, options);
+  }
 }
 
 std::vector<std::string> model_files(const std::string& path) {

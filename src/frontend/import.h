@@ -16,6 +16,7 @@ struct ImportOptions {
   // --freeze-initializers. From IR version 4, an initializer that is also an input is a default that the caller may
   // override, so it can be neither folded nor packed. This makes it a constant.
   bool freeze_initializers = false;
+  std::string sample_inputs;  // Tensor files, which are read only for the ranks that the model does not declare.
 };
 
 // Each extent of an input is a constant or a bare size symbol: the model's name for the dimension, or "INPUT[AXIS]"

@@ -1,5 +1,8 @@
 #include "frontend/importer.h"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "frontend/files.h"
 #include "frontend/limits.h"
 #include "frontend/operators/table.h"
@@ -82,11 +85,15 @@ Values Importer::import_graph(const GraphDef& graph, Scope scope) {
   if (scope.depth > kDeepestNesting) {
     refuse(concat("subgraphs and function calls nest deeper than the limit of ", kDeepestNesting));
   }
-  for (const auto& [name, array] : graph.initializers) {
-    if (!scope.values.contains(name)) bind(name, builder_.constant(array), scope);
-  }
+  bind_initializers(graph, scope);
   const Origin caller = origin_;
-  for (const NodeDef& node : graph.nodes) import_node(node, scope);
+  Pending pending;
+  for (const NodeDef& node : graph.nodes) pending.push_back(&node);
+  while (!pending.empty()) {
+    const NodeDef& node = *pending.front();
+    pending.pop_front();
+    is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope);
+  }
   set_origin(caller);
 
   Values outputs;
@@ -106,6 +113,34 @@ Values Importer::import_subgraph(const GraphDef& graph, const Values& inputs, co
     bind(graph.inputs[position].name, inputs[position], scope);
   }
   return import_graph(graph, std::move(scope));
+}
+
+std::vector<InputError> Importer::problems_of(const GraphDef& graph, Scope scope) {
+  bind_initializers(graph, scope);
+  std::vector<InputError> problems;
+  std::unordered_set<std::string> unknown;
+  const auto is_unknown = [&](const std::string& name) { return !name.empty() && unknown.contains(name); };
+  const auto imports = [&](const NodeDef& node) {
+    if (!is_supported(model_, node) || std::ranges::any_of(names_read_by(node), is_unknown)) return false;
+    try {
+      const int before = dropped_branch_count_;
+      import_node(node, scope);
+      return dropped_branch_count_ == before;
+    } catch (const InputError& error) {
+      problems.push_back(error);
+      return false;
+    }
+  };
+  for (const NodeDef& node : graph.nodes) {
+    if (!imports(node)) unknown.insert_range(node.outputs);
+  }
+  return problems;
+}
+
+void Importer::bind_initializers(const GraphDef& graph, Scope& scope) {
+  for (const auto& [name, array] : graph.initializers) {
+    if (!scope.values.contains(name)) bind(name, builder_.constant(array), scope);
+  }
 }
 
 void Importer::import_node(const NodeDef& node, Scope& scope) {

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <string>
 #include <unordered_map>
 
 #include "frontend/model.h"
 #include "frontend/node.h"
 #include "graph/builder.h"
+#include "support/error.h"
 
 namespace tilewright::frontend {
 
@@ -37,8 +39,21 @@ class Importer {
   // `node` holds no attribute references.
   Values lower(const NodeDef& node, int opset, Values inputs, const Scope& scope);
 
+  void report_differing_ranks() { ++dropped_branch_count_; }
+
+  // Imports as much of a graph as it can, and gives the errors of the supported nodes whose inputs could be had.
+  std::vector<InputError> problems_of(const GraphDef& graph, Scope scope);
+
  private:
+  using Pending = std::deque<const NodeDef*>;
+  struct Draft;
+
+  void bind_initializers(const GraphDef& graph, Scope& scope);
   void import_node(const NodeDef& node, Scope& scope);
+  // May take further nodes off the front of `pending`, which holds the rest of `graph`. See importer_branches.cpp.
+  void import_if(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
+  Draft draft_of(const NodeDef& node, const Scope& scope);
+  void adopt(Draft& draft, Scope& scope);
   void bind(const std::string& name, Value value, Scope& scope);
   Values lower_operator(const Operator& op, const NodeDef& node, int opset, Values inputs, const Scope& scope);
   Values call_function(const FunctionDef& function, bool is_standard, const NodeDef& node, const Values& inputs,
@@ -49,6 +64,8 @@ class Importer {
   GraphBuilder builder_;
   Origin origin_;
   std::int64_t node_count_ = 0;
+  std::int64_t redrafted_node_count_ = 0;
+  int dropped_branch_count_ = 0;
 };
 
 // Whether the node has a lowering, a function in the model, or a body in ONNX's standard.

@@ -90,10 +90,7 @@ void sort_nodes(GraphDef& graph) {
   std::vector<std::vector<std::size_t>> waits_for;
   for (const NodeDef& node : graph.nodes) {
     waits_for.emplace_back();
-    for (const std::string& input : node.inputs) read(input, waits_for.back());
-    for (const GraphDef* subgraph : subgraphs_of(node)) {
-      for (const std::string& capture : subgraph->captures) read(capture, waits_for.back());
-    }
+    for (const std::string& name : names_read_by(node)) read(name, waits_for.back());
   }
   std::vector<std::size_t> unused;
   for (const ValueDef& output : graph.outputs) read(output.name, unused);
@@ -112,6 +109,12 @@ std::vector<const GraphDef*> subgraphs_of(const NodeDef& node) {
     if (const auto* graph = std::get_if<std::shared_ptr<const GraphDef>>(&attribute)) graphs.push_back(graph->get());
   }
   return graphs;
+}
+
+Names names_read_by(const NodeDef& node) {
+  Names names = node.inputs;
+  for (const GraphDef* subgraph : subgraphs_of(node)) names.append_range(subgraph->captures);
+  return names;
 }
 
 std::string describe_node(const std::string& name, const std::string& op_type) {

@@ -93,6 +93,11 @@ void sort_nodes(GraphDef& graph);
 
 std::vector<const GraphDef*> subgraphs_of(const NodeDef& node);
 
+// Its inputs, and what its subgraphs capture.
+Names names_read_by(const NodeDef& node);
+
+inline bool is_if(const NodeDef& node) { return node.domain.empty() && node.op_type == "If"; }
+
 // As "node 'stem/conv' (Conv)".
 std::string describe_node(const std::string& name, const std::string& op_type);
 

@@ -146,6 +146,8 @@ Values Node::import_graph(const GraphDef& graph, const Values& inputs) const {
   return importer_.import_subgraph(graph, inputs, scope_);
 }
 
+void Node::report_differing_ranks() const { importer_.report_differing_ranks(); }
+
 void Node::fail_with_fix(std::string cause, std::string fix) const {
   throw InputError({.cause = std::move(cause), .fix = std::move(fix)});
 }

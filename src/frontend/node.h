@@ -102,6 +102,8 @@ class Node {
   // Adds a subgraph's steps to the open block, and gives its outputs. It sees the names that this node sees. The same
   // subgraph may be imported any number of times.
   Values import_graph(const GraphDef& graph, const Values& inputs) const;
+  // Says that an If was lowered without one branch, because their ranks differ. The importer then looks for a way out.
+  void report_differing_ranks() const;
 
   template <typename... Parts>
   [[noreturn]] void fail(const Parts&... cause) const {

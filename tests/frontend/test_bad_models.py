@@ -131,6 +131,30 @@ def test_an_input_of_unknown_rank_asks_for_a_shape(make_model, tune):
     tune("build", model, "-o", "model.so", "--input-shapes", "x:2x3")
 
 
+def test_an_input_of_unknown_rank_takes_that_of_a_sample(make_model, make_data_set, tune, tmp_path):
+    model = make_model("g (float[] x) => (y) { y = Softmax<axis=1>(x) }")
+    for index, shape in enumerate([(2, 3, 4), (1, 5, 2)]):
+        folder = make_data_set(model, {"x": np.random.default_rng(index).random(shape, np.float32)}, index=index)
+    tune("verify", model, "--test-data", tmp_path)
+    tune("run", model, "--inputs", folder, "--outputs", "y.npy")
+    assert np.load(tmp_path / "y.npy").shape == (1, 5, 2)
+
+
+def test_independent_problems_come_at_once(make_model, tune):
+    graph = """g (float[2,3] x) => (y) {
+        a = MatMul(x, x) b = Warp(x) c = Add(x, lost) d = Softmax<axis=5>(x) y = Sum(a, b, c, d) }"""
+    message = tune.refuses("inspect", make_model(graph))
+    for words in ["4 problems", "'make_a' (MatMul)", "Warp (domain", "its input 'lost'", "'make_d' (Softmax): axis 5"]:
+        assert words in message
+
+
+def test_functions_that_expand_past_the_limit_are_refused_before_they_are_expanded(make_model, tune):
+    head = '<domain: "own", opset_import: ["" : 17, "own" : 1]>'
+    doubling = "".join(f"{head} F{k} (a) => (c) {{ b = own.F{k + 1}(a) c = own.F{k + 1}(b) }}" for k in range(25))
+    model = make_model(f"g (float[2] x) => (y) {{ y = own.F0(x) }} {doubling} {head} F25 (a) => (b) {{ b = Neg(a) }}")
+    assert "with its functions expanded, the model has more nodes than the limit" in refusal(tune, model)
+
+
 def test_a_function_that_calls_itself_is_refused(make_model, tune):
     model = make_model("""g (float[2] x) => (y) { y = own.Again(x) }
         <domain: "own", opset_import: ["own" : 1]> Again (a) => (b) { b = own.Again(a) }""")

@@ -20,6 +20,31 @@ MODELS = {
             y = If<then_branch = t () => (a) { a = Neg(x) }, else_branch = e () => (b) { b = Reshape(x, odd) }>(c) }""",
         [[True, (4,)]], ZERO,
     ),
+    "ranks_that_agree_only_after_the_branches": Model(
+        """(float[n,3] x) => (y) {
+            n = Shape<end=1>(x) c = Equal(n, one)
+            r = If<then_branch = t () => (a) { a = Squeeze(x, front) }, else_branch = e () => (b) { b = Neg(x) }>(c)
+            all = Constant<value_ints=[-1]>() v = Tanh(w) p = Softmax<axis=0>(r) q = MatMul(p, v)
+            extents = Shape(q) rank = Size(extents) factor = CastLike(rank, x)
+            flat = Reshape(q, all) y = Mul(flat, factor) }""",
+        [[(1, 3)], [(4, 3)]], {**ZERO, "w": (3, 5)},
+    ),
+    "two_branches_whose_ranks_agree_only_together": Model(
+        """(bool c, bool d, float[2,3] x) => (y) {
+            p = If<then_branch = t () => (a) { a = ReduceMax<keepdims=0>(x) },
+                   else_branch = e () => (b) { b = Neg(x) }>(c)
+            q = If<then_branch = u () => (f) { f = Unsqueeze(x, front) },
+                   else_branch = v () => (g) { g = Gather(x, one) }>(d)
+            s = Mul(p, q) y = Flatten<axis=0>(s) }""",
+        [[c, d, (2, 3)] for c in (True, False) for d in (True, False)], ZERO,
+    ),
+    "only_the_higher_rank_suits_what_follows": Model(
+        """(float[n,3] x) => (y) {
+            n = Shape<end=1>(x) c = Equal(n, one)
+            r = If<then_branch = t () => (a) { a = Squeeze(x, front) }, else_branch = e () => (b) { b = Neg(x) }>(c)
+            y = Gemm(r, w) }""",
+        [[(4, 3)]], {**ZERO, "w": (3, 5)},
+    ),
     "loop_that_grows_and_stops_on_data": Model(
         """(float[n] x, float limit) => (y, sums) {
             y, sums = Loop<body = b (int64 i, bool c, float[?] v) => (more, longer, total) {

@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "frontend/open_block.h"
 #include "frontend/operators/calls.h"
 #include "frontend/operators/containers.h"
 #include "frontend/operators/loops.h"
@@ -13,27 +14,6 @@
 
 namespace tilewright::frontend {
 namespace {
-
-// A nested block, which is thrown away unless it is closed.
-class OpenBlock {
- public:
-  explicit OpenBlock(GraphBuilder& builder) : builder_(builder) { builder_.open_block(); }
-  OpenBlock(const OpenBlock&) = delete;
-  OpenBlock& operator=(const OpenBlock&) = delete;
-
-  ~OpenBlock() {
-    if (is_open_) close({});
-  }
-
-  Block close(const Tensors& results) {
-    is_open_ = false;
-    return builder_.close_block(results);
-  }
-
- private:
-  GraphBuilder& builder_;
-  bool is_open_ = true;
-};
 
 using Outlines = std::vector<Outline>;
 
@@ -80,10 +60,6 @@ struct Arm {
   Block block;
   Values results;
   std::optional<InputError> failure;
-
-  void add_to_open_block(GraphBuilder& builder) {
-    for (Step& step : block.steps) builder.add_step(std::move(step), {});
-  }
 };
 
 Arm import_arm(const Node& node, const GraphDef& graph) {
@@ -99,7 +75,7 @@ Arm import_arm(const Node& node, const GraphDef& graph) {
 // Places one branch with no Branch step, and ends any run that would take the other.
 Values only_arm(const Node& node, Arm& arm, const Expr& is_taken, const std::string& otherwise) {
   node.require(is_taken, otherwise);
-  arm.add_to_open_block(node.builder());
+  splice(arm.block, node.builder());
   return arm.results;
 }
 
@@ -132,7 +108,8 @@ Values lower_if(const Node& node) {
     }
     const std::string cause = concat("its branches give ", a, " and ", b, " for output ", output);
     if (a.kind != b.kind || a.element != b.element) node.fail(cause);
-    // Ranks are fixed at import. This is how PyTorch squeezes an axis of unknown extent, which is meant to be 1.
+    node.report_differing_ranks();
+    // This is how PyTorch squeezes an axis of unknown extent, which is meant to be 1.
     const int k = a.shape.value().size() < b.shape.value().size() ? 0 : 1;
     return only_arm(
         node, arms[k], is_taken[k],
@@ -142,7 +119,7 @@ Values lower_if(const Node& node) {
   Step step{.action = Branch{}, .inputs = {reshaped(node, node.input(0), {}).id}};
   for (Arm& arm : arms) {
     OpenBlock block(builder);
-    arm.add_to_open_block(builder);
+    splice(arm.block, builder);
     step.blocks.push_back(block.close(all_taken_apart(node, arm.results, outlines)));
   }
   return all_put_together(outlines, builder.add_step(std::move(step), all_part_types(builder, outlines)));
