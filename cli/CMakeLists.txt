@@ -4,7 +4,7 @@ find_package(tomlplusplus REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tune ${sources})
 target_link_libraries(tune PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
-target_link_libraries(tune PRIVATE tw_search tw_builder tw_database tw_measure tw_codegen tw_frontend tw_target)
+target_link_libraries(tune PRIVATE tw_search tw_builder tw_database tw_measure tw_codegen tw_frontend tw_target tw_emulator_files)
 
 set_source_files_properties(main.cpp command_line.cpp PROPERTIES COMPILE_DEFINITIONS
                             TILEWRIGHT_VERSION="${PROJECT_VERSION}")

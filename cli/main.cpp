@@ -19,6 +19,7 @@ void add_commands(Command program) {
   add_db_command(program);
   add_report_command(program);
   add_regress_command(program);
+  add_emulate_command(program);
   add_target_command(program);
   add_worker_command(program);
 }

@@ -191,6 +191,7 @@ class Datapath {
     if (block.adds()) {
       for (std::int64_t lane = 0; lane < lanes; ++lane) to[lane] = Numbers::add(to[lane], Sum(value_at(lane)));
     } else {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): elements are numbers, whose sign must be kept.
       for (std::int64_t lane = 0; lane < lanes; ++lane) to[lane] = Sum(value_at(lane));
     }
   }

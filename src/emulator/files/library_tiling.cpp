@@ -84,7 +84,8 @@ class Sequencer {
 
   void check_length() const {
     const std::int64_t multiplies = blocks(kK) * size_[kS] * size_[kR] * blocks(kC) * size_[kQ] * blocks(kP);
-    auto length = static_cast<double>(4 * multiplies + blocks(kC) * window(kQ, kS) * (window(kP, kR) / dim_ + 3));
+    auto length =
+        static_cast<double>(4 * multiplies + blocks(kC) * window(kQ, kS) * (ceil_div(window(kP, kR), dim_) + 2));
     for (std::size_t axis = 0; axis < size_.size(); ++axis) length *= ceil_div(extents_[axis], size_[axis]);
     if (length > kMostInstructions) {
       throw InputError(

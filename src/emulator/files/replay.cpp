@@ -80,7 +80,9 @@ class Table {
   std::vector<ReplayRow> rows() const {
     std::vector<ReplayRow> rows;
     for (const Record& record : records_) {
-      if (!record.cells[0].starts_with('#')) rows.push_back(row_of(record));
+      // A spreadsheet's #REF! in the first column does not make a comment of its row.
+      const bool is_comment = record.cells[0].starts_with('#') && record.cells.size() < width_ - 1;
+      if (!is_comment) rows.push_back(row_of(record));
     }
     if (rows.empty()) throw InputError({path_, "the table has no rows"});
     return rows;
