@@ -262,7 +262,10 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
     }
   }
   std::ranges::stable_sort(priced, {}, &std::pair<double, Schedule>::first);
-  return priced | std::views::values | std::ranges::to<std::vector>();
+  auto schedules = priced | std::views::values | std::ranges::to<std::vector>();
+  const auto first_fine = std::ranges::find_if_not(schedules, rounds_coarsely);
+  std::rotate(schedules.begin(), first_fine, first_fine + 1);
+  return schedules;
 }
 
 }  // namespace tilewright

@@ -1,5 +1,7 @@
 #include "schedules/schedule.h"
 
+#include "schedules/decisions.h"
+
 #include "support/text.h"
 
 namespace tilewright {
@@ -7,6 +9,10 @@ namespace tilewright {
 std::int64_t Schedule::get(const std::string& name, std::int64_t plain) const {
   const auto found = decisions.find(name);
   return found == decisions.end() ? plain : found->second;
+}
+
+bool rounds_coarsely(const Schedule& schedule) {
+  return schedule.form == form::kWinograd && schedule.get(decision::kWinogradTile) > 4;
 }
 
 std::string to_text(const Schedule& schedule) {

@@ -18,6 +18,10 @@ struct Schedule {
   auto operator<=>(const Schedule&) const = default;
 };
 
+// Winograd's two largest tiles round some ten times as badly as a plain sum, and a deep network can magnify that past
+// any tolerance. So a build uses them only after the whole model's outputs have been compared.
+bool rounds_coarsely(const Schedule& schedule);
+
 // As "direct tile.rows=6 tile.vectors=4".
 std::string to_text(const Schedule& schedule);
 

@@ -11,8 +11,13 @@ namespace {
 
 using Coefficients = std::vector<double>;
 
-// A point and its negative are neighbours, so that they can share their sums.
-constexpr std::array kPoints{0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5};
+// One of `finite` points. A point and its negative are neighbours, so that they can share their sums. Five points that
+// lie on both sides of 1 round half as badly as the first five of the usual ones.
+double point_at(std::size_t point, std::size_t finite) {
+  constexpr std::array kUsual{0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0};
+  constexpr std::array kFive{0.0, 1.5, -1.5, 0.625, -0.625};
+  return finite == kFive.size() ? kFive[point] : kUsual[point];
+}
 
 bool mirrors_previous(std::size_t point, std::size_t finite) { return point > 0 && point % 2 == 0 && point < finite; }
 
@@ -23,7 +28,7 @@ Coefficients vanishing_polynomial(std::size_t finite, std::size_t spared) {
     if (point == spared) continue;
     polynomial.insert(polynomial.begin(), 0);
     for (std::size_t power = 0; power + 1 < polynomial.size(); ++power)
-      polynomial[power] -= kPoints[point] * polynomial[power + 1];
+      polynomial[power] -= point_at(point, finite) * polynomial[power + 1];
   }
   return polynomial;
 }
@@ -73,9 +78,9 @@ Exprs transform_weights(const Exprs& weights, std::size_t count) {
   const std::size_t finite = count - 1;
   Exprs results;
   for (std::size_t point = 0; point < finite; ++point) {
-    const double x = kPoints[point];
+    const double x = point_at(point, finite);
     double scale = 1;
-    for (std::size_t other = 0; other < finite; ++other) scale *= other == point ? 1 : x - kPoints[other];
+    for (std::size_t other = 0; other < finite; ++other) scale *= other == point ? 1 : x - point_at(other, finite);
     results.push_back(weighted_sum({1 / scale, x / scale, x * x / scale}, weights).value());
   }
   results.push_back(weights.back());
@@ -93,7 +98,7 @@ Exprs transform_outputs(const Exprs& products) {
       if (mirrors_previous(point, finite)) {
         values.back() = power % 2 == 0 ? values.back() + products[point] : values.back() - products[point];
       } else {
-        weights.push_back(std::pow(kPoints[point], power));
+        weights.push_back(std::pow(point_at(point, finite), power));
         values.push_back(products[point]);
       }
     }

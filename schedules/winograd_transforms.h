@@ -1,4 +1,4 @@
-// The three linear maps of Winograd's F(m, 3), derived by interpolation at 0, 1, -1, 2, -2, 1/2, -1/2 and infinity.
+// The three linear maps of Winograd's F(m, 3), derived by interpolation at m + 1 points and infinity.
 // They are written as sparse sums, because LLVM may not drop a multiplication by zero.
 #pragma once
 

@@ -57,6 +57,11 @@ def t5_encoder() -> Example:
     return HiddenStates(transformers.T5EncoderModel(config)), torch.randint(4096, (1, 128))
 
 
+def wav2vec2() -> Example:
+    config = transformers.Wav2Vec2Config(num_hidden_layers=4, attn_implementation="eager")
+    return HiddenStates(transformers.Wav2Vec2Model(config)), torch.randn(1, 32000)
+
+
 # The compiler's authors profiled these.
 STUDIED = {
     "regnet_y": from_torchvision("regnet_y_800mf"),
@@ -65,15 +70,18 @@ STUDIED = {
     "densenet121": from_torchvision("densenet121"),
     "whisper_encoder": whisper_encoder,
     "llama": llama,
+    "shufflenet_v2": from_torchvision("shufflenet_v2_x1_0"),
+    "resnext50": from_torchvision("resnext50_32x4d"),
+    "inception_v3": from_torchvision("inception_v3", 299, aux_logits=False, init_weights=False),
 }
 # These show what a user's network gets, so long as nobody tunes the compiler on them.
 UNSEEN = {
-    "inception_v3": from_torchvision("inception_v3", 299, aux_logits=False, init_weights=False),
+    "ghostnet": from_timm("ghostnet_100"),
     "mobilenet_v3": from_torchvision("mobilenet_v3_large"),
     "mobilevit_s": from_timm("mobilevit_s", 256),
-    "resnext50": from_torchvision("resnext50_32x4d"),
-    "shufflenet_v2": from_torchvision("shufflenet_v2_x1_0"),
+    "squeezenet": from_torchvision("squeezenet1_1"),
     "t5_encoder": t5_encoder,
+    "wav2vec2": wav2vec2,
 }
 
 

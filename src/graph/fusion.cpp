@@ -112,6 +112,18 @@ bool is_cheap_operand(const Dataflow& flow, std::size_t step, const Stage& reade
          std::ranges::all_of(collect(producer.body, Op::kLoad), is_regular);
 }
 
+// Whether the reader would choose among a concatenation's pieces by a division, as after a channel shuffle. No cut of
+// its loops could then part them.
+bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
+  return std::ranges::any_of(loads_of(reader.body, id), [&](const Expr& load) {
+    return std::ranges::any_of(collect(concatenation.at(load->operands), Op::kSelect), [](const Expr& choice) {
+      Exprs divisions = collect(choice[0], Op::kFloorDiv);
+      divisions.append_range(collect(choice[0], Op::kFloorMod));
+      return std::ranges::any_of(divisions, [](const Expr& division) { return division->contains(Op::kAxis); });
+    });
+  });
+}
+
 // Goes from the last stage to the first, so that a reader is complete when its producers are judged.
 template <typename ShouldInline>
 void inline_where(Graph& graph, const ShouldInline& should_inline) {
@@ -152,6 +164,7 @@ void inline_stages(Graph& graph) {
     // A contraction cuts its loops where the pieces of a concatenation meet. Other reductions would have to mask them.
     const bool is_concatenation = collect(producer.body, Op::kLoad).size() > 1 && is_view(producer.body);
     if (is_concatenation && reader.body->contains(Op::kReduce) && !is_contraction(reader.body)) return false;
+    if (is_concatenation && interleaves(producer, flow.output(step), reader)) return false;
     return is_view(producer.body) || (is_only_reader && computes_nothing_twice(producer, flow.output(step), reader));
   });
 }
