@@ -106,7 +106,7 @@ Schedule depthwise_schedule(std::int64_t rows, std::int64_t vectors, const Anato
   const Exprs taps = root.reduced_axes();
   const std::int64_t window = context.typical_count(taps);
   // A row of a large window holds its weights and its inputs in registers.
-  if (window > 25) vectors = 1;
+  if (window > 25 && rows > 1) vectors = 1;
   Schedule schedule;
   schedule.decisions = {
       {decision::kRows, rows},
@@ -247,6 +247,8 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
       if (rows > 1) consider(fused(rows, vectors, anatomy, context));
     }
   } else if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
+    // A signal has no rows, so its tile is all vectors.
+    if (anatomy.roots[0].axes.size() == 1) consider(depthwise_schedule(1, 4, anatomy, context));
     for (const std::int64_t rows : {7, 8, 5, 4}) {
       consider(depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context));
     }

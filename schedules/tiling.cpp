@@ -12,13 +12,15 @@ namespace tilewright {
 namespace {
 
 // In contiguous loads.
+constexpr double kEveryOtherCost = 4;
 constexpr double kGatherCost = 24;
 constexpr double kScatterCost = 40;
 constexpr double kAcrossLanesCost = 8;
 
 double access_cost(const Expr& load, const Expr& axis, double strided_cost, const Context& context) {
   if (!depends_on(load, axis)) return 0;
-  return context.typical_stride(load->operands.back(), axis) == 1 ? 1 : strided_cost;
+  const std::int64_t stride = context.typical_stride(load->operands.back(), axis);
+  return stride == 1 ? 1 : (stride == 2 ? std::min(kEveryOtherCost, strided_cost) : strided_cost);
 }
 
 // However many loads a factor has, a constant one is packed, and any other can be copied once for all who share it.
@@ -70,6 +72,18 @@ Exprs numbered_axes(const Nest& nest) {
   Exprs axes(nest.axes.rbegin(), nest.axes.rend());
   if (const Exprs reduced = nest.reduced_axes(); !reduced.empty()) axes.push_back(reduced.back());
   return axes;
+}
+
+// A filter that slides along a signal sums its taps in order, as other runtimes do, so that its rounding follows
+// theirs. Networks that take the logarithm of a filter's output depend on that.
+bool is_tap_of_filter(const Nest& nest, const Expr& tap, const Context& context) {
+  if (!is_contraction(nest.value()) || std::ranges::contains(nest.axes, tap)) return false;
+  return std::ranges::any_of(collect(nest.reduction().value(), Op::kLoad), [&](const Expr& load) {
+    return access_cost(load, tap, kGatherCost, context) == 1 && std::ranges::any_of(nest.axes, [&](const Expr& axis) {
+             const double cost = access_cost(load, axis, kGatherCost, context);
+             return cost > 0 && cost < kGatherCost && context.typical_count({axis}) >= context.lanes_for(load.type());
+           });
+  });
 }
 
 // Gives `count` units to the last axis, and passes on to the one before what a short axis cannot hold.
@@ -136,7 +150,9 @@ std::int64_t Tiling::points_along(const Expr& axis) const {
 Exprs vector_axis_candidates(const Nest& nest, const Context& context) {
   constexpr double kWorthTrying = 1.6;
   std::vector<std::pair<double, Expr>> priced;
-  for (const Expr& axis : numbered_axes(nest)) priced.emplace_back(cost_per_point(nest, axis, context), axis);
+  for (const Expr& axis : numbered_axes(nest)) {
+    if (!is_tap_of_filter(nest, axis, context)) priced.emplace_back(cost_per_point(nest, axis, context), axis);
+  }
   std::ranges::stable_sort(priced, {}, &std::pair<double, Expr>::first);
   Exprs candidates;
   for (const auto& [cost, axis] : priced) {

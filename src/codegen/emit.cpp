@@ -102,7 +102,9 @@ class PhaseEmitter : ValueBuilder {
     const unsigned lanes = std::max({access.lanes, lanes_of(stored), lanes_of(guard)});
     if (element == DType::kBool) stored = cast(DType::kUInt8, element, stored);
     stored = broadcast(stored, lanes);
-    if (lanes > 0 && !access.is_contiguous) {
+    if (access.step == 2) {
+      ir.CreateMaskedStore(spaced(stored), access.address, access.alignment, spaced(broadcast(guard, lanes)));
+    } else if (lanes > 0 && access.step == 0) {
       ir.CreateMaskedScatter(stored, broadcast(access.address, lanes), access.alignment, broadcast(guard, lanes));
     } else if (lanes_of(guard) > 0) {
       ir.CreateMaskedStore(stored, access.address, access.alignment, guard);
@@ -134,9 +136,9 @@ class PhaseEmitter : ValueBuilder {
   };
 
   struct Access {
-    Value* address = nullptr;  // One for each lane, unless they are contiguous.
+    Value* address = nullptr;
     unsigned lanes = 0;
-    bool is_contiguous = false;
+    int step = 0;  // From lane to lane: 1, 2, or else 0, and then each lane has an address of its own.
     llvm::Align alignment;
   };
 
@@ -346,13 +348,14 @@ class PhaseEmitter : ValueBuilder {
     const DType element = kernel_.buffers[buffer].type;
     llvm::Type* stored = ir.getIntNTy(8 * bytes_of(unit));
     const std::optional<Expr> lane = lane_in(offset);
-    const std::optional<Expr> first = lane ? ramp_base(offset, *lane, 1) : std::nullopt;
+    const int step = lane && stride_along(offset, *lane) == 2 ? 2 : 1;
+    const std::optional<Expr> first = lane ? ramp_base(offset, *lane, step) : std::nullopt;
     // The constant is added last, so that the accesses of a tile share a register and differ by a displacement.
     Polynomial varying(first.value_or(offset));
     const std::int64_t displacement = std::exchange(varying.constant, 0);
     Value* address = ir.CreateGEP(stored, buffers_[buffer], value(varying.expr()));
     if (displacement != 0) address = ir.CreateGEP(stored, address, ir.getInt64(displacement));
-    return {address, first ? lane_count(*lane) : lanes_of(address), first.has_value(), llvm::Align(bytes_of(element))};
+    return {address, first ? lane_count(*lane) : lanes_of(address), first ? step : 0, llvm::Align(bytes_of(element))};
   }
 
   Value* zeros() {
@@ -376,7 +379,11 @@ class PhaseEmitter : ValueBuilder {
     llvm::Type* result = type(stored, access.lanes);
     Value* zero = llvm::Constant::getNullValue(result);
     Value* loaded = nullptr;
-    if (access.lanes > 0 && !access.is_contiguous) {
+    if (access.step == 2) {
+      Value* wide = ir.CreateMaskedLoad(type(stored, 2 * access.lanes), access.address, access.alignment,
+                                        spaced(broadcast(guard, access.lanes)), spaced(zero));
+      loaded = even_lanes(wide);
+    } else if (access.lanes > 0 && access.step == 0) {
       loaded = ir.CreateMaskedGather(result, access.address, access.alignment, broadcast(guard, access.lanes), zero);
     } else if (access.lanes > 0 && lanes_of(guard) > 0) {
       loaded = ir.CreateMaskedLoad(result, access.address, access.alignment, guard, zero);

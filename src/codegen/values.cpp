@@ -237,6 +237,15 @@ Value* ValueBuilder::across_lanes(Reducer reducer, DType element, Value* vector)
   return ir.CreateExtractElement(vector, std::uint64_t{0});
 }
 
+Value* ValueBuilder::spaced(Value* vector) {
+  return ir.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()),
+                                llvm::createInterleaveMask(lanes_of(vector), 2));
+}
+
+Value* ValueBuilder::even_lanes(Value* vector) {
+  return ir.CreateShuffleVector(vector, llvm::createStrideMask(0, 2, lanes_of(vector) / 2));
+}
+
 // Vector k holds the rows k, k + 4, ..., so that every shuffle stays within its 128 bits, where it is cheap.
 std::array<Value*, 4> ValueBuilder::columns_of(llvm::ArrayRef<Value*> rows) {
   const auto lanes = static_cast<int>(rows.size());

@@ -27,6 +27,9 @@ class ValueBuilder {
   llvm::Value* unary(Op op, DType element, llvm::Value* x);
   llvm::Value* binary(Op op, DType element, llvm::Value* a, llvm::Value* b);
   llvm::Value* across_lanes(Reducer reducer, DType element, llvm::Value* vector);
+  // Twice as many lanes, with a zero after each, and back.
+  llvm::Value* spaced(llvm::Value* vector);
+  llvm::Value* even_lanes(llvm::Value* vector);
   // The four columns of rows of four. Each has a lane for each row.
   std::array<llvm::Value*, 4> columns_of(llvm::ArrayRef<llvm::Value*> rows);
   // Calls a function of two doubles for each lane.
