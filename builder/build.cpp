@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "builder/accelerated.h"
 #include "link/link.h"
 #include "schedules/space.h"
 #include "support/error.h"
@@ -12,6 +13,10 @@ namespace tilewright {
 namespace {
 
 CompiledModel compile(const Model& model, const Recipe& recipe, const Target& target, const BuildOptions& options) {
+  if (model.offload) {
+    return compile({.hash = model.hash, .graph = graph_with_streams(model, recipe), .typical = model.typical}, {},
+                   model.host, options);
+  }
   const auto lower = [&](const Workload& workload) {
     const Space space(workload, target);
     const auto chosen = recipe.schedules.find(workload.id());

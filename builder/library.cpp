@@ -175,7 +175,7 @@ Library Library::load(const std::string& path, int threads) {
 
 Library Library::build(const Model& model, const Recipe& recipe, const Target& target) {
   const File file = build_in_memory(model, recipe, target);
-  return Library(std::make_shared<const Loaded>(file, file.proc_path(), target.threads));
+  return Library(std::make_shared<const Loaded>(file, file.proc_path(), (model.offload ? model.host : target).threads));
 }
 
 const LibraryInfo& Library::info() const { return loaded_->info(); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "builder/accelerated.h"
 #include "builder/bound_sizes.h"
 #include "builder/library.h"
 #include "codegen/codegen.h"
@@ -24,9 +25,7 @@ SizeValues observe_sizes(const Model& model) {
   return sizes;
 }
 
-}  // namespace
-
-Model load_model(const std::string& path, const ModelOptions& options) {
+Model load_for_cpu(const std::string& path, const ModelOptions& options) {
   Model model{.path = path, .graph = optimise(import_model(path, options.import), options.passes)};
   model.hash = model_hash(path);
   NamedShapes given_shapes;
@@ -59,12 +58,20 @@ Model load_model(const std::string& path, const ModelOptions& options) {
   return model;
 }
 
+}  // namespace
+
+Model load_model(const std::string& path, const ModelOptions& options) {
+  Model model = load_for_cpu(path, options);
+  return options.accelerator ? accelerated(std::move(model), options) : model;
+}
+
 NamedArrays sample_inputs(const Model& model, std::uint64_t seed, std::size_t set) {
   if (!model.given_inputs.empty()) return model.given_inputs;
   return generate_inputs(input_ports(model.graph), model.typical.at(set), seed);
 }
 
 std::vector<WorkloadUse> list_workloads(const Model& model, LayoutPolicy policy, const Target& target) {
+  if (model.offload) return list_layers(*model.offload);
   return list_workloads(model.graph, assign_layouts(model.graph, policy, target.vector_bytes), model.typical);
 }
 

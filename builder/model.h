@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,11 +15,15 @@
 
 namespace tilewright {
 
+struct AcceleratorOptions;
+struct Offload;
+
 struct ModelOptions {
   ImportOptions import;
   std::vector<NamedShapes> opt_shapes;  // One for each --opt-shapes.
   std::string inputs;                   // --inputs: a file or folder, or empty.
   PassOptions passes;
+  std::shared_ptr<const AcceleratorOptions> accelerator;  // Null for a CPU.
 };
 
 struct Model {
@@ -29,6 +35,11 @@ struct Model {
   std::vector<SizeValues> typical;
   NamedArrays given_inputs;        // From --inputs, all named.
   std::vector<std::string> notes;  // For the user: which sizes were assumed.
+
+  // For an accelerator (see builder/accelerated.h):
+  std::shared_ptr<const Offload> offload;
+  Target host;                          // The CPU that does the rest.
+  std::map<std::string, float> scales;  // If it was calibrated just now.
 };
 
 Model load_model(const std::string& path, const ModelOptions& options = {});
@@ -38,6 +49,7 @@ Model load_model(const std::string& path, const ModelOptions& options = {});
 NamedArrays sample_inputs(const Model& model, std::uint64_t seed = 0, std::size_t set = 0);
 
 // The distinct workloads at all sets of typical sizes, in order of first use. Counts are for one run at each set.
+// For an accelerator they are its layers, and the CPU's kernels keep their default schedules.
 std::vector<WorkloadUse> list_workloads(const Model& model, LayoutPolicy policy, const Target& target);
 
 }  // namespace tilewright

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "schedules/search_space.h"
 #include "schedules/space.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -112,6 +113,22 @@ class Resolver {
   bool selection_is_exact_;
 };
 
+// Only a layer's best record has passed the functional engine and is sure to beat the baseline, so none is borrowed.
+Resolution resolve_layers(const Model& model, const Log& log, const Target& target) {
+  Resolution resolution;
+  for (const WorkloadUse& use : list_workloads(model, resolution.recipe.layout_policy, target)) {
+    const SearchSpace space(use.workload, target);
+    const std::optional<Record> best = log.best(key_of(use.workload), target);
+    resolution.workloads.push_back(
+        best && !space.objection(best->schedule)
+            ? ResolvedWorkload{use, Coverage::kTuned, best->schedule, "its best record"}
+            : ResolvedWorkload{use, Coverage::kDefault, space.default_schedule(),
+                               "the log has no correct record of this layer on this hardware"});
+    resolution.recipe.schedules[use.workload.id()] = resolution.workloads.back().schedule;
+  }
+  return resolution;
+}
+
 }  // namespace
 
 std::int64_t Resolution::count(Coverage coverage) const {
@@ -119,6 +136,7 @@ std::int64_t Resolution::count(Coverage coverage) const {
 }
 
 Resolution resolve(const Model& model, const Log& log, const Target& target) {
+  if (target.is_accelerator()) return resolve_layers(model, log, target);
   Resolution resolution;
   const GraphKey key = key_of(model.graph, model.typical);
   resolution.selection = log.selection(key, target);

@@ -2,11 +2,13 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/peaks.h"
 #include "cli/subject.h"
 #include "cli/timing.h"
+#include "support/error.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -23,6 +25,7 @@ struct BenchCommand {
   std::optional<std::int64_t> runs;
   Seconds duration{1};
   bool profile = false;
+  std::string trace;
 };
 
 // How near a kernel comes to whichever peak limits it.
@@ -105,6 +108,9 @@ int runs_to_time(const BenchCommand& command, const Library& library, const Name
 }
 
 ExitStatus bench(const BenchCommand& command) {
+  if (bench_cycles(command.shared, {command.runs, command.duration.count(), command.trace})) return ExitStatus::kDone;
+  if (!command.trace.empty())
+    throw InputError({"--trace", "only an accelerator has a trace", "use --profile for a CPU"});
   const Subject subject = open_subject(command.shared);
   const NamedArrays inputs = inputs_for(subject, command.shared);
   const int runs = runs_to_time(command, subject.library, inputs);
@@ -141,12 +147,13 @@ ExitStatus bench(const BenchCommand& command) {
 void add_bench_command(Command program) {
   const Command command = program.subcommand({
       .name = "bench",
-      .summary = "Measure latency, and the time of each kernel",
+      .summary = "Measure latency and the time of each kernel, or count an accelerator's cycles",
       .examples = {"tune bench model.so", "tune bench model.onnx --threads 1 --profile"},
   });
   auto& state = command.state<BenchCommand>();
   add_shared_options(command, state.shared, {Shared::kModelOrLibrary});
   command.flag("--profile", state.profile, "List each kernel's time and its share of the FMA or memory peak");
+  command.option("--trace", "FILE", state.trace, "Accelerators: write a Chrome trace");
   command.option("--duration", "TIME", state.duration, "How long to measure");
   command.option("--runs", "N", state.runs, "Measure this many runs instead", {.least = 1, .most = kMostRuns});
   add_shared_options(command, state.shared,

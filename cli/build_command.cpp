@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "builder/build.h"
+#include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/subject.h"
@@ -39,6 +40,7 @@ ExitStatus build(const BuildCommand& command) {
 
   nlohmann::ordered_json json;
   add_coverage_fields(json, resolution);
+  add_partition_fields(json, model);
   json["target"] = target_to_json(target);
   if (command.require_tuned && resolution.count(Coverage::kTuned) < std::ssize(resolution.workloads)) {
     report_untuned(resolution, options);
@@ -50,6 +52,7 @@ ExitStatus build(const BuildCommand& command) {
   }
 
   const BuildSummary summary = build_library(model, resolution.recipe, target, command.output, command.build);
+  save_scales_beside(command.output, model, options);
   if (options.json) {
     json.update({{"library", command.output},
                  {"header", summary.header_path},
@@ -60,6 +63,7 @@ ExitStatus build(const BuildCommand& command) {
     std::cout << "Wrote " << command.output << " (" << fixed(static_cast<double>(summary.library_bytes) / 1e6, 1)
               << " MB) and " << summary.header_path << " for " << describe(target) << "\n"
               << coverage_text(resolution) << "\n";
+    if (model.offload) std::cout << partition_text(model) << "\n";
   }
   return ExitStatus::kDone;
 }

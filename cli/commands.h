@@ -15,6 +15,8 @@ void add_db_command(Command program);
 void add_report_command(Command program);
 void add_regress_command(Command program);
 void add_emulate_command(Command program);
+void add_sweep_command(Command program);
+void add_export_command(Command program);
 void add_target_command(Command program);
 void add_worker_command(Command program);
 

@@ -1,6 +1,8 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "builder/accelerated.h"
+#include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/subject.h"
@@ -63,11 +65,18 @@ class Findings {
                        {"schedule", to_text(schedule)}});
       rows.push_back({use.label, concat(use.count), fixed(operations / 1e6, 2), std::string(name_of(coverage)), node});
     }
-    add_table({{"Task"}, {"Count", true}, {"MFLOP each", true}, {"Schedule"}, {"First node"}}, rows);
-    if (!as_json_) std::cout << "\n";
+    if (!target.is_accelerator()) {  // Whose layers have been listed with their cycles.
+      add_table({{"Task"}, {"Count", true}, {"MFLOP each", true}, {"Schedule"}, {"First node"}}, rows);
+      if (!as_json_) std::cout << "\n";
+    }
     add_coverage_fields(json_, resolution);
     add_heading(concat(coverage_text(resolution), " (", fixed(total / 1e9, 3), " GFLOP; ", describe(target), ")"),
                 {{"operations", total}, {"target", target_to_json(target)}, {"tasks", tasks}});
+  }
+
+  void add_partition(const Model& model, const Json& report) {
+    if (!as_json_) print_partition_report(report);
+    add_heading(partition_text(model), report);
   }
 
   void finish() const {
@@ -102,6 +111,11 @@ void inspect_library(const SharedOptions& options, Findings& findings) {
                         {"tool_version", info.tool_version},
                         {"target", target_to_json(target)},
                         {"metadata", info.metadata}});
+  if (const std::optional<Json> report = cycle_report_of(subject.library)) {
+    findings.add_heading(concat("With ", describe(target_from_json((*report)["accelerator"], options.model)), ". ",
+                                cycles_summary(*report)),
+                         *report);
+  }
   findings.add_ports(values_of(info.inputs), values_of(info.outputs));
 }
 
@@ -113,7 +127,7 @@ void inspect_model(const SharedOptions& options, Findings& findings) {
                        {{"node_count", summary.node_count}, {"opset", summary.opset}, {"producer", summary.producer}});
   Model model;
   try {
-    model = chosen_model(options);
+    model = chosen_model(options, Purpose::kPlanning);
   } catch (const InputError&) {
     // What the model says of itself is of most use when it cannot be imported.
     findings.add_ports(summary.inputs, summary.outputs);
@@ -127,7 +141,9 @@ void inspect_model(const SharedOptions& options, Findings& findings) {
   }
   findings.add_ports(values_of(input_ports(model.graph)), outputs);
   findings.add_unsupported({});
-  findings.add_tasks(resolve(model, chosen_log(options), target), target);
+  const Resolution resolution = resolve(model, chosen_log(options), target);
+  if (model.offload) findings.add_partition(model, partition_report(model, resolution.recipe, options));
+  findings.add_tasks(resolution, target);
 }
 
 }  // namespace
@@ -136,7 +152,8 @@ void add_inspect_command(Command program) {
   const Command command = program.subcommand({
       .name = "inspect",
       .summary = "List inputs, outputs, tasks, what the log covers, and unsupported nodes",
-      .examples = {"tune inspect model.onnx", "tune inspect model.onnx --dim batch=8 --json"},
+      .examples = {"tune inspect model.onnx", "tune inspect model.onnx --dim batch=8 --json",
+                   "tune inspect model.onnx --target edge16 --deny-op Resize"},
   });
   auto& options = command.state<SharedOptions>();
   add_shared_options(command, options,

@@ -20,6 +20,8 @@ void add_commands(Command program) {
   add_report_command(program);
   add_regress_command(program);
   add_emulate_command(program);
+  add_sweep_command(program);
+  add_export_command(program);
   add_target_command(program);
   add_worker_command(program);
 }

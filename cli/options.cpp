@@ -1,17 +1,51 @@
 #include "cli/options.h"
 
 #include <limits>
+#include <ranges>
 
+#include "builder/accelerated.h"
 #include "builder/library.h"
 #include "builder/model.h"
 #include "cli/output.h"
 #include "codegen/codegen.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "target/accelerators.h"
 #include "target/targets.h"
 
 namespace tilewright {
 namespace {
+
+void add_accelerator_options(Command command, SharedOptions& options) {
+  command.option("--calibrate", "DIR", options.calibrate,
+                 "Accelerators: sample inputs (.npz files or test-data folders) for quantising a float model");
+  command.option("--scales", "FILE", options.scales,
+                 "Accelerators: where --calibrate saves the scales, or else to read them");
+  command.option("--percentile", "X", options.percentile,
+                 "Accelerators: the magnitude that calibration maps to 127 (default: 99.999; 100 is the largest)");
+  command.flag("--requantise", options.requantise,
+               "Accelerators: round weights again whose scales do not suit the hardware");
+  command.option("--deny-op", "TYPES", options.denied_operators,
+                 "Accelerators: keep operators on the CPU, as Resize,Pad; repeatable");
+  command.option("--deny-node", "NAME", options.denied_nodes,
+                 "Accelerators: keep a node on the CPU, or those like '/head/*'; repeatable");
+  command.option("--allow-op", "TYPES", options.allowed_operators,
+                 "Accelerators: offload only these operators; repeatable");
+  command.option("--allow-node", "NAME", options.allowed_nodes, "Accelerators: offload only these nodes; repeatable");
+  command.option("--host-speed", "X", options.host_speed,
+                 "Accelerators: the CPU's operations in a cycle, to judge whether a region pays (default: 1)");
+}
+
+std::vector<std::string> words_in(const std::vector<std::string>& lists) {
+  std::vector<std::string> words;
+  for (std::string list : lists) {
+    std::ranges::replace(list, ',', ' ');
+    for (const auto word : std::views::split(list, ' ')) {
+      if (!word.empty()) words.emplace_back(std::string_view(word));
+    }
+  }
+  return words;
+}
 
 void add_model_options(Command command, SharedOptions& options, const std::string& model_help) {
   command.option("MODEL", "FILE", options.model, model_help).required();
@@ -23,6 +57,7 @@ void add_model_options(Command command, SharedOptions& options, const std::strin
   command.flag("--freeze-initializers", options.freeze_initializers,
                "Make constants of inputs that have a default, so that they can be folded and packed");
   command.flag("--no-graph-passes", options.no_graph_passes, "Neither simplify nor fuse, to track down a difference");
+  add_accelerator_options(command, options);
 }
 
 }  // namespace
@@ -62,7 +97,7 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
 
 Target chosen_target(const SharedOptions& options) {
   Target target = find_target(options.target.empty() ? "host" : options.target, host_cpu_name());
-  if (options.threads) target.threads = static_cast<int>(*options.threads);
+  if (options.threads && !target.is_accelerator()) target.threads = static_cast<int>(*options.threads);
   return target;
 }
 
@@ -85,11 +120,39 @@ ModelOptions model_options(const SharedOptions& options) {
   return result;
 }
 
-Model chosen_model(const SharedOptions& options) {
+std::shared_ptr<AcceleratorOptions> accelerator_options(const SharedOptions& options) {
+  const Target target = chosen_target(options);
+  if (!target.is_accelerator()) return nullptr;
+  AcceleratorOptions result{.offload = {.hardware = hardware_of(target),
+                                        .denied = {words_in(options.denied_operators), options.denied_nodes},
+                                        .allowed = {words_in(options.allowed_operators), options.allowed_nodes},
+                                        .requantise = options.requantise},
+                            .calibrate = options.calibrate,
+                            .scales = options.scales,
+                            .host = host_target(host_cpu_name())};
+  result.host.threads = static_cast<int>(options.threads.value_or(result.host.threads));
+  result.percentile = options.percentile.value_or(result.percentile);
+  result.offload.host_speed = options.host_speed.value_or(result.offload.host_speed);
+  if (!(result.percentile >= 50 && result.percentile <= 100))
+    throw InputError({"--percentile", concat(result.percentile, " is not from 50 to 100"), "try 99.99"});
+  if (!(result.offload.host_speed >= 1e-6))
+    throw InputError({"--host-speed", "it must be at least 0.000001", "try 0.1"});
+  return std::make_shared<AcceleratorOptions>(std::move(result));
+}
+
+Model chosen_model(const SharedOptions& options, Purpose purpose) {
   if (is_library_file(options.model)) {
     throw InputError({options.model, "this is a built library, and the command needs a model", "give the .onnx file"});
   }
-  Model model = load_model(options.model, model_options(options));
+  ModelOptions given = model_options(options);
+  if (const std::shared_ptr<AcceleratorOptions> accelerator = accelerator_options(options)) {
+    accelerator->offload.packs_constants = purpose == Purpose::kRunning;
+    given.accelerator = accelerator;
+  } else if (!(options.calibrate + options.scales).empty() || !options.denied_operators.empty() ||
+             !options.denied_nodes.empty() || !options.allowed_operators.empty() || !options.allowed_nodes.empty()) {
+    note("the target is a CPU, so the options for accelerators have no effect");
+  }
+  Model model = load_model(options.model, given);
   for (const std::string& line : model.notes) note(line);
   return model;
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@
 
 namespace tilewright {
 
+struct AcceleratorOptions;
 struct Model;
 struct ModelOptions;
 
@@ -29,6 +31,17 @@ struct SharedOptions {
   std::string test_inputs;  // A data set of --test-data.
   std::int64_t seed = 0;
   bool json = false;
+
+  // For an accelerator:
+  std::string calibrate;
+  std::string scales;
+  std::optional<double> percentile;
+  bool requantise = false;
+  std::vector<std::string> denied_operators;
+  std::vector<std::string> denied_nodes;
+  std::vector<std::string> allowed_operators;
+  std::vector<std::string> allowed_nodes;
+  std::optional<double> host_speed;
 };
 
 enum class Shared : std::uint8_t {
@@ -43,7 +56,7 @@ enum class Shared : std::uint8_t {
 
 void add_shared_options(Command command, SharedOptions& options, std::initializer_list<Shared> which);
 
-// --target, with --threads applied.
+// --target, with --threads applied if it is a CPU.
 Target chosen_target(const SharedOptions& options);
 
 // Throws InputError unless this machine can run the target's code.
@@ -51,7 +64,13 @@ void require_runnable(const Target& target);
 
 ModelOptions model_options(const SharedOptions& options);
 
+// Null unless --target is an accelerator.
+std::shared_ptr<AcceleratorOptions> accelerator_options(const SharedOptions& options);
+
+// An accelerator's weights are quantised and packed only for running.
+enum class Purpose : std::uint8_t { kRunning, kPlanning };
+
 // MODEL.onnx, loaded as the shape options and --inputs say (see builder/model.h). Prints the typical sizes it chose.
-Model chosen_model(const SharedOptions& options);
+Model chosen_model(const SharedOptions& options, Purpose purpose = Purpose::kRunning);
 
 }  // namespace tilewright

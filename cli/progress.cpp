@@ -9,6 +9,7 @@
 #include <iostream>
 #include <utility>
 
+#include "cli/accelerator.h"
 #include "cli/output.h"
 #include "support/text.h"
 
@@ -68,8 +69,10 @@ std::string ProgressDisplay::status() const {
   return concat(
       trial_limit_ ? concat(latest_.trials, "/", *trial_limit_, " trials") : count_of(latest_.trials, "trial"),
       latest_.failed_trials > 0 ? concat(" (", latest_.failed_trials, " failed)") : "", ", ",
-      duration_text(latest_.seconds_left), " left, about ", milliseconds_text(latest_.estimated_seconds * 1e3), " (",
-      fixed(gain, 2), "x)");
+      duration_text(latest_.seconds_left), " left, about ",
+      latest_.counts_cycles ? cycles_text(std::llround(latest_.estimated_seconds * 1e9)) + " cycles"
+                            : milliseconds_text(latest_.estimated_seconds * 1e3),
+      " (", fixed(gain, 2), "x)");
 }
 
 // A line that wrapped could not be redrawn, so the bar takes only the room that the text leaves.

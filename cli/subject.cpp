@@ -77,7 +77,7 @@ Subject open_subject(const SharedOptions& options) {
   Model model = chosen_model(options);
   const Resolution resolution = resolve(model, chosen_log(options), target);
   if (resolution.count(Coverage::kDefault) < std::ssize(resolution.workloads)) note(coverage_text(resolution));
-  return {Library::build(model, resolution.recipe, target), target, std::move(model)};
+  return {Library::build(model, resolution.recipe, target), model.offload ? model.host : target, std::move(model)};
 }
 
 NamedArrays inputs_for(const Subject& subject, const SharedOptions& options) {

@@ -1,8 +1,13 @@
 #include <iostream>
+#include <nlohmann/json.hpp>
 
+#include "accelerator/offload.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/output.h"
 #include "frontend/files.h"
+#include "support/error.h"
+#include "target/accelerators.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -11,10 +16,32 @@ namespace {
 struct TargetCommand {
   SharedOptions shared;
   std::string output;
+  bool lists_operators = false;
 };
+
+ExitStatus list_operators(const Target& target, bool as_json) {
+  if (!target.is_accelerator())
+    throw InputError(
+        {"--operators", "a CPU runs every operator of docs/operators.md", "add --target with an accelerator"});
+  const emulator::Hardware hardware = hardware_of(target);
+  auto listed = nlohmann::ordered_json::array();
+  std::vector<Row> rows;
+  for (const auto& [op_type, how, needs_extensions] : accelerated_operators()) {
+    if (needs_extensions && !(hardware.extensions && hardware.element == emulator::Element::kInt8)) continue;
+    listed.push_back({{"op_type", op_type}, {"how", how}});
+    rows.push_back({op_type, how});
+  }
+  if (as_json) {
+    print_json({{"operators", listed}});
+  } else {
+    print_table({{"Operator"}, {"How"}}, rows);
+  }
+  return ExitStatus::kDone;
+}
 
 ExitStatus describe_target(const TargetCommand& command) {
   const Target target = chosen_target(command.shared);
+  if (command.lists_operators) return list_operators(target, command.shared.json);
   if (!command.output.empty()) frontend::write_file(command.output, to_json_text(target));
   if (command.output.empty() || command.shared.json) {
     std::cout << to_json_text(target);
@@ -34,6 +61,7 @@ void add_target_command(Command program) {
   });
   auto& state = command.state<TargetCommand>();
   command.option("-o,--output", "FILE", state.output, "Write it here instead of printing it");
+  command.flag("--operators", state.lists_operators, "List the operators that an accelerator runs instead");
   add_shared_options(command, state.shared, {Shared::kTarget, Shared::kJson});
   command.on_run([&state] { return describe_target(state); });
 }

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "builder/accelerated.h"
+#include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/progress.h"
@@ -38,7 +40,8 @@ constexpr std::array<StopText, 4> kStopTexts{{{"trials", ""},
                                               {"no-gain", "; more are unlikely to gain 1%"},
                                               {"exhausted", "; no schedule is left to try"}}};
 
-void print_result(const TuneCommand& command, const TuneResult& result, const Resolution& resolution, double seconds) {
+void print_result(const TuneCommand& command, const Model& model, const TuneResult& result,
+                  const Resolution& resolution, double seconds) {
   const TuneProgress& progress = result.progress;
   const auto& selection = result.selection;
   const double default_ms =
@@ -46,25 +49,34 @@ void print_result(const TuneCommand& command, const TuneResult& result, const Re
   const double tuned_ms =
       selection ? static_cast<double>(selection->tuned_nanoseconds) / 1e6 : progress.estimated_seconds * 1e3;
   const StopText& stop = kStopTexts[std::to_underlying(result.stop_reason)];
+  const auto cycles = model.offload ? cycle_report(*model.offload, resolution.recipe) : nlohmann::ordered_json();
   if (command.shared.json) {
     nlohmann::ordered_json json{{"trials", progress.trials},
                                 {"failed_trials", progress.failed_trials},
                                 {"seconds", seconds},
-                                {"stopped_by", stop.name},
-                                {"latency_ms", {{"default", default_ms}, {"tuned", tuned_ms}}},
-                                {"raced", selection.has_value()},
-                                {"layout_policy", name_of(resolution.recipe.layout_policy)}};
+                                {"stopped_by", stop.name}};
+    if (model.offload) {
+      json.update(cycles);
+    } else {
+      json.update({{"latency_ms", {{"default", default_ms}, {"tuned", tuned_ms}}},
+                   {"raced", selection.has_value()},
+                   {"layout_policy", name_of(resolution.recipe.layout_policy)}});
+    }
     add_coverage_fields(json, resolution);
     if (!command.output.empty()) json["library"] = command.output;
     print_json(json);
     return;
   }
   std::cout << count_of(progress.trials, "trial") << " (" << progress.failed_trials << " failed) in "
-            << duration_text(seconds) << stop.remark << "\n"
-            << "Default " << milliseconds_text(default_ms) << ", tuned " << milliseconds_text(tuned_ms) << " ("
-            << fixed(tuned_ms > 0 ? default_ms / tuned_ms : 1, 2) << "x), "
-            << (selection ? "in a race of the whole model" : "as sums of kernel times") << "\n"
-            << "Log " << command.shared.db << ": " << coverage_text(resolution) << "\n";
+            << duration_text(seconds) << stop.remark << "\n";
+  if (model.offload) {
+    std::cout << partition_text(model) << "\n" << cycles_summary(cycles) << "\n";
+  } else {
+    std::cout << "Default " << milliseconds_text(default_ms) << ", tuned " << milliseconds_text(tuned_ms) << " ("
+              << fixed(tuned_ms > 0 ? default_ms / tuned_ms : 1, 2) << "x), "
+              << (selection ? "in a race of the whole model" : "as sums of kernel times") << "\n";
+  }
+  std::cout << "Log " << command.shared.db << ": " << coverage_text(resolution) << "\n";
   if (!command.output.empty()) std::cout << "Wrote " << command.output << "\n";
 }
 
@@ -81,7 +93,8 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
     note(concat("tuning for ", target.threads, " threads on ", count_of(available_threads(), "core"),
                 " gives misleading times"));
   }
-  const Model model = chosen_model(shared);
+  const Model model = chosen_model(shared, command.output.empty() ? Purpose::kPlanning : Purpose::kRunning);
+  if (!command.output.empty()) require_scales(model);
   const Log log = Log::open_to_write(shared.db);
 
   catch_interrupts();
@@ -95,8 +108,11 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
 
   const Resolution resolution = resolve(model, log, target);
   stop_if_interrupted();
-  if (!command.output.empty()) build_library(model, resolution.recipe, target, command.output, command.build);
-  print_result(command, result, resolution, elapsed().count());
+  if (!command.output.empty()) {
+    build_library(model, resolution.recipe, target, command.output, command.build);
+    save_scales_beside(command.output, model, shared);
+  }
+  print_result(command, model, result, resolution, elapsed().count());
 }
 
 ExitStatus run(const TuneCommand& command) {

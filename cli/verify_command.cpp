@@ -3,6 +3,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reference.h"
@@ -38,8 +39,20 @@ Json to_json(const Comparison& comparison) {
   return json;
 }
 
-void print_as_json(bool passed, const std::vector<Verdict>& verdicts, const std::optional<NodeComparison>& nodes) {
+// Rounding to int8 moves every element a little, so unless told otherwise such a model is judged as a whole.
+Tolerance tolerance_on(const Library& library, const Tolerance& given, const Tolerance& usual) {
+  constexpr double kInt8RelL2 = 0.1;
+  const std::optional<Json> report = cycle_report_of(library);
+  const bool is_int8 = report && (*report)["accelerator"]["element"] == "int8" && (*report)["region_count"] > 0;
+  if (!is_int8 || given.rtol || given.atol || given.rel_l2) return usual;
+  note(concat("the accelerator computes in int8, so the limit is --rel-l2 ", kInt8RelL2));
+  return {.rel_l2 = kInt8RelL2};
+}
+
+void print_as_json(bool passed, const std::vector<Verdict>& verdicts, const std::optional<NodeComparison>& nodes,
+                   const Json& layers) {
   Json json{{"passed", passed}, {"data_sets", Json::array()}};
+  if (!layers.is_null()) json["layer_errors"] = layers;
   for (const Verdict& verdict : verdicts) {
     Json outputs = Json::array();
     for (const Comparison& output : verdict.outputs) outputs.push_back(to_json(output));
@@ -57,7 +70,10 @@ void print_as_json(bool passed, const std::vector<Verdict>& verdicts, const std:
   print_json(json);
 }
 
-void print_as_text(bool passed, const std::vector<Verdict>& verdicts, const std::optional<NodeComparison>& nodes) {
+void print_as_text(bool passed, const std::vector<Verdict>& verdicts, const std::optional<NodeComparison>& nodes,
+                   const Json& layers) {
+  print_layer_errors(layers);
+  if (!layers.empty()) std::cout << "\n";
   const auto error_text = [](double error) { return concat(std::scientific, std::setprecision(1), error); };
   std::vector<Row> rows;
   for (const Verdict& verdict : verdicts) {
@@ -87,8 +103,9 @@ ExitStatus verify(const VerifyCommand& command) {
                       command.per_node ? "give the .onnx file" : "give the .onnx file, or --test-data DIR"});
   }
   if (has_test_data) options.test_inputs = data_set_folders(command.test_data).front();
-  const Tolerance tolerance = has_test_data ? tolerance_for(command.test_data, command.tolerance) : command.tolerance;
+  const Tolerance usual = has_test_data ? tolerance_for(command.test_data, command.tolerance) : command.tolerance;
   const Subject subject = open_subject(options);
+  const Tolerance tolerance = tolerance_on(subject.library, command.tolerance, usual);
 
   std::vector<Verdict> verdicts;
   for (const DataSet& data : has_test_data ? read_data_sets(command.test_data, subject.library.info(), options)
@@ -97,10 +114,12 @@ ExitStatus verify(const VerifyCommand& command) {
   }
   const Verdict& worst = *std::ranges::min_element(verdicts, {}, &Verdict::passed);
   std::optional<NodeComparison> nodes;
-  if (command.per_node) nodes = compare_nodes(options, worst.data.inputs, tolerance);
+  const bool is_accelerated = subject.model && subject.model->offload;
+  const Json layers = is_accelerated ? layer_errors(*subject.model, options, worst.data.inputs) : Json();
+  if (command.per_node && !is_accelerated) nodes = compare_nodes(options, worst.data.inputs, tolerance);
 
   const bool passed = worst.passed() && !(nodes && nodes->first_departure);
-  (options.json ? print_as_json : print_as_text)(passed, verdicts, nodes);
+  (options.json ? print_as_json : print_as_text)(passed, verdicts, nodes, layers);
   return passed ? ExitStatus::kDone : ExitStatus::kCheckFailed;
 }
 

@@ -5,8 +5,11 @@
 #include <cmath>
 
 #include "measure/interrupt.h"
+#include "measure/parallel.h"
+#include "schedules/accelerator/layer_space.h"
 #include "schedules/space.h"
 #include "support/error.h"
+#include "target/accelerators.h"
 
 namespace tilewright {
 namespace {
@@ -31,6 +34,10 @@ std::int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
 
 Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed)
     : model_(model), target_(std::move(target)), log_(std::move(log)), before_(resolve(model, log_, target_)) {
+  if (target_.is_accelerator()) {
+    count_cycles();
+    return;
+  }
   const auto start = std::chrono::steady_clock::now();
   const Recipe untuned = completed({});
   built_.push_back({untuned, Library::build(model_, untuned, target_)});
@@ -43,6 +50,19 @@ Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed)
   } catch (const InputError& error) {
     if (!model.given_inputs.empty()) throw;
     obstacle_ = error.what();
+  }
+}
+
+void Contest::count_cycles() {
+  std::vector<double> seconds(before_.workloads.size());
+  parallel_for(seconds.size(), [&](std::size_t i) {
+    const WorkloadUse& use = before_.workloads[i].use;
+    const LayerSpace space(use.workload.layer, hardware_of(target_));
+    seconds[i] = 1e-9 * static_cast<double>(use.count * space.statistics(space.default_schedule()).cycles);
+  });
+  for (std::size_t i = 0; i < seconds.size(); ++i) {
+    starting_point_.workload_seconds[before_.workloads[i].use.workload.id()] = seconds[i];
+    default_seconds_ = starting_point_.seconds += seconds[i];
   }
 }
 
@@ -75,6 +95,7 @@ bool Contest::log_settles_layouts() const {
 }
 
 void Contest::choose_layouts(std::optional<double> budget) {
+  if (target_.is_accelerator()) return;
   race_seconds_ = std::min(kRaceSeconds, budget.value_or(1e9) / 25);
   std::vector<Recipe> recipes{built_.front().recipe};
   const bool is_settled = log_settles_layouts();
@@ -108,6 +129,7 @@ void Contest::choose_layouts(std::optional<double> budget) {
 }
 
 double Contest::seconds_to_select() const {
+  if (target_.is_accelerator()) return 0;
   const double round = 3 * 2 * std::max(default_seconds_, 0.002);  // Three libraries, profiled and then timed.
   return 3 * build_seconds_ + 2 * std::clamp(race_seconds_, 5 * round, 21 * round);
 }
@@ -157,11 +179,13 @@ Selection Contest::select(const std::vector<Recipe>& finalists) {
                       .tuned_nanoseconds = nanoseconds(standings[winner].seconds),
                       .stamp = Stamp::now()};
   const Standing& untuned = selection.layout_policy == kLayoutPolicies.front() ? standings.front() : starting_point_;
+  // The starting point is from an earlier race. The default build ran in both, which shows how the machine has drifted.
+  const double drift = &untuned == &starting_point_ ? standings.front().seconds / default_seconds_ : 1;
   for (const WorkloadUse& use : list_workloads(model_, selection.layout_policy, target_)) {
     const std::string id = use.workload.id();
     selection.choices.push_back({.workload = key_of(use.workload),
                                  .schedule = recipes[winner].schedules.at(id),
-                                 .default_nanoseconds = nanoseconds(untuned.seconds_in(id)),
+                                 .default_nanoseconds = nanoseconds(drift * untuned.seconds_in(id)),
                                  .tuned_nanoseconds = nanoseconds(standings[winner].seconds_in(id))});
   }
   std::ranges::sort(selection.choices, {}, &Choice::workload);

@@ -12,11 +12,13 @@ namespace tilewright {
 
 class Contest {
  public:
-  // Builds the default library. `model` must outlive this.
+  // Builds the default library. `model` must outlive this. An accelerator has one layout and exact cycles, which count
+  // as nanoseconds here, so nothing is built or raced for it.
   Contest(const Model& model, Target target, Log log, std::uint64_t seed);
 
   // Why the model does not run on its sample inputs. Then there can be no races.
   const std::optional<std::string>& obstacle() const { return obstacle_; }
+  bool has_races() const { return !obstacle_ && !target_.is_accelerator(); }
 
   // Keeps the layouts that the log has tuned, and else races the policies' default builds. With a `budget` in seconds
   // that has no room for that, it keeps the default policy.
@@ -39,6 +41,7 @@ class Contest {
     Library library;
   };
 
+  void count_cycles();
   bool log_settles_layouts() const;
   Recipe completed(Recipe recipe) const;
   std::vector<Standing> run_race(std::vector<Recipe>& recipes);

@@ -29,7 +29,7 @@ std::size_t pick_early(std::size_t count, Rng& rng) { return std::min(rng.below(
 
 }  // namespace
 
-Proposer::Proposer(Space space, Strategy strategy, std::uint64_t seed)
+Proposer::Proposer(SearchSpace space, Strategy strategy, std::uint64_t seed)
     : space_(std::move(space)), strategy_(strategy), rng_(seed) {}
 
 bool Proposer::is_new(const Schedule& schedule) const { return !seen_.contains(hash_of(schedule)); }

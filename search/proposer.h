@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cost_model/cost_model.h"
-#include "schedules/space.h"
+#include "schedules/search_space.h"
 
 namespace tilewright {
 
@@ -25,7 +25,7 @@ struct Proposal {
 
 class Proposer {
  public:
-  Proposer(Space space, Strategy strategy, std::uint64_t seed);
+  Proposer(SearchSpace space, Strategy strategy, std::uint64_t seed);
 
   // `hints` are schedules that won elsewhere, the most promising first, and need not be legal here.
   // Gives fewer than `count` if the space is running out.
@@ -56,7 +56,7 @@ class Proposer {
   void evolve(std::size_t count, const CostModel& model);
   std::vector<Proposal> with_predictions(Population chosen, const CostModel& model);
 
-  Space space_;
+  SearchSpace space_;
   Strategy strategy_;
   Rng rng_;
   std::unordered_set<std::uint64_t> seen_;  // Hashes of what was proposed or observed.

@@ -47,7 +47,11 @@ class Tuner {
  public:
   Tuner(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
         const TuneObserver& observer)
-      : options_(options), observer_(observer), contest_(model, target, log, options.seed), runner_(options.runner) {
+      : options_(options),
+        observer_(observer),
+        counts_cycles_(target.is_accelerator()),
+        contest_(model, target, log, options.seed),
+        runner_(options.runner) {
     if (const auto& obstacle = contest_.obstacle()) {
       observer_.on_warning(
           concat("the model does not run on generated inputs, so its kernels are timed only one by one; "
@@ -78,11 +82,12 @@ class Tuner {
   }
 
   TuneResult run() {
-    observer_.on_stage(concat("Tuning ", entries_.size(), entries_.size() == 1 ? " task" : " tasks", " with ",
-                              name_of(contest_.layout_policy()), " layouts"));
+    observer_.on_stage(
+        concat("Tuning ", entries_.size(), entries_.size() == 1 ? " task" : " tasks",
+               counts_cycles_ ? " on the emulator" : concat(" with ", name_of(contest_.layout_policy()), " layouts")));
     TuneResult result{.stop_reason = run_trials(), .workload_count = std::ssize(entries_)};
     runner_.rest();
-    if (!contest_.obstacle()) {
+    if (contest_.has_races()) {
       observer_.on_stage("Racing the tuned model against the default");
       result.selection = contest_.select(finalists());
       if (result.selection->layout_policy != contest_.layout_policy()) {
@@ -163,7 +168,8 @@ class Tuner {
         .seconds = now,
         .seconds_left = std::max(std::min(trials_to_come * pace, deadline_ - now), 0.0) + contest_.seconds_to_select(),
         .default_seconds = default_seconds(),
-        .estimated_seconds = estimated_seconds()};
+        .estimated_seconds = estimated_seconds(),
+        .counts_cycles = counts_cycles_};
   }
 
   // Gives each core a few kernels to compile, from workloads that are about as promising as the best.
@@ -180,10 +186,13 @@ class Tuner {
     const bool covers_defaults = defaults > 0 && defaults <= trials_left();
     const double bar = ranking.empty() ? 0 : std::max(least_gain(), ranking.front().first / 2);
 
+    // With exact times, a seed gives the same schedules on any machine.
+    const std::size_t round_size =
+        counts_cycles_ ? 2 * kLargestBatch : 4 * static_cast<std::size_t>(available_threads());
     std::vector<Visit> visits;
     std::size_t planned = 0;
     for (const auto& [gain, entry] : ranking) {
-      if (planned >= std::min<std::size_t>(trials_left(), 4 * available_threads())) break;
+      if (planned >= std::min(trials_left(), round_size)) break;
       const WorkloadSearch& search = *entry->search;
       if (covers_defaults ? !search.needs_default() : gain < bar) continue;
       const std::size_t wanted =
@@ -267,6 +276,7 @@ class Tuner {
   const Clock::time_point start_ = Clock::now();
   const TuneOptions& options_;
   const TuneObserver& observer_;
+  const bool counts_cycles_;
   Contest contest_;
   Runner runner_;
   std::vector<Entry> entries_;
@@ -286,7 +296,8 @@ class Tuner {
 
 TuneResult tune(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
                 const TuneObserver& observer) {
-  observer.on_stage("Building and timing the untuned model");
+  observer.on_stage(target.is_accelerator() ? "Counting the baseline's cycles"
+                                            : "Building and timing the untuned model");
   return Tuner(model, target, log, options, observer).run();
 }
 

@@ -33,6 +33,7 @@ struct TuneProgress {
   double seconds_left = 0;
   double default_seconds = 0;    // Of one run of the model.
   double estimated_seconds = 0;  // The same with the best schedules so far, from the kernels' own times.
+  bool counts_cycles = false;    // Then a nanosecond in those two stands for an accelerator's cycle.
 };
 
 struct TuneObserver {
@@ -47,7 +48,7 @@ struct TuneResult {
   TuneProgress progress;
   StopReason stop_reason = StopReason::kTrials;
   std::int64_t workload_count = 0;
-  std::optional<Selection> selection;  // Absent if the model does not run on generated inputs.
+  std::optional<Selection> selection;  // Absent for an accelerator, or if the model does not run on generated inputs.
 };
 
 // Each trial is in the log as soon as it ends, so an exception (such as Interrupted) loses none.

@@ -9,10 +9,7 @@
 #include <vector>
 
 #include "database/log.h"
-#include "measure/program.h"
-#include "measure/runner.h"
-#include "measure/setting.h"
-#include "search/proposer.h"
+#include "search/examiner.h"
 
 namespace tilewright {
 
@@ -25,7 +22,7 @@ struct WorkloadSearchOptions {
 
 class WorkloadSearch {
  public:
-  using Job = std::function<void()>;
+  using Job = Examiner::Job;
 
   WorkloadSearch(WorkloadUse use, const WorkloadSearchOptions& options, Log log);
 
@@ -50,36 +47,23 @@ class WorkloadSearch {
   const std::vector<double>& history() const { return history_; }
 
  private:
-  struct Candidate {
-    Proposal proposal;
-    std::uint64_t fingerprint = 0;
-    std::optional<Failure> failure;
-    bool is_repeat = false;  // Another schedule gave this kernel before.
-    KernelImage image;
-  };
-
+  const Record* standard() const { return default_passed_ ? &*best_ : nullptr; }
   std::vector<Schedule> hints() const;
   bool claim(std::uint64_t fingerprint);
   void compile(Candidate& candidate);
-  Reply measure(const Candidate& candidate, Runner& runner) const;
-  double relative_time_of(const Timing& timing) const;
   void remember(const Record& record);
 
   WorkloadUse use_;
   Target target_;
   Log log_;
-  Space space_;
+  SearchSpace space_;
   Proposer proposer_;
-  ProgramCompiler compiler_;
-  Setting setting_;
+  std::unique_ptr<Examiner> examiner_;
 
   std::optional<std::uint64_t> default_fingerprint_;
   bool default_passed_ = false;
   bool default_failed_ = false;
-  Probes probes_;
   std::optional<Record> best_;
-  std::optional<KernelImage> reference_;
-  std::optional<KernelImage> incumbent_;  // The best record's.
 
   std::mutex mutex_;  // Jobs share the next.
   std::unordered_set<std::uint64_t> fingerprints_;

@@ -76,6 +76,14 @@ struct Probes {
   Bytes values;
 };
 
+// What all candidates of one layer of an accelerator share. Their images are packed streams, and probes have addresses.
+struct Emulation {
+  std::vector<std::int64_t> hardware;  // Its words. Empty for a CPU.
+  std::int64_t memory_bytes = 0;
+  Bytes tables;  // What memory starts with. The rest is random.
+  std::uint64_t seed = 0;
+};
+
 // The candidate's output must match the reference's. The reference is itself a candidate once, and then the probes
 // judge it. Any two of the programs may be the same.
 struct Request {
@@ -85,6 +93,7 @@ struct Request {
   KernelImage candidate;
   double tolerance = 0;  // As a share of the output's largest magnitude.
   Probes probes;
+  Emulation emulation;
 };
 
 struct Timing {

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "measure/worker/bench.h"
+#include "measure/worker/emulation.h"
 
 namespace tilewright {
 namespace {
@@ -39,18 +40,20 @@ void serve(const std::function<void(Request&)>& intercept) {
   std::thread(exit_when_abandoned).detach();
 
   auto last_message = std::chrono::steady_clock::now();
-  Bench bench([&] {
+  const auto show_life = [&] {
     if (std::chrono::steady_clock::now() - last_message < 20ms) return;
     send(sign_of_life());
     last_message = std::chrono::steady_clock::now();
-  });
+  };
+  Bench bench(show_life);
+  EmulationBench emulation_bench(show_life);
 
   send(std::as_bytes(std::span(kGreeting)));
   while (const std::optional<Bytes> message = read_message(receive)) {
     last_message = std::chrono::steady_clock::now();
     Request request = decode_request(*message);
     if (intercept) intercept(request);
-    send(encode(bench.answer(request)));
+    send(encode(request.emulation.hardware.empty() ? bench.answer(request) : emulation_bench.answer(request)));
   }
 }
 

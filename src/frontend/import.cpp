@@ -239,6 +239,7 @@ Graph import_main_graph(const ModelDef& model, const ImportOptions& options) {
   Importer importer(model);
   Graph& graph = importer.builder().graph();
   graph.metadata = model.metadata;
+  importer.recorded_nodes = options.recorded_nodes;
   Tensors outputs;
   for (const Value& value : importer.import_graph(model.graph, bind_inputs(model, options, importer))) {
     const std::string& name = model.graph.outputs[outputs.size()].name;

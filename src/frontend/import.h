@@ -10,6 +10,8 @@
 
 namespace tilewright {
 
+struct ModelNode;
+
 struct ImportOptions {
   NamedShapes input_shapes;  // --input-shapes
   SizeValues dims;           // --dim
@@ -17,6 +19,7 @@ struct ImportOptions {
   // override, so it can be neither folded nor packed. This makes it a constant.
   bool freeze_initializers = false;
   std::string sample_inputs;  // Tensor files, which are read only for the ranks that the model does not declare.
+  std::vector<ModelNode>* recorded_nodes = nullptr;  // For `import_with_nodes`.
 };
 
 // Each extent of an input is a constant or a bare size symbol: the model's name for the dimension, or "INPUT[AXIS]"

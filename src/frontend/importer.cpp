@@ -92,7 +92,7 @@ Values Importer::import_graph(const GraphDef& graph, Scope scope) {
   while (!pending.empty()) {
     const NodeDef& node = *pending.front();
     pending.pop_front();
-    is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope);
+    record(node, scope, [&] { is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope); });
   }
   set_origin(caller);
 

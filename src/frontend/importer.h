@@ -11,6 +11,10 @@
 #include "graph/builder.h"
 #include "support/error.h"
 
+namespace tilewright {
+struct ModelNode;
+}  // namespace tilewright
+
 namespace tilewright::frontend {
 
 struct Operator;
@@ -31,6 +35,7 @@ class Importer {
   explicit Importer(const ModelDef& model) : model_(model) {}
 
   GraphBuilder& builder() { return builder_; }
+  std::vector<ModelNode>* recorded_nodes = nullptr;  // If it is set, it gets the nodes as they are imported.
 
   // `scope` holds the graph's inputs. An initializer stands in for one that it lacks.
   Values import_graph(const GraphDef& graph, Scope scope);
@@ -54,6 +59,7 @@ class Importer {
   void import_if(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
   Draft draft_of(const NodeDef& node, const Scope& scope);
   void adopt(Draft& draft, Scope& scope);
+  void record(const NodeDef& node, const Scope& scope, const std::function<void()>& import);
   void bind(const std::string& name, Value value, Scope& scope);
   Values lower_operator(const Operator& op, const NodeDef& node, int opset, Values inputs, const Scope& scope);
   Values call_function(const FunctionDef& function, bool is_standard, const NodeDef& node, const Values& inputs,

@@ -12,9 +12,10 @@ configure_file(../runtime/c_types.h ${support}/c_types.h COPYONLY)
 add_custom_command(
   OUTPUT ${support}/${CMAKE_SYSTEM_PROCESSOR}/runtime.o
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER} -DLLVM_PROGRAMS=${llvm_programs}
-          -DRUNTIME=$<TARGET_FILE:tw_runtime> -DFOLDER=${support}/${CMAKE_SYSTEM_PROCESSOR}
+          -DRUNTIME=$<TARGET_FILE:tw_runtime> -DEMULATOR=$<TARGET_FILE:tw_emulator>
+          -DFOLDER=${support}/${CMAKE_SYSTEM_PROCESSOR}
           -P ${CMAKE_CURRENT_SOURCE_DIR}/MakeRuntimeObject.cmake
-  DEPENDS tw_runtime MakeRuntimeObject.cmake
+  DEPENDS tw_runtime tw_emulator MakeRuntimeObject.cmake
   COMMENT "Making the runtime object and the stubs of the C libraries")
 add_custom_target(tw_runtime_object DEPENDS ${support}/${CMAKE_SYSTEM_PROCESSOR}/runtime.o)
 add_dependencies(tw_link tw_runtime_object)

@@ -1,4 +1,5 @@
-# cmake -DCOMPILER=gcc -DLLVM_PROGRAMS=DIR -DRUNTIME=libtw_runtime.a -DFOLDER=DIR -P MakeRuntimeObject.cmake
+# cmake -DCOMPILER=gcc -DLLVM_PROGRAMS=DIR -DRUNTIME=libtw_runtime.a -DEMULATOR=libtw_emulator.a -DFOLDER=DIR
+#       -P MakeRuntimeObject.cmake
 #
 # Fills FOLDER with runtime.o, which is the runtime with its own copy of the C++ library, and with stubs that stand in
 # for the C libraries when a model is linked. The stubs have the symbol versions of an old glibc, because the
@@ -62,7 +63,7 @@ foreach(name crtbeginS.o crtendS.o)
   run(${LLVM_PROGRAMS}/llvm-objcopy --strip-debug ${output} ${name})
 endforeach()
 
-set(archives ${RUNTIME})
+set(archives ${RUNTIME} ${EMULATOR})
 foreach(name libstdc++.a libgcc.a libgcc_eh.a libc_nonshared.a)
   locate(${name})
   list(APPEND archives ${output})

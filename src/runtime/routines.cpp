@@ -12,6 +12,7 @@ namespace {
 using NamedRoutine = std::pair<std::string_view, Routine>;
 
 constexpr auto kRoutines = std::to_array<NamedRoutine>({
+    {"accelerate", routines::accelerate},
     {"accumulate", routines::accumulate},
     {"concat_strings", routines::concat_strings},
     {"count_ngrams", routines::count_ngrams},

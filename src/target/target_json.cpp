@@ -5,8 +5,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "emulator/files/hardware_file.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "target/accelerators.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -67,7 +69,18 @@ class Fields {
   Locate locate_;
 };
 
+// Whichever kind of target has more of its keys, so that a misspelt one is refused as that kind's.
+bool describes_accelerator(const Json& json) {
+  const Json of_cpu = target_to_json({});
+  const nlohmann::json of_accelerator = to_json(emulator::Hardware{});
+  int lead = 0;
+  for (const auto& [key, value] : json.items())
+    lead += of_accelerator.contains(key) || key == "preset" ? 1 : of_cpu.contains(key) ? -1 : 0;
+  return lead > 0;
+}
+
 Target read_target(const Json& json, const Locate& locate) {
+  if (describes_accelerator(json)) return accelerator_target(emulator::hardware_from_json(json, locate("")));
   constexpr std::int64_t kLargestCache = std::int64_t{1} << 36;
   const Fields fields(json, locate);
   Target target{
@@ -92,6 +105,7 @@ Target target_from_json(const Json& json, const std::string& where) {
 }
 
 Json target_to_json(const Target& target) {
+  if (target.is_accelerator()) return to_json(hardware_of(target));
   return {{"triple", target.triple},
           {"cpu", target.cpu},
           {"features", target.features},

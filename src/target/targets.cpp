@@ -4,10 +4,12 @@
 #include <fstream>
 #include <span>
 
+#include "emulator/files/hardware_file.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/text.h"
+#include "target/accelerators.h"
 
 namespace tilewright {
 namespace {
@@ -116,15 +118,19 @@ std::optional<Target> preset_target(std::string_view name) {
     target.l2_bytes = level == 4 ? 1024 << 10 : 256 << 10;
     return target;
   }
-  return std::nullopt;
+  return emulator::find_preset(name).transform(accelerator_target);
 }
 
-std::vector<std::string> preset_names() { return {preset_name(1), preset_name(2), preset_name(3), preset_name(4)}; }
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names{preset_name(1), preset_name(2), preset_name(3), preset_name(4)};
+  for (const emulator::Hardware& hardware : emulator::presets()) names.push_back(hardware.name);
+  return names;
+}
 
 Target find_target(const std::string& name, std::string host_cpu_name) {
   if (name == "host") return host_target(std::move(host_cpu_name));
   if (std::optional<Target> preset = preset_target(name)) {
-    preset->threads = available_threads();
+    if (!preset->is_accelerator()) preset->threads = available_threads();
     return *preset;
   }
   std::ifstream file(name, std::ios::binary);
@@ -135,17 +141,23 @@ Target find_target(const std::string& name, std::string host_cpu_name) {
                       concat("use host, ", join(preset_names(), ", "), ", or a file from `tune target -o FILE`")});
   }
   Target target = parse_target(text, name);
-  require_supported(target, name);
+  if (!target.is_accelerator()) require_supported(target, name);
   return target;
 }
 
 std::string target_key(const Target& target) {
+  if (target.is_accelerator()) return to_hex(hash_of(hardware_of(target)));
   return to_hex(hash_text(concat(target.triple, " ", target.cpu, " ", join(target.features, ","), " ",
                                  target.vector_bytes, " ", target.vector_registers, " ", target.l1_bytes, " ",
                                  target.l2_bytes, " ", target.l3_bytes, " ", target.threads)));
 }
 
 std::string describe(const Target& target) {
+  if (target.is_accelerator()) {
+    const emulator::Hardware hardware = hardware_of(target);
+    return concat(hardware.name, ", an emulated ", hardware.dim, "x", hardware.dim, " array, timing ",
+                  to_text(timing_status(hardware)));
+  }
   return concat(target.cpu, ", ", target.vector_bytes * 8, "-bit vectors, ", target.threads,
                 target.threads == 1 ? " thread" : " threads");
 }

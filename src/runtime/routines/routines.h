@@ -47,6 +47,11 @@ void find_keys(const RoutineCall& call);
 // columns, least length, most length, most tokens to skip -> float32 counts[rows, columns]
 void count_ngrams(const RoutineCall& call);
 
+// A region of an accelerator (see accelerator_driver.h): packed streams, tensors to put in its memory; the count of the
+// hardware's words, those words, the memory's bytes, each tensor's address, each result's address and elements
+// -> the results, the memory
+void accelerate(const RoutineCall& call);
+
 enum class LetterCase : std::uint8_t { kUnchanged, kLower, kUpper };
 
 // a, b of one shape -> strings

@@ -1,0 +1,82 @@
+"""The figures of docs/accelerator.md: cycles, partitions and errors of the zoo's models on emulated accelerators.
+
+    python -m benchmarks.accelerator ZOO_DIR [cycles] [partitions] [errors]
+
+Only the columns of seconds depend on the machine.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks import tables
+from benchmarks.compare import TUNE
+
+Row = dict[str, str]
+
+
+def tune(command: str, folder: Path, target: str, *options: str | Path) -> tuple[Any, str]:
+    """What a command prints, with an empty log and the zoo's shapes, and how long it takes."""
+    shapes = " ".join((folder / "shapes.txt").read_text().split())
+    words = [TUNE, command, folder / "model.onnx", "--target", target, "--input-shapes", shapes, "--json", *options]
+    with tempfile.TemporaryDirectory() as scratch:
+        start = time.perf_counter()
+        result = subprocess.run(words, cwd=scratch, capture_output=True, text=True)
+    if not result.stdout:
+        raise SystemExit(result.stderr)
+    return json.loads(result.stdout), f"{time.perf_counter() - start:.1f}"
+
+
+def cycles(zoo: Path) -> Iterator[Row]:
+    for name, only in (("resnet50", ""), ("bert_base", "MatMul")):
+        result, seconds = tune("tune", zoo / name, "gemmini16", "--trials", "2000")
+        counts = [layer["cycles"] for layer in result["layers"] if layer["label"].startswith(only)]
+        baseline, tuned = (sum(count[key] for count in counts) for key in ("default", "tuned"))
+        yield {
+            "Model": f"{name} ({only} layers)" if only else name,
+            "Baseline cycles": f"{baseline:,}",
+            "Tuned cycles": f"{tuned:,}",
+            "Gain": f"{baseline / tuned:.2f}x",
+            "Least gain of a layer": f"{min(count['default'] / count['tuned'] for count in counts):.2f}x",
+            "Failed trials": str(result["failed_trials"]),
+            "Seconds": seconds,
+        }
+
+
+def partitions(zoo: Path) -> Iterator[Row]:
+    for name in ("yolact_resnet18", "yolov5s", "unet_dynamic", "mask_rcnn"):
+        for target in ("edge16", "gemmini16"):
+            result, seconds = tune("inspect", zoo / name, target)
+            yield {
+                "Model": name,
+                "Target": target,
+                "Multiply-adds offloaded": f"{result['offloaded_mac_share']:.1%}",
+                "Regions": str(result["region_count"]),
+                "Seconds": seconds,
+            }
+
+
+def errors(zoo: Path) -> Iterator[Row]:
+    for name in ("resnet18_int8", "mobilenet_v2_int8"):
+        result, _ = tune("verify", zoo / name, "edge16", "--test-data", zoo / name)
+        worst = max(output["rel_l2"] for data in result["data_sets"] for output in data["outputs"])
+        yield {"Model": name, "Target": "edge16", "Relative L2": f"{worst:.3f}"}
+
+
+def main() -> None:
+    figures = {figure.__name__: figure for figure in (cycles, partitions, errors)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("zoo", type=Path)
+    parser.add_argument("figures", nargs="*", default=list(figures))
+    arguments = parser.parse_args()
+    for name in arguments.figures:
+        print(tables.table(list(figures[name](arguments.zoo.resolve()))), flush=True)
+
+
+if __name__ == "__main__":
+    main()

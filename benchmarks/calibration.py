@@ -1,0 +1,79 @@
+"""Shows how often a trained ResNet-18 keeps its float top-1 class on an accelerator, on crops of photographs.
+
+    PYTHONPATH=python python -m benchmarks.calibration WORK_DIR [--target T]... [-- OPTIONS OF tune build]
+
+Needs torch, timm, scikit-image, pillow, onnx and onnxruntime, and downloads timm/resnet18.a1_in1k.
+"""
+
+import argparse
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from PIL import Image
+
+import tilewright
+
+TUNE = Path(__file__).resolve().parent.parent / "build/bin/tune"
+PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png", "camera.png")
+MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+SIDE = 224
+
+
+def export(path: Path) -> None:
+    import timm
+    import torch
+
+    network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    torch.onnx.export(network, (torch.zeros(1, 3, SIDE, SIDE),), path, input_names=["image"], dynamo=False)
+
+
+def crops(count: int, seed: int) -> list[NDArray[np.float32]]:
+    """Squares of half to all of a photograph's shorter side, from each photograph in turn."""
+    folder = Path(str(metadata.distribution("scikit-image").locate_file("skimage/data")))
+    photographs = [Image.open(folder / name).convert("RGB") for name in PHOTOGRAPHS]
+    rng = np.random.default_rng(seed)
+    images = []
+    for index in range(count):
+        photograph = photographs[index % len(photographs)]
+        side = int(min(photograph.size) * rng.uniform(0.5, 1))
+        left, top = (int(rng.integers(extent - side + 1)) for extent in photograph.size)
+        pixels = np.asarray(photograph.crop((left, top, left + side, top + side)).resize((SIDE, SIDE)))
+        images.append(((pixels / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None].astype(np.float32, order="C"))
+    return images
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("options", nargs="*")
+    parser.add_argument("--target", action="append")
+    parser.add_argument("--crops", type=int, default=240)
+    arguments = parser.parse_intermixed_args()
+
+    model, samples = arguments.work / "resnet18.onnx", arguments.work / "samples"
+    samples.mkdir(parents=True, exist_ok=True)
+    if not model.exists():
+        export(model)
+    for index, image in enumerate(crops(24, seed=1)):
+        np.savez(samples / f"{index}.npz", image=image)
+    inputs = [{"image": image} for image in crops(arguments.crops, seed=2)]
+    reference = onnxruntime.InferenceSession(model)
+    expected = np.concatenate([reference.run(None, given)[0] for given in inputs])
+
+    for target in arguments.target or ["gemmini16", "edge16"]:
+        library = arguments.work / f"{target}.so"
+        build = [TUNE, "build", model, "--target", target, "--calibrate", samples, "-o", library, *arguments.options]
+        subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
+        session = tilewright.InferenceSession(library)
+        actual = np.concatenate([session.run(None, given)[0] for given in inputs])
+        kept = np.mean(actual.argmax(1) == expected.argmax(1))
+        error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+        print(f"{target}: top-1 kept on {kept:.1%} of {len(inputs)} crops, relative L2 {error:.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,135 @@
+#include <filesystem>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "builder/accelerated.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/subject.h"
+#include "emulator/files/program.h"
+#include "frontend/files.h"
+#include "link/link.h"
+#include "measure/parallel.h"
+#include "schedules/accelerator/layer_space.h"
+#include "schedules/accelerator/library_tiles.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+struct ExportCommand {
+  SharedOptions shared;
+  std::string output;
+  std::string format = "program";
+  std::string name = "model";
+};
+
+emulator::Program program_of(const Region& region, const Offload& offload, const Recipe& recipe) {
+  emulator::Recorder recorder;
+  for (const Operation& operation : region.operations)
+    LayerSpace(operation.layer, offload.hardware)
+        .emit(schedule_of(operation, offload, recipe), operation.operands, recorder);
+  const std::int64_t first = offload.hardware.line_bytes;
+  emulator::Program program{.hardware = offload.hardware,
+                            .arena_bytes = static_cast<std::uint64_t>(region.memory_bytes),
+                            .tensors = region.inputs,
+                            .instructions = std::move(recorder.instructions)};
+  program.tensors.append_range(region.outputs);
+  if (region.constants.size() > first)
+    program.data = {{static_cast<std::uint64_t>(first), {std::from_range, region.constants.bytes().subspan(first)}}};
+  return program;
+}
+
+Paths export_regions(const ExportCommand& command, const Model& model, const Recipe& recipe) {
+  require_scales(model);
+  Paths paths;
+  for (const Region& region : model.offload->regions) {
+    const emulator::Program program = program_of(region, *model.offload, recipe);
+    const std::string name = concat(command.name, "_region", paths.size() + 1);
+    std::ostringstream c;
+    if (command.format == "c") emulator::export_c(program, name, c);
+    std::filesystem::create_directories(command.output);
+    paths.push_back(std::filesystem::path(command.output) / concat(name, command.format == "c" ? ".c" : ".twp"));
+    command.format == "c" ? frontend::write_file(paths.back(), c.view())
+                          : emulator::save_program(program, paths.back());
+  }
+  return paths;
+}
+
+// A spreadsheet would take a name that starts with an operator for a formula.
+std::string csv_text(const std::string& text) {
+  const bool looks_like_formula = !text.empty() && std::string_view("=+-@").contains(text.front());
+  return concat(std::quoted((looks_like_formula ? "'" : "") + printable(text), '"', '"'));
+}
+
+Paths export_tiles(const ExportCommand& command, const Model& model, const Log& log, const Target& target) {
+  using namespace accelerator;
+  const std::vector<WorkloadUse> uses = list_layers(*model.offload);
+  std::vector<std::vector<Schedule>> tried(uses.size());
+  for (std::size_t i = 0; i < uses.size(); ++i) {
+    for (const Record& record : log.records(key_of(uses[i].workload), target)) tried[i].push_back(record.schedule);
+  }
+  std::vector<std::optional<LibraryTiles>> tiles(uses.size());
+  parallel_for(uses.size(), [&](std::size_t i) {
+    tiles[i] = library_tiles(*uses[i].workload.layer, model.offload->hardware, tried[i]);
+  });
+
+  std::string table = "node,count,kind,groups,N,C,K,P,Q,R,S,stride,tN,tC,tK,tP,tQ,tR,tS,baseline_cycles,cycles\n";
+  for (std::size_t i = 0; i < uses.size(); ++i) {
+    if (!tiles[i]) continue;
+    const Layer& layer = *uses[i].workload.layer;
+    const auto& [is_matrix_product, size, cycles, baseline_cycles] = *tiles[i];
+    const std::array numbers{
+        layer.groups,        layer.batch,        layer.inputs,    layer.outputs,        layer.output_columns(),
+        layer.output_rows(), layer.columns.taps, layer.rows.taps, layer.columns.stride, size[kBatch],
+        size[kInputs],       size[kOutputs],     size[kColumns],  size[kRows],          size[kKernelColumns],
+        size[kKernelRows],   baseline_cycles,    cycles};
+    table += concat(csv_text(uses[i].origins.front().node), ",", uses[i].count,
+                    is_matrix_product ? ",matmul," : ",conv,", join(numbers, ","), "\n");
+  }
+  std::filesystem::create_directories(command.output);
+  const std::string path = std::filesystem::path(command.output) / concat(command.name, "_tiles.csv");
+  frontend::write_file(path, table);
+  return {path};
+}
+
+ExitStatus run(const ExportCommand& command) {
+  const SharedOptions& options = command.shared;
+  const Target target = chosen_target(options);
+  if (!target.is_accelerator())
+    throw InputError({"--target", "only an accelerator has programs and tile sizes to export",
+                      "add --target gemmini16, or use `tune build`"});
+  check_prefix(command.name);
+  const Model model = chosen_model(options, command.format == "tiles" ? Purpose::kPlanning : Purpose::kRunning);
+  const Log log = chosen_log(options);
+  const Paths paths = command.format == "tiles" ? export_tiles(command, model, log, target)
+                                                : export_regions(command, model, resolve(model, log, target).recipe);
+  if (paths.empty()) note("no node runs on the accelerator; `tune inspect` says why");
+  if (options.json) print_json({{"files", paths}});
+  for (const std::string& path : options.json ? Paths{} : paths) std::cout << "Wrote " << path << "\n";
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+void add_export_command(Command program) {
+  const Command command = program.subcommand({
+      .name = "export",
+      .summary = "Write an accelerator's programs, their C, or tile sizes for Gemmini's library",
+      .examples = {"tune export model.onnx --target gemmini16 --scales model.scales.json -o programs",
+                   "tune export model.onnx --target gemmini16 --format tiles -o ."},
+  });
+  auto& state = command.state<ExportCommand>();
+  add_shared_options(command, state.shared, {Shared::kModel});
+  command.option("-o,--output", "DIR", state.output, "The folder to write to").required();
+  command.option("--format", "NAME", state.format, "For each region a 'program' or 'c'; or a table of 'tiles'")
+      .one_of({"program", "c", "tiles"});
+  command.option("--name", "NAME", state.name, "The prefix of the files and of the C functions");
+  add_shared_options(command, state.shared, {Shared::kDb, Shared::kTarget, Shared::kJson});
+  command.on_run([&state] { return run(state); });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,95 @@
+// The tiling that tuning has to beat: double-buffered, and as large as half of each memory allows.
+#include <algorithm>
+#include <cmath>
+
+#include "schedules/accelerator/tiling.h"
+#include "support/arithmetic.h"
+
+namespace tilewright::accelerator {
+namespace {
+
+// Grows each of `loops` by one in turn, for as long as any of them can.
+template <typename Fits>
+void grow(PerLoop& sizes, const PerLoop& limits, std::span<const TileLoop> loops, const Fits& fits) {
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (const TileLoop loop : loops) {
+      if (sizes[loop] == limits[loop]) continue;
+      ++sizes[loop];
+      if (fits(sizes)) {
+        grew = true;
+      } else {
+        --sizes[loop];
+      }
+    }
+  }
+}
+
+PerLoop product_sizes(const Layer& layer, const PerLoop& extents, const Hardware& hardware) {
+  const std::int64_t dim = hardware.dim;
+  constexpr std::array kGrown{kOutputs, kColumns, kInputs};
+  const auto fits = [&](const PerLoop& blocks) {
+    const std::int64_t sums = blocks[kColumns] * blocks[kOutputs];
+    const std::int64_t operands = layer.kind == LayerKind::kDense
+                                      ? (blocks[kColumns] + blocks[kOutputs]) * blocks[kInputs]
+                                  : layer.kind == LayerKind::kDiagonal ? sums + blocks[kOutputs]
+                                                                       : 0;
+    return 2 * dim * operands <= hardware.scratchpad_rows() && 2 * dim * sums <= hardware.accumulator_rows();
+  };
+  const auto side = std::max<std::int64_t>(
+      1, static_cast<std::int64_t>(std::sqrt(static_cast<double>(hardware.accumulator_rows() / (2 * dim)))));
+  const std::int64_t depth = std::max<std::int64_t>(1, hardware.scratchpad_rows() / (4 * dim * side));
+
+  PerLoop blocks = Tiling{}.sizes;
+  PerLoop limits = blocks;
+  for (const TileLoop loop : kGrown) {
+    limits[loop] = ceil_div(extents[loop], dim);
+    blocks[loop] = std::min(loop == kInputs ? depth : side, limits[loop]);
+  }
+  if (!fits(blocks)) blocks = Tiling{}.sizes;
+  grow(blocks, limits, kGrown, fits);
+  for (const TileLoop loop : kGrown) blocks[loop] = std::min(blocks[loop] * dim, extents[loop]);
+  return blocks;
+}
+
+PerLoop convolution_sizes(const Layer& layer, Tiling tiling, const Hardware& hardware) {
+  const std::int64_t dim = hardware.dim;
+  const PerLoop extents = extents_of(layer, tiling);
+  const auto fits = [&](const PerLoop& sizes) {
+    tiling.sizes = sizes;
+    tiling.sizes[kOutputs] = round_up(sizes[kOutputs], dim);  // Which takes no more room.
+    return TilePlan(layer, tiling, hardware).misfit().empty();
+  };
+  PerLoop sizes = extents;
+  while (!fits(sizes)) {
+    const bool spares_columns = sizes[kColumns] <= dim && sizes[kRows] > 1;
+    const TileLoop largest = std::ranges::max(
+        kTileLoops, {}, [&](TileLoop loop) { return loop == kColumns && spares_columns ? 0 : sizes[loop]; });
+    std::int64_t& size = sizes[largest];
+    if (size == 1) return sizes;
+    size = largest == kOutputs || largest == kInputs ? std::max<std::int64_t>((size - 1) / dim * dim, 1) : size - 1;
+  }
+  grow(sizes, extents, std::array{kColumns}, fits);
+  grow(sizes, extents, kTileLoops, fits);
+  return sizes;
+}
+
+}  // namespace
+
+std::optional<Tiling> baseline_tiling(const Layer& layer, const Hardware& hardware) {
+  const std::int64_t line = line_channels(hardware) / hardware.dim;
+  const auto if_it_fits = [&](const Tiling& tiling) {
+    return TilePlan(layer, tiling, hardware).misfit().empty() ? std::optional(tiling) : std::nullopt;
+  };
+  Tiling product{.input_width = line, .weight_width = line, .store_width = line};
+  if (layer.is_pointwise() || layer.is_paired) {
+    product.sizes = product_sizes(layer, extents_of(layer, product), hardware);
+    product.sizes[kKernelRows] = layer.rows.taps;
+    if (if_it_fits(product)) return product;
+  }
+  Tiling convolution{.outputs_first = 1, .input_width = line, .weight_width = line, .phased = 1};
+  convolution.sizes = convolution_sizes(layer, convolution, hardware);
+  return if_it_fits(convolution);
+}
+
+}  // namespace tilewright::accelerator

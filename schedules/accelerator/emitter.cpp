@@ -1,0 +1,455 @@
+#include "schedules/accelerator/emitter.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "support/arithmetic.h"
+
+namespace tilewright::accelerator {
+namespace {
+
+using emulator::Block;
+
+enum Channel : std::uint8_t { kInputChannel, kWeightChannel, kSumChannel };
+
+struct Range {
+  std::int64_t begin = 0;
+  std::int64_t count = 0;
+  std::int64_t end() const { return begin + count; }
+};
+
+Block moved(Block block, std::int64_t rows_on, std::int64_t rows, std::int64_t columns) {
+  return {static_cast<std::uint32_t>(block.address + rows_on), rows, columns};
+}
+
+// Knows which tile each of an operand's buffers holds, and gives a new tile the oldest.
+class Ring {
+ public:
+  struct Place {
+    std::int64_t slot = 0;
+    bool is_loaded = false;
+  };
+
+  explicit Ring(const Slots& slots) : slots_(slots), tiles_(slots.count, -1) {}
+
+  Place place(std::int64_t group, const PerLoop& trip, const PerLoop& trips) {
+    std::int64_t tile = group;
+    for (const TileLoop loop : kTileLoops) tile = slots_.varies[loop] ? tile * trips[loop] + trip[loop] : tile;
+    if (const auto held = held_.find(tile); held != held_.end()) return {held->second, true};
+    const std::int64_t slot = taken_++ % slots_.count;
+    if (slots_.keeps) {
+      held_.erase(std::exchange(tiles_[slot], tile));
+      held_[tile] = slot;
+    }
+    return {slot, false};
+  }
+
+ private:
+  const Slots& slots_;
+  std::vector<std::int64_t> tiles_;
+  std::unordered_map<std::int64_t, std::int64_t> held_;
+  std::int64_t taken_ = 0;
+};
+
+// Up to D pixels of a tile, which one instruction handles.
+struct Run {
+  std::int64_t n = 0;  // The first pixel, in the layer's sums.
+  std::int64_t y = 0;
+  std::int64_t x = 0;
+  std::int64_t count = 0;
+  std::int64_t sum_row = 0;    // In the tile's sums, for the first block of channels.
+  std::int64_t input_row = 0;  // In the tile's input, under the first tap.
+};
+
+class Emitter {
+ public:
+  Emitter(const TilePlan& plan, const Operands& operands, emulator::Sink& sink)
+      : plan_(plan),
+        layer_(plan.layer),
+        tiling_(plan.tiling),
+        operands_(operands),
+        dim_(plan.hardware.dim),
+        element_bytes_(plan.hardware.element_bytes()),
+        out_(sink),
+        inputs_(plan.input),
+        weights_(plan.weights) {}
+
+  void emit() {
+    out_.configure(emulator::ExecuteConfig{.a_stride = plan_.columns.entries_per_output()});
+    if (layer_.has_table) out_.lookup_table(operands_.table);
+    for (group_ = 0; group_ < layer_.groups; ++group_) emit_loops(0);
+    out_.fence();
+    if (layer_.has_table) out_.lookup_table(0);
+    if (layer_.scaling == Scaling::kPerChannel) out_.column_scales(0, 0);
+    out_.flush();
+  }
+
+ private:
+  bool is_dense() const { return layer_.kind == LayerKind::kDense; }
+  std::int64_t blocks(TileLoop loop) const { return ceil_div(tile_[loop].count, dim_); }
+  // The channels of a loop's tile that are in `width` blocks from the block `first` on.
+  Range channels(TileLoop loop, std::int64_t first, std::int64_t width = 1) const {
+    return {tile_[loop].begin + first * dim_, std::min(width * dim_, tile_[loop].count - first * dim_)};
+  }
+
+  void emit_loops(std::size_t level) {
+    if (level == plan_.order.size()) return emit_tile();
+    const TileLoop loop = plan_.order[level];
+    for (trip_[loop] = 0; trip_[loop] < plan_.trips[loop] && !out_.stopped(); ++trip_[loop]) {
+      const std::int64_t begin = trip_[loop] * tiling_.sizes[loop];
+      tile_[loop] = {begin, std::min(tiling_.sizes[loop], plan_.extents[loop] - begin)};
+      emit_loops(level + 1);
+    }
+  }
+
+  void emit_tile() {
+    constexpr std::array kReducing{kKernelRows, kKernelColumns, kInputs};
+    const bool starts = std::ranges::all_of(kReducing, [&](TileLoop loop) { return trip_[loop] == 0; });
+    const bool ends =
+        std::ranges::all_of(kReducing, [&](TileLoop loop) { return trip_[loop] + 1 == plan_.trips[loop]; });
+    out_.tile(tiling_.phased != 0);
+    if (starts) lay_out_sums();
+    if (layer_.kind == LayerKind::kCopy) {
+      for (std::int64_t block = 0; block < blocks(kOutputs); block += tiling_.input_width) start_sums(block);
+    } else {
+      multiply_tile(starts);
+    }
+    if (ends) store_tile();
+  }
+
+  static Range sums_under(const LayerAxis& pool, Range outputs) {
+    const std::int64_t begin = std::max<std::int64_t>(pool.position(outputs.begin, 0), 0);
+    return {begin, std::min(pool.position(outputs.end() - 1, pool.taps), pool.input) - begin};
+  }
+
+  void lay_out_sums() {
+    sum_rows_ = layer_.pool ? sums_under(layer_.pool->rows, tile_[kRows]) : tile_[kRows];
+    sum_columns_ = layer_.pool ? sums_under(layer_.pool->columns, tile_[kColumns]) : tile_[kColumns];
+    sum_base_ = sum_tiles_++ % tiling_.sum_buffers * (plan_.hardware.accumulator_rows() / 2);
+    const std::int64_t width = sum_columns_.count;
+    const std::int64_t chunk_rows = blocks(kOutputs) * dim_;
+    sum_block_rows_ = plan_.interleaves_sums() ? dim_ : tile_[kBatch].count * sum_rows_.count * width;
+    runs_.clear();
+    std::int64_t row = 0;
+    for (std::int64_t n = 0; n < tile_[kBatch].count; ++n) {
+      for (std::int64_t y = 0; y < sum_rows_.count; ++y) {
+        const std::int64_t line = n * plan_.window_height + y * plan_.rows.entries_per_output();
+        for (std::int64_t x = 0; x < width; x += runs_.back().count) {
+          const bool is_short = tiling_.short_first != 0 && x == 0;
+          const std::int64_t count = is_short ? (width - 1) % dim_ + 1 : std::min(dim_, width - x);
+          if (plan_.interleaves_sums() && row % chunk_rows + count > dim_) row = round_up(row, chunk_rows);
+          runs_.push_back({tile_[kBatch].begin + n, sum_rows_.begin + y, sum_columns_.begin + x, count, row,
+                           line * plan_.window_width + x * plan_.columns.entries_per_output()});
+          row += count;
+        }
+      }
+    }
+    multiplied_runs_ = joined([&](const Run& run) { return run.input_row; }, plan_.columns.entries_per_output());
+  }
+
+  // The runs, with neighbours joined where their pixels are also evenly spaced in another tensor.
+  template <typename Position>
+  std::vector<Run> joined(const Position& position, std::int64_t spacing) const {
+    if (tiling_.tight == 0) return runs_;
+    std::vector<Run> longer;
+    for (const Run& run : runs_) {
+      Run* last = longer.empty() ? nullptr : &longer.back();
+      if (last != nullptr && last->count + run.count <= dim_ && run.sum_row == last->sum_row + last->count &&
+          position(run) == position(*last) + last->count * spacing) {
+        last->count += run.count;
+      } else {
+        longer.push_back(run);
+      }
+    }
+    return longer;
+  }
+
+  Block sums(const Run& run, std::int64_t block, std::int64_t columns) const {
+    return emulator::accumulator(sum_base_ + run.sum_row + block * sum_block_rows_, run.count, columns);
+  }
+
+  std::uint64_t address(std::uint64_t tensor, const Strides& strides, const Run& run, std::int64_t channel) const {
+    return tensor + (strides.at(group_, run.n, run.y, run.x) + channel) * element_bytes_;
+  }
+
+  void load(const emulator::LoadConfig& config, std::uint64_t from, Block to) {
+    if (std::exchange(load_configs_[config.channel], config) != config) out_.configure(config);
+    out_.load(config.channel, from, to);
+  }
+
+  // Loads the pixels of one row of the input from the position `x` on, padding included.
+  void load_pixels(emulator::LoadConfig config, std::int64_t n, std::int64_t y, std::int64_t x, Range part, Block to) {
+    const std::int64_t step = plan_.columns.positions_per_entry();
+    const std::int64_t span = tiling_.packed != 0 ? layer_.columns.taps : 1;
+    const auto transfer = [&](std::int64_t begin, std::int64_t end, std::int64_t columns, bool is_padding) {
+      if (!is_padding || layer_.pads_with_value)
+        config.stride = is_padding ? 0 : step * layer_.input.column * element_bytes_;
+      for (std::int64_t at = begin; at < end && columns > 0; at += dim_) {
+        const std::int64_t offset = layer_.input.at(group_, n, y, x + at * step) + part.begin;
+        const std::uint64_t padding = layer_.pads_with_value ? operands_.padding : 0;
+        load(config,
+             is_padding ? padding
+                        : (layer_.is_paired && y == 1 ? operands_.addend : operands_.input) + offset * element_bytes_,
+             moved(to, at, std::min(dim_, end - at), columns));
+      }
+    };
+    config.stride = step * layer_.input.column * element_bytes_;
+    if (y < 0 || y >= layer_.rows.input) return transfer(0, to.rows, part.count, true);
+
+    // A load fills lanes from the first on, so a packed pixel that is partly padding is made by overwriting.
+    const auto edge = [&](std::int64_t begin, std::int64_t end) {
+      transfer(begin, end, part.count, true);
+      for (std::int64_t at = begin; at < end && span > 1; ++at) {
+        const auto lanes_before = [&](std::int64_t position) {
+          return std::clamp<std::int64_t>((position - x - at * step) * layer_.inputs - part.begin, 0, part.count);
+        };
+        if (lanes_before(0) == lanes_before(layer_.columns.input)) continue;
+        transfer(at, at + 1, lanes_before(layer_.columns.input), false);
+        transfer(at, at + 1, lanes_before(0), true);
+      }
+    };
+    const std::int64_t first = std::clamp<std::int64_t>(ceil_div(-x, step), 0, to.rows);
+    const std::int64_t last = std::clamp(floor_div(layer_.columns.input - span - x, step) + 1, first, to.rows);
+    edge(0, first);
+    transfer(first, last, part.count, false);
+    edge(last, to.rows);
+  }
+
+  std::int64_t input_block_rows() const { return tiling_.sizes[kBatch] * plan_.window_height * plan_.window_width; }
+
+  void load_input(std::int64_t block) {
+    const Range part = channels(is_dense() ? kInputs : kOutputs, block, tiling_.input_width);
+    const std::int64_t top = layer_.rows.position(sum_rows_.begin, tile_[kKernelRows].begin);
+    const std::int64_t left = layer_.columns.position(sum_columns_.begin, tile_[kKernelColumns].begin);
+    const std::int64_t height = plan_.rows.entries(sum_rows_.count, tile_[kKernelRows].count);
+    const std::int64_t width = plan_.columns.entries(sum_columns_.count, tile_[kKernelColumns].count);
+    for (std::int64_t n = 0; n < tile_[kBatch].count; ++n) {
+      for (std::int64_t y = 0; y < height; ++y) {
+        const std::int64_t row = block * input_block_rows() + (n * plan_.window_height + y) * plan_.window_width;
+        load_pixels({.channel = kInputChannel, .block_stride = input_block_rows()}, tile_[kBatch].begin + n,
+                    top + y * plan_.rows.positions_per_entry(), left, part,
+                    emulator::scratchpad(input_base_ + row, width, part.count));
+      }
+    }
+  }
+
+  // One block of a tile's weights.
+  struct Step {
+    std::int64_t output_block = 0;
+    std::int64_t r = 0;
+    std::int64_t s = 0;
+    std::int64_t input_block = 0;
+  };
+
+  std::int64_t weight_block_rows() const {
+    return tiling_.sizes[kKernelRows] * tiling_.sizes[kKernelColumns] * plan_.depth;
+  }
+
+  // Within the tile.
+  std::int64_t weight_row(const Step& step) const {
+    return step.output_block * weight_block_rows() + (step.r * tiling_.sizes[kKernelColumns] + step.s) * plan_.depth +
+           step.input_block * dim_;
+  }
+
+  // With those beside it, if it is the first of its load.
+  void load_weights(const Step& step) {
+    if (weights_are_loaded_ || step.output_block % tiling_.weight_width != 0) return;
+    const Range part = channels(kOutputs, step.output_block, tiling_.weight_width);
+    const Range depth = is_dense() ? channels(kInputs, step.input_block) : Range{0, plan_.depth};
+    const std::int64_t tap =
+        (tile_[kKernelRows].begin + step.r) * layer_.columns.taps + tile_[kKernelColumns].begin + step.s;
+    const std::int64_t offset = layer_.weights.at(group_, 0, 0, tap * layer_.depth(plan_.hardware) + depth.begin);
+    load({kWeightChannel, layer_.weights.column * element_bytes_, weight_block_rows()},
+         operands_.weights + (offset + part.begin) * element_bytes_,
+         emulator::scratchpad(weight_base_ + weight_row(step), depth.count, part.count));
+  }
+
+  // Writes all that is not a product into `input_width` blocks of the sums.
+  void start_sums(std::int64_t first) {
+    const Range part = channels(kOutputs, first, tiling_.input_width);
+    bool adds = layer_.has_bias || clears_sums();
+    if (adds) {
+      const std::vector<Run> runs = joined([](const Run&) { return 0; }, 0);
+      const std::int64_t widest = plan_.hardware.max_columns(emulator::kSumBytes);
+      for (std::int64_t at = 0; at < part.count; at += widest) {
+        const std::int64_t channel = group_ * layer_.outputs + part.begin + at;
+        for (const Run& run : runs) {
+          load({kSumChannel, 0, sum_block_rows_}, layer_.has_bias ? operands_.bias + channel * emulator::kSumBytes : 0,
+               sums(run, first + at / dim_, std::min(widest, part.count - at)));
+        }
+      }
+    }
+    if (layer_.kind == LayerKind::kCopy) {
+      for (const Run& run : runs_) {
+        load_pixels({kInputChannel, 0, sum_block_rows_, operands_.input_scale, true}, run.n,
+                    layer_.rows.position(run.y, 0), layer_.columns.position(run.x, 0), part,
+                    sums(run, first, part.count).adding(adds));
+      }
+      adds = true;
+    }
+    if (!layer_.addend) return;
+    for (const Run& run : runs_) {
+      load({kSumChannel, layer_.addend->column * element_bytes_, sum_block_rows_, operands_.addend_scale, true},
+           address(operands_.addend, *layer_.addend, run, part.begin), sums(run, first, part.count).adding(adds));
+    }
+  }
+
+  // The hardware's loop for convolutions always adds, so without a bias it loads zeros.
+  bool clears_sums() const { return tiling_.phased != 0 && layer_.kind != LayerKind::kCopy && !layer_.addend; }
+
+  void multiply(const Step& step, bool adds) {
+    const std::int64_t width = channels(kOutputs, step.output_block).count;
+    const std::int64_t depth = is_dense() ? channels(kInputs, step.input_block).count : width;
+    const Block weights = emulator::scratchpad(weight_base_ + weight_row(step), depth, width);
+    const std::int64_t first = input_base_ + (is_dense() ? step.input_block : step.output_block) * input_block_rows() +
+                               step.r * layer_.rows.dilation * plan_.window_width + step.s * layer_.columns.dilation;
+    for (const Run& run : multiplied_runs_) {
+      const Block input = emulator::scratchpad(first + run.input_row, run.count, depth);
+      const Block to = sums(run, step.output_block, width).adding(adds);
+      &run == multiplied_runs_.data() ? out_.multiply(input, weights, to) : out_.multiply_again(input, to);
+    }
+  }
+
+  // Each load comes just before its first use, unless the tile is phased and all loads come first.
+  void multiply_tile(bool starts) {
+    const Ring::Place input = inputs_.place(group_, trip_, plan_.trips);
+    const Ring::Place weights = weights_.place(group_, trip_, plan_.trips);
+    input_base_ = plan_.input_row(input.slot);
+    weight_base_ = plan_.weight_row(weights.slot);
+    weights_are_loaded_ = weights.is_loaded;
+    const std::int64_t input_blocks = blocks(is_dense() ? kInputs : kOutputs);
+    std::int64_t loaded_blocks = input.is_loaded ? input_blocks : 0;
+    std::int64_t started_blocks = starts ? 0 : blocks(kOutputs);
+    const auto prepare = [&](std::int64_t output_block, std::int64_t input_block) {
+      for (; started_blocks <= output_block; started_blocks += tiling_.input_width) start_sums(started_blocks);
+      for (; loaded_blocks <= input_block; loaded_blocks += tiling_.input_width) load_input(loaded_blocks);
+    };
+
+    list_steps();
+    if (tiling_.phased != 0) {
+      prepare(blocks(kOutputs) - 1, input_blocks - 1);
+      for (const Step& step : steps_) load_weights(step);
+      weights_are_loaded_ = true;
+    }
+    const bool overwrites = starts && !layer_.has_bias && !layer_.addend && !clears_sums();
+    const std::size_t together = tiling_.outputs_first != 0 ? 1 : blocks(kOutputs);
+    for (std::size_t first = 0; first < steps_.size(); first += together) {
+      const std::span steps = std::span(steps_).subspan(first, together);
+      for (const Step& step : steps) load_weights(step);
+      for (const Step& step : steps) {
+        prepare(step.output_block, is_dense() ? step.input_block : step.output_block);
+        multiply(step, !overwrites || step.r + step.s + step.input_block > 0);
+      }
+    }
+  }
+
+  void list_steps() {
+    const std::int64_t taps = tile_[kKernelRows].count * tile_[kKernelColumns].count;
+    const std::int64_t inputs = blocks(kInputs);
+    const std::int64_t outputs = blocks(kOutputs);
+    steps_.clear();
+    for (std::int64_t i = 0; i < taps * inputs * outputs; ++i) {
+      const bool outputs_first = tiling_.outputs_first != 0;
+      const std::int64_t tap = (outputs_first ? i / inputs : i / outputs) % taps;
+      steps_.push_back({outputs_first ? i / inputs / taps : i % outputs, tap / tile_[kKernelColumns].count,
+                        tap % tile_[kKernelColumns].count, outputs_first ? i % inputs : i / outputs / taps});
+    }
+  }
+
+  void store(const emulator::StoreConfig& config, std::uint64_t to, Block from) {
+    if (std::exchange(store_config_, config) != config) out_.configure(config);
+    out_.store(to, from);
+  }
+
+  void store_tile() {
+    const std::int64_t line = line_channels(plan_.hardware);
+    const std::vector<Run> runs =
+        joined([&](const Run& run) { return layer_.output.at(0, run.n, run.y, run.x); }, layer_.output.column);
+    emulator::StoreConfig config{
+        .stride = layer_.output.column * element_bytes_,
+        .scale = operands_.store_scales.front(),
+        .activation = operands_.relu ? emulator::Activation::kRelu : emulator::Activation::kNone};
+    for (std::int64_t block = 0; block < blocks(kOutputs);) {
+      Range part = channels(kOutputs, block, tiling_.store_width);
+      if (layer_.scaling == Scaling::kPerLine) {
+        part.count = std::min(part.count, line - part.begin % line);
+        config.scale = operands_.store_scales[group_ * ceil_div(layer_.outputs, line) + part.begin / line];
+      } else if (layer_.scaling == Scaling::kPerChannel) {
+        const Range scales{group_ * layer_.outputs + part.begin, part.count};
+        if (scales.begin != scales_.begin || scales.count != scales_.count)
+          out_.column_scales(operands_.channel_scales + scales.begin * sizeof(emulator::ColumnScale), scales.count);
+        scales_ = scales;
+      }
+      if (layer_.pool) {
+        store_pooled(config, block, part);
+      } else {
+        for (const Run& run : runs)
+          store(config, address(operands_.output, layer_.output, run, part.begin), sums(run, block, part.count));
+      }
+      block += ceil_div(part.count, dim_);
+    }
+  }
+
+  // One row at a time, since an instruction cannot name an output wider than 255 pixels.
+  void store_pooled(emulator::StoreConfig config, std::int64_t block, Range part) {
+    const auto& [rows, columns] = *layer_.pool;
+    for (std::int64_t n = 0; n < tile_[kBatch].count; ++n) {
+      for (std::int64_t y = tile_[kRows].begin; y < tile_[kRows].end(); ++y) {
+        const Range source = sums_under(rows, {y, 1});
+        config.pooling = {.stride = rows.stride,
+                          .size = rows.taps,
+                          .top_pad = source.begin - rows.position(y, 0),
+                          .left_pad = sum_columns_.begin - columns.position(tile_[kColumns].begin, 0),
+                          .output_width = tile_[kColumns].count,
+                          .pooled_rows = 1,
+                          .pooled_columns = tile_[kColumns].count,
+                          .source_rows = source.count,
+                          .source_columns = sum_columns_.count};
+        const Run run{tile_[kBatch].begin + n, y, tile_[kColumns].begin, 1,
+                      (n * sum_rows_.count + source.begin - sum_rows_.begin) * sum_columns_.count};
+        store(config, address(operands_.output, layer_.output, run, part.begin), sums(run, block, part.count));
+      }
+    }
+  }
+
+  const TilePlan& plan_;
+  const Layer& layer_;
+  const Tiling& tiling_;
+  const Operands& operands_;
+  const std::int64_t dim_;
+  const std::int64_t element_bytes_;
+  emulator::Assembler out_;
+
+  // What the machine holds.
+  Ring inputs_;
+  Ring weights_;
+  std::array<std::optional<emulator::LoadConfig>, emulator::kLoadChannels> load_configs_;
+  std::optional<emulator::StoreConfig> store_config_;
+  Range scales_;
+  std::int64_t sum_tiles_ = 0;
+
+  // The current tile.
+  std::int64_t group_ = 0;
+  PerLoop trip_{};
+  std::array<Range, kTileLoops.size()> tile_;
+  Range sum_rows_;
+  Range sum_columns_;
+  std::int64_t input_base_ = 0;
+  std::int64_t weight_base_ = 0;
+  std::int64_t sum_base_ = 0;
+  std::int64_t sum_block_rows_ = 0;
+  bool weights_are_loaded_ = false;
+  std::vector<Run> runs_;
+  std::vector<Run> multiplied_runs_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace
+
+void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink) {
+  Emitter(plan, operands, sink).emit();
+}
+
+}  // namespace tilewright::accelerator

@@ -1,0 +1,12 @@
+// Writes a layer out as instructions, tile by tile.
+#pragma once
+
+#include "emulator/assembler.h"
+#include "schedules/accelerator/tiling.h"
+
+namespace tilewright::accelerator {
+
+// The plan must fit. The stream assumes nothing of the machine, ends with a fence, and leaves the extensions off.
+void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink);
+
+}  // namespace tilewright::accelerator

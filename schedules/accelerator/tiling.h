@@ -1,0 +1,134 @@
+// An accelerator's schedule as a struct, and what it means for one layer: tiles, buffers and their places.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "accelerator/layer.h"
+#include "schedules/schedule.h"
+
+namespace tilewright::accelerator {
+
+using emulator::Hardware;
+
+// The loops over tiles. The first four are the output's, and the others reduce.
+enum TileLoop : std::uint8_t { kBatch, kRows, kColumns, kOutputs, kKernelRows, kKernelColumns, kInputs };
+inline constexpr std::array kTileLoops{kBatch, kRows, kColumns, kOutputs, kKernelRows, kKernelColumns, kInputs};
+using PerLoop = std::array<std::int64_t, kTileLoops.size()>;
+
+// How long an operand's tile stays in the scratchpad to be used again.
+enum Keep : std::uint8_t {
+  kKeepNothing,    // Every tile loads it anew.
+  kKeepTile,       // Until its buffer is taken.
+  kKeepReduction,  // There are buffers for a whole reduction.
+  kKeepAll,        // There are enough that nothing is loaded twice.
+};
+
+// The defaults are the library's choices for a matrix product, and are what an absent decision means.
+struct Tiling {
+  PerLoop sizes{1, 1, 1, 1, 1, 1, 1};
+  std::int64_t output_order = 0;     // Which permutation of the output loops, in lexicographic order.
+  std::int64_t reduction_order = 0;  // And of the reduction loops, which are inside them.
+  std::int64_t outputs_first = 0;    // Inside a tile: finish one block of outputs at a time, rather than of inputs.
+  std::int64_t input_buffers = 2;
+  std::int64_t weight_buffers = 2;
+  std::int64_t sum_buffers = 2;
+  std::int64_t keep_input = kKeepNothing;
+  std::int64_t keep_weights = kKeepNothing;
+  std::int64_t input_width = 1;  // Of a load or a store, in blocks of D channels.
+  std::int64_t weight_width = 1;
+  std::int64_t store_width = 1;
+  // Inputs start at the bottom of the scratchpad and weights at its top. Otherwise that holds for each half.
+  std::int64_t banks_apart = 0;
+  std::int64_t phased = 0;
+  std::int64_t tight = 0;        // Load only pixels that are read, and join short rows into one instruction.
+  std::int64_t short_first = 0;  // A row's odd pixels go first, so that new weights load behind a full multiply.
+  std::int64_t packed = 0;       // Kernel columns share a scratchpad row with the channels.
+};
+
+// A decision other than a tile's size.
+struct Decision {
+  std::string_view name;
+  std::int64_t Tiling::* member;
+  std::int64_t least;
+  std::int64_t most;  // Zero stands for the blocks in a line.
+
+  std::int64_t most_on(const Hardware& hardware) const {
+    return most > 0 ? most : line_channels(hardware) / hardware.dim;
+  }
+};
+std::span<const Decision> decisions();
+
+inline constexpr std::string_view kForm = "systolic";
+Schedule to_schedule(const Tiling& tiling);
+// Nothing if it has a form, a decision or a value that does not exist here.
+std::optional<Tiling> to_tiling(const Schedule& schedule, const Hardware& hardware);
+
+bool can_pack(const Layer& layer, const Hardware& hardware);
+PerLoop extents_of(const Layer& layer, const Tiling& tiling);
+
+// The input pixels along one axis that a tile holds, which are its entries.
+struct WindowPlan {
+  LayerAxis axis;
+  bool is_gathered = false;  // There is one entry for each output, and else one for each position.
+  bool is_tight = false;
+
+  std::int64_t entries(std::int64_t outputs, std::int64_t taps) const;
+  std::int64_t positions_per_entry() const { return is_gathered ? axis.stride : 1; }
+  std::int64_t entries_per_output() const { return is_gathered ? 1 : axis.stride; }
+};
+
+// The buffers of one operand.
+struct Slots {
+  std::array<bool, kTileLoops.size()> varies{};  // The loops that its tile depends on.
+  bool keeps = false;
+  std::int64_t count = 0;
+  std::int64_t rows = 0;  // Of each.
+};
+
+struct TilePlan {
+  // Sizes past the layer's extents are clipped.
+  TilePlan(const Layer& layer, const Tiling& tiling, const Hardware& hardware);
+
+  // Why the hardware cannot run it, or empty.
+  std::string_view misfit() const;
+
+  // The scratchpad row where a buffer starts.
+  std::int64_t input_row(std::int64_t slot) const;
+  std::int64_t weight_row(std::int64_t slot) const;
+  // How often each tile of an operand is loaded.
+  std::int64_t loads_of(const Slots& operand) const;
+  // A wide store wants its blocks D rows apart, so pixels are laid out D at a time, each time with all their channels.
+  bool interleaves_sums() const { return tiling.store_width > 1; }
+
+  const Layer& layer;
+  const Hardware& hardware;
+  Tiling tiling;
+  PerLoop extents;
+  PerLoop trips;
+  std::array<TileLoop, kTileLoops.size()> order;  // Outermost first.
+  WindowPlan rows;
+  WindowPlan columns;
+
+  // Of the largest tile:
+  std::int64_t sum_height = 0;  // Before pooling.
+  std::int64_t sum_width = 0;
+  std::int64_t window_height = 0;
+  std::int64_t window_width = 0;
+  std::int64_t depth = 0;  // Rows of weights under one tap.
+  std::int64_t sum_rows = 0;
+  Slots input;
+  Slots weights;
+
+ private:
+  std::int64_t tiles_inside(const Slots& operand, std::size_t level) const;
+  void count_slots(Slots& operand, std::int64_t buffers, std::int64_t keep) const;
+};
+
+// What Gemmini's library would choose. Nothing if not even the smallest tile fits.
+std::optional<Tiling> baseline_tiling(const Layer& layer, const Hardware& hardware);
+
+}  // namespace tilewright::accelerator

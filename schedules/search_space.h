@@ -1,0 +1,44 @@
+// What a search sees of a CPU's Space and of an accelerator's LayerSpace alike.
+#pragma once
+
+#include <variant>
+
+#include "schedules/accelerator/layer_space.h"
+#include "schedules/space.h"
+#include "target/accelerators.h"
+
+namespace tilewright {
+
+class SearchSpace {
+ public:
+  // NOLINTNEXTLINE(google-explicit-constructor): a Space is one.
+  SearchSpace(Space space) : space_(std::move(space)) {}
+  SearchSpace(const Workload& workload, const Target& target)
+      : space_(workload.layer ? Either(LayerSpace(workload.layer, hardware_of(target)))
+                              : Either(Space(workload, target))) {}
+
+  Schedule default_schedule() const {
+    return std::visit([](const auto& space) { return space.default_schedule(); }, space_);
+  }
+  Schedule sample(Rng& rng) const {
+    return std::visit([&](const auto& space) { return space.sample(rng); }, space_);
+  }
+  Schedule mutate(const Schedule& schedule, Rng& rng) const {
+    return std::visit([&](const auto& space) { return space.mutate(schedule, rng); }, space_);
+  }
+  Schedule cross(const Schedule& a, const Schedule& b, Rng& rng) const {
+    return std::visit([&](const auto& space) { return space.cross(a, b, rng); }, space_);
+  }
+  std::optional<std::string> objection(const Schedule& schedule) const {
+    return std::visit([&](const auto& space) { return space.objection(schedule); }, space_);
+  }
+  std::vector<float> features(const Schedule& schedule) const {
+    return std::visit([&](const auto& space) { return space.features(schedule); }, space_);
+  }
+
+ private:
+  using Either = std::variant<Space, LayerSpace>;
+  Either space_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,51 @@
+// How one workload's candidates are compiled, checked and timed. That is all in which a search for a CPU differs from
+// one for an accelerator.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "database/record.h"
+#include "measure/runner.h"
+#include "measure/setting.h"
+#include "search/proposer.h"
+
+namespace tilewright {
+
+struct Candidate {
+  Proposal proposal;
+  std::uint64_t fingerprint = 0;
+  std::optional<Failure> failure;
+  bool is_repeat = false;  // Another schedule gave this kernel before.
+  KernelImage image;
+  std::int64_t cycles = 0;  // On an accelerator, where compiling is also timing.
+};
+
+struct Outcome {
+  std::optional<Failure> failure;
+  std::vector<std::int64_t> nanoseconds;  // On an accelerator, cycles.
+  double relative_time = 0;
+};
+
+// `best` is the workload's best record, or null while the default schedule has yet to pass its trial.
+class Examiner {
+ public:
+  using Job = std::function<void()>;
+
+  virtual ~Examiner() = default;
+
+  virtual std::uint64_t fingerprint_of(const Schedule& schedule) const = 0;
+  // What has to be done before a batch is examined. These jobs and calls of `compile` run on any threads.
+  virtual std::vector<Job> prepare(const Record* best) = 0;
+  // `claim` says whether a fingerprint is new. Compiling may be skipped if it is not.
+  virtual void compile(Candidate& candidate, const Record* best, const std::function<bool(std::uint64_t)>& claim) = 0;
+  virtual Outcome examine(const Candidate& candidate, const Record* best, Runner& runner) = 0;
+};
+
+std::unique_ptr<Examiner> kernel_examiner(const Workload& workload, const Target& target, Weights weights);
+std::unique_ptr<Examiner> layer_examiner(const Workload& workload, const Target& accelerator);
+
+}  // namespace tilewright

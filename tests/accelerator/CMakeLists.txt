@@ -1,0 +1,1 @@
+tilewright_test(accelerator tw_measure tw_emulator_files)

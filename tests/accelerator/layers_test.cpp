@@ -1,0 +1,218 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "emulator/files/replay.h"
+#include "measure/layer_setting.h"
+#include "measure/worker/emulation.h"
+#include "runtime/accelerator_driver.h"
+#include "schedules/accelerator/layer_space.h"
+#include "schedules/accelerator/tiling.h"
+
+namespace tilewright {
+namespace {
+
+using emulator::Hardware;
+
+Strides image(std::int64_t groups, std::int64_t rows, std::int64_t columns, std::int64_t channels,
+              std::int64_t gap = 0) {
+  const std::int64_t pixel = groups * channels + gap;
+  return {channels, rows * columns * pixel, columns * pixel, pixel, gap};
+}
+
+LayerAxis random_axis(Rng& rng, std::int64_t longest, bool has_taps) {
+  LayerAxis axis{.output = rng.between(1, longest), .taps = has_taps ? rng.between(1, 4) : 1};
+  if (rng.chance(0.4)) axis.stride = rng.between(2, 3);
+  if (rng.chance(0.2)) axis.dilation = 2;
+  axis.before = rng.between(-1, 3);
+  axis.input = std::max<std::int64_t>(axis.position(axis.output - 1, axis.taps - 1) + 1 - rng.between(-1, 3), 1);
+  return axis;
+}
+
+Layer random_layer(Rng& rng, const Hardware& hardware) {
+  Layer layer{
+      .kind = rng.pick(std::array{LayerKind::kDense, LayerKind::kDense, LayerKind::kDiagonal, LayerKind::kCopy}),
+      .groups = rng.chance(0.2) ? 2 : 1,
+      .batch = rng.between(1, 2),
+      .outputs = rng.between(1, (rng.chance(0.3) ? 6 : 2) * hardware.dim)};
+  const bool is_pointwise = rng.chance(0.2);
+  layer.rows = is_pointwise ? LayerAxis{} : random_axis(rng, 6, layer.kind != LayerKind::kCopy);
+  layer.columns =
+      is_pointwise ? LayerAxis::plain(rng.between(1, 90)) : random_axis(rng, 21, layer.kind != LayerKind::kCopy);
+  layer.inputs =
+      layer.kind != LayerKind::kDense ? layer.outputs : rng.between(1, rng.chance(0.5) ? 5 : 3 * hardware.dim);
+  if (rng.chance(0.25)) {
+    const std::int64_t size = rng.between(1, 3);
+    const std::int64_t stride = rng.between(1, 3);
+    const auto pool = [&](std::int64_t sums) {
+      const std::int64_t before = rng.between(0, size - 1);
+      return LayerAxis{sums, (sums + before - 1) / stride + 1, size, stride, 1, before};
+    };
+    layer.pool = {pool(layer.rows.output), pool(layer.columns.output)};
+  }
+  const auto gap = [&] { return rng.chance(0.3) ? 5 : 0; };
+  layer.input = image(layer.groups, layer.rows.input, layer.columns.input, layer.inputs, gap());
+  layer.output = image(layer.groups, layer.output_rows(), layer.output_columns(), layer.outputs, gap());
+  layer.weights = {.group = layer.rows.taps * layer.columns.taps * layer.inputs * layer.outputs,
+                   .column = layer.outputs};
+  if (rng.chance(0.3))
+    layer.addend = image(layer.groups, layer.rows.output, layer.columns.output, layer.outputs, gap());
+  if (is_pointwise && !layer.pool && !layer.addend && layer.kind == LayerKind::kDiagonal) {
+    layer.is_paired = true;
+    layer.rows = {.input = 2, .taps = 2};
+    layer.input.row = 0;
+    layer.weights.group *= 2;
+  }
+  layer.has_bias = rng.chance(0.6);
+  layer.pads_with_value = rng.chance(0.5);
+  layer.has_table = hardware.extensions && !layer.pool && rng.chance(0.3);
+  layer.scaling = static_cast<Scaling>(rng.between(0, hardware.extensions ? 2 : 1));
+  return simplified(layer);
+}
+
+// With no lean towards good schedules.
+Schedule any_schedule(const Layer& layer, const LayerSpace& space, const Hardware& hardware, Rng& rng) {
+  for (int attempt = 0; attempt < 200; ++attempt) {
+    accelerator::Tiling tiling;
+    for (const auto& decision : accelerator::decisions())
+      tiling.*decision.member = rng.between(decision.least, decision.most_on(hardware));
+    const accelerator::PerLoop extents = accelerator::extents_of(layer, tiling);
+    for (const auto loop : accelerator::kTileLoops)
+      tiling.sizes[loop] = rng.between(1, extents[loop] + extents[loop] / 3);
+    tiling.sizes[accelerator::kOutputs] = rng.between(1, 6) * hardware.dim;
+    if (!space.objection(to_schedule(tiling))) return to_schedule(tiling);
+  }
+  return space.sample(rng);
+}
+
+KernelImage packed(const LayerSpace& space, const Schedule& schedule, const Operands& operands, std::uint64_t id) {
+  StreamPacker packer;
+  space.emit(schedule, operands, packer);
+  return {.id = id, .run = {packer.bytes}};
+}
+
+Hardware cramped() {
+  Hardware hardware = emulator::find_preset("edge16").value();
+  hardware.name = "cramped";
+  hardware.dim = 8;
+  hardware.scratchpad_kib = 4;
+  hardware.accumulator_kib = 2;
+  return hardware;
+}
+
+// The baseline must give the plain reference's every element, and each other schedule the baseline's whole memory.
+TEST(Layers, EveryScheduleGivesTheBytesOfThePlainReference) {
+  const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
+  const std::array machines{Hardware{}, emulator::find_preset("edge16").value(),
+                            emulator::find_preset("gemmini4-fp32").value(), cramped(),
+                            emulator::find_preset("gemmini32").value()};
+  for (std::uint64_t seed = 0; seed < 250 * (factor != nullptr ? std::stoul(factor) : 1); ++seed) {
+    Rng rng(seed);
+    const Hardware& hardware = machines[seed % machines.size()];
+    const auto layer = std::make_shared<const Layer>(random_layer(rng, hardware));
+    const LayerSpace space(layer, hardware);
+    LayerSetting setting = layer_setting(*layer, hardware, seed);
+    setting.operands.relu = rng.chance(0.3);
+    Request request{.reference = packed(space, space.default_schedule(), setting.operands, 0),
+                    .probes = layer_probes(*layer, setting, std::numeric_limits<std::int64_t>::max()),
+                    .emulation = setting.emulation};
+    EmulationBench bench([] {});
+    for (std::uint64_t trial = 1; trial <= 6; ++trial) {
+      const Schedule schedule =
+          trial % 3 == 0 ? space.mutate(space.sample(rng), rng) : any_schedule(*layer, space, hardware, rng);
+      ASSERT_EQ(space.objection(schedule), std::nullopt);
+      request.candidate = packed(space, schedule, setting.operands, trial);
+      const Reply reply = bench.answer(request);
+      ASSERT_FALSE(reply.failure) << reply.failure->cause << "\nseed " << seed << " on " << hardware.name << "\n"
+                                  << to_text(*layer) << "\n"
+                                  << to_text(schedule);
+    }
+  }
+}
+
+std::shared_ptr<const Layer> convolution(std::int64_t side, std::int64_t inputs, std::int64_t outputs,
+                                         std::int64_t taps, std::int64_t stride = 1) {
+  const LayerAxis axis{side * stride, side, taps, stride, 1, taps / 2};
+  return std::make_shared<const Layer>(simplified({.rows = axis,
+                                                   .columns = axis,
+                                                   .inputs = inputs,
+                                                   .outputs = outputs,
+                                                   .input = image(1, axis.input, axis.input, inputs),
+                                                   .weights = {.column = outputs},
+                                                   .output = image(1, side, side, outputs)}));
+}
+
+TEST(Layers, AWrongOrFaultingCandidateFailsItsCheck) {
+  const auto layer = convolution(6, 20, 20, 3);
+  const LayerSpace space(layer, {});
+  const LayerSetting setting = layer_setting(*layer, {}, 1);
+  Request request{.reference = packed(space, space.default_schedule(), setting.operands, 0),
+                  .emulation = setting.emulation};
+  const auto failure_with = [&](std::uint64_t weights) {
+    Operands operands = setting.operands;
+    operands.weights = weights;
+    request.candidate = packed(space, space.default_schedule(), operands, 1);
+    return EmulationBench([] {}).answer(request).failure;
+  };
+  EXPECT_EQ(failure_with(setting.operands.weights), std::nullopt);
+  EXPECT_EQ(failure_with(setting.operands.weights + 1).value().kind, FailureKind::kWrongResult);
+  EXPECT_THAT(failure_with(1 << 30).value().cause, testing::HasSubstr("out of range"));
+
+  request.probes = layer_probes(*layer, setting, 40);
+  request.probes.values[7] ^= std::byte{1};
+  EXPECT_THAT(failure_with(setting.operands.weights).value().cause, testing::HasSubstr("plain reference"));
+}
+
+struct Pinned {
+  std::int64_t side, inputs, outputs, taps, stride;
+  accelerator::PerLoop sizes;
+  std::int64_t cycles;
+};
+
+// Every gain is measured against these. The replay is a separate rendering of the library's loops, which differs in
+// giving every buffer a bank of its own.
+TEST(Baseline, HasTheLibrarysTilesAndCycles) {
+  for (const auto& [side, inputs, outputs, taps, stride, sizes, cycles] : std::vector<Pinned>{
+           {16, 768, 768, 1, 1, {1, 1, 80, 80, 1, 1, 768}, 754'138},
+           {56, 64, 256, 1, 1, {1, 1, 80, 96, 1, 1, 64}, 233'351},
+           {56, 64, 64, 3, 1, {1, 22, 23, 16, 3, 3, 64}, 486'764},
+           {14, 256, 256, 3, 1, {1, 14, 14, 32, 3, 3, 240}, 630'995},
+           {7, 512, 512, 3, 1, {1, 7, 7, 112, 3, 3, 119}, 700'809},
+           {28, 128, 128, 3, 2, {1, 22, 23, 16, 3, 3, 48}, 1'162'551},
+           {112, 3, 64, 7, 2, {1, 22, 23, 16, 7, 7, 3}, 2'595'660},
+       }) {
+    using namespace accelerator;
+    const auto layer = convolution(side, inputs, outputs, taps, stride);
+    const LayerSpace space(layer, {});
+    const PerLoop size = baseline_tiling(*layer, {}).value().sizes;
+    EXPECT_EQ(size, sizes) << to_text(*layer);
+    const std::int64_t counted = space.statistics(space.default_schedule()).cycles;
+    EXPECT_EQ(counted, cycles) << to_text(*layer);
+
+    const emulator::Tiling library{
+        {taps > 1, {inputs, outputs, layer->columns.output, layer->rows.output, taps, taps}, stride},
+        {size[kInputs], size[kOutputs], size[kColumns], size[kRows], size[kKernelColumns], size[kKernelRows]},
+        "QPKSRC"};
+    EXPECT_NEAR(static_cast<double>(counted) / static_cast<double>(predict_cycles(library, {})), 1, 0.05)
+        << to_text(*layer);
+  }
+}
+
+TEST(Layers, KeysAndSchedulesKeepTheirSpelling) {
+  const auto layer = convolution(14, 256, 256, 3);
+  EXPECT_EQ(to_text(*layer),
+            "dense groups=1 batch=1 rows=14,14,3,1,1,1 columns=14,14,3,1,1,1 channels=256,256 input=0,0,3584,256,0 "
+            "weights=0,0,0,256,0 output=0,0,3584,256,0");
+  EXPECT_EQ(to_text(LayerSpace(layer, {}).default_schedule()),
+            "systolic order.inner=1 phased=1 tile.columns=14 tile.inputs=240 tile.kernel_columns=3 tile.kernel_rows=3 "
+            "tile.outputs=32 tile.rows=14 width.input=4 width.weights=4");
+  EXPECT_THAT(LayerSpace(layer, {})
+                  .objection({"systolic", {{"tile.rows", 14}, {"tile.columns", 14}, {"tile.outputs", 256}}})
+                  .value(),
+              testing::HasSubstr("accumulator"));
+  EXPECT_TRUE(LayerSpace(layer, {}).objection({"direct"}));
+}
+
+}  // namespace
+}  // namespace tilewright

@@ -1,0 +1,127 @@
+"""Tuning, calibrating, building and exporting for an accelerator."""
+
+import csv
+import json
+import os
+
+import numpy as np
+import pytest
+
+TARGET = ("--target", "gemmini16")
+
+
+@pytest.fixture
+def model(make_model, make_data_set):
+    graph = """g (float[1,3,30,30] x) => (float[1,10] y) {
+        a = Conv<pads=[1,1,1,1]>(x, w1, b1)
+        r = Relu(a)
+        d = Conv<strides=[2,2]>(r, w2)
+        p = GlobalAveragePool(d)
+        f = Flatten(p)
+        g = MatMul(f, m)
+        y = Softmax(g)
+    }"""
+    path = make_model(graph, {"w1": (40, 3, 3, 3), "b1": (40,), "w2": (96, 40, 3, 3), "m": (96, 10)})
+    make_data_set(path, {"x": np.random.default_rng(0).standard_normal((1, 3, 30, 30), np.float32)})
+    return path
+
+
+def outputs_of(tune, library):
+    tune("run", library, "--inputs", "test_data_set_0", "--outputs", "out.npz")
+    return np.load(tune.folder / "out.npz")["y"].tobytes()
+
+
+def test_tuning_is_repeatable_and_never_changes_a_result(tune, model):
+    first = tune.json(model, *TARGET, "--trials", 60, "--seed", 3)
+    assert (first["trials"], first["failed_trials"], first["tuned_task_count"]) == (60, 0, 4)
+    assert first["cycles"]["tuned"] < first["cycles"]["default"] / 1.2
+    assert all(layer["cycles"]["tuned"] <= layer["cycles"]["default"] for layer in first["layers"])
+
+    def on_one_core():
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
+
+    again = tune.json(model, *TARGET, "--trials", 60, "--seed", 3, "--db", "again.db", preexec_fn=on_one_core)
+    assert again["layers"] == first["layers"]
+    assert tune.json(model, *TARGET, "--trials", 10)["cycles"]["tuned"] <= first["cycles"]["tuned"]
+    assert tune.json("db", "list")["record_count"] == 70
+
+    tune("db", "export", "-o", "log.jsonl")
+    tune("build", model, *TARGET, "--calibrate", ".", "-o", "baseline.so", "--db", "none.db")
+    build = ("build", model, *TARGET, "--scales", "baseline.scales.json", "--require-tuned", "-o")
+    assert tune.json(*build, "tuned.so")["region_count"] == 1
+    tune(*build, "exported.so", "--db", "log.jsonl")
+    assert (tune.folder / "tuned.so").read_bytes() == (tune.folder / "exported.so").read_bytes()
+    assert outputs_of(tune, "tuned.so") == outputs_of(tune, "baseline.so")
+    assert tune.json("inspect", model, "--target", "gemmini16-small")["tuned_task_count"] == 0
+    assert "4 tuned" in tune("db", "explain", model, *TARGET).stdout
+
+
+def test_bench_keeps_cycles_and_time_apart(tune, model):
+    counted = tune.json("bench", model, *TARGET, "--trace", "trace.json")
+    assert "cpu_ms" not in counted
+    assert counted["cycles"]["tuned"] == sum(layer["cycles"]["tuned"] for layer in counted["layers"])
+    layer = counted["layers"][1]
+    assert layer["utilisation"] == pytest.approx(14 * 14 * 96 * 40 * 9 / 256 / layer["cycles"]["tuned"])
+    assert 0 < sum(layer["stalls"].values()) <= layer["cycles"]["tuned"] - layer["busy"]["execute"]
+    names = {event["name"] for event in json.loads((tune.folder / "trace.json").read_text())["traceEvents"]}
+    assert layer["label"] in names and len(names) > 6
+
+    tune("build", model, *TARGET, "--calibrate", ".", "-o", "model.so")
+    measured = tune.json("bench", "model.so", "--runs", 2)
+    assert measured["layers"] == counted["layers"]
+    assert 0 < measured["cpu_ms"]["median"] < measured["latency_ms"]["median"]
+    assert "the CPU's part is not counted" in tune("bench", "model.so", "--runs", 1).stdout
+    assert "gemmini16" in tune("inspect", "model.so").stdout
+
+
+def test_calibration_says_what_is_wrong(tune, model, make_model):
+    for command in (("build", model, "-o", "model.so"), (model, "-o", "model.so"), ("verify", model)):
+        assert "pass --calibrate DIR" in tune.refuses(*command, *TARGET)
+    build = ("build", model, *TARGET, "-o", "model.so")
+    (tune.folder / "samples").mkdir()
+    assert "'samples' holds no sample" in tune.refuses(*build, "--calibrate", "samples")
+    assert "'nowhere' does not exist" in tune.refuses(*build, "--calibrate", "nowhere")
+    np.savez(tune.folder / "samples/good.npz", x=np.ones((1, 3, 30, 30), np.float32))
+    np.savez(tune.folder / "samples/wrong.npz", x=np.ones((1, 30, 30, 3), np.float32))
+    message = tune.refuses(*build, "--calibrate", "samples")
+    assert all(part in message for part in ("wrong.npz", "'x'", "[1,30,30,3]"))
+
+    tune("inspect", model, *TARGET, "--calibrate", "samples/good.npz", "--scales", "scales.json")
+    saved = json.loads((tune.folder / "scales.json").read_text())
+    assert saved["scales"]["x"] == pytest.approx(1 / 127)
+    tune("build", model, "--target", "edge16", "--scales", "scales.json", "-o", "other.so")
+    for change, cause in (({"scales": {"x": 0}}, "scale of 'x'"), ({"model_hash": "0"}, "another model")):
+        (tune.folder / "bad.json").write_text(json.dumps(saved | change))
+        assert cause in tune.refuses(*build, "--scales", "bad.json")
+
+
+def test_hardware_files(tune, model):
+    tune("target", *TARGET, "-o", "same.json")
+    tune(model, "--target", "same.json", "--trials", 4)
+    assert tune.json("inspect", model, *TARGET)["tuned_task_count"] == 4
+    for description, named in (({"dim": 16, "scratchpad": 1}, "'scratchpad'"), ({"dim": 0}, "dim"), ({"dimm": 8}, "dimm")):
+        (tune.folder / "bad.json").write_text(json.dumps(description))
+        message = tune.refuses("inspect", model, "--target", "bad.json")
+        assert "bad.json" in message and named in message
+
+    (tune.folder / "slow.json").write_text('{"read_gap": 30}')
+    usual, slow = tune.json("sweep", model, "gemmini16", "slow.json", "--trials", 12)["results"]
+    assert usual["cycles"]["default"] < slow["cycles"]["default"] > slow["cycles"]["tuned"]
+    assert "x86-64-v3: this is a CPU" in tune.refuses("sweep", model, "edge16", "x86-64-v3", "--db", "new.db")
+
+
+def test_exports(tune, model):
+    tuned = tune.json(model, *TARGET, "--trials", 40)
+    export = ("export", model, *TARGET, "-o", "out")
+    assert "pass --calibrate" in tune.refuses(*export)
+    (program,) = tune.json(*export, "--calibrate", ".")["files"]
+    # One launch serves all four layers.
+    assert tune.json("emulate", program)["cycles"] == pytest.approx(tuned["cycles"]["tuned"] - 3000, abs=800)
+    (source,) = tune.json(*export, "--calibrate", ".", "--format", "c")["files"]
+    assert "model_region1_run" in (tune.folder / source).read_text()
+
+    (table,) = tune.json(*export, "--format", "tiles")["files"]
+    rows = list(csv.DictReader((tune.folder / table).read_text().splitlines()))
+    assert [row["kind"] for row in rows] == ["conv", "conv", "matmul", "matmul"]
+    for row, layer in zip(rows, tuned["layers"], strict=True):
+        assert int(row["cycles"]) <= int(row["baseline_cycles"]) == layer["cycles"]["default"]
