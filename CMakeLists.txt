@@ -19,7 +19,7 @@ find_package(nlohmann_json REQUIRED)
 
 # Each folder includes only folders before it.
 foreach(folder src/support src/emulator src/runtime src/ir src/target src/graph src/frontend src/accelerator
-               src/codegen src/link schedules cost_model measure database builder search cli)
+               src/codegen src/link cost_model schedules measure database builder search cli)
   add_subdirectory(${folder})
 endforeach()
 

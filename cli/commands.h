@@ -12,6 +12,7 @@ void add_verify_command(Command program);
 void add_bench_command(Command program);
 void add_inspect_command(Command program);
 void add_db_command(Command program);
+void add_cost_model_command(Command program);
 void add_report_command(Command program);
 void add_regress_command(Command program);
 void add_emulate_command(Command program);

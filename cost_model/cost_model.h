@@ -1,12 +1,14 @@
 // Learns from measured schedules to rank unmeasured ones, with gradient-boosted trees (XGBoost).
 //
-// One model serves all workloads, so what one of them teaches helps the next. It works on the calling thread alone,
-// and so leaves no threads spinning while a worker times kernels.
+// A model has two layers: trees that were trained beforehand on many tasks, and a few that correct them from the user's
+// own trials. It works on the calling thread alone, and so leaves no threads spinning while a worker times kernels.
 #pragma once
 
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 namespace tilewright {
@@ -18,17 +20,29 @@ struct Example {
   std::optional<double> time;  // In any unit. A failed trial has none, and ranks last.
 };
 
+// Examples are compared only within their group, which is one workload's.
+using Groups = std::vector<std::vector<Example>>;
+
 class CostModel {
  public:
-  // Starts afresh. Examples are compared only within their group, which is one workload's.
-  void train(const std::vector<std::vector<Example>>& groups);
+  // The file of a first layer. `version` names the features and what they were measured with.
+  static std::string pretrain(const Groups& groups, std::string_view version);
+  // Nothing if the file is of another version. Throws InputError if it is no cost model, or is damaged.
+  static std::optional<CostModel> load(std::string_view file, std::string_view version, const std::string& name);
 
-  // Higher means faster, within one workload. Before training, every score is zero.
+  // Replaces the second layer.
+  void train(const Groups& groups);
+
+  // Higher means faster, within one workload: a difference is the log of the odds. With no layer, every score is zero.
   std::vector<float> score(std::span<const Features> candidates) const;
-  bool is_trained() const { return booster_ != nullptr; }
+  bool is_trained() const { return pretrained_ || corrections_; }
 
  private:
-  std::shared_ptr<void> booster_;
+  std::shared_ptr<void> pretrained_;
+  std::shared_ptr<void> corrections_;
 };
+
+// The file that the tool was built with.
+std::string_view shipped_cost_model_file();
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-tilewright_library(schedules PUBLIC tw_graph tw_target tw_accelerator)
+tilewright_library(schedules PUBLIC tw_graph tw_target tw_cost_model tw_accelerator)
 file(GLOB accelerator CONFIGURE_DEPENDS accelerator/*.cpp)
 target_sources(tw_schedules PRIVATE ${accelerator})
 # A search emits billions of instructions.

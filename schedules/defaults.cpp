@@ -238,7 +238,7 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
       context.typical(output.elements) * bytes_of(output.type) > 2 * context.target.threads * context.target.l2_bytes;
   const auto consider = [&](Schedule schedule) {
     if (outgrows_cache && !anatomy.producer) schedule.decisions[decision::kPrefetchData] = 1;
-    priced.emplace_back(estimated_time(outline_of(anatomy, schedule, context), context), schedule);
+    priced.emplace_back(estimate(outline_of(anatomy, schedule, context), context).time, schedule);
   };
 
   if (anatomy.producer) {

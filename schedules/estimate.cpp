@@ -21,21 +21,6 @@ constexpr double kVectorFromMemory = 14;
 
 double real(std::int64_t count) { return static_cast<double>(count); }
 
-// One nest, in one work item.
-struct NestFacts {
-  double time = 0;
-  double ideal_time = 0;  // With full vectors, and nothing but the reduction's arithmetic.
-  double points = 1;
-  double steps = 0;
-  double accumulators = 1;
-  double vector_loads = 0;  // In a step of a full tile.
-  double scalar_loads = 0;
-  double strided_accesses = 0;
-  double guarded = 0;
-  double bodies = 1;
-  bool collides = false;
-};
-
 // The tiles of one shape: how many vectors or rows they have along each axis, and how often that occurs.
 struct TileShape {
   std::vector<double> counts;
@@ -131,155 +116,32 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
   return facts;
 }
 
-// The bytes that an access touches while the nest's loops from `level` inwards run.
-double footprint(const Expr& access, const TiledNest& tiled, std::size_t level, const Context& context) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> walks;
-  Exprs axes = tiled.nest.axes;
-  axes.append_range(tiled.nest.reduced_axes());
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    const std::int64_t extent = context.typical_count({axes[i]});
-    if (!depends_on(access, axes[i])) continue;
-    walks.emplace_back(context.typical_stride(access[0], axes[i]),
-                       i < level ? std::min(extent, tiled.tiling.points_along(axes[i])) : extent);
-  }
-  std::ranges::sort(walks);
-  double elements = 1;
-  double reach = 1;
-  for (const auto& [stride, count] : walks) {
-    // Windows overlap, so an axis adds no more than it reaches.
-    reach += real(stride) * real(count - 1);
-    elements = std::min(elements * real(count), reach);
-  }
-  return elements * real(bytes_of(access.type()));
-}
+}  // namespace
 
-struct Facts {
-  const Pass* pass = nullptr;
-  const TiledNest* heaviest = nullptr;
-  NestFacts of_heaviest;
-  double items = 0;
-  double work = 0;  // On all threads.
-  double time = 0;
-  double packed_bytes = 0;
-  double scratch_bytes = 0;
-};
-
-Facts facts_of(const Outline& outline, const Context& context) {
-  Facts facts;
+Estimate estimate(const Outline& outline, const Context& context) {
+ Estimate facts;
   for (const Pass& pass : outline.run) {
     const std::int64_t items = context.typical_count(pass.items);
     double item_time = kItemOverhead;
     for (const TiledNest& tiled : pass.nests) {
       const NestFacts nest = facts_of(tiled, outline.buffers, context);
       item_time += nest.time;
-      if (facts.heaviest != nullptr && nest.ideal_time <= facts.of_heaviest.ideal_time) continue;
-      facts.pass = &pass;
-      facts.heaviest = &tiled;
-      facts.of_heaviest = nest;
-      facts.items = real(items);
+      facts.nests.push_back({nest, &tiled, &pass, real(items)});
     }
     facts.work += item_time * real(items);
     facts.time += item_time * real(ceil_div(items, context.target.threads));
   }
-  for (const Buffer& buffer : outline.buffers) {
+  std::ranges::stable_sort(facts.nests, std::greater{}, [](const PlacedNest& nest) { return nest.ideal_time * nest.items; });
+ for (const Buffer& buffer : outline.buffers) {
     const double bytes = real(context.typical(buffer.elements) * bytes_of(buffer.type));
     if (buffer.role == BufferRole::kPacked) facts.packed_bytes += bytes;
+    if (buffer.role == BufferRole::kTemporary) facts.temporary_bytes += bytes;
     if (buffer.role == BufferRole::kScratch) facts.scratch_bytes += bytes;
   }
   // Weights come from memory, partly while the arithmetic goes on.
   const double fetching = facts.packed_bytes / context.target.vector_bytes * kVectorFromMemory / context.target.threads;
   facts.time = std::max(facts.time, fetching) + std::min(facts.time, fetching) / 4;
   return facts;
-}
-
-std::vector<std::pair<std::string, double>> named_features(const Outline& outline, const Context& context) {
-  static const TiledNest kNothing{.nest = {.writes = {{load(DType::kFloat32, 0, {0}), 0.0F}}}};
-  const Facts facts = facts_of(outline, context);
-  const TiledNest& tiled = facts.heaviest == nullptr ? kNothing : *facts.heaviest;
-  const auto& [nest, tiling] = tiled;
-  const NestFacts& main = facts.of_heaviest;
-  const Target& target = context.target;
-  const double ideal = std::max(context.workload.operations() / 2 / real(context.lanes_for(DType::kFloat32)), 1.0);
-
-  const Exprs loads = collect(nest.reduction().value_or(nest.value()), Op::kLoad);
-  const Expr& first = loads.empty() ? nest.destination() : loads.front();
-  const Expr& second = loads.empty() ? nest.destination() : loads.back();
-  const auto bytes = [&](const Expr& access, std::size_t level) { return footprint(access, tiled, level, context); };
-  const auto share_of_l1 = [&](double size) { return size / real(target.l1_bytes); };
-  const auto share_of_l2 = [&](double size) { return size / real(target.l2_bytes); };
-  const std::size_t depth = nest.axes.size();
-  const std::size_t innermost = depth == 0 ? 0 : depth - 1;
-  const Expr inner_axis = depth == 0 ? Expr(0) : nest.axes.back();
-  const Expr outer_item = facts.pass == nullptr || facts.pass->items.empty() ? Expr(0) : facts.pass->items.front();
-  const double chunks = real(chunk_count(tiled));
-  const double inner_tiles =
-      depth == 0 ? 1 : real(ceil_div(context.typical_count({inner_axis}), tiling.points_along(inner_axis)));
-  const double strip = tiling.strip == 0 ? inner_tiles : std::min(inner_tiles, real(tiling.strip));
-  const double item_bytes = bytes(first, 0) + bytes(second, 0) + bytes(nest.destination(), 0);
-
-  return {
-      {"task.operations", context.workload.operations()},
-      {"task.operations_per_byte", context.workload.operations() / std::max(context.workload.bytes(), 1.0)},
-      {"task.contracts", is_contraction(nest.value())},
-      {"task.epilogue_cost", arithmetic_cost(nest.value())},
-      {"estimate.time_over_ideal", facts.time * target.threads / ideal},
-      {"estimate.work_over_ideal", facts.work / ideal},
-      {"estimate.main_efficiency", main.ideal_time / std::max(main.time, 1.0)},
-      {"estimate.main_share", main.time * facts.items / std::max(facts.work, 1.0)},
-      {"form.multiplications", main.ideal_time * facts.items / ideal},
-      {"form.nests", facts.pass == nullptr ? 0 : facts.pass->nests.size()},
-      {"tile.lanes", real(tiling.lanes) / real(context.lanes_for(DType::kFloat32))},
-      {"tile.accumulators", main.accumulators / target.vector_registers},
-      {"tile.vector_loads", main.vector_loads},
-      {"tile.scalar_loads", main.scalar_loads},
-      {"tile.loads_per_accumulator", (main.vector_loads + main.scalar_loads) / main.accumulators},
-      {"tile.strided_accesses", main.strided_accesses},
-      {"tile.guarded", main.guarded},
-      {"tile.rows_collide", main.collides},
-      {"tile.bodies", main.bodies},
-      {"tile.steps", main.steps / chunks},
-      {"tile.unroll", std::min(real(tiling.unroll), main.steps)},
-      {"tile.first_over_l1", share_of_l1(bytes(first, depth) / chunks)},
-      {"tile.second_over_l1", share_of_l1(bytes(second, depth) / chunks)},
-      {"strip.tiles", strip},
-      {"strip.chunks", chunks},
-      {"strip.keeps_first", !depends_on(first, inner_axis)},
-      {"strip.keeps_second", !depends_on(second, inner_axis)},
-      {"strip.first_over_l1", share_of_l1(bytes(first, innermost) * strip / inner_tiles)},
-      {"strip.second_over_l1", share_of_l1(bytes(second, innermost) * strip / inner_tiles)},
-      {"strip.output_over_l1", share_of_l1(bytes(nest.destination(), innermost) * strip / inner_tiles)},
-      {"item.count_per_thread", facts.items / target.threads},
-      {"item.balance", facts.work / std::max(facts.time * target.threads, 1.0)},
-      {"item.time", main.time},
-      {"item.first_over_l2", share_of_l2(bytes(first, 0))},
-      {"item.second_over_l2", share_of_l2(bytes(second, 0))},
-      {"item.all_over_l2", share_of_l2(item_bytes)},
-      {"item.bytes_per_operation", item_bytes / std::max(main.ideal_time, 1.0)},
-      {"item.scratch_over_l1", share_of_l1(facts.scratch_bytes)},
-      {"item.threads_share_second", !depends_on(second, outer_item)},
-      {"weights.over_l2", share_of_l2(facts.packed_bytes)},
-      {"weights.bytes_per_operation", facts.packed_bytes / ideal},
-      {"weights.prefetched", tiling.prefetch && facts.packed_bytes > 0},
-      {"data.prefetched", tiling.prefetch_data},
-  };
-}
-
-}  // namespace
-
-double estimated_time(const Outline& outline, const Context& context) { return facts_of(outline, context).time; }
-
-std::vector<float> features_of(const Outline& outline, const Context& context) {
-  std::vector<float> values;
-  for (const auto& [name, value] : named_features(outline, context)) values.push_back(static_cast<float>(value));
-  return values;
-}
-
-std::span<const std::string> names_of_features() {
-  static const std::vector<std::string> kNames = [] {
-    const auto task = std::make_shared<const Task>(Task{.stages = {{{}, 0.0F}}});
-    return named_features({}, Context({.task = task}, {})) | std::views::keys | std::ranges::to<std::vector>();
-  }();
-  return kNames;
 }
 
 }  // namespace tilewright

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <mutex>
+#include <ranges>
 
 #include "schedules/defaults.h"
-#include "schedules/estimate.h"
+#include "schedules/features.h"
 #include "schedules/forms.h"
 #include "schedules/knobs.h"
+#include "schedules/shipped_model.h"
 #include "schedules/tile_emitter.h"
 #include "support/text.h"
 
@@ -41,6 +43,8 @@ struct Space::State {
 
   Context context;
   Anatomy anatomy;
+  mutable std::once_flag has_default;
+  mutable Schedule default_schedule;
 
  private:
   mutable std::once_flag has_sensible_;
@@ -66,7 +70,44 @@ void turn(const Knob& knob, Schedule& schedule, Rng& rng) {
 Space::Space(Workload workload, Target target)
     : state_(std::make_shared<State>(std::move(workload), std::move(target))) {}
 
-Schedule Space::default_schedule() const { return state_->sensible().front(); }
+Schedule Space::default_schedule() const {
+  std::call_once(state_->has_default, [&] { state_->default_schedule = predicted_best(); });
+  return state_->default_schedule;
+}
+
+// The rules' first choice stands, unless the shipped model is sure that another of theirs, or a neighbour, is faster.
+Schedule Space::predicted_best() const {
+  constexpr std::size_t kSensibleScored = 12;
+  constexpr float kSureGain = 0.7F;  // Odds of two to one.
+  Schedule best = state_->sensible().front();
+  const auto improve = [&](std::vector<Schedule> rivals) {
+    std::erase_if(rivals, rounds_coarsely);
+    std::vector<Features> all{features(best)};
+    for (const Schedule& rival : rivals) all.push_back(features(rival));
+    std::vector<float> scores = shipped_cost_model().score(all);
+    scores.front() += kSureGain;
+    if (const auto winner = std::ranges::max_element(scores) - scores.begin(); winner > 0) best = rivals[winner - 1];
+  };
+  if (!shipped_cost_model().is_trained()) return best;
+  improve(state_->sensible() | std::views::take(kSensibleScored) | std::ranges::to<std::vector>());
+  improve(neighbours(best));
+  return best;
+}
+
+std::vector<Schedule> Space::neighbours(const Schedule& schedule) const {
+  std::vector<Schedule> found;
+  for (const Knob& knob : state_->knobs(schedule.form)) {
+    const auto [below, above] = std::ranges::equal_range(knob.choices, schedule.get(knob.name, knob.choices.front()));
+    const auto add = [&](std::int64_t choice) {
+      Schedule neighbour = schedule;
+      neighbour.decisions[knob.name] = choice;
+      if (fits_registers(neighbour, state_->anatomy, state_->context)) found.push_back(std::move(neighbour));
+    };
+    if (below != knob.choices.begin()) add(*std::prev(below));
+    if (above != knob.choices.end()) add(*above);
+  }
+  return found;
+}
 
 // A sensible schedule with some decisions drawn anew: with all of them random, nearly every sample would be poor.
 Schedule Space::sample(Rng& rng) const {

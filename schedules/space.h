@@ -23,13 +23,15 @@ class Space {
  public:
   Space(Workload workload, Target target);
 
-  // Worked out from the target's registers and caches, without measuring.
+  // Chosen without measuring, by rules of thumb and the shipped cost model. It is the same on every machine.
   Schedule default_schedule() const;
 
   // These give legal schedules only, but two different ones may lower to the same kernel (see `fingerprint`).
   Schedule sample(Rng& rng) const;
   Schedule mutate(const Schedule& schedule, Rng& rng) const;
   Schedule cross(const Schedule& a, const Schedule& b, Rng& rng) const;
+  // Those that differ in one decision, by one step.
+  std::vector<Schedule> neighbours(const Schedule& schedule) const;
 
   // Why a schedule from elsewhere, such as a log, is not legal here.
   std::optional<std::string> objection(const Schedule& schedule) const;
@@ -44,7 +46,9 @@ class Space {
   double tolerance(const Schedule& schedule) const;
 
  private:
-  struct State;
+  Schedule predicted_best() const;
+
+ struct State;
   std::shared_ptr<const State> state_;
 };
 

@@ -1,0 +1,125 @@
+#include <iostream>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "builder/model.h"
+#include "cli/commands.h"
+#include "cli/cost_model_option.h"
+#include "cli/options.h"
+#include "cli/output.h"
+#include "cost_model/judgement.h"
+#include "database/log.h"
+#include "frontend/files.h"
+#include "measure/parallel.h"
+#include "schedules/shipped_model.h"
+#include "schedules/space.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tilewright {
+namespace {
+
+struct CostModelCommand {
+  SharedOptions shared;
+  std::vector<std::string> models;
+  std::string output;
+  std::string cost_model;
+};
+
+std::vector<Example> examples_of(const Workload& workload, const Target& target, const Log& log) {
+  const Space space(workload, target);
+  std::vector<Record> records = log.records(key_of(workload), target);
+  std::erase_if(records, [&](const Record& record) {
+    return record.stamp.generator != kCodeGeneratorVersion || space.objection(record.schedule);
+  });
+  std::vector<Example> examples(records.size());
+  parallel_for(records.size(), [&](std::size_t i) {
+    const Record& record = records[i];
+    examples[i] = {space.features(record.schedule), record.failure ? std::nullopt : std::optional(record.relative_time)};
+  });
+  return examples;
+}
+
+// A log holds no tasks, so the features have to come from the models again.
+Groups groups_of(const CostModelCommand& command) {
+  const Log log = Log::open_to_read(command.shared.db);
+  std::map<std::string, std::vector<Example>> groups;
+  for (const std::string& path : command.models) {
+    const Model model = load_model(path);
+    for (const auto& [number, target] : std::views::enumerate(log.targets())) {
+      if (target.is_accelerator()) continue;
+      for (const LayoutPolicy policy : kLayoutPolicies) {
+        for (const WorkloadUse& use : list_workloads(model, policy, target)) {
+          const auto [group, is_new] = groups.try_emplace(concat(number, "/", use.workload.id()));
+          if (is_new) group->second = examples_of(use.workload, target, log);
+        }
+      }
+    }
+  }
+  std::erase_if(groups, [](const auto& group) { return group.second.size() < 2; });
+  if (groups.empty()) {
+    throw InputError({command.shared.db, "the log has no trials of these models by this version of the tool",
+                      "tune them with --db naming this log"});
+  }
+  return groups | std::views::values | std::ranges::to<Groups>();
+}
+
+ExitStatus train(const CostModelCommand& command) {
+  refuse_to_replace_database(command.output);
+  const Groups groups = groups_of(command);
+  frontend::write_file(command.output, CostModel::pretrain(groups, feature_version()));
+  const std::int64_t trials = std::ranges::distance(groups | std::views::join);
+  if (command.shared.json) {
+    print_json({{"tasks", groups.size()}, {"trials", trials}});
+  } else {
+    std::cout << "Wrote " << command.output << ", from " << count_of(trials, "trial") << " of "
+              << count_of(std::ssize(groups), "task") << "\n";
+  }
+  return ExitStatus::kDone;
+}
+
+ExitStatus score(const CostModelCommand& command) {
+  const RankingQuality quality = judge(chosen_cost_model(command.cost_model), groups_of(command));
+  if (quality.pairs == 0) {
+    throw InputError({command.shared.db, "no task has twenty trials whose times differ", "tune the models further"});
+  }
+  if (command.shared.json) {
+    print_json({{"tasks", quality.groups},
+                {"pairs", quality.pairs},
+                {"pairs_in_order", quality.pairs_in_order},
+                {"best_of_ten", quality.best_of_ten},
+                {"first_choice", quality.first_choice}});
+  } else {
+    std::cout << count_of(quality.groups, "task") << ": " << fixed(100 * quality.pairs_in_order, 1) << "% of "
+              << count_of(quality.pairs, "pair") << " more than 5% apart are in order\n"
+              << "Over the fastest schedule's time: " << fixed(quality.best_of_ten, 3) << " for the best of its top ten, "
+              << fixed(quality.first_choice, 3) << " for its first choice\n";
+  }
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+void add_cost_model_command(Command program) {
+  const Command parent = program.subcommand({
+      .name = "cost-model",
+      .summary = "Train a cost model on a log's trials, or score one on them",
+      .examples = {"tune cost-model train a.onnx b.onnx -o ours.model", "tune cost-model score c.onnx"},
+  });
+  auto& state = parent.state<CostModelCommand>();
+  const auto add = [&](const CommandHelp& help, ExitStatus (*action)(const CostModelCommand&)) {
+    const Command command = parent.subcommand(help);
+    command.option("MODEL.onnx", "", state.models, "The models whose trials the log holds").required();
+    add_shared_options(command, state.shared, {Shared::kDb, Shared::kJson});
+    command.on_run([&state, action] { return action(state); });
+    return command;
+  };
+  add({"train", "Write a model for --cost-model", {"tune cost-model train a.onnx b.onnx -o ours.model"}}, train)
+      .option("-o,--output", "FILE", state.output, "Where to write")
+      .required();
+  add_cost_model_option(add({"score", "Say how well a model ranks the trials", {"tune cost-model score c.onnx"}}, score),
+                        state.cost_model);
+}
+
+}  // namespace tilewright

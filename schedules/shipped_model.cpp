@@ -1,0 +1,19 @@
+#include "schedules/shipped_model.h"
+
+#include "schedules/space.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace tilewright {
+
+std::string feature_version() {
+  return concat(kCodeGeneratorVersion, "-", to_hex(hash_text(join(Space::feature_names(), " "))));
+}
+
+const CostModel& shipped_cost_model() {
+  static const CostModel kModel =
+      CostModel::load(shipped_cost_model_file(), feature_version(), "the shipped cost model").value_or(CostModel());
+  return kModel;
+}
+
+}  // namespace tilewright
