@@ -45,7 +45,8 @@ Model accelerated(Model model, const ModelOptions& options) {
     calibration_samples(given.calibrate);
     model.notes.emplace_back("no layer needs a scale that the model lacks, so --calibrate is not used");
   } else if (!given.calibrate.empty()) {
-    model.scales = settings.scales = calibrate(model, imported, result.unscaled, given);
+    settings.scales = calibrate(model, imported, result.unscaled, given);
+    model.scales = std::make_shared<Scales>(settings.scales);
     if (!given.scales.empty()) write_scales(given.scales, model);
     result.unscaled.clear();
   }

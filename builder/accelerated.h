@@ -15,7 +15,7 @@ struct AcceleratorOptions {
   OffloadOptions offload;  // Without scales, which come from one of the next two.
   std::string calibrate;   // --calibrate
   std::string scales;      // --scales: written if there is calibration, and else read.
-  double percentile = 99.999;
+  double percentile = 99.99;
   Target host;  // For the CPU's kernels.
 };
 

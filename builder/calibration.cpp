@@ -45,6 +45,20 @@ float range_of(std::span<const float> values, double percentile) {
   return largest.empty() ? 0 : largest.top();
 }
 
+void add_means(const Array& array, int axis, double weight, std::vector<float>& means) {
+  const std::int64_t inner = element_count({array.dims().begin() + axis + 1, array.dims().end()});
+  const std::span<const float> values = array.elements<float>();
+  std::vector<double> sums(array.dims()[axis]);
+  for (std::size_t first = 0, channel = 0; first < values.size();
+       first += inner, channel = (channel + 1) % sums.size()) {
+    for (const float value : values.subspan(first, inner)) sums[channel] += std::isfinite(value) ? value : 0;
+  }
+  means.resize(sums.size());
+  for (std::size_t channel = 0; channel < sums.size() && !values.empty(); ++channel)
+    means[channel] += static_cast<float>(weight * sums[channel] / static_cast<double>(values.size()) *
+                                         static_cast<double>(sums.size()));
+}
+
 }  // namespace
 
 std::vector<std::string> calibration_samples(const std::string& path) {
@@ -74,10 +88,12 @@ Library build_exposing(const Model& model, Graph imported, const TensorIds& tens
 Scales calibrate(const Model& model, const ImportedModel& imported, const TensorIds& needed,
                  const AcceleratorOptions& options) {
   const std::vector<std::string> samples = calibration_samples(options.calibrate);
+  const std::vector<Observed> observed = tensors_to_observe(imported, needed);
   TensorIds tensors;
-  std::ranges::set_union(scalable_tensors(imported), needed, std::back_inserter(tensors));
+  for (const Observed& each : observed) tensors.push_back(each.tensor);
   const Library library = build_exposing(model, imported.graph, tensors, options.host.threads);
   std::vector<float> ranges(tensors.size());
+  std::vector<std::vector<float>> means(tensors.size());
   for (const std::string& sample : samples) {
     NamedArrays values;
     try {
@@ -90,12 +106,17 @@ Scales calibrate(const Model& model, const ImportedModel& imported, const Tensor
                         problem.fix.empty() ? "each sample holds the inputs of one run" : problem.fix});
     }
     parallel_for(tensors.size(), [&](std::size_t i) {
-      ranges[i] = std::max(ranges[i], range_of(values[i].array.elements<float>(), options.percentile));
+      ranges[i] = std::max(ranges[i], range_of(values[i].array.elements<float>(),
+                                               observed[i].feeds_products ? options.percentile : 100));
+      if (observed[i].channel_axis >= 0)
+        add_means(values[i].array, observed[i].channel_axis, 1.0 / static_cast<double>(samples.size()), means[i]);
     });
   }
   Scales scales;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    float& scale = scales[imported.graph[tensors[i]].name];
+    const std::string& name = imported.graph[tensors[i]].name;
+    if (!means[i].empty()) scales.means[name] = means[i];
+    float& scale = scales.steps[name];
     scale = std::max(scale, (ranges[i] > 1e-30F ? ranges[i] : 1) / 127);  // Any scale suits a tensor of zeros.
   }
   return scales;
@@ -106,7 +127,10 @@ void write_scales(const std::string& path, const Model& model) {
   std::error_code missing;
   if (fs::equivalent(path, model.path, missing))
     throw InputError({path, "this is the model, and would be replaced", "name another file"});
-  const Json json{{"format", kScalesFormat}, {"model_hash", to_hex(model.hash)}, {"scales", model.scales}};
+  const Json json{{"format", kScalesFormat},
+                  {"model_hash", to_hex(model.hash)},
+                  {"scales", model.scales->steps},
+                  {"means", model.scales->means}};
   frontend::write_file(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
@@ -121,12 +145,12 @@ Scales read_scales(const std::string& path, const Model& model) {
       throw InputError({path,
                         concat("these are the scales of another model than ", model.path, ", or of other weights"),
                         kRecalibrate});
-    Scales scales;
+    Scales scales{.means = json.value("means", Scales{}.means)};
     for (const auto& [name, scale] : json.at("scales").items()) {
       if (!scale.is_number() || !std::isnormal(scale.get<float>()) || scale < 0)
         throw InputError(
             {path, concat("the scale of '", name, "' is ", scale.dump(), ", and must be a positive number")});
-      scales[name] = scale;
+      scales.steps[name] = scale;
     }
     return scales;
   } catch (const Json::exception& error) {

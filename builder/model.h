@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,6 +16,7 @@ namespace tilewright {
 
 struct AcceleratorOptions;
 struct Offload;
+struct Scales;
 
 struct ModelOptions {
   ImportOptions import;
@@ -38,8 +38,8 @@ struct Model {
 
   // For an accelerator (see builder/accelerated.h):
   std::shared_ptr<const Offload> offload;
-  Target host;                          // The CPU that does the rest.
-  std::map<std::string, float> scales;  // If it was calibrated just now.
+  Target host;                           // The CPU that does the rest.
+  std::shared_ptr<const Scales> scales;  // If it was calibrated just now.
 };
 
 Model load_model(const std::string& path, const ModelOptions& options = {});

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "builder/library.h"
+#include "cli/comparison.h"
 #include "cli/options.h"
 
 namespace tilewright {
@@ -22,6 +23,9 @@ void add_partition_fields(nlohmann::ordered_json& json, const Model& model);
 std::optional<nlohmann::ordered_json> cycle_report_of(const Library& library);
 // As "Baseline 30,000 cycles, tuned 20,000 (1.50x), 71% of the array's peak".
 std::string cycles_summary(const nlohmann::ordered_json& report);
+
+// Rounding to int8 moves every element a little, so unless told otherwise such a model is judged as a whole.
+Tolerance tolerance_on(const Library& library, const Tolerance& given, const Tolerance& usual);
 
 // Saves the scales of a calibration beside a library, unless --scales has said where.
 void save_scales_beside(const std::string& library, const Model& model, const SharedOptions& options);

@@ -61,8 +61,17 @@ std::string cycles_summary(const Json& report) {
                 percent(report["utilisation"]), " of the array's peak; the CPU's part is not counted");
 }
 
+Tolerance tolerance_on(const Library& library, const Tolerance& given, const Tolerance& usual) {
+  constexpr double kInt8RelL2 = 0.1;
+  const std::optional<Json> report = cycle_report_of(library);
+  const bool is_int8 = report && (*report)["accelerator"]["element"] == "int8" && (*report)["region_count"] > 0;
+  if (!is_int8 || given.rtol || given.atol || given.rel_l2) return usual;
+  note(concat("the accelerator computes in int8, so the limit is --rel-l2 ", kInt8RelL2));
+  return {.rel_l2 = kInt8RelL2};
+}
+
 void save_scales_beside(const std::string& library, const Model& model, const SharedOptions& options) {
-  if (model.scales.empty() || !options.scales.empty()) return;
+  if (!model.scales || !options.scales.empty()) return;
   const std::string path = std::filesystem::path(library).replace_extension(".scales.json");
   write_scales(path, model);
   note(concat("the scales are in ", path, "; give it to --scales to build without calibrating"));
@@ -92,7 +101,7 @@ Json partition_report(const Model& model, const Recipe& recipe, const SharedOpti
   Json& merging = report["merging_operators"] = Json::array();
   for (const auto& [op_type, count] : offload.merging_operators)
     merging.push_back({{"op_type", op_type}, {"region_count", count}});
-  if (!model.scales.empty()) {
+  if (model.scales) {
     const NamedArrays sample =
         match_names(read_tensors(calibration_samples(options.calibrate).front()), model.graph.input_names);
     report["layer_errors"] = layer_errors(model, options, model.given_inputs.empty() ? sample : model.given_inputs);
@@ -136,8 +145,8 @@ Json layer_errors(const Model& model, const SharedOptions& options, const NamedA
   ModelOptions exposing = model_options(options);
   AcceleratorOptions accelerator = *accelerator_options(options);
   accelerator.offload.exposes_layers = true;
-  if (!model.scales.empty()) {
-    accelerator.offload.scales = model.scales;
+  if (model.scales) {
+    accelerator.offload.scales = *model.scales;
     accelerator.calibrate = accelerator.scales = "";
   }
   exposing.accelerator = std::make_shared<AcceleratorOptions>(accelerator);

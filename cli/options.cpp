@@ -22,7 +22,7 @@ void add_accelerator_options(Command command, SharedOptions& options) {
   command.option("--scales", "FILE", options.scales,
                  "Accelerators: where --calibrate saves the scales, or else to read them");
   command.option("--percentile", "X", options.percentile,
-                 "Accelerators: the magnitude that calibration maps to 127 (default: 99.999; 100 is the largest)");
+                 "Accelerators: the magnitude that calibration maps to 127 (default: 99.99; 100 is the largest)");
   command.flag("--requantise", options.requantise,
                "Accelerators: round weights again whose scales do not suit the hardware");
   command.option("--deny-op", "TYPES", options.denied_operators,

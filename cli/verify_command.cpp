@@ -39,16 +39,6 @@ Json to_json(const Comparison& comparison) {
   return json;
 }
 
-// Rounding to int8 moves every element a little, so unless told otherwise such a model is judged as a whole.
-Tolerance tolerance_on(const Library& library, const Tolerance& given, const Tolerance& usual) {
-  constexpr double kInt8RelL2 = 0.1;
-  const std::optional<Json> report = cycle_report_of(library);
-  const bool is_int8 = report && (*report)["accelerator"]["element"] == "int8" && (*report)["region_count"] > 0;
-  if (!is_int8 || given.rtol || given.atol || given.rel_l2) return usual;
-  note(concat("the accelerator computes in int8, so the limit is --rel-l2 ", kInt8RelL2));
-  return {.rel_l2 = kInt8RelL2};
-}
-
 void print_as_json(bool passed, const std::vector<Verdict>& verdicts, const std::optional<NodeComparison>& nodes,
                    const Json& layers) {
   Json json{{"passed", passed}, {"data_sets", Json::array()}};

@@ -80,10 +80,9 @@ class Reference {
   }
 
   double stored(std::int64_t g, std::int64_t n, std::int64_t y, std::int64_t x, std::int64_t k) const {
-    const std::int64_t line = line_channels(hardware_);
+    const std::int64_t sharing = layer_.channels_per_scale(hardware_);
     emulator::ColumnScale q{operands_.store_scales.front()};
-    if (layer_.scaling == Scaling::kPerLine)
-      q.scale = operands_.store_scales[g * ceil_div(layer_.outputs, line) + k / line];
+    if (sharing > 0) q.scale = operands_.store_scales[g * ceil_div(layer_.outputs, sharing) + k / sharing];
     if (layer_.scaling == Scaling::kPerChannel)
       q = read<emulator::ColumnScale>(operands_.channel_scales, g * layer_.outputs + k);
     double value = scaled(sum(g, n, y, x, k), q.scale, q.zero_point);

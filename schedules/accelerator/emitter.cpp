@@ -364,7 +364,7 @@ class Emitter {
   }
 
   void store_tile() {
-    const std::int64_t line = line_channels(plan_.hardware);
+    const std::int64_t sharing = layer_.channels_per_scale(plan_.hardware);
     const std::vector<Run> runs =
         joined([&](const Run& run) { return layer_.output.at(0, run.n, run.y, run.x); }, layer_.output.column);
     emulator::StoreConfig config{
@@ -373,9 +373,9 @@ class Emitter {
         .activation = operands_.relu ? emulator::Activation::kRelu : emulator::Activation::kNone};
     for (std::int64_t block = 0; block < blocks(kOutputs);) {
       Range part = channels(kOutputs, block, tiling_.store_width);
-      if (layer_.scaling == Scaling::kPerLine) {
-        part.count = std::min(part.count, line - part.begin % line);
-        config.scale = operands_.store_scales[group_ * ceil_div(layer_.outputs, line) + part.begin / line];
+      if (sharing > 0) {
+        part.count = std::min(part.count, sharing - part.begin % sharing);
+        config.scale = operands_.store_scales[group_ * ceil_div(layer_.outputs, sharing) + part.begin / sharing];
       } else if (layer_.scaling == Scaling::kPerChannel) {
         const Range scales{group_ * layer_.outputs + part.begin, part.count};
         if (scales.begin != scales_.begin || scales.count != scales_.count)

@@ -25,8 +25,8 @@ class Estimate {
       return transfer(pixels, runs, kOutputs, width, strides, gap);
     };
 
-    store = sum_transfer(layer_.output, tiling.store_width, hardware_.write_gap,
-                         images * real(layer_.output_rows() * layer_.output_columns()));
+    store = sum_transfer(layer_.output, layer_.scaling == Scaling::kPerBlock ? 1 : tiling.store_width,
+                         hardware_.write_gap, images * real(layer_.output_rows() * layer_.output_columns()));
     if (layer_.pool) {
       const std::int64_t window = layer_.pool->rows.taps * layer_.pool->columns.taps;
       store =

@@ -93,7 +93,7 @@ class Drawer {
  private:
   void drop_impossible(Tiling& tiling) const {
     if (!can_pack(layer_, hardware_)) tiling.packed = 0;
-    if (layer_.pool) tiling.store_width = 1;
+    if (layer_.pool || layer_.scaling == Scaling::kPerBlock) tiling.store_width = 1;
   }
 
   // Ascending: those that split the extent evenly, and for channels and columns whole blocks and whole lines.
@@ -156,8 +156,8 @@ LayerArena arena_for(const Layer& layer, const Hardware& hardware) {
   const std::int64_t channels = layer.groups * layer.outputs;
   if (layer.has_bias) operands.bias = take(channels * emulator::kSumBytes);
   if (layer.scaling == Scaling::kPerChannel) operands.channel_scales = take(channels * sizeof(emulator::ColumnScale));
-  if (layer.scaling == Scaling::kPerLine)
-    operands.store_scales.assign(layer.groups * ceil_div(layer.outputs, line_channels(hardware)), 1);
+  if (const std::int64_t sharing = layer.channels_per_scale(hardware); sharing > 0)
+    operands.store_scales.assign(layer.groups * ceil_div(layer.outputs, sharing), 1);
   if (layer.has_table) operands.table = take(emulator::kLutBytes);
   if (layer.pads_with_value) operands.padding = take(line_channels(hardware) * hardware.element_bytes());
   arena.table_bytes = arena.bytes = round_up(arena.bytes, hardware.line_bytes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <ranges>
 
 #include "accelerator/rules.h"
 #include "emulator/instruction.h"
@@ -22,9 +23,25 @@ std::int8_t saturated(double steps) {
   return std::isnan(steps) ? std::int8_t{0} : static_cast<std::int8_t>(std::clamp(std::rint(steps), -128.0, 127.0));
 }
 
-// The channels of one group that have to share a scale.
-std::int64_t sharing_channels(const Lowering& lowering) {
-  return lowering.hardware.extensions ? 1 : line_channels(lowering.hardware);
+// A scale for each block means stores of one block, which hide behind the multiplies only if there are several taps.
+Scaling scaling_for(const Lowering& lowering, const Layer& layer) {
+  if (!lowering.is_quantised()) return Scaling::kUniform;
+  if (lowering.hardware.extensions) return Scaling::kPerChannel;
+  return layer.rows.taps * layer.columns.taps > 1 ? Scaling::kPerBlock : Scaling::kPerLine;
+}
+
+// Neighbouring pixels are alike, so the errors of one kernel's taps matter mostly through their sum. That is brought
+// within half a step by rounding the other way those taps which it costs least.
+void round_kernel(std::span<const double> exact, std::span<double> rounded) {
+  double excess = 0;
+  for (std::size_t tap = 0; tap < exact.size(); ++tap) excess += (rounded[tap] = saturated(exact[tap])) - exact[tap];
+  for (std::size_t flips = 0; flips < exact.size() && std::abs(excess) > 0.501; ++flips) {
+    const double step = std::copysign(1, excess);
+    const std::size_t tap = std::ranges::max(std::views::iota(0UZ, exact.size()), {},
+                                             [&](std::size_t i) { return step * (rounded[i] - exact[i]); });
+    rounded[tap] = saturated(rounded[tap] - step);
+    excess -= step;
+  }
 }
 
 // Gives each run of channels that share a scale the largest of theirs.
@@ -68,11 +85,51 @@ std::vector<double> fitted_scales(const Lowering& lowering, const Layer& layer, 
     scales.push_back(std::max({largest * std::abs(affine.gains[channel]) / 127,
                                std::abs(affine.shifts[channel]) / input_scale / kLargestBias, 1e-20}));
   }
-  share(scales, layer.outputs, sharing_channels(lowering));
+  share(scales, layer.outputs,
+        layer.scaling == Scaling::kUniform ? layer.outputs
+                                           : std::max<std::int64_t>(layer.channels_per_scale(lowering.hardware), 1));
   return scales;
 }
 
+std::int64_t position_of(const Layer& layer, std::int64_t channel, std::int64_t row) {
+  return layer.weights.at(channel / layer.outputs, 0, 0, row) + channel % layer.outputs;
+}
+
+struct PackedChannel {
+  double total = 0;  // Of its weights, in steps.
+  double lost = 0;   // What rounding takes from a sum on average, in the weights' steps.
+};
+
+PackedChannel pack_channel(const Layer& layer, const emulator::Hardware& hardware, const Weights& weights,
+                           std::int64_t channel, double steps_per_weight, std::span<std::int8_t> packed) {
+  const std::int64_t depth = layer.depth(hardware);
+  const std::int64_t first_input =
+      layer.kind == LayerKind::kDiagonal ? channel / depth * depth : channel / layer.outputs * depth;
+  const std::int64_t first = position_of(layer, channel, 0);
+  std::vector<double> exact(layer.rows.taps * layer.columns.taps);
+  std::vector<double> rounded(exact.size());
+  PackedChannel result;
+  for (std::int64_t c = 0; c < depth; ++c) {
+    for (std::int64_t tap = 0; tap < std::ssize(exact); ++tap)
+      exact[tap] = weights.at(channel, tap * depth + c) * steps_per_weight;
+    round_kernel(exact, rounded);
+    const double mean = first_input + c < std::ssize(weights.input_means) ? weights.input_means[first_input + c] : 0;
+    for (std::int64_t tap = 0; tap < std::ssize(exact); ++tap) {
+      packed[first + (tap * depth + c) * layer.weights.column] = static_cast<std::int8_t>(rounded[tap]);
+      result.total += rounded[tap];
+      result.lost += (exact[tap] - rounded[tap]) * mean;
+    }
+  }
+  return result;
+}
+
 }  // namespace
+
+std::vector<float> means_of(const Lowering& lowering, TensorId input, std::int64_t channels) {
+  const auto& means = lowering.options.scales.means;
+  const auto found = means.find(lowering.network.graph()[input].name);
+  return found != means.end() && std::ssize(found->second) == channels ? found->second : std::vector<float>{};
+}
 
 std::vector<float> given_scales(const Lowering& lowering, TensorId weights, int axis, std::int64_t count,
                                 std::int64_t group) {
@@ -84,10 +141,10 @@ std::vector<float> given_scales(const Lowering& lowering, TensorId weights, int 
   try {
     const std::vector<double> listed = listed_scales(network, *node, axis, count);
     std::vector<double> shared = listed;
-    share(shared, group, sharing_channels(lowering));
+    const std::int64_t sharing = lowering.hardware.extensions ? 1 : line_channels(lowering.hardware);
+    share(shared, group, sharing);
     if (shared == listed) return {listed.begin(), listed.end()};
-    refuse("its weights have a scale for each channel, and ", lowering.hardware.name, " has one for each ",
-           sharing_channels(lowering));
+    refuse("its weights have a scale for each channel, and ", lowering.hardware.name, " has one for each ", sharing);
   } catch (Refusal& refusal) {
     if (lowering.options.requantise) return {};
     refusal.fix = "add --requantise, which rounds the weights again";
@@ -113,28 +170,26 @@ void add_weights(Lowering& lowering, Draft& draft, const Weights& weights, const
   if (fused || !weights.bias.empty() || input.zero != 0) draft.sums.offsets = affine.shifts;
   if (input.zero != 0) pad_with(lowering, draft, input.zero);
 
-  const auto for_each_weight = [&](std::int64_t channel, const auto& visit) {
-    const std::int64_t first = layer.weights.at(channel / layer.outputs, 0, 0, 0) + channel % layer.outputs;
-    for (std::int64_t row = 0; row < rows; ++row)
-      visit(first + row * pitch, weights.at(channel, row) * affine.gains[channel]);
-  };
+  layer.scaling = scaling_for(lowering, layer);
+  if (layer.groups == 1 && layer.outputs <= layer.channels_per_scale(hardware)) layer.scaling = Scaling::kUniform;
+
   const auto pack_floats = [&](std::span<std::byte> bytes) {
-    for (std::int64_t channel = 0; channel < channels; ++channel)
-      for_each_weight(
-          channel, [&](std::int64_t at, double weight) { elements_of<float>(bytes)[at] = static_cast<float>(weight); });
+    for (std::int64_t channel = 0; channel < channels; ++channel) {
+      for (std::int64_t row = 0; row < rows; ++row)
+        elements_of<float>(bytes)[position_of(layer, channel, row)] =
+            static_cast<float>(weights.at(channel, row) * affine.gains[channel]);
+    }
   };
   const auto pack_steps = [&](std::span<std::byte> bytes) {
     const std::vector<double> scales = weights.scales.empty()
                                            ? fitted_scales(lowering, layer, weights, affine, input.scale)
                                            : std::vector<double>(std::from_range, weights.scales);
     for (std::int64_t channel = 0; channel < channels; ++channel) {
-      std::int64_t total = 0;
-      for_each_weight(channel, [&](std::int64_t at, double weight) {
-        total += elements_of<std::int8_t>(bytes)[at] = saturated(weight / scales[channel]);
-      });
-      draft.sums.units[channel] = input.scale * scales[channel];
-      if (input.zero != 0)
-        draft.sums.offsets[channel] -= static_cast<double>(input.zero * total) * draft.sums.units[channel];
+      const auto [total, lost] = pack_channel(layer, hardware, weights, channel,
+                                              affine.gains[channel] / scales[channel], elements_of<std::int8_t>(bytes));
+      const double unit = draft.sums.units[channel] = input.scale * scales[channel];
+      if (!draft.sums.offsets.empty())
+        draft.sums.offsets[channel] += lost * scales[channel] - input.zero * total * unit;
     }
   };
   const std::int64_t bytes = layer.groups * layer.weights.group * hardware.element_bytes();
@@ -162,18 +217,16 @@ void Lowering::add_store_constants(Draft& draft, const Epilogue& epilogue) {
   const auto unit = [&](std::int64_t channel) { return sums.units[channel % std::ssize(sums.units)]; };
   const auto scale = [&](std::int64_t channel) { return static_cast<float>(unit(channel) / stored.scale); };
 
-  const std::int64_t line = line_channels(hardware);
-  if (has_tables() && (sums.units.size() > 1 || stored.zero != 0)) {
+  if (layer.scaling == Scaling::kPerChannel || (has_tables() && stored.zero != 0)) {
     layer.scaling = Scaling::kPerChannel;
     operands.channel_scales = add_constant(channels * sizeof(emulator::ColumnScale), [&](std::span<std::byte> bytes) {
       for (std::int64_t channel = 0; channel < channels; ++channel)
         elements_of<emulator::ColumnScale>(bytes)[channel] = {scale(channel), stored.zero};
     });
-  } else if (sums.units.size() > 1 && (layer.groups > 1 || layer.outputs > line)) {
-    layer.scaling = Scaling::kPerLine;
+  } else if (const std::int64_t sharing = layer.channels_per_scale(hardware); sharing > 0) {
     operands.store_scales.clear();
     for (std::int64_t channel = 0; channel < channels; ++channel) {
-      if (channel % layer.outputs % line == 0) operands.store_scales.push_back(scale(channel));
+      if (channel % layer.outputs % sharing == 0) operands.store_scales.push_back(scale(channel));
     }
   } else {
     operands.store_scales = {scale(0)};

@@ -59,10 +59,18 @@ std::optional<Quantisation> Lowering::given_quantisation(TensorId id) const {
 
 Quantisation Lowering::quantisation_of(TensorId id) {
   if (const std::optional<Quantisation> given = given_quantisation(id)) return *given;
-  const auto calibrated = options.scales.find(network.graph()[id].name);
-  if (calibrated != options.scales.end()) return {calibrated->second};
-  unscaled.insert(id);
-  return {};
+  const auto calibrated = options.scales.steps.find(network.graph()[id].name);
+  if (calibrated == options.scales.steps.end()) unscaled.insert(id);
+  const float scale = calibrated == options.scales.steps.end() ? 1 : calibrated->second;
+  // A Relu's result has no use for a sign, and these readers take a zero point into their bias at no cost.
+  constexpr std::array<std::string_view, 5> kIndifferent{"Add", "AveragePool", "Conv", "ConvTranspose",
+                                                         "GlobalAveragePool"};
+  const auto is_indifferent = [&](const ModelNode* reader) {
+    return std::ranges::contains(kIndifferent, reader->origin.op_type);
+  };
+  if (is_a(network.producer(id), "Relu") && std::ranges::all_of(network.readers(id), is_indifferent))
+    return {scale * 127 / 255, -128};
+  return {scale};
 }
 
 std::optional<Chain> Lowering::chain_from(TensorId source, const ModelNode* first) const {

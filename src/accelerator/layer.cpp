@@ -47,6 +47,10 @@ std::int64_t Layer::depth(const emulator::Hardware& hardware) const {
   return kind == LayerKind::kDense ? inputs : kind == LayerKind::kDiagonal ? std::min(inputs, hardware.dim) : 0;
 }
 
+std::int64_t Layer::channels_per_scale(const emulator::Hardware& hardware) const {
+  return scaling == Scaling::kPerLine ? line_channels(hardware) : scaling == Scaling::kPerBlock ? hardware.dim : 0;
+}
+
 Layer simplified(Layer layer) {
   if (layer.is_pointwise()) {
     layer.rows = LayerAxis::plain(fold_into_columns(layer, layer.rows.output, &Strides::row));
@@ -63,7 +67,7 @@ Layer simplified(Layer layer) {
 
 std::string to_text(const Layer& layer) {
   constexpr std::array kKinds{"dense", "diagonal", "copy"};
-  constexpr std::array kScalings{"", " line-scales", " channel-scales"};
+  constexpr std::array kScalings{"", " line-scales", " block-scales", " channel-scales"};
   return concat(kKinds[std::to_underlying(layer.kind)], " groups=", layer.groups, " batch=", layer.batch,
                 " rows=", to_text(layer.rows), " columns=", to_text(layer.columns), " channels=", layer.inputs, ",",
                 layer.outputs, " input=", to_text(layer.input), " weights=", to_text(layer.weights),

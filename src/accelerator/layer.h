@@ -54,8 +54,8 @@ enum class LayerKind : std::uint8_t {
   kCopy,      // No weights and one tap: Q(input) takes the place of the products.
 };
 
-// Which sums share the scale of their Q.
-enum class Scaling : std::uint8_t { kUniform, kPerLine, kPerChannel };
+// Which sums share the scale of their Q: all, those of the widest store, D of them, or those of one channel.
+enum class Scaling : std::uint8_t { kUniform, kPerLine, kPerBlock, kPerChannel };
 
 // Maxima over square windows of the sums. Its padding counts as zero.
 struct Pool {
@@ -89,6 +89,8 @@ struct Layer {
   bool is_pointwise() const;
   // The rows of weights under one tap.
   std::int64_t depth(const emulator::Hardware& hardware) const;
+  // The channels that share each of Operands::store_scales, or zero if all do or none is used.
+  std::int64_t channels_per_scale(const emulator::Hardware& hardware) const;
 };
 
 // Where one use of a layer finds its tensors, and its numbers. Addresses that a layer has no use for are zero.
@@ -103,11 +105,11 @@ struct Operands {
   std::uint64_t padding = 0;  // A widest load's worth of the padding's value.
   float input_scale = 1;      // Of a copy.
   float addend_scale = 1;
-  std::vector<float> store_scales{1};  // One, or one for each group and line of channels.
+  std::vector<float> store_scales{1};  // One, or one for each line or block of each group's channels.
   bool relu = false;
 };
 
-// The channels that share a scale under Scaling::kPerLine: those of the widest store.
+// The channels of the widest load or store.
 inline std::int64_t line_channels(const emulator::Hardware& hardware) {
   return hardware.max_columns(hardware.element_bytes());
 }

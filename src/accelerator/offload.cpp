@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "accelerator/rules.h"
 #include "accelerator/splice.h"
@@ -197,11 +198,21 @@ Offload offload(const ImportedModel& model, const OffloadOptions& options, const
   return result;
 }
 
-TensorIds scalable_tensors(const ImportedModel& model) {
+std::vector<Observed> tensors_to_observe(const ImportedModel& model, const TensorIds& needed) {
   const Network network(model);
   std::set<TensorId> ids;
-  for (const ModelNode& node : network.nodes()) {
-    if (!network.runs(node) || rule_for(node) == nullptr || rule_for(node)->work == Work::kView) continue;
+  std::set<TensorId> feeding;
+  std::map<TensorId, int> channel_axes;
+  for (const ModelNode& node : network.nodes() | std::views::reverse) {
+    const Rule* rule = network.runs(node) ? rule_for(node) : nullptr;
+    const bool multiplies = rule != nullptr && rule->work == Work::kProducts;
+    if (multiplies || std::ranges::any_of(node.outputs, [&](TensorId id) { return feeding.contains(id); }))
+      feeding.insert_range(network.variables(node));
+    if (multiplies) {
+      const auto rank = static_cast<int>(model.graph[node.inputs[0]].type.shape.size());
+      channel_axes[node.inputs[0]] = rule->lower == lower_matrix_product ? rank - 1 : 1;
+    }
+    if (rule == nullptr || rule->work == Work::kView) continue;
     ids.insert_range(network.variables(node));
     ids.insert_range(node.outputs);
   }
@@ -210,7 +221,11 @@ TensorIds scalable_tensors(const ImportedModel& model) {
     return id < 0 || network.type(id) != DType::kFloat32 || !network.is_static(id) ||
            is_a(network.only_reader(id), "Relu");
   });
-  return {ids.begin(), ids.end()};
+  ids.insert_range(needed);
+  std::vector<Observed> observed;
+  for (const TensorId id : ids)
+    observed.push_back({id, feeding.contains(id), channel_axes.contains(id) ? channel_axes[id] : -1});
+  return observed;
 }
 
 }  // namespace tilewright

@@ -20,8 +20,11 @@ namespace tilewright {
 
 struct ImportedModel;
 
-// By the name of a tensor: the value of one int8 step.
-using Scales = std::map<std::string, float>;
+// What calibration finds, by the names of tensors.
+struct Scales {
+  std::map<std::string, float> steps;               // The value of one int8 step, with 127 steps to either side.
+  std::map<std::string, std::vector<float>> means;  // Of each channel, where weights multiply the tensor.
+};
 
 struct NodeFilter {
   std::vector<std::string> op_types;
@@ -104,8 +107,15 @@ using PriceLayer = std::function<std::optional<double>(const Layer&)>;
 Offload offload(const ImportedModel& model, const OffloadOptions& options, const SizeValues& typical,
                 const PriceLayer& price, Graph& graph);
 
-// The float tensors that some choice of hardware and lists may need a scale for.
-TensorIds scalable_tensors(const ImportedModel& model);
+// What calibration has to know of a tensor.
+struct Observed {
+  TensorId tensor = -1;
+  bool feeds_products = false;  // Otherwise its rare large values are the model's answer, and must not be clipped.
+  int channel_axis = -1;        // If its means are wanted.
+};
+
+// The `needed` tensors, and those that some other choice of hardware and lists may need.
+std::vector<Observed> tensors_to_observe(const ImportedModel& model, const TensorIds& needed);
 
 struct SupportedOperator {
   std::string op_type;

@@ -28,6 +28,7 @@ struct Convolution {
   std::function<float(std::int64_t, std::int64_t, std::int64_t)> weight;
   std::vector<float> scales;
   std::vector<double> bias;
+  std::vector<float> input_means;
 };
 
 // Groups that are narrower than the array share it, as weights that are zero off the diagonal.
@@ -69,7 +70,8 @@ void convolve(Lowering& lowering, const Convolution& convolution, const Image& i
     }
     return source >= 0 && source < group_inputs ? convolution.weight(channel, source, narrow_row / depth) : 0.0F;
   };
-  add_weights(lowering, draft, {weight, convolution.scales, convolution.bias}, input.quantisation, epilogue.affine);
+  add_weights(lowering, draft, {weight, convolution.scales, convolution.bias, convolution.input_means},
+              input.quantisation, epilogue.affine);
   lowering.add(std::move(draft), epilogue);
 }
 
@@ -171,6 +173,8 @@ void multiply_by_constant(Lowering& lowering, const ModelNode& node) {
                   },
                   given_scales(lowering, node.inputs[1], is_by_rows ? 0 : 1, channels, channels),
                   bias_of(network, bias, channels, attribute(node, "beta", 1.0F))};
+  const std::vector<float> means = transposes ? std::vector<float>{} : means_of(lowering, node.inputs[0], depth);
+  for (std::size_t row = 0; row < means.size(); ++row) weights.input_means.push_back(means[source_of[row]]);
   for (float& scale : weights.scales) scale *= alpha != 0 ? std::abs(alpha) : 1;
 
   const int last = static_cast<int>(input.dims.size()) - 1;
@@ -266,6 +270,7 @@ void lower_convolution(Lowering& lowering, const ModelNode& node) {
                           weight,
                           convolution_scales(lowering, node, 0),
                           bias_of(network, input_of(node, 2), shape[0])};
+  convolution.input_means = means_of(lowering, node.inputs[0], network.dims(node.inputs[0])[1]);
   const Image input = read_padded(lowering, node, convolution);
   const Epilogue epilogue =
       lowering.epilogue(node.outputs[0], {.channel_axis = convolution.scales.empty() ? 1 : -1, .pool = true});

@@ -67,7 +67,7 @@ Layer random_layer(Rng& rng, const Hardware& hardware) {
   layer.has_bias = rng.chance(0.6);
   layer.pads_with_value = rng.chance(0.5);
   layer.has_table = hardware.extensions && !layer.pool && rng.chance(0.3);
-  layer.scaling = static_cast<Scaling>(rng.between(0, hardware.extensions ? 2 : 1));
+  layer.scaling = static_cast<Scaling>(rng.between(0, hardware.extensions ? 3 : 2));
   return simplified(layer);
 }
 
