@@ -1,4 +1,4 @@
-# rattler-build build --recipe packaging/recipe.yaml
+# rattler-build build --recipe packaging/recipe.yaml --output-dir build/conda
 package:
   name: tilewright
   version: "0.1.0"
@@ -7,7 +7,11 @@ source:
   path: ..
 
 build:
+  python:
+    version_independent: true  # The Python package is pure, and reaches libraries through ctypes.
   script:
+    # conda's flags would change the runtime, and the package would build other bytes than a checkout does.
+    - unset CFLAGS CXXFLAGS CPPFLAGS
     - cmake -S . -B build-package -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=OFF
       -DCMAKE_INSTALL_PREFIX="$PREFIX" -DCMAKE_PREFIX_PATH="$PREFIX"
     - cmake --build build-package --parallel "$CPU_COUNT"
@@ -17,6 +21,7 @@ build:
 requirements:
   build:
     - gxx_linux-64 15.*
+    - sysroot_linux-64 2.34.*
     - cmake
     - ninja
   host:
@@ -24,10 +29,12 @@ requirements:
     - llvmdev 22.*
     - libonnx 1.22.*
     - libprotobuf
+    - libabseil
     - libxgboost * cpu*
     - libsqlite
     - cli11
     - nlohmann_json
+    - simdjson
     - tomlplusplus
     - xxhash
     - libzip
@@ -42,7 +49,11 @@ requirements:
     - llvm-tools 22.*
     - ${{ pin_compatible("libonnx", upper_bound="x.x") }}
     - ${{ pin_compatible("libxgboost", upper_bound="x") }}
+    - python >=3.11
     - numpy
+  ignore_run_exports:
+    from_package:
+      - python
 
 tests:
   - files:
