@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,8 +38,6 @@ enum class Reach : std::uint8_t {
   kFamily,  // Worth a trial.
 };
 
-class Connection;
-
 class Log {
  public:
   // Either form. A missing file reads as empty, and is not created.
@@ -50,7 +47,8 @@ class Log {
 
   // The fastest correct record of the newest code generator that has one.
   std::optional<Record> best(const WorkloadKey& workload, const Target& target) const;
-  // The `best` of the workload and of like ones, on like targets, nearest first. Ask Space::objection before using one.
+  // The `best` of the workload and of like ones, on like targets: the nearest few dozen, nearest first.
+  // Ask Space::objection before using one.
   std::vector<Record> nearest(const Workload& workload, const Target& target, Reach reach = Reach::kClose) const;
   // Oldest first, failures included.
   std::vector<Record> records(const WorkloadKey& workload, const Target& target) const;
@@ -79,9 +77,10 @@ class Log {
   std::string to_json_lines() const;
 
  private:
-  explicit Log(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+  class Store;
+  explicit Log(std::shared_ptr<Store> store) : store_(std::move(store)) {}
 
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<Store> store_;
 };
 
 // For commands about to write a file: a slip such as `-o tuning.db` must not cost a log.

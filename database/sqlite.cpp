@@ -30,39 +30,47 @@ std::string advice_for(int status) {
 
 }  // namespace
 
-Query::Query(const Connection& connection, std::string_view sql)
-    : connection_(&connection), statement_(nullptr, sqlite3_finalize) {
-  sqlite3_stmt* statement = nullptr;
-  connection.require(
-      sqlite3_prepare_v2(connection.handle_.get(), sql.data(), static_cast<int>(sql.size()), &statement, nullptr));
-  statement_.reset(statement);
+Query::Query(const Connection& connection, std::string_view sql) : connection_(&connection) {
+  auto idle = connection.idle_.find(sql);
+  if (idle == connection.idle_.end()) {
+    sqlite3_stmt* prepared = nullptr;
+    connection.require(
+        sqlite3_prepare_v2(connection.handle_.get(), sql.data(), static_cast<int>(sql.size()), &prepared, nullptr));
+    idle = connection.idle_.emplace(sql, PreparedStatement(prepared, sqlite3_finalize));
+  }
+  statement_ = connection.idle_.extract(idle);
+}
+
+Query::~Query() {
+  if (statement_.empty()) return;
+  sqlite3_reset(statement());
+  sqlite3_clear_bindings(statement());
+  connection_->idle_.insert(std::move(statement_));
 }
 
 bool Query::next() {
-  const int status = sqlite3_step(statement_.get());
+  const int status = sqlite3_step(statement());
   if (status != SQLITE_ROW && status != SQLITE_DONE) connection_->require(status);
   return status == SQLITE_ROW;
 }
 
-bool Query::is_null(int column) const { return sqlite3_column_type(statement_.get(), column) == SQLITE_NULL; }
-std::int64_t Query::integer(int column) const { return sqlite3_column_int64(statement_.get(), column); }
-double Query::real(int column) const { return sqlite3_column_double(statement_.get(), column); }
+bool Query::is_null(int column) const { return sqlite3_column_type(statement(), column) == SQLITE_NULL; }
+std::int64_t Query::integer(int column) const { return sqlite3_column_int64(statement(), column); }
+double Query::real(int column) const { return sqlite3_column_double(statement(), column); }
 
 std::string Query::text(int column) const {
-  const auto* characters = reinterpret_cast<const char*>(sqlite3_column_text(statement_.get(), column));
+  const auto* characters = reinterpret_cast<const char*>(sqlite3_column_text(statement(), column));
   if (characters == nullptr) return {};
-  return {characters, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+  return {characters, static_cast<std::size_t>(sqlite3_column_bytes(statement(), column))};
 }
 
-void Query::bind_integer(std::int64_t value) {
-  connection_->require(sqlite3_bind_int64(statement_.get(), ++bound_, value));
-}
+void Query::bind_integer(std::int64_t value) { connection_->require(sqlite3_bind_int64(statement(), ++bound_, value)); }
 
-void Query::bind(double value) { connection_->require(sqlite3_bind_double(statement_.get(), ++bound_, value)); }
+void Query::bind(double value) { connection_->require(sqlite3_bind_double(statement(), ++bound_, value)); }
 
 void Query::bind(std::string_view value) {
   connection_->require(
-      sqlite3_bind_text64(statement_.get(), ++bound_, value.data(), value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
+      sqlite3_bind_text64(statement(), ++bound_, value.data(), value.size(), SQLITE_TRANSIENT, SQLITE_UTF8));
 }
 
 Connection::Connection(std::string path, Mode mode) : path_(std::move(path)), handle_(nullptr, sqlite3_close_v2) {

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,9 +17,15 @@ namespace tilewright {
 
 class Connection;
 
+using PreparedStatement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
+// By their SQL. Preparing a statement costs more than most take to run, so idle ones are kept.
+using IdleStatements = std::multimap<std::string, PreparedStatement, std::less<>>;
+
 class Query {
  public:
   Query(const Connection& connection, std::string_view sql);
+  Query(Query&&) = default;
+  ~Query();
 
   // Moves to the next row, if there is one.
   bool next();
@@ -40,8 +47,10 @@ class Query {
  private:
   void bind_integer(std::int64_t value);
 
+  sqlite3_stmt* statement() const { return statement_.mapped().get(); }
+
   const Connection* connection_;
-  std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> statement_;
+  IdleStatements::node_type statement_;
   int bound_ = 0;
 };
 
@@ -89,6 +98,7 @@ class Connection {
 
   std::string path_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
+  mutable IdleStatements idle_;
 };
 
 }  // namespace tilewright

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "database/text_form.h"
+#include "database/text_reader.h"
 #include "support/hash.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -72,11 +73,27 @@ std::optional<WorkloadRow> find_workload(const Connection& connection, const Wor
   return std::move(found.front());
 }
 
-std::vector<WorkloadRow> read_workloads(const Connection& connection, std::optional<std::string_view> family) {
-  Query rows =
-      connection.query(concat(kWorkloads, family ? "WHERE family = ? " : "", "ORDER BY key, task, layouts, sizes"));
-  if (family) rows.bind(*family);
-  return workloads_from(std::move(rows), connection.path());
+std::vector<WorkloadRow> read_workloads(const Connection& connection) {
+  return workloads_from(connection.query(concat(kWorkloads, "ORDER BY key, task, layouts, sizes")), connection.path());
+}
+
+std::int64_t extend_catalogue(Catalogue& catalogue, const Connection& connection, std::int64_t last_id) {
+  const std::string& where = connection.path();
+  std::map<std::int64_t, Target> targets;
+  Query rows = connection.query(
+      "SELECT id, task, layouts, sizes, family, extents, target FROM workloads WHERE id > ? ORDER BY id", last_id);
+  while (rows.next()) {
+    const auto [target, is_new] = targets.try_emplace(rows.integer(6));
+    if (is_new) {
+      Query description = connection.query("SELECT description FROM targets WHERE id = ?", target->first);
+      description.next();
+      target->second = parse_target(description.text(0), where);
+    }
+    catalogue.add({rows.text(1), rows.text(2), parse_integers(rows.text(3), where)},
+                  {rows.text(4), parse_integers(rows.text(5), where)}, target->second);
+    last_id = rows.integer(0);
+  }
+  return last_id;
 }
 
 std::vector<RecordRow> read_records(const Connection& connection, const WorkloadRow& workload) {

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 #include <vector>
 
+#include "database/catalogue.h"
 #include "database/record.h"
 #include "database/sqlite.h"
 
@@ -22,8 +22,10 @@ struct RecordRow {
 };
 
 std::optional<WorkloadRow> find_workload(const Connection& connection, const WorkloadKey& key, const Target& target);
-// Of one family or of all, in the order of their targets' keys and then their own.
-std::vector<WorkloadRow> read_workloads(const Connection& connection, std::optional<std::string_view> family = {});
+// In the order of their targets' keys and then their own.
+std::vector<WorkloadRow> read_workloads(const Connection& connection);
+// Adds the workloads that follow the row `last_id`, and returns the new last. No workload's row is ever deleted.
+std::int64_t extend_catalogue(Catalogue& catalogue, const Connection& connection, std::int64_t last_id);
 
 std::vector<RecordRow> read_records(const Connection& connection, const WorkloadRow& workload);  // Oldest first.
 std::optional<RecordRow> read_best(const Connection& connection, const WorkloadRow& workload);

@@ -111,7 +111,9 @@ def changed(**fields):
     [
         ("<<<<<<< HEAD", "merge conflict marker"),
         (LINES[2][:80], "not valid JSON"),
-        ("[" * 100000, "nested too deeply"),
+        ("[" * 100000 + "]" * 100000, "too deep"),
+        (LINES[2].replace('"tool"', '"tool":"0","tool"'), 'repeated key "tool"'),
+        (LINES[0].replace("1", "0"), "no format version 0"),
         ("[1]", "expected a JSON object"),
         (changed(colour="red"), 'unknown key "colour"'),
         (changed(kind="rumour"), 'unknown kind "rumour"'),
@@ -122,7 +124,7 @@ def changed(**fields):
         (LINES[-1], "belongs to no selection"),
         (next(line for line in LINES if '"selection"' in line), "lacks 2 of its choices"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(tune, line, cause):
     (tune.folder / "bad.jsonl").write_text("\n".join([*LINES[:3], line, *LINES[3:]]))

@@ -1,0 +1,321 @@
+#include "database/text_reader.h"
+
+// With it, an export of 200,000 records takes a second to check. nlohmann's parser takes ten.
+#include <simdjson.h>
+
+#include <algorithm>
+#include <charconv>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+
+#include "database/schema.h"
+#include "database/text_form.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+using Value = simdjson::dom::element;
+
+[[noreturn]] void refuse(const std::string& where, std::string cause) {
+  throw InputError({.where = where,
+                    .cause = std::move(cause),
+                    .fix = "restore the log from a copy, or write it again with `tune db export`"});
+}
+
+// The value lasts until this thread parses another.
+Value parse(std::string_view text, const std::string& where) {
+  thread_local simdjson::dom::parser parser;
+  Value value;
+  if (const auto error = parser.parse(text.data(), text.size()).get(value); error != simdjson::SUCCESS) {
+    const std::string_view message = simdjson::error_message(error);
+    refuse(where, concat("this is not valid JSON:", message.substr(message.find(':') + 1)));
+  }
+  return value;
+}
+
+template <typename T>
+T read_as(Value value, std::string_view key, std::string_view wanted, const std::string& where) {
+  T result{};
+  if (value.get(result) != simdjson::SUCCESS) refuse(where, concat("'", key, "' needs ", wanted, ", not ", value));
+  return result;
+}
+
+std::int64_t count_from(Value value, std::string_view key, const std::string& where) {
+  const auto count = read_as<std::int64_t>(value, key, "a whole number", where);
+  if (count < 0) refuse(where, concat("'", key, "' holds the negative number ", count));
+  return count;
+}
+
+std::vector<std::int64_t> counts_from(Value value, std::string_view key, const std::string& where) {
+  const auto list = read_as<simdjson::dom::array>(value, key, "a list", where);
+  std::vector<std::int64_t> counts;
+  counts.reserve(list.size());
+  for (const Value item : list) counts.push_back(count_from(item, key, where));
+  return counts;
+}
+
+// Hands out an object's values by key, and objects to keys that nothing asked for.
+class Fields {
+ public:
+  Fields(Value value, const std::string& where) : where_(where) {
+    if (value.get(object_) != simdjson::SUCCESS) refuse(where, concat("expected a JSON object, not ", value.type()));
+    rest_.reserve(object_.size());
+    for (const Member member : object_) rest_.push_back(member);
+  }
+
+  const std::string& where() const { return where_; }
+  bool has(std::string_view key) const { return std::ranges::contains(rest_, key, &Member::key); }
+
+  Value take(std::string_view key) {
+    const auto found = std::ranges::find(rest_, key, &Member::key);
+    if (found == rest_.end()) refuse(where_, concat("the key '", key, "' is missing"));
+    const Value value = found->value;
+    rest_.erase(found);
+    return value;
+  }
+
+  std::int64_t count(std::string_view key) { return count_from(take(key), key, where_); }
+  std::vector<std::int64_t> counts(std::string_view key) { return counts_from(take(key), key, where_); }
+  std::string text(std::string_view key) {
+    return std::string(read_as<std::string_view>(take(key), key, "a string", where_));
+  }
+
+  double positive(std::string_view key) {
+    const auto number = read_as<double>(take(key), key, "a positive number", where_);
+    if (number <= 0) refuse(where_, concat("'", key, "' needs a positive number, not ", number));
+    return number;
+  }
+
+  void finish() const {
+    if (rest_.empty()) return;
+    const std::string_view key = rest_.front().key;
+    int uses = 0;
+    for (const Member member : object_) uses += member.key == key ? 1 : 0;
+    refuse(where_, concat(uses > 1 ? "repeated key " : "unknown key ", std::quoted(key)));
+  }
+
+ private:
+  using Member = simdjson::dom::key_value_pair;
+
+  const std::string& where_;
+  simdjson::dom::object object_;
+  std::vector<Member> rest_;
+};
+
+Schedule schedule_from(Value value, const std::string& where) {
+  Fields fields(value, where);
+  Schedule schedule{.form = fields.text("form")};
+  for (const auto [name, choice] :
+       read_as<simdjson::dom::object>(fields.take("decisions"), "decisions", "an object", where)) {
+    if (!schedule.decisions.emplace(name, read_as<std::int64_t>(choice, name, "a whole number", where)).second) {
+      refuse(where, concat("repeated key ", std::quoted(name)));
+    }
+  }
+  fields.finish();
+  return schedule;
+}
+
+WorkloadKey workload_from(Fields& fields) {
+  return {fields.text("task"), fields.text("layouts"), fields.counts("sizes")};
+}
+
+Stamp stamp_from(Fields& fields) {
+  return {fields.text("date"), fields.text("tool"), static_cast<int>(fields.count("generator"))};
+}
+
+Choice choice_from(Fields& fields) {
+  return {workload_from(fields), schedule_from(fields.take("schedule"), fields.where()),
+          fields.count("default_nanoseconds"), fields.count("tuned_nanoseconds")};
+}
+
+Record record_from(Fields& fields, const Target& target) {
+  Record record{.workload = workload_from(fields),
+                .likeness = {fields.text("family"), fields.counts("extents")},
+                .label = fields.text("label"),
+                .target = target,
+                .schedule = schedule_from(fields.take("schedule"), fields.where()),
+                .fingerprint = parse_fingerprint(fields.text("fingerprint"), fields.where()),
+                .stamp = stamp_from(fields),
+                .nanoseconds = fields.counts("nanoseconds"),
+                .relative_time = fields.positive("relative_time")};
+  if (fields.has("predicted_time")) record.predicted_time = fields.positive("predicted_time");
+  return record;
+}
+
+void refuse_conflict_marker(std::string_view line, const std::string& where) {
+  for (const std::string_view marker : {"<<<<<<<", "|||||||", "=======", ">>>>>>>"}) {
+    if (!line.starts_with(marker)) continue;
+    throw InputError({.where = where,
+                      .cause = "this is a merge conflict marker",
+                      .fix = "read both versions of the file with `tune db import`, then `tune db export` the result"});
+  }
+}
+
+[[noreturn]] void refuse_foreign_file(const std::string& where) {
+  throw InputError({.where = where,
+                    .cause = concat("this is not a tuning log: it is no SQLite database, and no UTF-8 text that starts "
+                                    "with {\"format\":\"",
+                                    kLogFormatName, "\",...}"),
+                    .fix = "name a file that `tune MODEL.onnx` or `tune db export -o` wrote"});
+}
+
+}  // namespace
+
+// The header comes first, a target before its uses, and a selection's choices straight after it.
+class Export::Reader {
+ public:
+  Reader(Export& contents, const Visitor& visit) : contents_(contents), visit_(visit) {}
+
+  void read(std::string_view line, const std::string& where) {
+    refuse_conflict_marker(line, where);
+    if (!has_header_ && !line.contains(kLogFormatName)) refuse_foreign_file(where);
+    Fields fields(parse(line, where), where);
+    // The header comes again where exports were joined end to end.
+    if (!has_header_ || fields.has("format")) {
+      read_header(fields);
+    } else if (const std::string kind = fields.text("kind"); kind == "choice") {
+      read_choice(fields);
+    } else {
+      require_whole_selection();
+      read_other(kind, fields, line);
+    }
+    fields.finish();
+  }
+
+  void require_whole_selection() const {
+    if (missing_choices_ > 0)
+      refuse(last_selection_, concat("this selection lacks ", missing_choices_, " of its choices"));
+  }
+
+ private:
+  void read_header(Fields& fields) {
+    if (fields.text("format") != kLogFormatName) refuse_foreign_file(fields.where());
+    const std::int64_t version = fields.count("version");
+    if (version == 0) refuse(fields.where(), "there is no format version 0");
+    refuse_newer_format(fields.where(), version);
+    has_header_ = true;
+  }
+
+  void read_choice(Fields& fields) {
+    if (missing_choices_ == 0) refuse(fields.where(), "this choice belongs to no selection");
+    contents_.selections_.back().choices.push_back(choice_from(fields));
+    --missing_choices_;
+  }
+
+  void read_other(const std::string& kind, Fields& fields, std::string_view line) {
+    if (kind == "target") {
+      const auto description = nlohmann::ordered_json::parse(simdjson::minify(fields.take("description")));
+      targets_by_key_[fields.text("key")] = contents_.targets_.size();
+      contents_.targets_.push_back(target_from_json(description, fields.where()));
+    } else if (kind == "record") {
+      const std::size_t target = target_from(fields);
+      const Record record = record_from(fields, contents_.targets_[target]);
+      contents_.lines_by_task_[record.workload.task].push_back({line, target});
+      contents_.first_task_by_target_.try_emplace(target, record.workload.task);
+      visit_(record);
+    } else if (kind == "selection") {
+      contents_.selections_.push_back(selection_from(fields));
+    } else {
+      refuse(fields.where(), concat("unknown kind ", std::quoted(kind)));
+    }
+  }
+
+  std::size_t target_from(Fields& fields) const {
+    const std::string key = fields.text("target");
+    const auto found = targets_by_key_.find(key);
+    if (found == targets_by_key_.end())
+      refuse(fields.where(), concat("no earlier line describes the target ", std::quoted(key)));
+    return found->second;
+  }
+
+  Selection selection_from(Fields& fields) {
+    missing_choices_ = fields.count("choices");
+    last_selection_ = fields.where();
+    return {.graph = {fields.text("structure"), fields.text("sizes")},
+            .target = contents_.targets_[target_from(fields)],
+            .model = fields.text("model"),
+            .layout_policy = parse_layout_policy(fields.text("layout_policy"), fields.where()),
+            .default_nanoseconds = fields.count("default_nanoseconds"),
+            .tuned_nanoseconds = fields.count("tuned_nanoseconds"),
+            .stamp = stamp_from(fields)};
+  }
+
+  Export& contents_;
+  const Visitor& visit_;
+  bool has_header_ = false;
+  std::map<std::string, std::size_t> targets_by_key_;
+  std::int64_t missing_choices_ = 0;
+  std::string last_selection_;
+};
+
+Export::Export(std::string path, const Visitor& visit) : path_(std::move(path)), file_(frontend::map_file(path_)) {
+  Reader reader(*this, visit);
+  std::string_view rest = file_.text();
+  for (std::int64_t number = 1; !rest.empty(); ++number) {
+    std::string_view line = rest.substr(0, rest.find('\n'));
+    rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
+    reader.read(line, path_ + ", line " + std::to_string(number));
+  }
+  reader.require_whole_selection();
+}
+
+void Export::take_task(const std::string& task, const Visitor& take) {
+  const auto lines = lines_by_task_.extract(task);
+  if (lines.empty()) return;
+  for (const auto& [text, target] : lines.mapped()) {
+    Fields fields(parse(text, path_), path_);
+    take(record_from(fields, targets_[target]));
+  }
+}
+
+void Export::take_a_task_of_each_target(const Visitor& take) {
+  for (const auto& [target, task] : first_task_by_target_) take_task(task, take);
+}
+
+void Export::take_all(const Visitor& take) {
+  while (!lines_by_task_.empty()) take_task(lines_by_task_.begin()->first, take);
+}
+
+std::vector<std::int64_t> parse_integers(std::string_view text, const std::string& where) {
+  return counts_from(parse(text, where), "a column", where);
+}
+
+Schedule parse_schedule(std::string_view text, const std::string& where) {
+  return schedule_from(parse(text, where), where);
+}
+
+std::vector<Choice> parse_choices(std::string_view text, const std::string& where) {
+  std::vector<Choice> choices;
+  for (const Value item : read_as<simdjson::dom::array>(parse(text, where), "choices", "a list", where)) {
+    Fields fields(item, where);
+    choices.push_back(choice_from(fields));
+  }
+  return choices;
+}
+
+std::uint64_t parse_fingerprint(std::string_view text, const std::string& where) {
+  std::uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, 16);
+  if (error != std::errc{} || end != text.end()) refuse(where, concat(std::quoted(text), " is not a fingerprint"));
+  return value;
+}
+
+LayoutPolicy parse_layout_policy(std::string_view name, const std::string& where) {
+  for (const LayoutPolicy policy : kLayoutPolicies) {
+    if (name_of(policy) == name) return policy;
+  }
+  refuse(where, concat("unknown layout policy ", std::quoted(name)));
+}
+
+FailureKind parse_failure_kind(std::string_view name, const std::string& where) {
+  const auto* found = std::ranges::find(kFailureNames, name);
+  if (found == kFailureNames.end()) refuse(where, concat("unknown kind of failure ", std::quoted(name)));
+  return static_cast<FailureKind>(found - kFailureNames.begin());
+}
+
+}  // namespace tilewright
