@@ -100,17 +100,27 @@ class Resolver {
               "borrowed from " + record.label + origin_text(record.workload, record.target, key, target_)};
     }
     return {use, Coverage::kDefault, space.default_schedule(),
-            objection ? "the nearest record's schedule is not legal here: " + *objection
-                      : "the log has no correct record of it or of anything close, on a target like this one"};
+            objection ? "the nearest record's schedule is not legal here: " + *objection : why_unmatched(use.workload)};
   }
 
  private:
+  // Only from what an export has too, so failed trials count as none.
+  std::string why_unmatched(const Workload& workload) const {
+    if (logged_targets_.empty()) return "the log has no correct trial of any task";
+    if (std::ranges::none_of(logged_targets_, [&](const Target& logged) { return are_alike(logged, target_); })) {
+      return "the log has only unlike targets, such as " + describe(logged_targets_.front());
+    }
+    return concat("the log has no correct trial of it or of a close shape, with the layouts ", workload.layouts_text(),
+                  " on a target like this one");
+  }
+
   static std::string day_of(const Stamp& stamp) { return stamp.date.substr(0, stamp.date.find('T')); }
 
   const Log& log_;
   const Target& target_;
   const std::optional<Selection>& selection_;
   bool selection_is_exact_;
+  std::vector<Target> logged_targets_ = log_.targets();
 };
 
 // Only a layer's best record has passed the functional engine and is sure to beat the baseline, so none is borrowed.

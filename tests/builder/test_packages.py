@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -40,6 +41,27 @@ def test_the_guide_works_and_every_build_has_the_same_bytes(root, shell, tmp_pat
     assert len({library.read_bytes() for library in libraries}) == 1
 
 
+def test_a_project_builds_the_same_bytes_twice_from_its_committed_log(root, shell, tmp_path, run_onnxruntime):
+    """If the log no longer covers the model, see project/retune.sh."""
+    channel, y, x = np.ogrid[:3, :90, :90]
+    image = ((x + y * channel) % 16 / 16).astype(np.float32)[None]
+    expected = run_onnxruntime(root / "examples/convnet.onnx", {"image": image})["probabilities"][0]
+    libraries = []
+    for folder, generator in ((tmp_path / "first", "Unix Makefiles"), (tmp_path / "second copy", "Ninja")):
+        shutil.copytree(Path(__file__).parent / "project", folder)
+        for name in ("convnet.onnx", "classify.c"):
+            shutil.copy(root / "examples" / name, folder)
+        shell(f"cmake -S . -B build -G '{generator}' && cmake --build build", folder)
+        printed = [float(line.split()[-1]) for line in shell("build/classify", folder).splitlines()]
+        np.testing.assert_allclose(printed, expected, atol=1e-5)
+        libraries.append(next(folder.rglob("*.so")).read_bytes())
+    assert libraries[0] == libraries[1]
+
+    log = folder / "convnet.jsonl"
+    log.write_text(log.read_text().splitlines()[0])
+    assert "does not cover" in shell("cmake --build build", folder, status=1)
+
+
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_a_static_model_is_rebuilt_when_its_external_weights_change(make_model, shell, tmp_path, generator):
     path = make_model("g (float[n] x) => (float[n] y) { y = Mul(x, w) }", {"w": np.float32([2])})
@@ -72,17 +94,13 @@ def test_a_static_model_is_rebuilt_when_its_external_weights_change(make_model, 
     assert "y=15 status=1" in shell("cmake --build build && build/user", tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [("MODEL model.onnx REQUIRE_TUNED", "does not cover"), ("MODEL model.onnx TUNED", "unknown")],
-)
-def test_cmake_stops_with_the_cause(small_model, shell, tmp_path, arguments, cause):
-    (tmp_path / "CMakeLists.txt").write_text(f"""
+def test_cmake_refuses_an_unknown_argument(shell, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("""
         cmake_minimum_required(VERSION 3.20)
-        project(User C)
+        project(User NONE)
         find_package(Tilewright REQUIRED)
-        tilewright_add_model(net {arguments})""")
-    assert cause in shell("cmake -S . -B build -G Ninja && cmake --build build", tmp_path, status=1)
+        tilewright_add_model(net MODEL model.onnx TUNED)""")
+    assert "unknown arguments: TUNED" in shell("cmake -S . -B build -G Ninja", tmp_path, status=1)
 
 
 def test_the_pip_package_finds_the_installed_tool(root, small_model, shell, tmp_path):
