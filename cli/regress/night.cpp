@@ -44,6 +44,21 @@ Json input_types(const NamedArrays& inputs) {
   return types;
 }
 
+// `inputs` under the names that the baseline has for them, or nothing if it was built for other types or shapes.
+// `types` is the baseline's `input_types`. Inputs match by name, or by position if they were renamed.
+std::optional<NamedArrays> inputs_for_baseline(NamedArrays inputs, const Json& types, const LibraryInfo& baseline) {
+  const Json own_types = input_types(inputs);
+  if (nlohmann::json(types) == nlohmann::json(own_types)) return inputs;
+  if (!types.is_object() || !std::ranges::equal(types, own_types)) return std::nullopt;
+  auto input = inputs.begin();
+  for (const auto& [hash, type] : types.items()) {
+    const auto port = std::ranges::find(baseline.inputs, hash, [](const Port& p) { return to_hex(hash_text(p.name)); });
+    if (port == baseline.inputs.end()) return std::nullopt;
+    (input++)->name = port->name;
+  }
+  return inputs;
+}
+
 class Examination {
  public:
   Examination(const SuiteModel& model, const Target& target, const fs::path& folder, bool accept, Json& result)
@@ -66,10 +81,11 @@ class Examination {
     const bool passed = result_["failures"].empty();
     if (passed && (accept_ || verdict == SpeedVerdict::kNew || verdict == SpeedVerdict::kFaster)) {
       frontend::write_file(baseline_, frontend::map_file(candidate_).text());
-      write_baseline_facts(result_["date"], result_["model_hash"]);
+      write_baseline_facts(result_["date"], result_["model_hash"], inputs_);
       result_["baseline_updated"] = true;
     } else if (passed) {
-      write_baseline_facts(facts["date"], facts["model_hash"]);  // Coverage, once gained, has to be kept.
+      // Coverage, once gained, has to be kept.
+      write_baseline_facts(facts["date"], facts["model_hash"], baseline_inputs_);
     }
   }
 
@@ -107,11 +123,12 @@ class Examination {
           !facts.contains("inputs") || !facts.contains("date") || !facts.contains("model_hash")) {
         throw InputError({baseline_facts_, "the file is damaged"});
       }
-      if (nlohmann::json(facts["inputs"]) != nlohmann::json(input_types(inputs_))) {
-        result_["notes"].push_back("the inputs have other names, types or shapes than the baseline's");
+      auto inputs = inputs_for_baseline(inputs_, facts["inputs"], Library::load(baseline_, target_.threads).info());
+      if (!inputs) {
+        result_["notes"].push_back("the inputs have other types or shapes than the baseline's");
         return nullptr;
       }
-      Library::load(baseline_, target_.threads);
+      baseline_inputs_ = std::move(*inputs);
       return facts;
     } catch (const InputError& error) {
       if (accept_) return nullptr;
@@ -120,10 +137,10 @@ class Examination {
     }
   }
 
-  void write_baseline_facts(const Json& date, const Json& model_hash) const {
+  void write_baseline_facts(const Json& date, const Json& model_hash, const NamedArrays& inputs) const {
     frontend::write_file(baseline_facts_, json_text({{"date", date},
                                                      {"model_hash", model_hash},
-                                                     {"inputs", input_types(inputs_)},
+                                                     {"inputs", input_types(inputs)},
                                                      {"untuned_task_count", untuned_tasks_}}));
   }
 
@@ -133,7 +150,11 @@ class Examination {
   }
 
   SpeedVerdict race(const Json& facts) {
-    const Duel duel{baseline_, candidate_, inputs_, target_.threads, model_.threshold_percent, model_.race_time};
+    const Duel duel{{baseline_, baseline_inputs_},
+                    {candidate_, inputs_},
+                    target_.threads,
+                    model_.threshold_percent,
+                    model_.race_time};
     const auto [ratio, rounds, baseline_seconds, candidate_seconds] = race_baseline(duel);
     result_.update({{"latency_ms", 1e3 * candidate_seconds},
                     {"baseline_latency_ms", 1e3 * baseline_seconds},
@@ -188,6 +209,7 @@ class Examination {
   bool accept_;
   Json& result_;
   NamedArrays inputs_;
+  NamedArrays baseline_inputs_;
   std::int64_t untuned_tasks_ = 0;
 };
 

@@ -29,13 +29,14 @@ double take_turn(const Library& library, const NamedArrays& inputs) {
 // Each round loads both anew, in alternating order, so that luck in where memory lands counts as noise and not as
 // speed.
 std::array<double, 2> run_round(const Duel& duel, std::size_t round) {
-  const std::array paths{duel.baseline, duel.candidate};
   const std::size_t first = round % 2;
-  const std::array libraries{Library::load(paths[first], duel.threads), Library::load(paths[1 - first], duel.threads)};
+  std::array order{&duel.baseline, &duel.candidate};
+  std::swap(order[0], order[first]);
+  const std::array libraries{Library::load(order[0]->path, duel.threads), Library::load(order[1]->path, duel.threads)};
   std::array<double, 2> seconds{INFINITY, INFINITY};
   for (int turn = 0; turn < 2 * kTurnsPerRound; ++turn) {
     double& best = seconds[(first + turn) % 2];
-    best = std::min(best, take_turn(libraries[turn % 2], duel.inputs));
+    best = std::min(best, take_turn(libraries[turn % 2], order[turn % 2]->inputs));
   }
   return seconds;
 }
@@ -99,16 +100,18 @@ double seconds_alone(const Library& library, const NamedArrays& inputs) {
 }
 
 std::vector<KernelLoss> find_losses(const Duel& duel) {
-  const Library baseline = Library::load(duel.baseline, duel.threads);
-  const Library candidate = Library::load(duel.candidate, duel.threads);
+  const Library baseline = Library::load(duel.baseline.path, duel.threads);
+  const Library candidate = Library::load(duel.candidate.path, duel.threads);
   std::vector<StepTime> old_steps;
   std::vector<StepTime> new_steps;
+  const auto profile = [](const Library& library, const NamedArrays& inputs, std::vector<StepTime>& steps) {
+    take_turn(library, inputs);
+    keep_shortest(steps, library.profile(inputs).steps);
+  };
   const Clock::time_point start = Clock::now();
   for (int turn = 0; turn < 10 || Clock::now() - start < Seconds(0.5); ++turn) {
-    for (const auto& [library, steps] : {std::pair{&baseline, &old_steps}, {&candidate, &new_steps}}) {
-      take_turn(*library, duel.inputs);
-      keep_shortest(*steps, library->profile(duel.inputs).steps);
-    }
+    profile(baseline, duel.baseline.inputs, old_steps);
+    profile(candidate, duel.candidate.inputs, new_steps);
   }
 
   const std::vector<double> before = baseline_seconds(new_steps, old_steps);

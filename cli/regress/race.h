@@ -10,10 +10,14 @@
 
 namespace tilewright {
 
+struct Duellist {
+  std::string path;
+  NamedArrays inputs;  // The same values for both, by each library's own names.
+};
+
 struct Duel {
-  std::string baseline;  // The two libraries' paths.
-  std::string candidate;
-  NamedArrays inputs;
+  Duellist baseline;
+  Duellist candidate;
   int threads = 1;
   double threshold_percent = 0;
   Seconds longest;  // It ends sooner if the verdict is settled, and later if it has too few rounds.

@@ -20,11 +20,11 @@ def suite(tmp_path):
 
 @pytest.fixture
 def write_model(make_model):
-    def write(window):
-        graph = """g (float[1,16,32,32] x) => (float[1,16,32,32] y) {
-            first = Conv(x, a)
+    def write(window, x="x"):
+        graph = f"""g (float[1,16,32,32] {x}) => (float[1,16,32,32] y) {{
+            first = Conv({x}, a)
             y = Conv<auto_pad="SAME_UPPER">(first, b)
-        }"""
+        }}"""
         return make_model(graph, {"a": (16, 16, 1, 1), "b": (16, 16, window, window)})
 
     return write
@@ -53,6 +53,15 @@ def test_the_baseline_moves_only_with_a_gain_or_with_accept(night, write_model, 
     (history,) = (tmp_path / "nightly-state").glob("*/history.jsonl")
     verdicts = [json.loads(line)["verdict"] for line in history.read_text().splitlines()]
     assert verdicts == ["new", "same", "slower", "slower", "slower", "faster"]
+
+
+def test_a_renamed_input_does_not_hide_a_slowdown(night, write_model):
+    write_model(window=1)
+    night()
+    write_model(window=1, x="image")
+    assert night(status=None)["rounds"] >= 8
+    write_model(window=13, x="image")
+    assert night(status=1)["verdict"] == "slower"
 
 
 def test_another_machine_or_other_shapes_start_a_baseline(night, suite, small_model):
