@@ -38,7 +38,7 @@ download_micromamba() {
   mv "$partial" "$cache/micromamba"
 }
 
-# Installs environment.yml into a new environment if $1 is "create", and into the existing one if it is "update".
+# run_installer create|update PREFIX FILE: installs the file's packages into a new environment, or an existing one.
 run_installer() {
   local installer
   if ! installer=$(type -P micromamba || type -P mamba || type -P conda); then
@@ -49,28 +49,28 @@ run_installer() {
   local command=(env "$1")
   [[ $installer != */micromamba ]] || command=("${1/update/install}" --yes)
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-    "$installer" "${command[@]}" --prefix "$environment" --file "$root/environment.yml" </dev/null ||
-    fail "$installer could not $1 the environment" "see its message above, or remove $environment to start afresh"
+    "$installer" "${command[@]}" --prefix "$2" --file "$3" </dev/null ||
+    fail "$installer could not $1 the environment" "see its message above, or remove $2 to start afresh"
 }
 
-# The environment keeps a copy of the file that it was made from, which is written last.
+# ensure_environment PREFIX FILE SIZE. An environment keeps a copy of its file, which is written last.
 ensure_environment() {
-  local stamp=$environment/environment.yml
+  local prefix=$1 file=$2 stamp=$1/environment.yml
   [[ $(uname -s) == Linux ]] || fail "Tilewright needs Linux" "on Windows, use WSL"
   mkdir -p "$cache" || fail "$cache cannot be created" "set XDG_CACHE_HOME to a folder that you can write to"
   (
     flock 9
     if [[ ! -f $stamp ]]; then
-      echo "Creating the build environment in $environment (once; about 3 GB)"
-      rm -rf "$environment"
-      run_installer create
-    elif [[ $(<"$stamp") != "$(<"$root/environment.yml")" ]]; then
-      echo "Updating $environment, since environment.yml has changed"
-      run_installer update
+      echo "Creating the environment $prefix (once; about $3)"
+      rm -rf "$prefix"
+      run_installer create "$prefix" "$file"
+    elif [[ $(<"$stamp") != "$(<"$file")" ]]; then
+      echo "Updating $prefix, since environment.yml has changed"
+      run_installer update "$prefix" "$file"
     else
       exit 0
     fi
-    cp "$root/environment.yml" "$stamp"
+    cp "$file" "$stamp"
   ) 9>"$cache/lock" >&2
 }
 
@@ -80,7 +80,7 @@ activate() {
 
 # Builds a CMake target, after all the set-up that it needs.
 build() {
-  ensure_environment
+  ensure_environment "$environment" "$root/environment.yml" "3 GB"
   mkdir -p "$root/build"
   (
     flock 9

@@ -1,16 +1,17 @@
-"""`tune report`: its content, and its behaviour in Firefox where that is installed."""
+"""`tune report`: its content, and its behaviour in Firefox."""
 
 import json
-import shutil
 import sqlite3
 import subprocess
 from contextlib import closing, contextmanager
 from html.parser import HTMLParser
 from http.client import HTTPConnection
+from pathlib import Path
 
 import onnx
 import pytest
 
+GECKODRIVER = Path(__file__).with_name("geckodriver.sh")
 HOSTILE = "</pre><script>document.title='owned'</script>&amp;'\""
 LAYERS = """g (float[1,8,14,14] x) => (float[1,24,1,1] y) {
     first = Conv<pads=[1,1,1,1]>(x, w)
@@ -79,7 +80,7 @@ def test_an_untuned_model_gets_its_tasks_and_no_charts(tune, model):
 @contextmanager
 def firefox():
     """Gives a function that posts WebDriver commands."""
-    with subprocess.Popen(["geckodriver", "--port=0"], stdout=subprocess.PIPE, text=True) as driver:
+    with subprocess.Popen([GECKODRIVER, "--port=0"], stdout=subprocess.PIPE, text=True) as driver:
         connection = HTTPConnection(driver.stdout.readline().split()[-1], timeout=120)
 
         def call(path, method="POST", **body):
@@ -100,7 +101,6 @@ def firefox():
             driver.terminate()
 
 
-@pytest.mark.skipif(not shutil.which("geckodriver"), reason="needs Firefox and geckodriver")
 def test_in_a_browser_the_table_sorts_and_rows_open(tune, model):
     tune(model, "--trials", 12)
     tune("report", model)

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Runs `geckodriver ARGS...`, after fetching it and Firefox if need be.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "$0")/../../scripts/setup.sh"
+
+ensure_environment "$cache/browser" "$root/tests/report/environment.yml" "600 MB"
+PATH=$cache/browser/bin:$PATH exec geckodriver "$@"
