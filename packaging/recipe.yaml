@@ -9,6 +9,8 @@ source:
 build:
   python:
     version_independent: true  # The Python package is pure, and reaches libraries through ctypes.
+  dynamic_linking:
+    binary_relocation: [bin/*]  # The stubs in lib/tilewright are linked against, and never loaded.
   script:
     # conda's flags would change the runtime, and the package would build other bytes than a checkout does.
     - unset CFLAGS CXXFLAGS CPPFLAGS
