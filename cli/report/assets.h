@@ -38,11 +38,13 @@ section:has(table) { overflow-x: auto; }
 table { width: 100%; border-collapse: collapse; }
 th, td { padding: 0.3em 0.6em; border-bottom: 1px solid var(--rule); text-align: left; vertical-align: top; }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums; }
+.number + :not(.number) { padding-left: 1.6em; }
 th button { all: unset; cursor: pointer; white-space: nowrap; }
 th button:focus-visible { outline: auto; }
 th[aria-sort=ascending] button::after { content: " \25B4"; }
 th[aria-sort=descending] button::after { content: " \25BE"; }
 summary { cursor: pointer; }
+summary small { margin-left: 0.4em; color: var(--faint); overflow-wrap: anywhere; }
 pre { font-size: 0.85em; white-space: pre-wrap; overflow-wrap: anywhere; }
 )css";
 

@@ -91,8 +91,11 @@ Findings gather_findings(const Model& model, const Log& log, const Target& targe
     TaskFindings& task = findings.tasks.emplace_back(std::move(resolved));
     const Workload& workload = task.resolved.use.workload;
     task.records = log.records(key_of(workload), target);
-    task.loop_nest = outline(Space(workload, target).lower(task.resolved.schedule));
+    const Space space(workload, target);
+    task.loop_nest = outline(space.lower(task.resolved.schedule));
     add_times(task, selection, log.best(key_of(workload), target));
+    // One kernel timed twice differs by noise, which is no gain or loss.
+    if (task.resolved.schedule == space.default_schedule()) task.default_ms = task.tuned_ms;
   }
   std::ranges::stable_sort(findings.tasks, std::greater{}, &TaskFindings::tuned_ms);
   return findings;

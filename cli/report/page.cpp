@@ -117,7 +117,8 @@ std::string kernel_chart(const Findings& findings) {
       pairs.push_back({task.resolved.use.label, task.default_ms, task.tuned_ms});
   }
   if (pairs.empty()) return "";
-  return section("kernels", "Time per kernel", "The slowest tasks, with all their uses in one run.", draw(pairs));
+  return section("kernels", "Time per kernel", "The slowest tasks, in the selected layouts, with all their uses.",
+                 draw(pairs));
 }
 
 std::string roofline_chart(const Findings& findings) {
@@ -164,7 +165,7 @@ std::string prediction_chart(const Findings& findings) {
   for (std::size_t i = 0; i < points.size(); i += points.size() / kMostDots + 1) trials.points.push_back(points[i]);
   const Series exact{"exact", Ink::kGuide, Mark::kLine, {{fastest.x, fastest.x}, {slowest.x, slowest.x}}};
   return section("prediction", "Predicted against measured",
-                 "What the cost model expected before each trial. The default schedule's time is 1.",
+                 "The cost model's forecast of each trial. The default's time is 1.",
                  draw(Plot{"measured", "predicted", Spacing::kLogarithmic, {trials, exact}}));
 }
 
@@ -172,15 +173,15 @@ std::string task_table(const Findings& findings) {
   std::vector<Row> rows;
   for (const TaskFindings& task : findings.tasks) {
     const auto& [use, coverage, schedule, reason] = task.resolved;
-    const std::string node = use.origins.empty() ? "" : concat("First node: ", use.origins.front().node, "\n");
-    const std::string details = concat(node, "Layouts: ", use.workload.layouts_text(),
-                                       "\nSchedule: ", to_text(schedule), "\nSource: ", reason, "\n\n", task.loop_nest);
-    rows.push_back(
-        {concat("<details><summary>", escaped(use.label), "</summary><pre>", escaped(details), "</pre></details>"),
-         concat(use.count), concat(task.records.size()), time_text(task.default_ms), time_text(task.tuned_ms),
-         gain_text(task.default_ms, task.tuned_ms),
-         task.tuned_ms > 0 ? fixed(task.operations_per_second(task.tuned_ms) / 1e9, 1) : "–",
-         std::string(name_of(coverage))});
+    const std::string node = use.origins.empty() ? "" : use.origins.front().node;
+    const std::string details = concat("Layouts: ", use.workload.layouts_text(), "\nSchedule: ", to_text(schedule),
+                                       "\nSource: ", reason, "\n\n", task.loop_nest);
+    rows.push_back({concat("<details><summary>", escaped(use.label), " <small>", escaped(node),
+                           "</small></summary><pre>", escaped(details), "</pre></details>"),
+                    concat(use.count), concat(task.records.size()), time_text(task.default_ms),
+                    time_text(task.tuned_ms), gain_text(task.default_ms, task.tuned_ms),
+                    task.tuned_ms > 0 ? fixed(task.operations_per_second(task.tuned_ms) / 1e9, 1) : "–",
+                    std::string(name_of(coverage))});
   }
   return section("tasks", "Tasks", "Click a heading to sort, or a task for its schedule and loop nest.",
                  table({{"Task"},
