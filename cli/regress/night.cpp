@@ -47,13 +47,12 @@ Json input_types(const NamedArrays& inputs) {
 // `inputs` under the names that the baseline has for them, or nothing if it was built for other types or shapes.
 // `types` is the baseline's `input_types`. Inputs match by name, or by position if they were renamed.
 std::optional<NamedArrays> inputs_for_baseline(NamedArrays inputs, const Json& types, const LibraryInfo& baseline) {
-  const Json own_types = input_types(inputs);
-  if (nlohmann::json(types) == nlohmann::json(own_types)) return inputs;
-  if (!types.is_object() || !std::ranges::equal(types, own_types)) return std::nullopt;
+  if (nlohmann::json(types) == nlohmann::json(input_types(inputs))) return inputs;
+  if (types.size() != inputs.size()) return std::nullopt;
   auto input = inputs.begin();
   for (const auto& [hash, type] : types.items()) {
     const auto port = std::ranges::find(baseline.inputs, hash, [](const Port& p) { return to_hex(hash_text(p.name)); });
-    if (port == baseline.inputs.end()) return std::nullopt;
+    if (port == baseline.inputs.end() || type != type_text(input->array)) return std::nullopt;
     (input++)->name = port->name;
   }
   return inputs;
@@ -141,6 +140,7 @@ class Examination {
     frontend::write_file(baseline_facts_, json_text({{"date", date},
                                                      {"model_hash", model_hash},
                                                      {"inputs", input_types(inputs)},
+                                                     {"tuned_task_count", result_["tuned_task_count"]},
                                                      {"untuned_task_count", untuned_tasks_}}));
   }
 
@@ -188,7 +188,8 @@ class Examination {
 
   void check_coverage(const Json& facts) {
     const std::int64_t before = facts["untuned_task_count"];
-    if (untuned_tasks_ <= before) return;
+    const bool had_none_to_lose = facts.value("tuned_task_count", Json()) == 0;
+    if (untuned_tasks_ <= before || had_none_to_lose) return;
     fail_unless_accepted("coverage",
                          concat("the log lacks a record for ", count_of(untuned_tasks_, "task"), ", up from ", before));
   }

@@ -86,6 +86,14 @@ def test_a_lost_log_is_lost_coverage(night, suite, small_model, tmp_path):
     assert "coverage" in [failure["kind"] for failure in night(status=1)["failures"]]
 
 
+def test_a_model_that_was_never_tuned_has_no_coverage_to_lose(night, make_model):
+    make_model("g (float[8,8] x) => (float[8,8] y) { y = MatMul(x, w) }", {"w": (8, 8)})
+    night()
+    make_model("g (float[8,8] x) => (float[8,8] y) { h = MatMul(x, w)\n y = Softmax(h) }", {"w": (8, 8)})
+    result = night(status=None)
+    assert result["task_count"] == 2 and "coverage" not in [failure["kind"] for failure in result["failures"]]
+
+
 @pytest.mark.parametrize("damaged", ["baseline.so", "baseline.json"])
 def test_a_damaged_baseline_is_replaced_only_with_accept(night, small_model, tmp_path, damaged):
     night()
