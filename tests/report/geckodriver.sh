@@ -5,4 +5,5 @@ set -euo pipefail
 source "$(dirname "$0")/../../scripts/setup.sh"
 
 ensure_environment "$cache/browser" "$root/tests/report/environment.yml" "600 MB"
-PATH=$cache/browser/bin:$PATH exec geckodriver "$@"
+# Firefox is a repackaged binary, which does not look for GTK in its environment.
+PATH=$cache/browser/bin:$PATH LD_LIBRARY_PATH=$cache/browser/lib exec geckodriver "$@"
