@@ -1,13 +1,16 @@
 """Counts how often `tune regress` cries wolf, and how often it catches and blames a planted slowdown of a tenth.
 
-    python benchmarks/nightly_noise.py [NIGHTS]
+    python benchmarks/nightly_noise.py [--only unchanged|planted] [--nights 20]
 
-Every second night runs beside a busy process. Each night's library differs from the baseline in its metadata, so that
-the race alone decides.
+Every second night runs beside a busy process. The model's metadata changes each night, so that no library has the
+baseline's bytes and the race alone decides.
 """
 
+import argparse
+import collections
 import contextlib
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,15 +20,18 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 
-TUNE = Path(__file__).resolve().parent.parent / "build" / "bin" / "tune"
+ROOT = Path(__file__).resolve().parent.parent
 LAYERS = 10
 PLANTED = "layer6"
 SHAPE = (1, 64, 28, 28)
 
+Result = dict[str, Any]
 
-def write_model(path: Path, night: int, planted: bool) -> None:
+
+def chain(planted: bool) -> onnx.ModelProto:
     """Ten equal convolutions. The planted slowdown doubles the window, and so the work, of one."""
     rng = np.random.default_rng(0)
     nodes, weights, last = [], [], "x"
@@ -36,9 +42,19 @@ def write_model(path: Path, night: int, planted: bool) -> None:
         nodes.append(helper.make_node("Conv", [last, f"{name}.weight"], [name], name, auto_pad="SAME_UPPER"))
         last = name
     x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, SHAPE) for name in ("x", last))
-    model = helper.make_model(helper.make_graph(nodes, "chain", [x], [y], weights))
-    helper.set_model_props(model, {"night": str(night)})
-    onnx.save(model, path)
+    graph = helper.make_graph(nodes, "chain", [x], [y], weights)
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def write_test_data(folder: Path, model: onnx.ModelProto) -> None:
+    """From ONNX Runtime, because the reference interpreter would take longer than the rest of a night."""
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    (port,) = session.get_inputs()
+    x = np.random.default_rng(0).standard_normal(port.shape, dtype=np.float32)
+    (y,) = session.run(None, {port.name: x})
+    (folder / "test_data_set_0").mkdir(exist_ok=True)
+    for name, array in (("input_0.pb", x), ("output_0.pb", y)):
+        onnx.save_tensor(numpy_helper.from_array(array), folder / "test_data_set_0" / name)
 
 
 @contextlib.contextmanager
@@ -50,29 +66,53 @@ def busy_process() -> Iterator[None]:
             process.kill()
 
 
-def run_night(folder: Path, night: int, planted: bool) -> dict[str, Any]:
-    write_model(folder / "chain.onnx", night, planted)
+def run_night(folder: Path, model: onnx.ModelProto, night: int) -> Result:
+    helper.set_model_props(model, {"night": str(night)})
+    onnx.save(model, folder / "model.onnx")
     with busy_process() if night % 2 else contextlib.nullcontext():
-        command = [str(TUNE), "regress", "suite.toml", "--json"]
+        command = [str(ROOT / "build/bin/tune"), "regress", "suite.toml", "--json"]
         output = subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
-    result: dict[str, Any] = json.loads(output)["models"][0]
-    shown = {key: result.get(key) for key in ("verdict", "ratio", "ratio_interval", "rounds")}
-    print(f"night {night}, {'planted' if planted else 'unchanged'}: {shown}", file=sys.stderr)
+    result: Result = json.loads(output)["models"][0]
+    shown = {key: result.get(key) for key in ("verdict", "ratio", "ratio_interval", "rounds", "seconds", "failures")}
+    print(f"night {night}: {shown}", file=sys.stderr)
     return result
 
 
-def main(nights: int) -> None:
+def run_nights(first: onnx.ModelProto, later: onnx.ModelProto, trials: int, nights: int) -> list[Result]:
+    """The results of the nights that follow the one that makes the baseline."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "suite.toml").write_text('trials = 0\n[[model]]\npath = "chain.onnx"\n')
-        run_night(folder, 0, planted=False)
-        unchanged = [run_night(folder, night, planted=False) for night in range(1, nights + 1)]
-        planted = [run_night(folder, night, planted=True) for night in range(1, nights + 1)]
-    caught = [result for result in planted if result["verdict"] == "slower"]
+        (folder / "suite.toml").write_text(f'trials = {trials}\n[[model]]\npath = "model.onnx"\ntest_data = "."\n')
+        write_test_data(folder, first)
+        run_night(folder, first, 0)
+        write_test_data(folder, later)
+        return [run_night(folder, later, night) for night in range(1, nights + 1)]
+
+
+def count_false_alarms(nights: int) -> None:
+    """The example, tuned a little further each night."""
+    model = onnx.load(ROOT / "examples/convnet.onnx")
+    results = run_nights(model, model, trials=20, nights=nights)
+    verdicts = dict(collections.Counter(result["verdict"] for result in results))
+    print(f"Unchanged: {sum(not result['passed'] for result in results)} alarms in {nights} nights; {verdicts}")
+
+
+def count_catches(nights: int) -> None:
+    """Without tuning, which would win back a part of the slowdown."""
+    results = run_nights(chain(planted=False), chain(planted=True), trials=0, nights=nights)
+    caught = [result for result in results if result["verdict"] == "slower"]
     blamed = [result for result in caught if [kernel["node"] for kernel in result["slower_kernels"][:1]] == [PLANTED]]
-    print(f"Unchanged: {sum(not result['passed'] for result in unchanged)} alarms in {nights} nights")
-    print(f"Planted: caught in {len(caught)} of {nights} nights, and blamed on the right kernel in {len(blamed)}")
+    print(
+        f"Planted (median ratio {statistics.median(result['ratio'] for result in results):.3f}): "
+        f"caught in {len(caught)} of {nights} nights, and blamed on the right kernel in {len(blamed)}"
+    )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20)
+    series = {"unchanged": count_false_alarms, "planted": count_catches}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", choices=series)
+    parser.add_argument("--nights", type=int, default=20)
+    arguments = parser.parse_args()
+    for chosen in [arguments.only] if arguments.only else series:
+        series[chosen](arguments.nights)

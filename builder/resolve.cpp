@@ -1,6 +1,7 @@
 #include "builder/resolve.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <tuple>
 
@@ -29,15 +30,21 @@ std::optional<Selection> nearest_selection(const Log& log, const GraphKey& key, 
   });
 }
 
-// The one under which the log covers most workloads.
-LayoutPolicy best_covered_policy(const Model& model, const Log& log, const Target& target, LayoutPolicy preferred) {
-  const auto covered = [&](LayoutPolicy policy) {
-    return std::ranges::count_if(list_workloads(model, policy, target), [&](const WorkloadUse& use) {
-      return log.best(key_of(use.workload), target).has_value();
-    });
+// The one under which the log covers most workloads exactly. Failing that, a like selection's, and failing that, one
+// under which most of the model can borrow: a few near records are no reason to change the layouts of all.
+LayoutPolicy best_covered_policy(const Model& model, const Log& log, const Target& target,
+                                 const std::optional<Selection>& like) {
+  const auto merit = [&](LayoutPolicy policy) {
+    const std::vector<WorkloadUse> uses = list_workloads(model, policy, target);
+    const auto exact = std::ranges::count_if(
+        uses, [&](const WorkloadUse& use) { return log.best(key_of(use.workload), target).has_value(); });
+    const auto near = std::ranges::count_if(
+        uses, [&](const WorkloadUse& use) { return !like && !log.nearest(use.workload, target).empty(); });
+    return std::tuple(exact, like && policy == like->layout_policy, 2 * near > std::ssize(uses) ? near : 0);
   };
-  return std::ranges::max(kLayoutPolicies, {},
-                          [&](LayoutPolicy policy) { return std::tuple(covered(policy), policy == preferred); });
+  std::array<decltype(merit({})), kLayoutPolicies.size()> merits;
+  std::ranges::transform(kLayoutPolicies, merits.begin(), merit);
+  return kLayoutPolicies[std::ranges::max_element(merits) - merits.begin()];
 }
 
 // The selection's choice for the same task and layouts, at the nearest sizes.
@@ -154,9 +161,11 @@ Resolution resolve(const Model& model, const Log& log, const Target& target) {
   if (!is_exact) resolution.selection = nearest_selection(log, key, target);
 
   LayoutPolicy& policy = resolution.recipe.layout_policy;
-  if (resolution.selection) policy = resolution.selection->layout_policy;
-  if (!is_exact && std::ranges::contains(log.targets(), target))
-    policy = best_covered_policy(model, log, target, policy);
+  if (is_exact) {
+    policy = resolution.selection->layout_policy;
+  } else if (!log.targets().empty()) {
+    policy = best_covered_policy(model, log, target, resolution.selection);
+  }
   if (resolution.selection && resolution.selection->layout_policy != policy) resolution.selection.reset();
 
   const Resolver resolver(log, target, resolution.selection, is_exact);
