@@ -49,6 +49,7 @@ requirements:
   run:
     - lld 22.*
     - llvm-tools 22.*
+    - libllvm22
     - ${{ pin_compatible("libonnx", upper_bound="x.x") }}
     - ${{ pin_compatible("libxgboost", upper_bound="x") }}
     - python >=3.11

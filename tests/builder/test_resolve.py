@@ -140,6 +140,20 @@ def test_a_close_shape_borrows_and_is_right_and_a_far_one_does_not(tune, explain
     assert all(task["coverage"] == "default" and "close shape" in task["reason"] for task in convolutions)
 
 
+@pytest.mark.parametrize("policy", ["blocked", "plain"])
+def test_a_build_takes_the_layouts_in_which_it_can_borrow(explain, lines, policy):
+    (selection,) = of_kind(lines, "selection")
+    selection["layout_policy"] = policy
+    workloads = column(explain(), "workload")
+    layouts = dict(workload.split("/")[:2] for workload in workloads)
+    drop_selection(lines)
+    for record in of_kind(lines, "record"):
+        record |= {"layouts": layouts[record["task"]], "schedule": {"form": "direct", "decisions": {}}}
+    borrowed = explain(threads=2)
+    assert column(borrowed, "workload") == workloads
+    assert set(column(borrowed, "coverage")) == {"borrowed"}
+
+
 def test_an_illegal_record_gives_way_to_the_next(explain, lines):
     drop_selection(lines)
     (target,), records = of_kind(lines, "target"), of_kind(lines, "record")

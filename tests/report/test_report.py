@@ -102,7 +102,7 @@ def firefox():
 
 
 def test_in_a_browser_the_table_sorts_and_rows_open(tune, model):
-    tune(model, "--trials", 12)
+    tune(model, "--trials", 13)  # A prime, so that the tasks cannot all get as many.
     tune("report", model)
     with firefox() as browser:
 
