@@ -44,7 +44,9 @@ def measure(folder: Path, work: Path, threads: int) -> dict[str, str]:
         command = [TUNE, "build", "model.onnx", "-o", f"{batch}.so", "--input-shapes", shapes, f"--threads={threads}"]
         if subprocess.run(command, cwd=work, stdout=sys.stderr).returncode:
             return {"Batch 1": "its graph fixes the batch"}
-        entrants[str(batch)] = Entrant(Path(sys.executable), "tilewright", work / f"{batch}.so", work / f"{batch}.pickle")
+        entrants[str(batch)] = Entrant(
+            Path(sys.executable), "tilewright", work / f"{batch}.so", work / f"{batch}.pickle"
+        )
     latencies, _ = race(entrants, work / "1.pickle", threads, ROUNDS, TURN_SECONDS)
     ratios = [many / one for one, many in zip(*latencies.values(), strict=True)]
     medians = {f"Batch {batch}": tables.milliseconds(statistics.median(each)) for batch, each in latencies.items()}

@@ -120,7 +120,9 @@ class ConvNet(Network):
 
 class Transformer(Network):
     def linear(self, x: str, inputs: int, outputs: int) -> str:
-        return self.apply("Add", self.apply("MatMul", x, self.weights(inputs, outputs, fan_in=inputs)), self.weights(outputs))
+        return self.apply(
+            "Add", self.apply("MatMul", x, self.weights(inputs, outputs, fan_in=inputs)), self.weights(outputs)
+        )
 
     def attention(self, x: str, tokens: int, width: int) -> str:
         heads, depth = self.random.randint(1, 12), self.random.choice([16, 32, 48, 64, 80])
@@ -130,7 +132,9 @@ class Transformer(Network):
             for order in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
         )
         mixed = self.apply("MatMul", self.apply("Softmax", self.apply("MatMul", q, k)), v)
-        return self.linear(self.apply("Reshape", self.apply("Transpose", mixed, perm=[0, 2, 1, 3]), joined), heads * depth, width)
+        return self.linear(
+            self.apply("Reshape", self.apply("Transpose", mixed, perm=[0, 2, 1, 3]), joined), heads * depth, width
+        )
 
     def build(self) -> onnx.ModelProto:
         tokens = self.random.choice([1, self.random.randint(4, 60), *[self.random.randint(60, 320)] * 3])

@@ -47,7 +47,9 @@ def main() -> None:
         with tempfile.NamedTemporaryFile() as file:
             inputs = Path(file.name)
             inputs.write_bytes(pickle.dumps(read_inputs(model, folder / "test_data_set_0")))
-            rounds = [{name: start(one, inputs, options.threads) for name, one in entrants.items()} for _ in range(ROUNDS)]
+            rounds = [
+                {name: start(one, inputs, options.threads) for name, one in entrants.items()} for _ in range(ROUNDS)
+            ]
         row = {"Model": folder.name}
         for key, title, unit in (("ms", "first result", "ms"), ("megabytes", "peak memory", "MB")):
             for name in entrants:

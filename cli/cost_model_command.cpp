@@ -36,7 +36,8 @@ std::vector<Example> examples_of(const Workload& workload, const Target& target,
   std::vector<Example> examples(records.size());
   parallel_for(records.size(), [&](std::size_t i) {
     const Record& record = records[i];
-    examples[i] = {space.features(record.schedule), record.failure ? std::nullopt : std::optional(record.relative_time)};
+    examples[i] = {space.features(record.schedule),
+                   record.failure ? std::nullopt : std::optional(record.relative_time)};
   });
   return examples;
 }
@@ -93,8 +94,8 @@ ExitStatus score(const CostModelCommand& command) {
   } else {
     std::cout << count_of(quality.groups, "task") << ": " << fixed(100 * quality.pairs_in_order, 1) << "% of "
               << count_of(quality.pairs, "pair") << " more than 5% apart are in order\n"
-              << "Over the fastest schedule's time: " << fixed(quality.best_of_ten, 3) << " for the best of its top ten, "
-              << fixed(quality.first_choice, 3) << " for its first choice\n";
+              << "Over the fastest schedule's time: " << fixed(quality.best_of_ten, 3)
+              << " for the best of its top ten, " << fixed(quality.first_choice, 3) << " for its first choice\n";
   }
   return ExitStatus::kDone;
 }
@@ -118,8 +119,9 @@ void add_cost_model_command(Command program) {
   add({"train", "Write a model for --cost-model", {"tune cost-model train a.onnx b.onnx -o ours.model"}}, train)
       .option("-o,--output", "FILE", state.output, "Where to write")
       .required();
-  add_cost_model_option(add({"score", "Say how well a model ranks the trials", {"tune cost-model score c.onnx"}}, score),
-                        state.cost_model);
+  add_cost_model_option(
+      add({"score", "Say how well a model ranks the trials", {"tune cost-model score c.onnx"}}, score),
+      state.cost_model);
 }
 
 }  // namespace tilewright

@@ -7,7 +7,8 @@
 namespace tilewright {
 
 void add_cost_model_option(Command command, std::string& choice) {
-  command.option("--cost-model", "FILE", choice, "One from `tune cost-model train` in place of the shipped one, or 'none'");
+  command.option("--cost-model", "FILE", choice,
+                 "One from `tune cost-model train` in place of the shipped one, or 'none'");
 }
 
 CostModel chosen_cost_model(const std::string& choice) {

@@ -17,7 +17,7 @@ void add_commands(Command program) {
   add_bench_command(program);
   add_inspect_command(program);
   add_db_command(program);
- add_cost_model_command(program);
+  add_cost_model_command(program);
   add_report_command(program);
   add_regress_command(program);
   add_emulate_command(program);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <iostream>
@@ -7,7 +8,9 @@
 #include "builder/accelerated.h"
 #include "cli/accelerator.h"
 #include "cli/commands.h"
+#include "cli/cost_model_option.h"
 #include "cli/output.h"
+#include "cli/peaks.h"
 #include "cli/progress.h"
 #include "cli/subject.h"
 #include "measure/interrupt.h"
@@ -25,6 +28,7 @@ struct TuneCommand {
   std::optional<Seconds> time_budget;
   Seconds timeout = RunnerOptions{}.timeout;
   std::string strategy = "guided";
+  std::string cost_model;
   std::string output;
   BuildOptions build;
 };
@@ -58,9 +62,10 @@ void print_result(const TuneCommand& command, const Model& model, const TuneResu
     if (model.offload) {
       json.update(cycles);
     } else {
-      json.update({{"latency_ms", {{"default", default_ms}, {"tuned", tuned_ms}}},
-                   {"raced", selection.has_value()},
-                   {"layout_policy", name_of(resolution.recipe.layout_policy)}});
+      json.update(
+          {{"latency_ms", {{"default", default_ms}, {"tuned", tuned_ms}, {"kernels", result.kernel_seconds * 1e3}}},
+           {"raced", selection.has_value()},
+           {"layout_policy", name_of(resolution.recipe.layout_policy)}});
     }
     add_coverage_fields(json, resolution);
     if (!command.output.empty()) json["library"] = command.output;
@@ -80,6 +85,18 @@ void print_result(const TuneCommand& command, const Model& model, const TuneResu
   if (!command.output.empty()) std::cout << "Wrote " << command.output << "\n";
 }
 
+// If every kernel did its arithmetic directly at the float32 peak, or moved its operands at the speed of their cache.
+double seconds_at_the_peaks(const Resolution& resolution, const Target& target) {
+  const Peaks peaks = measure_peaks(target);
+  double seconds = 0;
+  for (const ResolvedWorkload& resolved : resolution.workloads) {
+    const Workload& workload = resolved.use.workload;
+    seconds += resolved.use.count * std::max(workload.operations() / peaks.operations_per_second,
+                                             workload.bytes() / peaks.bandwidth_for(workload.bytes()));
+  }
+  return seconds;
+}
+
 void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   const auto start = std::chrono::steady_clock::now();
   const auto elapsed = [&] { return Seconds(std::chrono::steady_clock::now() - start); };
@@ -95,6 +112,7 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   }
   const Model model = chosen_model(shared, command.output.empty() ? Purpose::kPlanning : Purpose::kRunning);
   if (!command.output.empty()) require_scales(model);
+  const CostModel cost_model = target.is_accelerator() ? CostModel() : chosen_cost_model(command.cost_model);
   const Log log = Log::open_to_write(shared.db);
 
   catch_interrupts();
@@ -102,12 +120,18 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
       .trials = command.trials,
       .seconds = command.time_budget.transform([&](Seconds budget) { return (budget - elapsed()).count(); }),
       .strategy = command.strategy == "random" ? Strategy::kRandom : Strategy::kGuided,
+      .cost_model = cost_model,
       .seed = static_cast<std::uint64_t>(shared.seed),
       .runner = {.timeout = command.timeout}};
   const TuneResult result = tune(model, target, log, options, display.observer());
 
   const Resolution resolution = resolve(model, log, target);
   stop_if_interrupted();
+  if (result.stop_reason == StopReason::kNoGain && !target.is_accelerator()) {
+    note(concat("at this machine's peak rates the model would take ",
+                milliseconds_text(1e3 * seconds_at_the_peaks(resolution, target)),
+                "; only 8-bit and Winograd kernels can beat those"));
+  }
   if (!command.output.empty()) {
     build_library(model, resolution.recipe, target, command.output, command.build);
     save_scales_beside(command.output, model, shared);
@@ -148,6 +172,7 @@ void add_tune_command(Command program) {
   command.option("--name", "NAME", state.build.name, "The prefix of the library's symbols");
   command.option("--strategy", "NAME", state.strategy, "'random' samples the same space with no cost model")
       .one_of({"guided", "random"});
+  add_cost_model_option(command, state.cost_model);
   command.option("--timeout", "TIME", state.timeout, "The limit for one run of a candidate");
   add_shared_options(command, state.shared,
                      {Shared::kInputs, Shared::kDb, Shared::kTarget, Shared::kSeed, Shared::kJson});

@@ -35,9 +35,24 @@ struct Recipe {
   std::array<Parameter, 5> parameters;
 };
 
-constexpr Recipe kPretraining{400, {{{"lambdarank_num_pair_per_sample", "8"}, {"max_depth", "6"}, {"eta", "0.05"}, {"min_child_weight", "8"}, {"max_bin", "128"}}}};
-constexpr Recipe kFromNothing{60, {{{"lambdarank_num_pair_per_sample", "4"}, {"max_depth", "6"}, {"eta", "0.25"}, {"min_child_weight", "0.5"}, {"max_bin", "48"}}}};
-constexpr Recipe kCorrecting{30, {{{"lambdarank_num_pair_per_sample", "4"}, {"max_depth", "5"}, {"eta", "0.15"}, {"min_child_weight", "2"}, {"max_bin", "48"}}}};
+constexpr Recipe kPretraining{400,
+                              {{{"lambdarank_num_pair_per_sample", "8"},
+                                {"max_depth", "6"},
+                                {"eta", "0.05"},
+                                {"min_child_weight", "8"},
+                                {"max_bin", "128"}}}};
+constexpr Recipe kFromNothing{60,
+                              {{{"lambdarank_num_pair_per_sample", "4"},
+                                {"max_depth", "6"},
+                                {"eta", "0.25"},
+                                {"min_child_weight", "0.5"},
+                                {"max_bin", "48"}}}};
+constexpr Recipe kCorrecting{30,
+                             {{{"lambdarank_num_pair_per_sample", "4"},
+                               {"max_depth", "5"},
+                               {"eta", "0.15"},
+                               {"min_child_weight", "2"},
+                               {"max_bin", "48"}}}};
 
 constexpr std::string_view kSignature = "tilewright-cost-model ";
 
@@ -166,7 +181,8 @@ std::vector<float> CostModel::score(std::span<const Features> candidates) const 
   for (const Features& features : candidates) append(values, features);
   const Handle matrix = matrix_of(values, candidates.size());
   std::vector<float> scores = margins(pretrained_.get(), matrix.get(), candidates.size());
-  std::ranges::transform(scores, margins(corrections_.get(), matrix.get(), candidates.size()), scores.begin(), std::plus{});
+  std::ranges::transform(scores, margins(corrections_.get(), matrix.get(), candidates.size()), scores.begin(),
+                         std::plus{});
   return scores;
 }
 

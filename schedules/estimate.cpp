@@ -119,7 +119,7 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
 }  // namespace
 
 Estimate estimate(const Outline& outline, const Context& context) {
- Estimate facts;
+  Estimate facts;
   for (const Pass& pass : outline.run) {
     const std::int64_t items = context.typical_count(pass.items);
     double item_time = kItemOverhead;
@@ -131,8 +131,9 @@ Estimate estimate(const Outline& outline, const Context& context) {
     facts.work += item_time * real(items);
     facts.time += item_time * real(ceil_div(items, context.target.threads));
   }
-  std::ranges::stable_sort(facts.nests, std::greater{}, [](const PlacedNest& nest) { return nest.ideal_time * nest.items; });
- for (const Buffer& buffer : outline.buffers) {
+  std::ranges::stable_sort(facts.nests, std::greater{},
+                           [](const PlacedNest& nest) { return nest.ideal_time * nest.items; });
+  for (const Buffer& buffer : outline.buffers) {
     const double bytes = real(context.typical(buffer.elements) * bytes_of(buffer.type));
     if (buffer.role == BufferRole::kPacked) facts.packed_bytes += bytes;
     if (buffer.role == BufferRole::kTemporary) facts.temporary_bytes += bytes;

@@ -31,8 +31,8 @@ struct PlacedNest : NestFacts {
 
 struct Estimate {
   std::vector<PlacedNest> nests;  // The heaviest first. They point into the outline.
-  double work = 0;  // On all threads.
-  double time = 0;  // On the thread that finishes last.
+  double work = 0;                // On all threads.
+  double time = 0;                // On the thread that finishes last.
   double packed_bytes = 0;
   double scratch_bytes = 0;
   double temporary_bytes = 0;

@@ -19,7 +19,7 @@ struct Schedule {
 };
 
 // Winograd's two largest tiles round some ten times as badly as a plain sum, and a deep network can magnify that past
-// any tolerance. So a build uses them only after the whole model's outputs have been compared.
+// any tolerance. So they are no default, and tuning keeps them only if the whole model's outputs stay close.
 bool rounds_coarsely(const Schedule& schedule);
 
 // As "direct tile.rows=6 tile.vectors=4".

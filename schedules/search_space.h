@@ -29,6 +29,11 @@ class SearchSpace {
   Schedule cross(const Schedule& a, const Schedule& b, Rng& rng) const {
     return std::visit([&](const auto& space) { return space.cross(a, b, rng); }, space_);
   }
+  // A layer's space has no order among its choices to step along.
+  std::vector<Schedule> neighbours(const Schedule& schedule) const {
+    const Space* space = std::get_if<Space>(&space_);
+    return space == nullptr ? std::vector<Schedule>{} : space->neighbours(schedule);
+  }
   std::optional<std::string> objection(const Schedule& schedule) const {
     return std::visit([&](const auto& space) { return space.objection(schedule); }, space_);
   }

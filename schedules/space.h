@@ -48,7 +48,7 @@ class Space {
  private:
   Schedule predicted_best() const;
 
- struct State;
+  struct State;
   std::shared_ptr<const State> state_;
 };
 

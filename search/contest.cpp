@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <ranges>
 
 #include "measure/interrupt.h"
 #include "measure/parallel.h"
@@ -17,6 +18,11 @@ namespace {
 constexpr double kRaceSeconds = 4;
 // Another layout policy, or a finalist other than the first, must gain more than a race's noise.
 constexpr double kClearGain = 0.98;
+// In a race this uneven, the build that the log gave before stays unless it loses nearly every round.
+constexpr double kNoisySpread = 1.15;
+constexpr double kSureShare = 0.8;
+// The relative L2 by which tuning may move an output away from the default build's.
+constexpr double kLargestDeparture = 5e-5;
 
 bool operator==(const Recipe& a, const Recipe& b) { return a.schedules == b.schedules; }
 
@@ -26,6 +32,20 @@ void remove_repeats(std::vector<Recipe>& recipes) {
     recipes.erase(std::remove_if(first + 1, recipes.end(), [&](const Recipe& other) { return other == *first; }),
                   recipes.end());
   }
+}
+
+bool is_close(const NamedArray& actual, const NamedArray& expected) {
+  if (actual.array.dims() != expected.array.dims()) return false;
+  if (!is_float(expected.array.type())) return true;
+  double error = 0;
+  double size = 0;
+  for (std::int64_t i = 0; i < expected.array.size(); ++i) {
+    const double value = expected.array.real_at(i);
+    if (!std::isfinite(value)) continue;
+    error += std::pow(actual.array.real_at(i) - value, 2);
+    size += value * value;
+  }
+  return std::sqrt(error) <= kLargestDeparture * std::sqrt(size);
 }
 
 std::int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
@@ -75,16 +95,30 @@ Recipe Contest::completed(Recipe recipe) const {
   return whole;
 }
 
+Library Contest::library_of(const Recipe& recipe) {
+  const auto known = std::ranges::find_if(built_, [&](const Entry& entry) { return entry.recipe == recipe; });
+  return (known != built_.end() ? *known : built_.emplace_back(recipe, Library::build(model_, recipe, target_)))
+      .library;
+}
+
+// Each kernel has passed its own check, but a network can magnify errors that are small in every layer.
+Recipe Contest::within_accuracy(Recipe recipe) {
+  if (std::ranges::none_of(recipe.schedules | std::views::values, rounds_coarsely)) return recipe;
+  const Library library = library_of(recipe);
+  const bool stays_close = std::ranges::all_of(input_sets_, [&](const NamedArrays& inputs) {
+    return std::ranges::equal(library.run(inputs), built_.front().library.run(inputs), is_close);
+  });
+  if (!stays_close) std::erase_if(recipe.schedules, [](const auto& chosen) { return rounds_coarsely(chosen.second); });
+  return completed(std::move(recipe));
+}
+
 // Drops repeated recipes, and gives a standing for each that remains.
 std::vector<Standing> Contest::run_race(std::vector<Recipe>& recipes) {
   remove_repeats(recipes);
   std::vector<Library> libraries;
   for (const Recipe& recipe : recipes) {
     stop_if_interrupted();
-    const auto known = std::ranges::find_if(built_, [&](const Entry& entry) { return entry.recipe == recipe; });
-    const Entry& entry =
-        known != built_.end() ? *known : built_.emplace_back(recipe, Library::build(model_, recipe, target_));
-    libraries.push_back(entry.library);
+    libraries.push_back(library_of(recipe));
   }
   return race(libraries, input_sets_, race_seconds_);
 }
@@ -157,19 +191,28 @@ Recipe Contest::best_mix(std::vector<Recipe> recipes) {
   return mix;
 }
 
-Selection Contest::select(const std::vector<Recipe>& finalists) {
-  const Recipe previous = completed(before_.recipe);
+Selection Contest::select(const std::vector<Recipe>& finalists, const std::function<void(const std::string&)>& warn) {
+  const Recipe previous = within_accuracy(completed(before_.recipe));
   std::vector<Recipe> ingredients;
   for (const Recipe& finalist : finalists) ingredients.push_back(completed(finalist));
   ingredients.push_back(completed({.layout_policy = layout_policy_}));
   if (previous.layout_policy == layout_policy_) ingredients.push_back(previous);
 
-  std::vector<Recipe> recipes{built_.front().recipe, previous, best_mix(std::move(ingredients))};
+  std::vector<Recipe> recipes{built_.front().recipe, previous, within_accuracy(best_mix(std::move(ingredients)))};
   std::erase_if(built_, [&](const Entry& entry) {
     return std::ranges::none_of(recipes, [&](const Recipe& recipe) { return recipe == entry.recipe; });
   });
   const std::vector<Standing> standings = run_race(recipes);
-  const std::size_t winner = winner_of(standings);
+  const auto holder = static_cast<std::size_t>(
+      std::ranges::find_if(recipes, [&](const Recipe& recipe) { return recipe == previous; }) - recipes.begin());
+  std::size_t winner = winner_of(standings);
+  if (const Duel duel(standings[winner], standings[holder]);
+      duel.spread > kNoisySpread && duel.share_won < kSureShare) {
+    warn(
+        "this machine is too noisy to tell whether the new schedules are faster, so builds keep the earlier ones; "
+        "run the command again with --trials 0 when it is quiet");
+    winner = holder;
+  }
 
   Selection selection{.graph = key_of(model_.graph, model_.typical),
                       .target = target_,

@@ -1,6 +1,7 @@
 // The decisions that only a whole model can settle: its layouts before the trials, and its selection after them.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,7 +34,7 @@ class Contest {
 
   // Takes each workload's schedule from whichever finalist runs it fastest inside the model. Races the result against
   // the default build and what the log gave before tuning, and logs the winner unless it is the selection already.
-  Selection select(const std::vector<Recipe>& finalists);
+  Selection select(const std::vector<Recipe>& finalists, const std::function<void(const std::string&)>& warn);
 
  private:
   struct Entry {
@@ -44,6 +45,8 @@ class Contest {
   void count_cycles();
   bool log_settles_layouts() const;
   Recipe completed(Recipe recipe) const;
+  Library library_of(const Recipe& recipe);
+  Recipe within_accuracy(Recipe recipe);
   std::vector<Standing> run_race(std::vector<Recipe>& recipes);
   Recipe best_mix(std::vector<Recipe> recipes);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <set>
 
 #include "measure/parallel.h"
@@ -85,6 +86,19 @@ Schedule Proposer::offspring(const Population& parents, std::size_t among, Rng& 
   return rng.chance(0.3) ? space_.mutate(child, rng) : child;
 }
 
+// Those not yet tried, the most promising first.
+Proposer::Population Proposer::steps_from_best(const CostModel& model) const {
+  Population steps;
+  for (const Schedule& best : leaders(1)) {
+    for (Schedule& neighbour : space_.neighbours(best)) {
+      if (is_new(neighbour)) steps.push_back({std::move(neighbour)});
+    }
+  }
+  rate(steps, model);
+  std::ranges::stable_sort(steps, std::greater{}, &Individual::score);
+  return steps;
+}
+
 // The first generation comes from samples and from measured schedules, and later ones from what scored well.
 void Proposer::evolve(std::size_t count, const CostModel& model) {
   std::erase_if(unmeasured_, [&](const Individual& individual) { return !is_new(individual.schedule); });
@@ -146,7 +160,9 @@ std::vector<Proposal> Proposer::propose(std::size_t count, const CostModel& mode
       ++legal;
       choose({hint});
     }
-    if (model.is_trained()) evolve(count, model);
+    const std::size_t steps = descends_ ? count - chosen.size() : count / 4;
+    for (Individual& step : steps_from_best(model) | std::views::take(steps)) choose(std::move(step));
+    if (model.is_trained() && chosen.size() < count) evolve(count, model);
   }
 
   auto next_best = unmeasured_.begin();

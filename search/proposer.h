@@ -31,6 +31,9 @@ class Proposer {
   // Gives fewer than `count` if the space is running out.
   std::vector<Proposal> propose(std::size_t count, const CostModel& model, const std::vector<Schedule>& hints = {});
 
+  // From now on it descends: it tries each step away from the best schedule before anything else.
+  void start_descent() { descends_ = true; }
+
   // `schedule` must be legal. A failed trial has no time.
   void observe(const Schedule& schedule, std::optional<double> time);
 
@@ -53,12 +56,14 @@ class Proposer {
   void add_features(Population& population) const;
   void rate(Population& population, const CostModel& model) const;
   Schedule offspring(const Population& parents, std::size_t among, Rng& rng) const;
+  Population steps_from_best(const CostModel& model) const;
   void evolve(std::size_t count, const CostModel& model);
   std::vector<Proposal> with_predictions(Population chosen, const CostModel& model);
 
   SearchSpace space_;
   Strategy strategy_;
   Rng rng_;
+  bool descends_ = false;
   std::unordered_set<std::uint64_t> seen_;  // Hashes of what was proposed or observed.
   Population observed_;                     // Fastest first, failures last.
   Population unmeasured_;                   // The best of the last evolution, by score.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <ranges>
 
 #include "measure/interrupt.h"
 #include "measure/worker/timing.h"
@@ -44,7 +45,7 @@ class Laps {
   }
 
   Standing standing(const Laps& first) const {
-    Standing standing{.seconds = median(first.seconds_) * ratio_to(first)};
+    Standing standing{.seconds = median(first.seconds_) * ratio_to(first), .rounds = seconds_};
     for (const auto& [workload, times] : nanoseconds_)
       standing.workload_seconds[workload] = undisturbed_time(times) * 1e-9;
     return standing;
@@ -93,6 +94,15 @@ std::vector<Standing> race(const std::vector<Library>& libraries, const std::vec
   std::vector<Standing> standings;
   for (const Laps& own : laps) standings.push_back(own.standing(laps.front()));
   return standings;
+}
+
+Duel::Duel(const Standing& challenger, const Standing& holder) {
+  std::vector<double> ratios;
+  for (const auto [own, other] : std::views::zip(challenger.rounds, holder.rounds)) ratios.push_back(own / other);
+  std::ranges::sort(ratios);
+  const auto won = std::ranges::lower_bound(ratios, 1.0) - ratios.begin();
+  share_won = static_cast<double>(won) / static_cast<double>(ratios.size());
+  spread = ratios[ratios.size() - 1 - ratios.size() / 4] / ratios[ratios.size() / 4];
 }
 
 std::size_t winner_of(const std::vector<Standing>& standings) {

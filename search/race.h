@@ -15,6 +15,8 @@ struct Standing {
   double seconds = 0;
   std::map<std::string, double> workload_seconds;  // By Workload::id(), for all uses in one run.
 
+  std::vector<double> rounds;  // Its time in each, until it dropped out.
+
   double seconds_in(const std::string& workload) const;
 };
 
@@ -22,6 +24,14 @@ struct Standing {
 // after those a library that is far behind drops out. Gives a standing for each library.
 std::vector<Standing> race(const std::vector<Library>& libraries, const std::vector<NamedArrays>& input_sets,
                            double seconds);
+
+// How two libraries compared, round by round.
+struct Duel {
+  Duel(const Standing& challenger, const Standing& holder);
+
+  double share_won = 0;
+  double spread = 0;  // The upper quartile of the ratios of their times, over the lower.
+};
 
 // The position of the fastest, or of the first among equals.
 std::size_t winner_of(const std::vector<Standing>& standings);

@@ -23,6 +23,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kSmallestBatch = 4;
 constexpr std::size_t kLargestBatch = 8;
 constexpr std::size_t kFinalists = 2;
+constexpr double kShareOfDescent = 0.2;  // Of the trials, or of the time.
 
 // Activations and other programs want the last cache too, so weights leave it well before they alone would fill it.
 Weights where_weights_are(const Graph& graph, const Target& target) {
@@ -86,10 +87,11 @@ class Tuner {
         concat("Tuning ", entries_.size(), entries_.size() == 1 ? " task" : " tasks",
                counts_cycles_ ? " on the emulator" : concat(" with ", name_of(contest_.layout_policy()), " layouts")));
     TuneResult result{.stop_reason = run_trials(), .workload_count = std::ssize(entries_)};
+    result.kernel_seconds = sum_of([](const Entry& entry) { return entry.seconds_alone(); });
     runner_.rest();
     if (contest_.has_races()) {
       observer_.on_stage("Racing the tuned model against the default");
-      result.selection = contest_.select(finalists());
+      result.selection = contest_.select(finalists(), observer_.on_warning);
       if (result.selection->layout_policy != contest_.layout_policy()) {
         observer_.on_warning("the tuned layouts lost the last race; run the command again to tune those that won");
       }
@@ -124,6 +126,14 @@ class Tuner {
 
   std::size_t trials_left() const {
     return options_.trials ? *options_.trials - trials_ : std::numeric_limits<std::size_t>::max();
+  }
+
+  bool is_nearly_over() const {
+    const auto share = [](std::size_t part, std::int64_t whole) {
+      return static_cast<double>(part) / static_cast<double>(whole);
+    };
+    return (options_.trials && share(trials_left(), *options_.trials) < kShareOfDescent) ||
+           deadline_ - elapsed() < kShareOfDescent * (deadline_ - search_start_);
   }
 
   Prospect prospect_of(const Entry& entry) const {
@@ -251,6 +261,9 @@ class Tuner {
     if (auto training = training_job()) (*training)();
     while (trials_left() > 0) {
       if (elapsed() >= deadline_) return StopReason::kTime;
+      if (is_nearly_over()) {
+        for (const Entry& entry : entries_) entry.search->proposer().start_descent();
+      }
       const std::vector<Visit> visits = plan_round();
       if (visits.empty()) {
         const auto is_finished = [](const Entry& entry) { return entry.search->is_finished(); };
@@ -282,7 +295,7 @@ class Tuner {
   std::vector<Entry> entries_;
   Roofline roofline_;
 
-  CostModel cost_model_;
+  CostModel cost_model_ = options_.cost_model;
   std::size_t trained_examples_ = 0;
   std::size_t untrained_trials_ = 0;
 

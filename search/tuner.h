@@ -22,6 +22,7 @@ struct TuneOptions {
   std::optional<std::int64_t> trials;  // New ones, over all workloads.
   std::optional<double> seconds;       // For all three parts.
   Strategy strategy = Strategy::kGuided;
+  CostModel cost_model;  // What a guided search starts from.
   std::uint64_t seed = 0;
   RunnerOptions runner;
 };
@@ -48,6 +49,7 @@ struct TuneResult {
   TuneProgress progress;
   StopReason stop_reason = StopReason::kTrials;
   std::int64_t workload_count = 0;
+  double kernel_seconds = 0;           // The sum of the best kernels' own times, for one run of the model.
   std::optional<Selection> selection;  // Absent for an accelerator, or if the model does not run on generated inputs.
 };
 

@@ -67,7 +67,7 @@ class Grouper {
     const std::optional<std::size_t> step = flow_.producer(loads[0]->id());
     if (!step || !contracts(*step) || !has_weights(*step) || flow_.escapes(*step)) return std::nullopt;
     if (flow_.readers(*step).size() != 1 || loads_of(reader.body, loads[0]->id()).size() != 1) return std::nullopt;
-    return is_pointwise_or_strided(flow_.stage(*step)) ? std::optional(Group{*step, last}) : std::nullopt;
+    return can_be_tiled_by_reader(flow_.stage(*step)) ? std::optional(Group{*step, last}) : std::nullopt;
   }
 
  private:
@@ -99,17 +99,22 @@ class Grouper {
            std::ranges::all_of(load->operands, rises_evenly);
   }
 
-  // A convolution whose windows overlap fully stays alone, where it may take Winograd's form.
-  static bool is_pointwise_or_strided(const Stage& stage) {
+  // A convolution stays alone if its windows overlap fully, so that it may take Winograd's form, or if it has groups,
+  // which a work item's range of channels would cut across.
+  static bool can_be_tiled_by_reader(const Stage& stage) {
     const Expr reduction = reduction_in(stage.body).value();
-    const Exprs reduced = reduction_axes(reduction);
-    return std::ranges::none_of(collect(reduction, Op::kLoad), [&](const Expr& load) {
-      return std::ranges::any_of(load->operands, [&](const Expr& index) {
-        const auto is_in_index = [&](const Expr& axis) { return depends_on(index, axis); };
-        const auto steps_by_one = [&](const Expr& axis) { return !axis.is(0) && stride_along(index, axis) == 1; };
-        return std::ranges::any_of(reduced, is_in_index) && std::ranges::any_of(axes_of(stage.shape), steps_by_one);
-      });
-    });
+    const auto is_in_the_way = [&](const Expr& index, const Expr& axis) {
+      if (!depends_on(index, axis)) return false;
+      const std::optional<Expr> stride = stride_along(index, axis);
+      const auto is_in_index = [&](const Expr& reduced) { return depends_on(index, reduced); };
+      return !stride || (stride->is(1) && std::ranges::any_of(reduction_axes(reduction), is_in_index));
+    };
+    for (const Expr& load : collect(reduction, Op::kLoad)) {
+      for (const auto& [index, axis] : std::views::cartesian_product(load->operands, axes_of(stage.shape))) {
+        if (is_in_the_way(index, axis)) return false;
+      }
+    }
+    return true;
   }
 
   // Goes back from `last`, but not past another contraction. A stage joins if all its readers have, and accept it.

@@ -99,7 +99,11 @@ def test_hardware_files(tune, model):
     tune("target", *TARGET, "-o", "same.json")
     tune(model, "--target", "same.json", "--trials", 4)
     assert tune.json("inspect", model, *TARGET)["tuned_task_count"] == 4
-    for description, named in (({"dim": 16, "scratchpad": 1}, "'scratchpad'"), ({"dim": 0}, "dim"), ({"dimm": 8}, "dimm")):
+    for description, named in (
+        ({"dim": 16, "scratchpad": 1}, "'scratchpad'"),
+        ({"dim": 0}, "dim"),
+        ({"dimm": 8}, "dimm"),
+    ):
         (tune.folder / "bad.json").write_text(json.dumps(description))
         message = tune.refuses("inspect", model, "--target", "bad.json")
         assert "bad.json" in message and named in message

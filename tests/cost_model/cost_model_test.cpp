@@ -4,7 +4,10 @@
 
 #include <cmath>
 #include <limits>
+#include <ranges>
 
+#include "cost_model/judgement.h"
+#include "support/error.h"
 #include "support/random.h"
 
 namespace tilewright {
@@ -36,9 +39,8 @@ double share_in_order(const CostModel& model, Rng& rng) {
   return in_order / pairs;
 }
 
-TEST(CostModel, LearnsToRankFromNoisyGroupsOfVeryDifferentScales) {
-  Rng rng(1);
-  std::vector<std::vector<Example>> groups(10);
+Groups noisy_groups(Rng& rng) {
+  Groups groups(10);
   for (double scale = 1; std::vector<Example>& group : groups) {
     for (int i = 0; i < 30; ++i) {
       const Features features = draw(rng);
@@ -46,10 +48,49 @@ TEST(CostModel, LearnsToRankFromNoisyGroupsOfVeryDifferentScales) {
     }
     scale *= 4;
   }
+  return groups;
+}
+
+TEST(CostModel, LearnsToRankFromNoisyGroupsOfVeryDifferentScales) {
+  Rng rng(1);
   CostModel model;
   EXPECT_EQ(share_in_order(model, rng), 0);
-  model.train(groups);
+  model.train(noisy_groups(rng));
   EXPECT_GT(share_in_order(model, rng), 0.9);
+}
+
+TEST(CostModel, KeepsWhatItArrivedWithAndLearnsWhatIsNew) {
+  Rng rng(3);
+  CostModel model = CostModel::load(CostModel::pretrain(noisy_groups(rng), "v1"), "v1", "file").value();
+  EXPECT_GT(share_in_order(model, rng), 0.9);
+  model.train({{{draw(rng), 1.0}, {draw(rng), 2.0}}});
+  EXPECT_GT(share_in_order(model, rng), 0.9);
+
+  // On this machine, a feature that meant nothing decides everything.
+  Groups here = noisy_groups(rng);
+  for (Example& example : here | std::views::join)
+    example.time = example.time.value() * (example.features[7] > 0.5 ? 9 : 1);
+  const double before = judge(model, here).pairs_in_order;
+  model.train(here);
+  EXPECT_GT(judge(model, here).pairs_in_order, before + 0.1);
+}
+
+TEST(CostModel, LoadsOnlyAWholeFileOfItsOwnVersion) {
+  Rng rng(4);
+  const std::string file = CostModel::pretrain(noisy_groups(rng), "v12");
+  EXPECT_FALSE(CostModel::load(file, "v1", "file").has_value());
+  EXPECT_THROW(CostModel::load(file.substr(0, file.size() / 2), "v12", "file"), InputError);
+  EXPECT_THROW(CostModel::load("", "v12", "file"), InputError);
+}
+
+TEST(Judgement, CountsTiesAgainstAModelThatKnowsNothing) {
+  std::vector<Example> group;
+  for (int i = 0; i < 20; ++i) group.push_back({{0}, i < 10 ? 1.0 : 2.0});
+  const RankingQuality quality = judge(CostModel(), {group, {group[0], group[19]}});
+  EXPECT_EQ(quality.groups, 1);
+  EXPECT_EQ(quality.pairs, 100);
+  EXPECT_EQ(quality.pairs_in_order, 0);
+  EXPECT_DOUBLE_EQ(quality.best_of_ten, 2);
 }
 
 TEST(CostModel, RanksWhatFailsLast) {

@@ -149,6 +149,16 @@ TEST_F(Passes, AWindowSharesATaskWithItsProducerUnlessOthersReadIt) {
   EXPECT_EQ(optimised({pooled, mix(wide, 2)}).main.steps.size(), 3);
 }
 
+TEST_F(Passes, AGroupedProducerStaysAlone) {
+  const Tensor x = input({4, 9});
+  const Tensor w = constant(noise({6, 2}));
+  const Expr r = axis("r", 2);
+  const Tensor grouped =
+      compute({6, 9}, [&](const Exprs& i) { return sum({r}, x({floor_div(i[0], 3) * 2 + r, i[1]}) * w({i[0], r})); });
+  const Tensor pooled = compute({6, 8}, [&](const Exprs& i) { return sum({r}, grouped({i[0], i[1] + r})); });
+  EXPECT_EQ(optimised({pooled}).main.steps.size(), 2);
+}
+
 TEST_F(Passes, ALongReductionToOneNumberGetsPartialResults) {
   for (const Dims& dims : {Dims{1 << 15}, Dims{3, 11'000}}) {
     const Tensor x = input(dims);

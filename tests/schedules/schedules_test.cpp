@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "schedules/shipped_model.h"
 #include "tests/schedules/properties.h"
 
 namespace tilewright {
@@ -96,6 +97,10 @@ Tensor pooling(Model& m, const Tensor& x, const Slide& slide, Reducer reducer) {
     return reduce(reducer, r,
                   padded(x, {i[0], i[1], slide.at(i[2], r[0]), slide.at(i[3], r[1])}, identity_of(reducer, x.type)));
   });
+}
+
+TEST(ShippedCostModel, IsOfTodaysFeatures) {
+  EXPECT_TRUE(shipped_cost_model().is_trained()) << "run scripts/train-cost-model";
 }
 
 TEST(RandomSchedules, Convolution) {
