@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 
 from benchmarks import tables
-from benchmarks.compare import TUNE, read_inputs
+from benchmarks.compare import TUNE, read_inputs, shapes_text
 from benchmarks.race import Entrant, race
 
 BATCH = 8
@@ -40,7 +40,7 @@ def measure(folder: Path, work: Path, threads: int) -> dict[str, str]:
     for batch in (1, BATCH):
         repeated = {name: np.repeat(array, batch, axis=0) for name, array in inputs.items()}
         (work / f"{batch}.pickle").write_bytes(pickle.dumps(repeated))
-        shapes = " ".join(f"{name}:[{','.join(map(str, array.shape))}]" for name, array in repeated.items())
+        shapes = shapes_text(repeated)
         command = [TUNE, "build", "model.onnx", "-o", f"{batch}.so", "--input-shapes", shapes, f"--threads={threads}"]
         if subprocess.run(command, cwd=work, stdout=sys.stderr).returncode:
             return {"Batch 1": "its graph fixes the batch"}

@@ -56,6 +56,11 @@ def read_inputs(model: Path, data_set: Path) -> dict[str, Any]:
     return {name: numpy_helper.to_array(tensor) for name, tensor in zip(names, tensors, strict=True)}
 
 
+def shapes_text(inputs: dict[str, Any]) -> str:
+    """As --input-shapes takes them."""
+    return " ".join(f"{name}:[{','.join(map(str, array.shape))}]" for name, array in inputs.items())
+
+
 class Benchmark:
     """One model, with a work folder for its logs, libraries and results."""
 
@@ -108,9 +113,7 @@ class Benchmark:
 
     def build_options(self, library: Path, log: str) -> list[Any]:
         options = [self.model, "-o", library, "--db", self.work / log, "--threads", self.options.threads]
-        for name, array in self.inputs.items():
-            options += ["--input-shapes", f"{name}:[{','.join(map(str, array.shape))}]"]
-        return [*options, "--inputs", self.data_set]
+        return [*options, "--input-shapes", shapes_text(self.inputs), "--inputs", self.data_set]
 
     def build(self, library: Path, log: str) -> Finished:
         return self.tune("build", *self.build_options(library, log))

@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 
 from benchmarks import tables
-from benchmarks.compare import TUNE, read_inputs
+from benchmarks.compare import TUNE, read_inputs, shapes_text
 from benchmarks.race import Entrant, peer_python, race
 
 ROUNDS = 7
@@ -45,7 +45,7 @@ def main() -> None:
     options = parser.parse_args()
     model = options.folder / "model.onnx"
     inputs = read_inputs(model, options.folder / "test_data_set_0")
-    shapes = " ".join(f"{name}:[{','.join(map(str, array.shape))}]" for name, array in inputs.items())
+    shapes = shapes_text(inputs)
 
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)

@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import tables
-from benchmarks.compare import TUNE, read_inputs
+from benchmarks.compare import TUNE, read_inputs, shapes_text
 from benchmarks.race import Entrant, race
 
 ROUNDS = 11
@@ -35,7 +35,7 @@ def searches(short: int, long: int) -> dict[str, list[str]]:
 def measure(folder: Path, work: Path, options: argparse.Namespace) -> tuple[dict[str, list[float]], dict[str, str]]:
     """Each search's speed in each round, and facts about the yardstick's run."""
     inputs = read_inputs(folder / "model.onnx", folder / "test_data_set_0")
-    shapes = " ".join(f"{name}:[{','.join(map(str, array.shape))}]" for name, array in inputs.items())
+    shapes = shapes_text(inputs)
     common = [str(folder / "model.onnx"), "--input-shapes", shapes, f"--threads={options.threads}", "--json"]
     commands = {
         title: ["tune", *flags, f"--seed={options.seed}"]

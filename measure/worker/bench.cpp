@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::int64_t kFixtureCacheBytes = std::int64_t{384} << 20;
 constexpr std::size_t kPackingsKept = 4;  // The three of a request, and one that the next may share.
+constexpr std::int64_t kSlices = 8;
 constexpr std::int64_t kFenceBytes = 4096;
 constexpr std::byte kFence{0xa5};
 
@@ -91,7 +92,8 @@ struct Bench::Fixture {
   std::vector<FencedBuffer> operands;  // The inputs, then the output.
   std::optional<Array> expected;
   double magnitude = 0;
-  std::list<Packing> packings;  // The most recently used first.
+  std::int64_t incumbent_nanoseconds = 0;  // Of its latest run.
+  std::list<Packing> packings;             // The most recently used first.
 
   const Array& output() const { return operands.back().array(); }
 
@@ -154,18 +156,33 @@ class Bench::Launcher {
   }
 
   // Returns the nanoseconds that the run took.
-  std::int64_t run() {
-    evict_weights();
-    const auto start = std::chrono::steady_clock::now();
-    run_phases(code_, program_.run.phases);
-    const std::chrono::nanoseconds time = std::chrono::steady_clock::now() - start;
-    bench_.after_run_();
-    return time.count();
+  std::int64_t run() { return time(program_.run.phases); }
+
+  // A later phase would read what the slice of an earlier one has left undone.
+  bool can_be_sliced() const {
+    return program_.run.phases.size() == 1 && program_.run.phases.front().items >= kSlices * setting_.threads;
+  }
+
+  // Runs the first work items, and returns the nanoseconds that all would take.
+  std::int64_t run_slice() {
+    const std::int64_t items = program_.run.phases.front().items;
+    PhaseEntry slice = program_.run.phases.front();
+    slice.items = round_up(items / kSlices, setting_.threads);
+    return time({slice}) * items / slice.items;
   }
 
   bool met_bad_index() const { return met_bad_index_; }
 
  private:
+  std::int64_t time(const std::vector<PhaseEntry>& phases) {
+    evict_weights();
+    const auto start = std::chrono::steady_clock::now();
+    run_phases(code_, phases);
+    const std::chrono::nanoseconds taken = std::chrono::steady_clock::now() - start;
+    bench_.after_run_();
+    return taken.count();
+  }
+
   void bind_buffers(Fixture& fixture) {
     std::byte* temporary = bench_.temporaries_.data();
     for (std::size_t i = 0; i < program_.slots.size(); ++i) {
@@ -251,13 +268,19 @@ Reply Bench::answer(const Request& request) {
 
   poison(fixture.output(), *fixture.expected);
   std::memset(temporaries_.data(), 0xff, temporary_bytes(request.candidate));  // NaN, in every float type.
-  const std::int64_t first_run = candidate.run();
+  std::optional<Timing> loss;
+  if (candidate.can_be_sliced() && request.candidate.id != request.incumbent.id)
+    loss = time_slice([&] { return candidate.run_slice(); }, fixture.incumbent_nanoseconds);
+  if (loss) fill_unwritten(fixture.output(), *fixture.expected);
+  const std::int64_t first_run = loss ? 0 : candidate.run();
   if (candidate.met_bad_index()) return {Failure{FailureKind::kWrongResult, "it reported an index out of range"}};
   if (auto fault = fixture.fault(request)) return {Failure{FailureKind::kWrongResult, std::move(*fault)}};
+  if (loss) return {.timing = *loss};
 
   const auto timed = [](Launcher& launcher) { return TimedRun([&launcher] { return launcher.run(); }); };
   if (request.candidate.id == request.incumbent.id) return {.timing = time_alone(first_run, timed(candidate))};
-  const Rivals rivals{timed(incumbent), request.incumbent.id == request.reference.id ? nullptr : timed(reference)};
+  const Rivals rivals{[&] { return fixture.incumbent_nanoseconds = incumbent.run(); },
+                      request.incumbent.id == request.reference.id ? nullptr : timed(reference)};
   return {.timing = time_beside(first_run, timed(candidate), rivals)};
 }
 

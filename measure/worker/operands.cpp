@@ -66,6 +66,13 @@ void poison(const Array& output, const Array& expected) {
   std::ranges::transform(expected.bytes(), output.bytes().begin(), [](std::byte bits) { return ~bits; });
 }
 
+void fill_unwritten(const Array& output, const Array& expected) {
+  const std::int64_t width = bytes_of(output.type());
+  for (std::int64_t i = 0; i < output.size(); ++i) {
+    if (is_poison(output, expected, i)) std::ranges::copy(bytes_at(expected, i), output.bytes().begin() + i * width);
+  }
+}
+
 double largest_finite_magnitude(const Array& array) {
   double largest = 0;
   const std::int64_t count = is_float(array.type()) ? array.size() : 0;

@@ -16,6 +16,9 @@ void generate(const RandomInput& operand, const Array& elements);
 // Gives each element the opposite of the expected bits, which no kernel that skips it can get away with.
 void poison(const Array& output, const Array& expected);
 
+// Gives the elements that are still poisoned their expected values, so that only the others are judged.
+void fill_unwritten(const Array& output, const Array& expected);
+
 double largest_finite_magnitude(const Array& array);
 
 struct Allowance {

@@ -35,6 +35,8 @@ constexpr Effort kConfirmation{12, 6 * kMillisecond};
 constexpr double kLeastGain = 0.995;
 // A hiccup of the machine can double a shorter run than this, so such a run is not the last word.
 constexpr std::int64_t kTellingRun = 10 * kMillisecond;
+constexpr std::int64_t kWorthSlicing = 20 * kMillisecond;
+constexpr double kClearLoss = 2;
 constexpr std::size_t kSamplesKept = 7;
 
 double ratio(const Samples& a, const Samples& b) { return undisturbed_time(a) / undisturbed_time(b); }
@@ -82,10 +84,21 @@ Timing time_alone(std::int64_t first_run, const TimedRun& candidate) {
   return {thinned(own)};
 }
 
+std::optional<Timing> time_slice(const TimedRun& slice, std::int64_t incumbent_nanoseconds) {
+  if (incumbent_nanoseconds < kWorthSlicing) return std::nullopt;
+  // Twice, since whatever disturbs a slice is scaled up with it.
+  Samples own;
+  while (own.size() < 2) {
+    own.push_back(slice());
+    if (ratio(own, {incumbent_nanoseconds}) <= kClearLoss) return std::nullopt;
+  }
+  return Timing{thinned(own), ratio(own, {incumbent_nanoseconds})};
+}
+
 Timing time_beside(std::int64_t first_run, const TimedRun& candidate, const Rivals& rivals) {
   Samples own{first_run};
   Samples incumbent{rivals.incumbent()};
-  if (first_run >= kTellingRun && ratio(own, incumbent) > 2) return {own, ratio(own, incumbent)};
+  if (first_run >= kTellingRun && ratio(own, incumbent) > kClearLoss) return {own, ratio(own, incumbent)};
   for (const Heat& heat : kHeats) {
     while (!heat.effort.is_met_by(own)) {
       own.push_back(candidate());

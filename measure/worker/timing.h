@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "measure/worker/protocol.h"
@@ -18,6 +19,10 @@ double undisturbed_time(std::vector<std::int64_t> nanoseconds);
 
 // `first_run` is the time of the run that checked the candidate.
 Timing time_alone(std::int64_t first_run, const TimedRun& candidate);
+
+// Judges a long kernel by a part of its work, whose time `slice` scales up to the whole. Empty unless it is a clear
+// loser.
+std::optional<Timing> time_slice(const TimedRun& slice, std::int64_t incumbent_nanoseconds);
 
 struct Rivals {
   TimedRun incumbent;

@@ -87,6 +87,25 @@ TEST_F(RunnerTest, CatchesAWritePastTheEnd) {
                  "outside its buffers");
 }
 
+TEST_F(RunnerTest, ChecksTheSliceOfALongLoser) {
+  setting.threads = 1;
+  const auto dawdling = [&](std::int64_t steps, const Expr& value) {
+    const Expr step = axis("step", steps);
+    const Store churn{1, item, read(kFloat, 1, item, true) * 0.5F + cast(kFloat, step)};
+    return program_of({For{step, 0, extent_of(step), {churn}}, Store{1, item, value}});
+  };
+  const KernelImage incumbent = dawdling(1 << 20, x * 2.0F);
+  const auto beside_it = [&](const KernelImage& candidate) {
+    return runner.run({setting, sound, incumbent, candidate, 1e-5});
+  };
+  ASSERT_FALSE(beside_it(dawdling(1 << 21, x * 2.0F)).failure);
+  // Only a whole run would reach the last element.
+  const Reply sliced = beside_it(dawdling(1 << 23, x * select(item < 29, 2.0F, 3.0F)));
+  ASSERT_FALSE(sliced.failure) << sliced.failure->cause;
+  EXPECT_GT(sliced.timing.to_incumbent, 2);
+  expect_failure(beside_it(dawdling(1 << 23, x * 3.0F)), FailureKind::kWrongResult, "element 0 is");
+}
+
 TEST_F(RunnerTest, TheInterpreterJudgesTheReference) {
   const KernelImage wrong = program_of({Store{1, item, x * 3.0F}});
   expect_failure(runner.run({setting, wrong, wrong, wrong, 1e-5, probes_for(workload, setting)}),

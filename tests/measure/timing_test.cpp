@@ -58,6 +58,16 @@ TEST(Timing, SpendsLittleOnAClearLoser) {
   }
 }
 
+TEST(Timing, ASliceEndsOnlyALongKernelThatLosesClearlyTwice) {
+  const auto taking = [](std::vector<std::int64_t> milliseconds) {
+    return [=, run = std::size_t{0}]() mutable { return milliseconds.at(run++) * kMillisecond; };
+  };
+  EXPECT_DOUBLE_EQ(time_slice(taking({400, 300}), 100 * kMillisecond).value_or(Timing{}).to_incumbent, 3);
+  EXPECT_FALSE(time_slice(taking({400, 110}), 100 * kMillisecond));
+  EXPECT_FALSE(time_slice(taking({150}), 100 * kMillisecond));
+  EXPECT_FALSE(time_slice(taking({}), kMillisecond));
+}
+
 TEST(Timing, ALuckyStartDoesNotWin) {
   int runs = 0;
   const auto lucky = [&] { return ++runs <= 6 ? kMillisecond / 2 : 2 * kMillisecond; };
