@@ -71,7 +71,8 @@ class Benchmark:
         self.data_set = folder / "test_data_set_0"
         self.inputs = read_inputs(self.model, self.data_set)
         budget = "untuned" if options.untuned else f"trials{options.trials}"
-        self.work: Path = options.work / self.name / f"threads{options.threads}-{budget}"
+        sizes = "-dynamic" if options.dynamic else ""
+        self.work: Path = options.work / self.name / f"threads{options.threads}-{budget}{sizes}"
         self.work.mkdir(parents=True, exist_ok=True)
 
     def result(self) -> Result:
@@ -113,7 +114,9 @@ class Benchmark:
 
     def build_options(self, library: Path, log: str) -> list[Any]:
         options = [self.model, "-o", library, "--db", self.work / log, "--threads", self.options.threads]
-        return [*options, "--input-shapes", shapes_text(self.inputs), "--inputs", self.data_set]
+        if not self.options.dynamic:
+            options += ["--input-shapes", shapes_text(self.inputs)]
+        return [*options, "--inputs", self.data_set]
 
     def build(self, library: Path, log: str) -> Finished:
         return self.tune("build", *self.build_options(library, log))
@@ -168,6 +171,7 @@ def parse_options() -> argparse.Namespace:
     add("folders", nargs="+", type=lambda text: Path(text).resolve(), metavar="FOLDER")
     add("--trials", type=int, default=2000, help="for each model (default: %(default)s)")
     add("--untuned", action="store_true", help="race the default schedules only")
+    add("--dynamic", action="store_true", help="leave our libraries' symbolic sizes open; the peers still fix theirs")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every engine (default: %(default)s)")
     add("--rounds", type=int, default=9, help="of a race (default: %(default)s)")
     add("--turn", type=float, default=0.3, metavar="SECONDS", help="an engine's time in a round (default: %(default)s)")

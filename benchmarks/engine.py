@@ -5,7 +5,9 @@ model for that long and prints the median latency in milliseconds. It needs only
 With --once it prints the time to its first result and its peak memory, and ends.
 """
 
+import contextlib
 import json
+import os
 import pickle
 import statistics
 import sys
@@ -60,10 +62,21 @@ def load_openvino(model: str, inputs: Inputs, threads: int) -> Loaded:
     return openvino.__version__.split("-")[0], lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
 
 
+def load_tvm(work: str, inputs: Inputs, threads: int) -> Loaded:
+    os.environ["TVM_NUM_THREADS"] = str(threads)
+    import tvm
+
+    from benchmarks import tvm_peer
+
+    with contextlib.redirect_stdout(sys.stderr):
+        return tvm.__version__, tvm_peer.load(Path(work), inputs, threads)
+
+
 LOADERS: dict[str, Callable[..., Loaded]] = {
     "tilewright": load_tilewright,
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,
+    "tvm": load_tvm,
 }
 
 

@@ -28,17 +28,23 @@ PEERS = {
 }
 
 
-def peer_python(name: str) -> Path:
-    """The Python of a virtual environment that holds the peer as its makers publish it."""
+def python_with(name: str, requirement: str) -> Path:
+    """The Python of a virtual environment that holds a peer as its makers publish it."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright" / "peers" / name
-    python, stamp, requirement = folder / "bin" / "python", folder / "requirement.txt", PEERS[name].requirement
+    python, stamp = folder / "bin" / "python", folder / "requirement.txt"
     if not (python.exists() and stamp.exists() and stamp.read_text() == requirement):
         print(f"Installing {requirement} in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        if subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], stdout=sys.stderr).returncode:
+        if subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", *requirement.split()], stdout=sys.stderr
+        ).returncode:
             raise BenchError(f"pip cannot install {requirement}; name a Python that has it with --peer-python")
         stamp.write_text(requirement)
     return python
+
+
+def peer_python(name: str) -> Path:
+    return python_with(name, PEERS[name].requirement)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class Entrant:
 
     @staticmethod
     def environment() -> dict[str, str]:
-        return {**os.environ, "PYTHONPATH": str(ROOT / "python"), "OPENBLAS_NUM_THREADS": "1"}
+        return {**os.environ, "PYTHONPATH": f"{ROOT}/python:{ROOT}", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Engine:

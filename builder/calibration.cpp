@@ -8,10 +8,10 @@
 
 #include "codegen/codegen.h"
 #include "database/log.h"
-#include "frontend/files.h"
 #include "frontend/model_nodes.h"
 #include "measure/parallel.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -131,12 +131,12 @@ void write_scales(const std::string& path, const Model& model) {
                   {"model_hash", to_hex(model.hash)},
                   {"scales", model.scales->steps},
                   {"means", model.scales->means}};
-  frontend::write_file(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  write_file(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 Scales read_scales(const std::string& path, const Model& model) {
   try {
-    const Json json = Json::parse(frontend::map_file(path).text());
+    const Json json = Json::parse(map_file(path).text());
     if (json.at("format") != kScalesFormat)
       throw InputError({path,
                         concat("its format is ", json["format"].dump(), ", and this version reads ", kScalesFormat),

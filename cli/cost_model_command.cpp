@@ -10,11 +10,11 @@
 #include "cli/output.h"
 #include "cost_model/judgement.h"
 #include "database/log.h"
-#include "frontend/files.h"
 #include "measure/parallel.h"
 #include "schedules/shipped_model.h"
 #include "schedules/space.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -69,7 +69,7 @@ Groups groups_of(const CostModelCommand& command) {
 ExitStatus train(const CostModelCommand& command) {
   refuse_to_replace_database(command.output);
   const Groups groups = groups_of(command);
-  frontend::write_file(command.output, CostModel::pretrain(groups, feature_version()));
+  write_file(command.output, CostModel::pretrain(groups, feature_version()));
   const std::int64_t trials = std::ranges::distance(groups | std::views::join);
   if (command.shared.json) {
     print_json({{"tasks", groups.size()}, {"trials", trials}});

@@ -1,8 +1,8 @@
 #include "cli/cost_model_option.h"
 
 #include "cli/output.h"
-#include "frontend/files.h"
 #include "schedules/shipped_model.h"
+#include "support/files.h"
 
 namespace tilewright {
 
@@ -14,7 +14,7 @@ void add_cost_model_option(Command command, std::string& choice) {
 CostModel chosen_cost_model(const std::string& choice) {
   if (choice == "none") return {};
   if (!choice.empty()) {
-    const frontend::MappedFile file = frontend::map_file(choice);
+    const MappedFile file = map_file(choice);
     if (std::optional<CostModel> model = CostModel::load(file.text(), feature_version(), choice)) return *model;
     note(choice + " was trained on the features of another version of the tool, so it is ignored; train it again");
   }

@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/subject.h"
-#include "frontend/files.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -153,7 +153,7 @@ void export_log(const DbCommand& command) {
     return;
   }
   refuse_to_replace_database(command.output);
-  frontend::write_file(command.output, text);
+  write_file(command.output, text);
   const LogCounts written = Log::open_to_read(command.output).counts();
   if (command.shared.json) return print_json(json_of(written));
   std::cout << "Wrote " << counts_text(written) << " to " << command.output << "\n";

@@ -5,7 +5,6 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "emulator/files/disk.h"
 #include "emulator/files/hardware_file.h"
 #include "emulator/files/program.h"
 #include "emulator/files/replay.h"
@@ -14,6 +13,7 @@
 #include "emulator/timing.h"
 #include "frontend/tensor_files.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -196,7 +196,7 @@ void print_listing(const EmulateCommand& command, const emulator::Program& progr
 }
 
 void export_program(const EmulateCommand& command, const emulator::Program& program) {
-  emulator::write_file(command.export_c, [&](std::ostream& out) { export_c(program, command.name, out); });
+  write_file(command.export_c, [&](std::ostream& out) { export_c(program, command.name, out); });
   if (command.shared.json) return print_json({{"output", command.export_c}});
   std::cout << "Wrote " << command.export_c << "\n";
 }

@@ -7,12 +7,12 @@
 #include "cli/output.h"
 #include "cli/subject.h"
 #include "emulator/files/program.h"
-#include "frontend/files.h"
 #include "link/link.h"
 #include "measure/parallel.h"
 #include "schedules/accelerator/layer_space.h"
 #include "schedules/accelerator/library_tiles.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -53,8 +53,7 @@ Paths export_regions(const ExportCommand& command, const Model& model, const Rec
     if (command.format == "c") emulator::export_c(program, name, c);
     std::filesystem::create_directories(command.output);
     paths.push_back(std::filesystem::path(command.output) / concat(name, command.format == "c" ? ".c" : ".twp"));
-    command.format == "c" ? frontend::write_file(paths.back(), c.view())
-                          : emulator::save_program(program, paths.back());
+    command.format == "c" ? write_file(paths.back(), c.view()) : emulator::save_program(program, paths.back());
   }
   return paths;
 }
@@ -92,7 +91,7 @@ Paths export_tiles(const ExportCommand& command, const Model& model, const Log& 
   }
   std::filesystem::create_directories(command.output);
   const std::string path = std::filesystem::path(command.output) / concat(command.name, "_tiles.csv");
-  frontend::write_file(path, table);
+  write_file(path, table);
   return {path};
 }
 

@@ -9,8 +9,8 @@
 #include "cli/output.h"
 #include "cli/regress/night.h"
 #include "cli/regress/summaries.h"
-#include "frontend/files.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -55,8 +55,8 @@ ExitStatus regress(const RegressCommand& command) {
     results.push_back(run_night(model, command.night));
     passed = passed && results.back()["passed"];
   }
-  if (!command.junit.empty()) frontend::write_file(command.junit, junit_summary(results));
-  if (!command.markdown.empty()) frontend::write_file(command.markdown, markdown_summary(results));
+  if (!command.junit.empty()) write_file(command.junit, junit_summary(results));
+  if (!command.markdown.empty()) write_file(command.markdown, markdown_summary(results));
   if (command.shared.json) {
     print_json({{"passed", passed}, {"models", results}});
   } else {

@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "frontend/files.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "target/accelerators.h"
 #include "target/targets.h"
 
@@ -42,7 +42,7 @@ ExitStatus list_operators(const Target& target, bool as_json) {
 ExitStatus describe_target(const TargetCommand& command) {
   const Target target = chosen_target(command.shared);
   if (command.lists_operators) return list_operators(target, command.shared.json);
-  if (!command.output.empty()) frontend::write_file(command.output, to_json_text(target));
+  if (!command.output.empty()) write_file(command.output, to_json_text(target));
   if (command.output.empty() || command.shared.json) {
     std::cout << to_json_text(target);
   } else {

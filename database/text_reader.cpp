@@ -11,6 +11,7 @@
 #include "database/schema.h"
 #include "database/text_form.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -251,7 +252,7 @@ class Export::Reader {
   std::string last_selection_;
 };
 
-Export::Export(std::string path, const Visitor& visit) : path_(std::move(path)), file_(frontend::map_file(path_)) {
+Export::Export(std::string path, const Visitor& visit) : path_(std::move(path)), file_(map_file(path_)) {
   Reader reader(*this, visit);
   std::string_view rest = file_.text();
   for (std::int64_t number = 1; !rest.empty(); ++number) {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "database/record.h"
-#include "frontend/files.h"
+#include "support/files.h"
 
 namespace tilewright {
 
@@ -38,7 +38,7 @@ class Export {
   };
 
   std::string path_;
-  frontend::MappedFile file_;
+  MappedFile file_;
   std::vector<Target> targets_;
   std::vector<Selection> selections_;
   std::unordered_map<std::string, std::vector<RecordLine>> lines_by_task_;

@@ -12,8 +12,8 @@
 #include "cli/regress/race.h"
 #include "cli/subject.h"
 #include "codegen/codegen.h"
-#include "frontend/files.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -79,7 +79,7 @@ class Examination {
 
     const bool passed = result_["failures"].empty();
     if (passed && (accept_ || verdict == SpeedVerdict::kNew || verdict == SpeedVerdict::kFaster)) {
-      frontend::write_file(baseline_, frontend::map_file(candidate_).text());
+      write_file(baseline_, map_file(candidate_).text());
       write_baseline_facts(result_["date"], result_["model_hash"], inputs_);
       result_["baseline_updated"] = true;
     } else if (passed) {
@@ -137,11 +137,11 @@ class Examination {
   }
 
   void write_baseline_facts(const Json& date, const Json& model_hash, const NamedArrays& inputs) const {
-    frontend::write_file(baseline_facts_, json_text({{"date", date},
-                                                     {"model_hash", model_hash},
-                                                     {"inputs", input_types(inputs)},
-                                                     {"tuned_task_count", result_["tuned_task_count"]},
-                                                     {"untuned_task_count", untuned_tasks_}}));
+    write_file(baseline_facts_, json_text({{"date", date},
+                                           {"model_hash", model_hash},
+                                           {"inputs", input_types(inputs)},
+                                           {"tuned_task_count", result_["tuned_task_count"]},
+                                           {"untuned_task_count", untuned_tasks_}}));
   }
 
   SpeedVerdict start_baseline() {
@@ -163,7 +163,7 @@ class Examination {
                     {"ratio_interval", {ratio.low, ratio.high}},
                     {"rounds", rounds}});
     if (facts["model_hash"] != result_["model_hash"]) result_["notes"].push_back("the model file has changed");
-    if (frontend::map_file(baseline_).text() == frontend::map_file(candidate_).text()) {
+    if (map_file(baseline_).text() == map_file(candidate_).text()) {
       result_["notes"].push_back("the library has the same bytes as the baseline");
       return SpeedVerdict::kSame;
     }
@@ -226,13 +226,13 @@ void tune_further(const SuiteModel& model) {
 void export_log(const std::string& log, const fs::path& state) {
   if (!fs::exists(log)) return;
   const fs::path exported = state / fs::path(log).filename().replace_extension(".jsonl");
-  frontend::write_file(exported, Log::open_to_read(log).to_json_lines());
+  write_file(exported, Log::open_to_read(log).to_json_lines());
 }
 
 void append_to_history(const fs::path& path, const Json& result) {
-  std::string history = fs::exists(path) ? std::string(frontend::map_file(path).text()) : "";
+  std::string history = fs::exists(path) ? std::string(map_file(path).text()) : "";
   if (!history.empty() && !history.ends_with('\n')) history += '\n';
-  frontend::write_file(path, concat(history, result.dump(-1, ' ', false, Json::error_handler_t::replace), "\n"));
+  write_file(path, concat(history, result.dump(-1, ' ', false, Json::error_handler_t::replace), "\n"));
 }
 
 }  // namespace

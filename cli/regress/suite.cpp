@@ -7,8 +7,8 @@
 #include <map>
 #include <ranges>
 
-#include "frontend/files.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -198,7 +198,7 @@ struct Draft {
 };
 
 toml::table parse_file(const std::string& path) {
-  const frontend::MappedFile file = frontend::map_file(path);
+  const MappedFile file = map_file(path);
   const std::string_view text = file.text();
   if (text.size() > kLargestSuite) throw InputError({path, "this is too large to be a suite", "give a TOML file"});
   if (text.contains('\0')) throw InputError({path, "this is not UTF-8 text", "save the suite as UTF-8"});

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/report/page.h"
 #include "cli/subject.h"
-#include "frontend/files.h"
+#include "support/files.h"
 
 namespace tilewright {
 namespace {
@@ -19,7 +19,7 @@ ExitStatus write_report(const ReportCommand& command) {
   const Target target = chosen_target(command.shared);
   const Log log = chosen_log(command.shared);
   const Model model = chosen_model(command.shared);
-  frontend::write_file(command.output, report::page_of(report::gather_findings(model, log, target, command.state)));
+  write_file(command.output, report::page_of(report::gather_findings(model, log, target, command.state)));
   std::cout << "Wrote " << command.output << "\n";
   return ExitStatus::kDone;
 }

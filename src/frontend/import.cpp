@@ -3,11 +3,11 @@
 #include <map>
 #include <set>
 
-#include "frontend/files.h"
 #include "frontend/importer.h"
 #include "frontend/limits.h"
 #include "frontend/tensor_files.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/hash.h"
 
 namespace tilewright {
@@ -301,14 +301,13 @@ Graph import_model(const std::string& path, const ImportOptions& options) {
 std::vector<std::string> model_files(const std::string& path) {
   std::vector<std::string> files{path};
   // Every external tensor has this key, and looking for it is much quicker than parsing.
-  if (frontend::map_file(path).text().contains("\x08location"))
-    files.append_range(frontend::read_model(path).weight_files);
+  if (map_file(path).text().contains("\x08location")) files.append_range(frontend::read_model(path).weight_files);
   return files;
 }
 
 std::uint64_t model_hash(const std::string& path) {
   std::uint64_t hash = 0;
-  for (const std::string& file : model_files(path)) hash = hash_text(frontend::map_file(file).text(), hash);
+  for (const std::string& file : model_files(path)) hash = hash_text(map_file(file).text(), hash);
   return hash;
 }
 

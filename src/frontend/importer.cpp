@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "frontend/files.h"
+#include "frontend/file_contents.h"
 #include "frontend/limits.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"

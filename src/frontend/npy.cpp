@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <ranges>
 
-#include "frontend/files.h"
+#include "frontend/file_contents.h"
 #include "frontend/limits.h"
 #include "frontend/model.h"
 #include "frontend/tensor_formats.h"

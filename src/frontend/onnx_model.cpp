@@ -1,10 +1,12 @@
 // ModelProto to ModelDef.
 #include <onnx/onnx_pb.h>
 
+#include "frontend/file_contents.h"
 #include "frontend/foreign_files.h"
 #include "frontend/onnx_proto.h"
 #include "frontend/schemas.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright::frontend {

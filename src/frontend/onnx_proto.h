@@ -5,8 +5,8 @@
 #include <map>
 #include <string>
 
-#include "frontend/files.h"
 #include "frontend/model.h"
+#include "support/files.h"
 
 namespace onnx {
 class AttributeProto;

@@ -5,11 +5,13 @@
 #include <cstring>
 #include <filesystem>
 
+#include "frontend/file_contents.h"
 #include "frontend/limits.h"
 #include "frontend/onnx_proto.h"
 #include "frontend/tensor_formats.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright::frontend {

@@ -6,10 +6,10 @@
 #include <memory>
 #include <set>
 
-#include "frontend/files.h"
 #include "frontend/limits.h"
 #include "frontend/tensor_formats.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -71,7 +71,7 @@ NamedArrays read_npz(const std::string& path) {
 
 void write_npz(const std::string& path, const NamedArrays& arrays) {
   // The form of an archive with no members, which libzip would delete instead.
-  if (arrays.empty()) return frontend::write_file(path, std::string("PK\5\6").append(18, '\0'));
+  if (arrays.empty()) return write_file(path, std::string("PK\5\6").append(18, '\0'));
   std::vector<std::string> members;
   members.reserve(arrays.size());
   Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
@@ -94,7 +94,7 @@ NamedArrays read_folder(const std::string& folder, TensorRole role) {
   NamedArrays arrays;
   std::error_code error;
   for (std::string path; fs::exists(path = numbered_file(folder, role, arrays.size()), error);) {
-    arrays.push_back(frontend::decode_pb(frontend::map_file(path).text(), path));
+    arrays.push_back(frontend::decode_pb(map_file(path).text(), path));
   }
   if (fs::exists(numbered_file(folder, role, arrays.size() + 1), error)) {
     throw InputError(
@@ -114,7 +114,7 @@ void write_folder(const std::string& folder, const NamedArrays& arrays, TensorRo
   fs::create_directories(folder, error);
   if (error) throw InputError({folder, "cannot create the folder: " + error.message()});
   std::size_t position = 0;
-  for (const std::string& bytes : encoded) frontend::write_file(numbered_file(folder, role, position++), bytes);
+  for (const std::string& bytes : encoded) write_file(numbered_file(folder, role, position++), bytes);
   // Those of an earlier run would be read as this one's.
   while (fs::remove(numbered_file(folder, role, position), error)) ++position;
 }
@@ -123,7 +123,7 @@ void write_folder(const std::string& folder, const NamedArrays& arrays, TensorRo
 
 NamedArrays read_tensors(const std::string& path, TensorRole role) {
   if (std::error_code error; fs::is_directory(path, error)) return read_folder(path, role);
-  const frontend::MappedFile file = frontend::map_file(path);
+  const MappedFile file = map_file(path);
   if (file.size == 0) throw InputError({path, "the file is empty"});
   if (file.text().starts_with("PK")) return read_npz(path);
   if (file.text().starts_with("\x93NUMPY")) return {{"", frontend::decode_npy(file.text(), path)}};
@@ -138,7 +138,7 @@ void write_tensors(const std::string& path, const NamedArrays& arrays, TensorRol
   if (arrays.size() != 1) {
     throw InputError({path, concat("a .npy file holds one array, but there are ", arrays.size()), "name a .npz file"});
   }
-  frontend::write_file(path, frontend::encode_npy(arrays.front().array));
+  write_file(path, frontend::encode_npy(arrays.front().array));
 }
 
 NamedArrays match_names(NamedArrays arrays, const std::vector<std::string>& names, TensorRole role) {

@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "emulator/files/disk.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -118,7 +118,7 @@ Hardware load_hardware(const std::string& preset_or_path) {
     throw InputError({.cause = concat("'", preset_or_path, "' is neither an accelerator preset nor a file"),
                       .fix = concat("choose from ", preset_names(), ", or give a JSON file")});
   }
-  return parse_hardware(read_file(preset_or_path, kLargestFile), preset_or_path);
+  return parse_hardware(map_file(preset_or_path, kLargestFile).text(), preset_or_path);
 }
 
 // Only what differs from gemmini16 is hashed, so a field that is added later leaves older hashes as they were.

@@ -7,9 +7,9 @@
 #include <nlohmann/json.hpp>
 #include <ostream>
 
-#include "emulator/files/disk.h"
 #include "emulator/files/hardware_file.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright::emulator {
@@ -138,7 +138,7 @@ void save_program(const Program& program, const std::string& path) {
   });
 }
 
-Program load_program(const std::string& path) { return Reader(read_file(path, kMostBytes), path).read(); }
+Program load_program(const std::string& path) { return Reader(map_file(path, kMostBytes).text(), path).read(); }
 
 std::vector<std::byte> initial_arena(const Program& program) {
   std::vector<std::byte> arena(program.arena_bytes);

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <map>
 
-#include "emulator/files/disk.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
 
 namespace tilewright::emulator {
@@ -168,7 +168,7 @@ class Table {
 }  // namespace
 
 std::vector<ReplayRow> replay(const std::string& path, const Hardware& hardware) {
-  std::vector<ReplayRow> rows = Table(read_file(path, kLargestFile), path).rows();
+  std::vector<ReplayRow> rows = Table(map_file(path, kLargestFile).text(), path).rows();
   for (ReplayRow& row : rows) {
     try {
       row.predicted = predict_cycles(row.tiling, hardware);

@@ -4,7 +4,7 @@
 #include <ostream>
 #include <utility>
 
-#include "emulator/files/disk.h"
+#include "support/files.h"
 
 namespace tilewright::emulator {
 namespace {
