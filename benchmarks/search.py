@@ -3,6 +3,7 @@
     python -m benchmarks.search FOLDER... [--short 200] [--long 2000] [--seed N]
 
 FOLDER is as for scripts/bench. Each speed is a share of the long guided search's, from one paired race.
+The shipped cost model, which has not seen these tasks, is scored on the random search's trials.
 """
 
 import argparse
@@ -23,7 +24,7 @@ TURN_SECONDS = 0.15
 
 
 def searches(short: int, long: int) -> dict[str, list[str]]:
-    """By title. The first is the yardstick."""
+    """By title. The first is the yardstick, and the last the random one."""
     return {
         f"Guided, {long}": [f"--trials={long}"],
         f"Guided, {short}": [f"--trials={short}"],
@@ -54,9 +55,13 @@ def measure(folder: Path, work: Path, options: argparse.Namespace) -> tuple[dict
     yardstick, *others = latencies
     speeds = {title: tables.speedups({"latency_ms": latencies}, title, [yardstick]) for title in others}
     first = results[0]
+    random_log = f"--db={work}/{len(results) - 2}.db"
+    score = json.loads(subprocess.check_output([TUNE, "cost-model", "score", *common[:3], random_log, "--json"]))
     facts = {
         "Trials a second": f"{first['trials'] / first['seconds']:.0f}",
         "Kernels over model": f"{first['latency_ms']['kernels'] / first['latency_ms']['tuned']:.2f}",
+        "Pairs in order": f"{score['pairs_in_order']:.1%} of {score['pairs']}",
+        "Best of ten": f"{score['best_of_ten']:.3f}",
     }
     return speeds, facts
 

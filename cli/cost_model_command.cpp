@@ -31,7 +31,8 @@ std::vector<Example> examples_of(const Workload& workload, const Target& target,
   const Space space(workload, target);
   std::vector<Record> records = log.records(key_of(workload), target);
   std::erase_if(records, [&](const Record& record) {
-    return record.stamp.generator != kCodeGeneratorVersion || space.objection(record.schedule);
+    return record.stamp.generator != kCodeGeneratorVersion || space.objection(record.schedule) ||
+           space.is_hopeless(record.schedule);
   });
   std::vector<Example> examples(records.size());
   parallel_for(records.size(), [&](std::size_t i) {
@@ -47,7 +48,7 @@ Groups groups_of(const CostModelCommand& command) {
   const Log log = Log::open_to_read(command.shared.db);
   std::map<std::string, std::vector<Example>> groups;
   for (const std::string& path : command.models) {
-    const Model model = load_model(path);
+    const Model model = load_model(path, model_options(command.shared));
     for (const auto& [number, target] : std::views::enumerate(log.targets())) {
       if (target.is_accelerator()) continue;
       for (const LayoutPolicy policy : kLayoutPolicies) {
@@ -112,6 +113,7 @@ void add_cost_model_command(Command program) {
   const auto add = [&](const CommandHelp& help, ExitStatus (*action)(const CostModelCommand&)) {
     const Command command = parent.subcommand(help);
     command.option("MODEL.onnx", "", state.models, "The models whose trials the log holds").required();
+    command.option("--input-shapes", "SHAPES", state.shared.input_shapes, "The shapes that the tuning fixed");
     add_shared_options(command, state.shared, {Shared::kDb, Shared::kJson});
     command.on_run([&state, action] { return action(state); });
     return command;

@@ -28,7 +28,10 @@ std::int64_t Context::typical_count(const Exprs& axes) const {
 
 std::int64_t Context::typical_stride(const Expr& offset, const Expr& axis) const {
   constexpr std::int64_t kUneven = std::int64_t{1} << 40;
-  const std::optional<Expr> stride = stride_along(offset, axis);
+  // A work item's part of an axis has the name of the whole, and another extent.
+  const Exprs used = axes_in(offset);
+  const auto own = std::ranges::find(used, axis->name, [](const Expr& each) { return each->name; });
+  const std::optional<Expr> stride = stride_along(offset, own == used.end() ? axis : *own);
   if (!stride) return kUneven;
   // A stride that is 1 only at the typical sizes is not contiguous.
   return stride->op() == Op::kConstant ? std::abs(typical(*stride)) : std::abs(typical(*stride)) + 2;

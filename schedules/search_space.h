@@ -37,6 +37,11 @@ class SearchSpace {
   std::optional<std::string> objection(const Schedule& schedule) const {
     return std::visit([&](const auto& space) { return space.objection(schedule); }, space_);
   }
+  // A layer's trial is nearly as cheap as an estimate would be.
+  bool is_hopeless(const Schedule& schedule) const {
+    const Space* space = std::get_if<Space>(&space_);
+    return space != nullptr && space->is_hopeless(schedule);
+  }
   std::vector<float> features(const Schedule& schedule) const {
     return std::visit([&](const auto& space) { return space.features(schedule); }, space_);
   }

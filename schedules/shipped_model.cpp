@@ -11,9 +11,10 @@ std::string feature_version() {
 }
 
 const CostModel& shipped_cost_model() {
-  static const CostModel kModel =
-      CostModel::load(shipped_cost_model_file(), feature_version(), "the shipped cost model").value_or(CostModel());
-  return kModel;
+  // Never destroyed: freeing it uses XGBoost's thread-local tables, which are gone by the time that statics end.
+  static const CostModel* const kModel = new CostModel(
+      CostModel::load(shipped_cost_model_file(), feature_version(), "the shipped cost model").value_or(CostModel()));
+  return *kModel;
 }
 
 }  // namespace tilewright

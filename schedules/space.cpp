@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "schedules/defaults.h"
+#include "schedules/estimate.h"
 #include "schedules/features.h"
 #include "schedules/forms.h"
 #include "schedules/knobs.h"
@@ -156,6 +157,16 @@ std::optional<std::string> Space::objection(const Schedule& schedule) const {
   if (!fits_registers(schedule, state_->anatomy, state_->context))
     return "its tile does not fit the target's registers";
   return std::nullopt;
+}
+
+// Each form has its own yardstick: which form wins depends on the memory more than the estimate knows.
+bool Space::is_hopeless(const Schedule& schedule) const {
+  constexpr double kHopelessWork = 3;
+  const auto work = [&](const Schedule& any) {
+    return estimate(outline_of(state_->anatomy, any, state_->context), state_->context).work;
+  };
+  const auto yardstick = std::ranges::find(state_->sensible(), schedule.form, &Schedule::form);
+  return yardstick != state_->sensible().end() && work(schedule) > kHopelessWork * work(*yardstick);
 }
 
 std::vector<float> Space::features(const Schedule& schedule) const {

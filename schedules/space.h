@@ -36,6 +36,10 @@ class Space {
   // Why a schedule from elsewhere, such as a log, is not legal here.
   std::optional<std::string> objection(const Schedule& schedule) const;
 
+  // Whether a legal schedule is not worth a trial, since by a rough estimate it does several times the work it needs
+  // to.
+  bool is_hopeless(const Schedule& schedule) const;
+
   // Facts about the loop nests, in the order of `feature_names`. Much cheaper than `lower`.
   std::vector<float> features(const Schedule& schedule) const;
   static std::span<const std::string> feature_names();

@@ -148,7 +148,8 @@ std::vector<Proposal> Proposer::with_predictions(Population chosen, const CostMo
 std::vector<Proposal> Proposer::propose(std::size_t count, const CostModel& model, const std::vector<Schedule>& hints) {
   Population chosen;
   const auto choose = [&](Individual individual) {
-    if (seen_.insert(hash_of(individual.schedule)).second) chosen.push_back(std::move(individual));
+    if (seen_.insert(hash_of(individual.schedule)).second && !space_.is_hopeless(individual.schedule))
+      chosen.push_back(std::move(individual));
   };
 
   const bool is_guided = strategy_ == Strategy::kGuided;

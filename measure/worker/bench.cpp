@@ -153,6 +153,12 @@ class Bench::Launcher {
       run_phases(MappedCode(program.prepare.image), program.prepare.phases);
       bench_.after_run_();
     }
+    // Fresh pages can cost many times what the kernel does, and one slow run may be a candidate's only one.
+    for (const PhaseEntry& phase : program.run.phases) {
+      if (phase.scratch_bytes <= bench_.touched_scratch_bytes_) continue;
+      bench_.touched_scratch_bytes_ = phase.scratch_bytes;
+      run();
+    }
   }
 
   // Returns the nanoseconds that the run took.

@@ -27,6 +27,7 @@ class Bench {
 
   std::function<void()> after_run_;
   std::unique_ptr<ThreadPool> pool_;
+  std::int64_t touched_scratch_bytes_ = 0;
   Pages temporaries_;            // Shared by all programs, as a model's arena is.
   std::list<Fixture> fixtures_;  // The most recently used first.
 };

@@ -62,7 +62,7 @@ Target random_target(Rng& rng) {
   std::vector<Target> targets{host_target(host_cpu_name())};
   for (const std::string& name : preset_names()) {
     Target preset = preset_target(name).value();
-    if (features_missing_on_host(preset).empty()) targets.push_back(std::move(preset));
+    if (!preset.is_accelerator() && features_missing_on_host(preset).empty()) targets.push_back(std::move(preset));
   }
   Target target = rng.pick(targets);
   target.threads = static_cast<int>(rng.between(1, 4));
