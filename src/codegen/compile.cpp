@@ -3,6 +3,7 @@
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
@@ -78,6 +79,9 @@ llvm::SmallString<0> compile(const Kernel& kernel, const std::vector<Phase>& pha
   for (std::size_t i = 0; i < phases.size(); ++i) {
     set_attributes(*emit_phase(module, kernel, phases[i], target, concat("phase_", i)), target);
   }
+
+  // Instruction selection would end the process, or miscompile.
+  check(!llvm::verifyModule(module), "the emitted IR is well formed");
 
   // The loops are already tiled, unrolled and vectorised: -O3 would take several times as long and gain nothing.
   llvm::legacy::PassManager passes;

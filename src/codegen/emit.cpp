@@ -349,7 +349,9 @@ class PhaseEmitter : ValueBuilder {
     llvm::Type* stored = ir.getIntNTy(8 * bytes_of(unit));
     const std::optional<Expr> lane = lane_in(offset);
     const int step = lane && stride_along(offset, *lane) == 2 ? 2 : 1;
-    const std::optional<Expr> first = lane ? ramp_base(offset, *lane, step) : std::nullopt;
+    std::optional<Expr> first = lane ? ramp_base(offset, *lane, step) : std::nullopt;
+    // A variable, such as a total that serves as an index, has lanes without naming them.
+    if (first && (*first)->contains(Op::kVariable) && lanes_of(value(*first)) > 0) first.reset();
     // The constant is added last, so that the accesses of a tile share a register and differ by a displacement.
     Polynomial varying(first.value_or(offset));
     const std::int64_t displacement = std::exchange(varying.constant, 0);

@@ -28,11 +28,13 @@ double pretend_time(const Features& features, const Features& ideal) {
 
 double best_after_search(const Space& space, Strategy strategy, std::uint64_t seed) {
   Rng rng(1000 + seed);
-  const Features ideal = space.features(space.sample(rng));
+  Schedule hidden = space.sample(rng);
+  while (space.is_hopeless(hidden)) hidden = space.sample(rng);
+  const Features ideal = space.features(hidden);
   Proposer proposer(space, strategy, seed);
   CostModel model;
   double best = 1e9;
-  for (int batch = 0; batch < 8; ++batch) {
+  for (int batch = 0; batch < 16; ++batch) {
     for (const Proposal& proposal : proposer.propose(6, model)) {
       const double time = pretend_time(space.features(proposal.schedule), ideal);
       proposer.observe(proposal.schedule, time);
