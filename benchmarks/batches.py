@@ -41,7 +41,16 @@ def measure(folder: Path, work: Path, threads: int) -> dict[str, str]:
         repeated = {name: np.repeat(array, batch, axis=0) for name, array in inputs.items()}
         (work / f"{batch}.pickle").write_bytes(pickle.dumps(repeated))
         shapes = shapes_text(repeated)
-        command = [TUNE, "build", "model.onnx", "-o", f"{batch}.so", "--input-shapes", shapes, f"--threads={threads}"]
+        command = [
+            str(TUNE),
+            "build",
+            "model.onnx",
+            "-o",
+            f"{batch}.so",
+            "--input-shapes",
+            shapes,
+            f"--threads={threads}",
+        ]
         if subprocess.run(command, cwd=work, stdout=sys.stderr).returncode:
             return {"Batch 1": "its graph fixes the batch"}
         entrants[str(batch)] = Entrant(

@@ -1,4 +1,4 @@
-"""Tunes each model, checks its outputs, and races it against ONNX Runtime and OpenVINO with the same threads and shapes.
+"""Tunes each model, checks its outputs, and races it against ONNX Runtime and OpenVINO, on equal threads and shapes.
 
 A FOLDER holds model.onnx and test_data_set_0, which gives the shapes. benchmarks/zoo/make.py makes such folders.
 A model whose result is in the work folder is not measured again, unless the options, the model or the tool differ.

@@ -49,7 +49,7 @@ def keep_first_trials(log: Path, trials: int) -> datetime:
 def points_of_run(search: str, seed: int, most_trials: int, options: list[str], work: Path) -> list[Point]:
     log = work / f"{search} {seed}.db"
     start = datetime.now(UTC)
-    command = [TUNE, *options, "--db", log, f"--trials={most_trials}", f"--seed={seed}", *SEARCHES[search]]
+    command = [str(TUNE), *options, f"--db={log}", f"--trials={most_trials}", f"--seed={seed}", *SEARCHES[search]]
     subprocess.run(command, check=True, stdout=sys.stderr)
     points = []
     for trials in (most_trials >> halvings for halvings in range(POINTS)):

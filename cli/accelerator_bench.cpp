@@ -1,4 +1,5 @@
 // An accelerator's cycles are counted and the CPU's time is measured, so the two are shown apart and never added.
+#include <chrono>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -54,8 +55,8 @@ void measure(const Subject& subject, const SharedOptions& options, const CycleBe
   const NamedArrays inputs = inputs_for(subject, options);
   std::vector<double> cpu;
   std::vector<double> whole;
-  for (double spent = 0; bench.runs ? std::ssize(whole) < *bench.runs : whole.empty() || spent < bench.seconds;
-       spent += whole.back() + 1e-5) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(bench.seconds);
+  while (bench.runs ? std::ssize(whole) < *bench.runs : whole.empty() || std::chrono::steady_clock::now() < end) {
     cpu.push_back(0);
     whole.push_back(0);
     for (const StepTime& step : subject.library.profile(inputs).steps) {

@@ -114,18 +114,18 @@ void print_partition_report(const Json& report) {
   for (const Json& node : report["nodes"]) {
     if (node["device"] == "folded") continue;
     const std::string fix = node.value("fix", "");
-    rows.push_back({node["name"], node["op_type"], node.contains("region") ? concat("region ", node["region"]) : "CPU",
+    rows.push_back({node["name"], node["op_type"], node.contains("region") ? "region " + node["region"].dump() : "CPU",
                     node.value("reason", "") + (fix.empty() ? "" : "; fix: " + fix)});
   }
   print_section({{"Node"}, {"Operator"}, {"Device"}, {"Why"}}, std::exchange(rows, {}));
   for (const Json& layer : report["layers"]) {
-    rows.push_back({layer["label"], concat(layer["region"]), cycles_text(layer["cycles"]["default"]),
+    rows.push_back({layer["label"], layer["region"].dump(), cycles_text(layer["cycles"]["default"]),
                     cycles_text(layer["cycles"]["tuned"]), layer["node"]});
   }
   print_section({{"Layer"}, {"Region", true}, {"Baseline cycles", true}, {"Tuned cycles", true}, {"First node"}},
                 std::exchange(rows, {}));
   for (const Json& region : report["regions"]) {
-    rows.push_back({concat(rows.size() + 1), concat(region["layer_count"]), cycles_text(region["input_bytes"]),
+    rows.push_back({concat(rows.size() + 1), region["layer_count"].dump(), cycles_text(region["input_bytes"]),
                     cycles_text(region["output_bytes"]), cycles_text(region["memory_bytes"])});
   }
   print_section(

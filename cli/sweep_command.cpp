@@ -38,9 +38,9 @@ void print(const Json& results) {
   std::vector<Row> rows;
   for (const Json& row : results) {
     const Json& hardware = row["accelerator"];
-    rows.push_back({row["hardware"], concat(hardware["dim"]),
-                    concat(hardware["scratchpad_kib"], "+", hardware["accumulator_kib"]),
-                    fixed(100 * row["offloaded_mac_share"].get<double>(), 1) + "%", concat(row["region_count"]),
+    rows.push_back({row["hardware"], hardware["dim"].dump(),
+                    hardware["scratchpad_kib"].dump() + "+" + hardware["accumulator_kib"].dump(),
+                    fixed(100 * row["offloaded_mac_share"].get<double>(), 1) + "%", row["region_count"].dump(),
                     cycles_text(row["cycles"]["default"]), cycles_text(row["cycles"]["tuned"]),
                     fixed(100 * row["utilisation"].get<double>(), 0) + "%", row["timing_status"]});
   }

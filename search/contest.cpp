@@ -206,8 +206,8 @@ Selection Contest::select(const std::vector<Recipe>& finalists, const std::funct
   const auto holder = static_cast<std::size_t>(
       std::ranges::find_if(recipes, [&](const Recipe& recipe) { return recipe == previous; }) - recipes.begin());
   std::size_t winner = winner_of(standings);
-  if (const Duel duel(standings[winner], standings[holder]);
-      duel.spread > kNoisySpread && duel.share_won < kSureShare) {
+  if (const Margin margin(standings[winner], standings[holder]);
+      margin.spread > kNoisySpread && margin.share_won < kSureShare) {
     warn(
         "this machine is too noisy to tell whether the new schedules are faster, so builds keep the earlier ones; "
         "run the command again with --trials 0 when it is quiet");

@@ -96,7 +96,7 @@ std::vector<Standing> race(const std::vector<Library>& libraries, const std::vec
   return standings;
 }
 
-Duel::Duel(const Standing& challenger, const Standing& holder) {
+Margin::Margin(const Standing& challenger, const Standing& holder) {
   std::vector<double> ratios;
   for (const auto [own, other] : std::views::zip(challenger.rounds, holder.rounds)) ratios.push_back(own / other);
   std::ranges::sort(ratios);

@@ -26,8 +26,8 @@ std::vector<Standing> race(const std::vector<Library>& libraries, const std::vec
                            double seconds);
 
 // How two libraries compared, round by round.
-struct Duel {
-  Duel(const Standing& challenger, const Standing& holder);
+struct Margin {
+  Margin(const Standing& challenger, const Standing& holder);
 
   double share_won = 0;
   double spread = 0;  // The upper quartile of the ratios of their times, over the lower.

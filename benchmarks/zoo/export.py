@@ -1,4 +1,6 @@
-"""Exports architectures that are not in the zoo, in the zoo's layout: python export.py OUT_DIR [NAME...]
+"""Exports architectures that are not in the zoo, in the zoo's layout.
+
+    python -m benchmarks.zoo.export OUT_DIR [NAME...]
 
 Needs torch, torchvision, timm, transformers, onnx and onnxruntime. Nothing is downloaded: the weights are seeded.
 """
@@ -13,8 +15,9 @@ import timm
 import torch
 import torchvision
 import transformers
-from make import open_session
 from onnx import numpy_helper
+
+from benchmarks.zoo.make import open_session
 
 Example = tuple[Any, Any]  # A network and its input.
 

@@ -70,7 +70,8 @@ Reply EmulationBench::answer(const Request& request) {
   Bytes memory;
   if (!expected_.contains(request.setting.id)) {
     if (auto failure = run(request.emulation, request.reference, memory)) return {failure};
-    if ((expected_bytes_ += memory.size()) > kMostCachedBytes) {
+    expected_bytes_ += memory.size();
+    if (expected_bytes_ > kMostCachedBytes) {
       expected_.clear();
       expected_bytes_ = memory.size();
     }

@@ -36,8 +36,8 @@ PerLoop product_sizes(const Layer& layer, const PerLoop& extents, const Hardware
                                                                        : 0;
     return 2 * dim * operands <= hardware.scratchpad_rows() && 2 * dim * sums <= hardware.accumulator_rows();
   };
-  const auto side = std::max<std::int64_t>(
-      1, static_cast<std::int64_t>(std::sqrt(static_cast<double>(hardware.accumulator_rows() / (2 * dim)))));
+  const std::int64_t sum_blocks = hardware.accumulator_rows() / (2 * dim);
+  const auto side = std::max<std::int64_t>(1, static_cast<std::int64_t>(std::sqrt(sum_blocks)));
   const std::int64_t depth = std::max<std::int64_t>(1, hardware.scratchpad_rows() / (4 * dim * side));
 
   PerLoop blocks = Tiling{}.sizes;

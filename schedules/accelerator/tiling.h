@@ -91,7 +91,7 @@ struct Slots {
 
 struct TilePlan {
   // Sizes past the layer's extents are clipped.
-  TilePlan(const Layer& layer, const Tiling& tiling, const Hardware& hardware);
+  TilePlan(const Layer& layer, const Tiling& given, const Hardware& hardware);
 
   // Why the hardware cannot run it, or empty.
   std::string_view misfit() const;

@@ -251,7 +251,8 @@ def quantised_model(make_model, make_data_set):
     """A residual block in QDQ form, with zero points, uint8 activations and a scale for each channel."""
 
     def pair(name, key):
-        return f"{name}_q = QuantizeLinear({name}, {key}_s, {key}_z)\n{name}_d = DequantizeLinear({name}_q, {key}_s, {key}_z)"
+        scale = f"{key}_s, {key}_z"
+        return f"{name}_q = QuantizeLinear({name}, {scale})\n{name}_d = DequantizeLinear({name}_q, {scale})"
 
     graph = f"""g (float[1,6,8,8] x) => (float[] s_d, uint8[] r_q) {{
         {pair("x", "x")}
