@@ -71,7 +71,7 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
     return with_replaced(nest, reduction, sum(axes, half_used));
   }
 
-  const Expr whole = *grouped;
+  const Expr& whole = *grouped;
   const Expr words = ceil_div(extent_of(whole), group);
   *grouped = words.is(1) ? Expr(0) : axis(whole->name, words);
   const auto word = [&](const Expr& byte) {

@@ -254,7 +254,7 @@ void Lowering::add_store_constants(Draft& draft, const Epilogue& epilogue) {
   const auto fill_table = [&](std::span<std::byte> bytes) {
     const Stage formula = network.formula(epilogue.table->result, epilogue.table->source).value();
     const Shape entries{emulator::kLutBytes};
-    const Expr input = cast(DType::kFloat32, axes_of(entries)[0] - 128 - stored.zero) * stored.scale;
+    Expr input = cast(DType::kFloat32, axes_of(entries)[0] - 128 - stored.zero) * stored.scale;
     const Expr body = formula.at(Exprs(formula.shape.size(), 0));
     const Array values =
         network.evaluate({entries, with_loads(body, epilogue.table->source, [&](const Exprs&) { return input; })});

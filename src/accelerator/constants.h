@@ -27,6 +27,6 @@ std::vector<float> given_scales(const Lowering& lowering, TensorId weights, int 
 
 // Completes a draft that has its shape and its input.
 void add_weights(Lowering& lowering, Draft& draft, const Weights& weights, const Quantisation& input,
-                 const std::optional<Affine>& affine);
+                 const std::optional<Affine>& fused);
 
 }  // namespace tilewright::accelerator

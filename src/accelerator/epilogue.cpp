@@ -97,7 +97,7 @@ std::optional<Chain> Lowering::chain_from(TensorId source, const ModelNode* firs
   }
 
   for (const ModelNode* last : members | std::views::reverse) {
-    const Chain chain{ancestors_of(last, members, network), source, last->outputs[0]};
+    Chain chain{ancestors_of(last, members, network), source, last->outputs[0]};
     const auto is_member = [&](const ModelNode* node) { return std::ranges::contains(chain.nodes, node); };
     const auto stays_inside = [&](TensorId id) {
       return id == chain.result || (!network.is_output(id) && std::ranges::all_of(network.readers(id), is_member));

@@ -71,7 +71,7 @@ TensorIds all_inputs(const Step& step);
 Expr with_loads(const Expr& body, TensorId id, const std::function<Expr(const Exprs& indices)>& element);
 
 template <typename T>
-T attribute(const ModelNode& node, std::string_view name, T otherwise = {}) {
+T attribute(const ModelNode& node, std::string_view name, const T& otherwise = {}) {
   const auto found = node.attributes.find(name);
   const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
   return value != nullptr ? *value : otherwise;
