@@ -33,6 +33,18 @@ std::int64_t bytes_of_operand(const Operand& operand, const Context& context) {
   return context.typical_count(axes_in(operand.unwindowed)) * bytes_of(operand.value.type());
 }
 
+// Where items divide an axis that lies innermost, as the channels of an instance normalisation do, each needs enough
+// of it to fill its vectors.
+std::int64_t most_parts_of_whole_vectors(const Anatomy& anatomy, const Context& context) {
+  const Nest& root = anatomy.roots[0];
+  const Exprs divided = axes_shared_with_locals(root.axes, root, anatomy);
+  if (divided.empty()) return kMostParts;
+  const std::int64_t lanes = context.lanes_for(root.value().type());
+  const std::int64_t stride = std::min(context.typical_stride(root.destination()[0], divided.back()), 2 * lanes);
+  const std::int64_t vectors = ceil_div(context.typical_count(divided) * stride, lanes);
+  return std::max<std::int64_t>(vectors >= 2 * context.target.threads ? vectors / 2 : vectors, 1);
+}
+
 Schedule plain_schedule(const Anatomy& anatomy, const Context& context) {
   const Nest& root = anatomy.roots[0];
   const bool reduces = root.reduction() || !anatomy.locals.empty();
@@ -40,11 +52,12 @@ Schedule plain_schedule(const Anatomy& anatomy, const Context& context) {
   // What an item keeps in scratch memory should stay in the first-level cache.
   std::int64_t kept = 0;
   for (const Local& local : anatomy.locals) kept += context.typical_count(axes_in(local.value)) * kFloatBytes / 2;
+  const std::int64_t parts = shared_evenly(std::max(least_items(context), kept / context.target.l1_bytes), context);
   Schedule schedule;
   schedule.decisions = {
       {decision::kVectors, arithmetic_cost(root.value()) > 16 ? 1 : 2},
       {decision::kRows, reduces ? 4 : 1},
-      {decision::kRowParts, shared_evenly(std::max(least_items(context), kept / context.target.l1_bytes), context)},
+      {decision::kRowParts, std::min(parts, most_parts_of_whole_vectors(anatomy, context))},
   };
   if (pools)
     schedule.decisions[decision::kUnroll] =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "ir/analysis.h"
 #include "target/instructions.h"
@@ -71,9 +72,8 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
     return with_replaced(nest, reduction, sum(axes, half_used));
   }
 
-  const Expr& whole = *grouped;
-  const Expr words = ceil_div(extent_of(whole), group);
-  *grouped = words.is(1) ? Expr(0) : axis(whole->name, words);
+  const Expr words = ceil_div(extent_of(*grouped), group);
+  const Expr whole = std::exchange(*grouped, words.is(1) ? Expr(0) : axis((*grouped)->name, words));
   const auto word = [&](const Expr& byte) {
     Exprs bytes;
     for (std::int64_t position = 0; position < group; ++position) {

@@ -73,6 +73,7 @@ STUDIED = {
     "densenet121": from_torchvision("densenet121"),
     "whisper_encoder": whisper_encoder,
     "llama": llama,
+    "wav2vec2": wav2vec2,
     "shufflenet_v2": from_torchvision("shufflenet_v2_x1_0"),
     "resnext50": from_torchvision("resnext50_32x4d"),
     "inception_v3": from_torchvision("inception_v3", 299, aux_logits=False, init_weights=False),
@@ -82,9 +83,9 @@ UNSEEN = {
     "ghostnet": from_timm("ghostnet_100"),
     "mobilenet_v3": from_torchvision("mobilenet_v3_large"),
     "mobilevit_s": from_timm("mobilevit_s", 256),
+    "poolformer_s12": from_timm("poolformer_s12"),
     "squeezenet": from_torchvision("squeezenet1_1"),
     "t5_encoder": t5_encoder,
-    "wav2vec2": wav2vec2,
 }
 
 
