@@ -13,25 +13,34 @@ using Cycle = std::int64_t;
 
 constexpr Cycle kZeroLoadLatency = 4;
 
-// A time for each row of an on-chip memory.
+// A time for each row of an on-chip memory. They are kept as doubles, which hold them exactly, because every CPU has a
+// vector maximum of those and few have one of 64-bit integers.
 class RowTimes {
  public:
   explicit RowTimes(std::int64_t rows) : times_(rows) {}
 
   Cycle latest(Rows rows) const {
-    Cycle time = 0;
-    for (std::int64_t i = 0; i < rows.count; ++i) time = std::max(time, times_[rows[i]]);
-    return time;
+    double time = 0;
+    for_each_row(rows, [&](std::int64_t row) { time = std::max(time, times_[row]); });
+    return static_cast<Cycle>(time);
   }
 
   void raise(Rows rows, Cycle time) {
-    for (std::int64_t i = 0; i < rows.count; ++i) times_[rows[i]] = std::max(times_[rows[i]], time);
+    for_each_row(rows, [&](std::int64_t row) { times_[row] = std::max(times_[row], static_cast<double>(time)); });
   }
 
   std::int64_t rows_used() const { return std::ssize(times_) - std::ranges::count(times_, 0); }
 
  private:
-  std::vector<Cycle> times_;
+  static void for_each_row(Rows rows, const auto& visit) {
+    if (rows.step == 1) {
+      for (std::int64_t i = 0; i < rows.count; ++i) visit(rows.first + i);
+    } else {
+      for (std::int64_t i = 0; i < rows.count; ++i) visit(rows[i]);
+    }
+  }
+
+  std::vector<double> times_;
 };
 
 struct Memory {
