@@ -24,6 +24,7 @@ foreach(folder src/support src/emulator src/runtime src/ir src/target src/graph 
 endforeach()
 
 add_subdirectory(benchmarks)
+include(cmake/CrossSources.cmake)
 include(cmake/Install.cmake)
 
 if(BUILD_TESTING)

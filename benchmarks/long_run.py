@@ -23,6 +23,7 @@ def resources(process: int) -> dict[str, str]:
     status = dict(line.split(":", 1) for line in (folder / "status").read_text().splitlines())
     return {
         "Resident": f"{int(status['VmRSS'].split()[0]) * 1024 / 1e6:.0f} MB",
+        "Threads": status["Threads"].strip(),
         "Open files": str(len(list((folder / "fd").iterdir()))),
     }
 

@@ -16,14 +16,31 @@ import statistics
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed
 
 from benchmarks import tables
 from benchmarks.compare import TUNE, read_inputs, shapes_text
 from benchmarks.race import ROOT, BenchError, Entrant, python_with, race
 
-REQUIREMENTS = "apache-tvm==0.27.* onnx xgboost-cpu psutil cloudpickle tornado scipy"
+# With a later apache-tvm-ffi, this TVM crashes when it logs its first task.
+REQUIREMENTS = "apache-tvm==0.27.* apache-tvm-ffi==0.1.14.* onnx xgboost-cpu psutil cloudpickle tornado scipy"
 ROUNDS = 11
 TURN_SECONDS = 0.3
+
+
+def fold_for_tvm(model_path: Path, inputs: dict[str, Any], folded_path: Path) -> None:
+    """TVM's importer fails on the shape arithmetic of attention masks, so ONNX Runtime folds that away for it."""
+    model = onnx.load(model_path)
+    for name, array in inputs.items():
+        make_input_shape_fixed(model.graph, name, list(array.shape))
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(folded_path)
+    ort.InferenceSession(model.SerializeToString(), options, disabled_optimizers=["MatMulAddFusion"])
 
 
 def run_meta_schedule(python: Path, work: Path, seconds: int, threads: int) -> None:
@@ -50,6 +67,7 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, str]:
         work.mkdir(parents=True)
         (work / "model.onnx").symlink_to(folder.resolve() / "model.onnx")
         (work / "inputs").write_bytes(pickle.dumps(inputs))
+        fold_for_tvm(work / "model.onnx", inputs, work / "folded.onnx")
         run_meta_schedule(python, work, options.theirs, options.threads)
         (work / "finished").touch()
     their_trials = len((work / "database_tuning_record.json").read_text().splitlines())

@@ -1,6 +1,6 @@
 """TVM's side of meta_schedule.py, for TVM's own Python: python -m benchmarks.tvm_peer WORK THREADS
 
-It tunes WORK/model.onnx for the arrays of WORK/inputs until it is killed. The passes are those of TVM's
+It tunes WORK/folded.onnx for the arrays of WORK/inputs until it is killed. The passes are those of TVM's
 `static_shape_tuning_pipeline`, with the packing of weights that its manual advises for CPUs.
 """
 
@@ -26,7 +26,7 @@ def host_target(threads: int) -> Any:
 
 def import_model(work: Path, inputs: dict[str, Any]) -> Any:
     """With the weights as constants, so that what depends on them alone is folded."""
-    return from_onnx(onnx.load(work / "model.onnx"), {name: list(array.shape) for name, array in inputs.items()})
+    return from_onnx(onnx.load(work / "folded.onnx"), {name: list(array.shape) for name, array in inputs.items()})
 
 
 def tune(work: Path, threads: int) -> None:

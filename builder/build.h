@@ -6,8 +6,8 @@
 #include <string>
 
 #include "builder/model.h"
-#include "link/file.h"
 #include "schedules/schedule.h"
+#include "support/open_file.h"
 #include "target/target.h"
 
 namespace tilewright {

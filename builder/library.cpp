@@ -5,16 +5,20 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cstring>
-#include <deque>
+#include <cstddef>
 #include <filesystem>
+#include <functional>
+#include <ranges>
 #include <span>
 
 #include "link/model_object.h"
+#include "measure/remote_model.h"
 #include "runtime/c_api.h"
+#include "runtime/description.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/text.h"
+#include "target/targets.h"
 
 namespace tilewright {
 namespace {
@@ -58,59 +62,29 @@ std::vector<Port> ports_of(std::span<const tilewright_tensor_info> tensors) {
   return ports;
 }
 
-// Views of arrays, which must outlive them.
-class CInputs {
- public:
-  explicit CInputs(const NamedArrays& arrays) {
-    for (const auto& [name, array] : arrays) {
-      inputs_.push_back({.name = name.empty() ? nullptr : name.c_str(),
-                         .type = static_cast<std::int32_t>(array.type()),
-                         .rank = static_cast<std::int32_t>(array.dims().size()),
-                         .shape = array.dims().data(),
-                         .data = array.type() == DType::kString ? view_strings(array) : array.bytes().data()});
-    }
-  }
-
-  const tilewright_input* data() const { return inputs_.data(); }
-  std::size_t size() const { return inputs_.size(); }
-
- private:
-  const void* view_strings(const Array& array) {
-    std::vector<tilewright_string>& views = strings_.emplace_back();
-    for (const std::string& text : array.elements<std::string>()) views.push_back({text.data(), text.size()});
-    return views.data();
-  }
-
-  std::vector<tilewright_input> inputs_;
-  std::deque<std::vector<tilewright_string>> strings_;
-};
-
-Array copy_of(const tilewright_output& output) {
-  Array array(static_cast<DType>(output.type), Dims(output.shape, output.shape + output.rank));
-  if (array.type() == DType::kString) {
-    std::ranges::transform(std::span(static_cast<const tilewright_string*>(output.data), array.size()),
-                           array.elements<std::string>().begin(),
-                           [](const tilewright_string& text) { return std::string(text.data, text.size); });
-  } else {
-    std::memcpy(array.bytes().data(), output.data, output.bytes);
-  }
-  return array;
+LibraryInfo info_of(const tilewright_model_info& raw) {
+  LibraryInfo info{.name = raw.name,
+                   .model_hash = raw.model_hash,
+                   .target = raw.target,
+                   .tool_version = raw.tool_version,
+                   .inputs = ports_of({raw.inputs, raw.input_count}),
+                   .outputs = ports_of({raw.outputs, raw.output_count})};
+  for (const auto& [key, value] : std::span(raw.metadata, raw.metadata_count)) info.metadata[key] = value;
+  return info;
 }
 
-}  // namespace
-
-class Library::Loaded {
+class InProcess {
  public:
-  Loaded(const File& file, const std::string& path, int threads) : prefix_(read_prefix(file, path)) {
-    handle_.reset(::dlopen(unique_spelling(file, path).c_str(), RTLD_NOW | RTLD_LOCAL));
+  InProcess(const File& file, const std::string& path, const std::string& prefix, int threads)
+      : handle_(::dlopen(unique_spelling(file, path).c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (!handle_) {
       const std::string_view cause = ::dlerror();
       throw InputError(
           {path, concat("cannot load the library", cause.substr(cause.rfind(':'))), "build it for this machine"});
     }
     const auto find = [&]<typename Function>(Function*& function, const char* name) {
-      function = reinterpret_cast<Function*>(::dlsym(handle_.get(), (prefix_ + name).c_str()));
-      if (function == nullptr) throw InputError({path, concat("the library lacks ", prefix_, name), "build it again"});
+      function = reinterpret_cast<Function*>(::dlsym(handle_.get(), (prefix + name).c_str()));
+      if (function == nullptr) throw InputError({path, concat("the library lacks ", prefix, name), "build it again"});
     };
     decltype(twmodel_info)* get_info = nullptr;
     decltype(twmodel_create)* create = nullptr;
@@ -120,37 +94,22 @@ class Library::Loaded {
     find(release_, "_release");
     find(last_error_, "_last_error");
     find(destroy_, "_destroy");
-    raw_ = get_info();
-    if (raw_ == nullptr) throw std::bad_alloc();
-    info_ = {.name = raw_->name,
-             .model_hash = raw_->model_hash,
-             .target = raw_->target,
-             .tool_version = raw_->tool_version,
-             .inputs = ports_of({raw_->inputs, raw_->input_count}),
-             .outputs = ports_of({raw_->outputs, raw_->output_count})};
-    for (const auto& [key, value] : std::span(raw_->metadata, raw_->metadata_count)) info_.metadata[key] = value;
+    info_ = get_info();
+    if (info_ == nullptr) throw std::bad_alloc();
     if (create(threads, &session_) != TILEWRIGHT_OK) throw InputError({.cause = last_error_()});
   }
-  Loaded(const Loaded&) = delete;
-  Loaded& operator=(const Loaded&) = delete;
-  ~Loaded() { destroy_(session_); }
+  InProcess(const InProcess&) = delete;
+  InProcess& operator=(const InProcess&) = delete;
+  ~InProcess() { destroy_(session_); }
 
-  const LibraryInfo& info() const { return info_; }
-  const tilewright_model_info& raw_info() const { return *raw_; }
+  const tilewright_model_info& info() const { return *info_; }
 
-  // Returns the seconds that the call took. `use` sees the outputs before they are released.
-  double call(const CInputs& inputs, const tilewright_profile* profile,
-              const std::function<void(std::span<const tilewright_output>)>& use = {}) const {
-    std::vector<tilewright_output> outputs(raw_->output_count);
-    const auto release = [&](tilewright_output* first) { release_(first, outputs.size()); };
-    const std::unique_ptr<tilewright_output, decltype(release)> held(outputs.data(), release);
-    const auto start = std::chrono::steady_clock::now();
-    if (profile_(session_, inputs.data(), inputs.size(), outputs.data(), outputs.size(), profile) != TILEWRIGHT_OK) {
-      throw InputError({.cause = last_error_()});
-    }
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    if (use) use(outputs);
-    return elapsed.count();
+  CallResult call(const NamedArrays& inputs, const CallKind& kind) const {
+    const auto run = [this](auto given, auto outputs, const tilewright_profile* profile) {
+      if (profile_(session_, given.data(), given.size(), outputs.data(), outputs.size(), profile) != TILEWRIGHT_OK)
+        throw InputError({.cause = last_error_()});
+    };
+    return call_model({info_, run, [this](auto outputs) { release_(outputs.data(), outputs.size()); }}, inputs, kind);
   }
 
  private:
@@ -158,60 +117,118 @@ class Library::Loaded {
     void operator()(void* handle) const { ::dlclose(handle); }
   };
 
-  std::string prefix_;
   std::unique_ptr<void, Unload> handle_;
   decltype(twmodel_profile)* profile_ = nullptr;
   decltype(twmodel_release)* release_ = nullptr;
   decltype(twmodel_last_error)* last_error_ = nullptr;
   decltype(twmodel_destroy)* destroy_ = nullptr;
-  const tilewright_model_info* raw_ = nullptr;
-  LibraryInfo info_;
+  const tilewright_model_info* info_ = nullptr;
   twmodel_session* session_ = nullptr;
 };
 
-Library Library::load(const std::string& path, int threads) {
-  return Library(std::make_shared<const Loaded>(File::open(path), path, threads));
+class Elsewhere {
+ public:
+  Elsewhere(const File& file, std::string path, int threads, const std::shared_ptr<Runner>& workers)
+      : path_(std::move(path)) {
+    const MappedFile mapped = map_file(file.proc_path());
+    const std::optional<ModelSections> sections = find_model_sections({mapped.data.get(), mapped.size});
+    if (!sections) throw InputError({path_, "the library has lost its table of sections", "build it again"});
+    description_ = std::make_unique<PlanDescription>(plan::decode(sections->plan.data()));
+    if (!workers) return;
+    if (!worker_version().starts_with(concat(info().tool_version, ","))) {
+      throw InputError(
+          {path_, concat("a worker cannot run a library of version ", info().tool_version), "build it again"});
+    }
+    const auto missing = features_missing_on(workers->hello().machine, parse_target(info().target, path_));
+    if (!missing.empty()) {
+      throw InputError({path_, concat("the worker's CPU lacks ", join(missing, ", ")),
+                        "build it for the target that `tune target --worker COMMAND` describes"});
+    }
+    ModelStart start{.plan = {sections->plan.begin(), sections->plan.end()},
+                     .code = {sections->code.begin(), sections->code.end()},
+                     .entries = std::vector<std::uint64_t>(sections->entries.size() / sizeof(std::uint64_t)),
+                     .threads = threads};
+    const std::span entries = std::as_writable_bytes(std::span(start.entries));
+    std::ranges::copy(sections->entries.first(entries.size()), entries.begin());
+    remote_.emplace(workers, std::move(start), sections->weights, mapped.data);
+  }
+
+  const tilewright_model_info& info() const { return description_->info(); }
+
+  CallResult call(const NamedArrays& inputs, const CallKind& kind) const {
+    if (remote_) return remote_->call(inputs, kind);
+    throw InputError({path_,
+                      concat("the library is for ", parse_target(info().target, path_).cpu, ", and cannot run here"),
+                      "name such a machine with --worker"});
+  }
+
+ private:
+  std::string path_;
+  std::unique_ptr<PlanDescription> description_;
+  std::optional<RemoteModel> remote_;
+};
+
+bool is_native(const File& file) {
+  const auto machine_of = [](const File& program) {
+    return program.read(sizeof(Elf64_Ehdr)).substr(offsetof(Elf64_Ehdr, e_machine), sizeof(Elf64_Half));
+  };
+  return machine_of(file) == machine_of(File::open("/proc/self/exe"));
 }
 
-Library Library::build(const Model& model, const Recipe& recipe, const Target& target) {
+}  // namespace
+
+struct Library::Loaded {
+  template <typename Place>
+  explicit Loaded(const std::shared_ptr<Place>& place)
+      : call(std::bind_front(&Place::call, place)), raw(place->info()), info(info_of(raw)) {}
+
+  std::function<CallResult(const NamedArrays&, const CallKind&)> call;
+  const tilewright_model_info& raw;
+  LibraryInfo info;
+};
+
+Library Library::open(const File& file, const std::string& path, int threads, const std::shared_ptr<Runner>& workers) {
+  const std::string prefix = read_prefix(file, path);
+  return Library(workers || !is_native(file)
+                     ? std::make_shared<const Loaded>(std::make_shared<Elsewhere>(file, path, threads, workers))
+                     : std::make_shared<const Loaded>(std::make_shared<InProcess>(file, path, prefix, threads)));
+}
+
+Library Library::load(const std::string& path, int threads, const std::shared_ptr<Runner>& workers) {
+  return open(File::open(path), path, threads, workers);
+}
+
+Library Library::build(const Model& model, const Recipe& recipe, const Target& target,
+                       const std::shared_ptr<Runner>& workers) {
   const File file = build_in_memory(model, recipe, target);
-  return Library(std::make_shared<const Loaded>(file, file.proc_path(), (model.offload ? model.host : target).threads));
+  return open(file, file.proc_path(), (model.offload ? model.host : target).threads, workers);
 }
 
-const LibraryInfo& Library::info() const { return loaded_->info(); }
+const LibraryInfo& Library::info() const { return loaded_->info; }
 
 NamedArrays Library::run(const NamedArrays& inputs) const {
   NamedArrays results;
-  loaded_->call(CInputs(inputs), nullptr, [&](std::span<const tilewright_output> outputs) {
-    for (const tilewright_output& output : outputs)
-      results.push_back({info().outputs[results.size()].name, copy_of(output)});
-  });
+  for (const auto& [port, array] :
+       std::views::zip(info().outputs, loaded_->call(inputs, {.wants_outputs = true}).outputs))
+    results.push_back({port.name, array});
   return results;
 }
 
 std::vector<double> Library::time(const NamedArrays& inputs, int runs) const {
-  const CInputs views(inputs);
-  std::vector<double> seconds(runs);
-  std::ranges::generate(seconds, [&] { return loaded_->call(views, nullptr); });
-  return seconds;
+  return loaded_->call(inputs, {.runs = runs}).seconds;
 }
 
 Profile Library::profile(const NamedArrays& inputs) const {
-  const tilewright_model_info& raw = loaded_->raw_info();
-  std::vector<double> seconds(raw.step_count);
-  std::vector<std::int64_t> calls(raw.step_count);
-  std::vector<std::int64_t> sizes(raw.size_count);
-  const tilewright_profile arrays{seconds.data(), calls.data(), sizes.data()};
-  loaded_->call(CInputs(inputs), &arrays);
-
+  const tilewright_model_info& raw = loaded_->raw;
+  const CallResult result = loaded_->call(inputs, {.wants_profile = true});
   Profile profile;
-  for (std::size_t k = 0; k < raw.step_count; ++k) {
-    const auto& [label, node, workload, operations, bytes] = raw.steps[k];
-    if (calls[k] > 0) profile.steps.push_back({label, node, workload, operations, bytes, calls[k], seconds[k]});
+  for (const auto& [step, calls, seconds] :
+       std::views::zip(std::span(raw.steps, raw.step_count), result.step_calls, result.step_seconds)) {
+    if (calls > 0)
+      profile.steps.push_back({step.label, step.node, step.workload, step.operations, step.bytes, calls, seconds});
   }
-  for (std::size_t k = 0; k < raw.size_count; ++k) {
-    std::int64_t& size = profile.sizes[raw.size_names[k]];
-    size = std::max(size, sizes[k]);
+  for (const auto& [name, value] : std::views::zip(std::span(raw.size_names, raw.size_count), result.sizes)) {
+    profile.sizes[name] = std::max(profile.sizes[name], value);
   }
   return profile;
 }

@@ -1,4 +1,4 @@
-// A built library, loaded into this process with one session, and called through its C API.
+// A built library with one session: loaded into this process and called through its C API, or sent to a worker.
 // What the library refuses becomes an InputError.
 #pragma once
 
@@ -12,6 +12,8 @@
 #include "builder/inputs.h"
 
 namespace tilewright {
+
+class Runner;
 
 // One kernel or routine of the model, in one run.
 struct StepTime {
@@ -41,10 +43,12 @@ struct LibraryInfo {
 
 class Library {
  public:
-  // Zero threads means the target's, or as many as are allowed if that is fewer.
-  static Library load(const std::string& path, int threads = 0);
+  // Zero threads means the target's, or as many as are allowed if that is fewer. It runs on one of `workers`, if
+  // those are given. One for another architecture can be described without them.
+  static Library load(const std::string& path, int threads = 0, const std::shared_ptr<Runner>& workers = nullptr);
   // Builds for the target's threads, and leaves no file.
-  static Library build(const Model& model, const Recipe& recipe, const Target& target);
+  static Library build(const Model& model, const Recipe& recipe, const Target& target,
+                       const std::shared_ptr<Runner>& workers = nullptr);
 
   const LibraryInfo& info() const;
 
@@ -55,7 +59,8 @@ class Library {
   Profile profile(const NamedArrays& inputs) const;
 
  private:
-  class Loaded;
+  struct Loaded;
+  static Library open(const File& file, const std::string& path, int threads, const std::shared_ptr<Runner>& workers);
   explicit Library(std::shared_ptr<const Loaded> loaded) : loaded_(std::move(loaded)) {}
 
   std::shared_ptr<const Loaded> loaded_;

@@ -10,4 +10,3 @@ set_source_files_properties(main.cpp command_line.cpp PROPERTIES COMPILE_DEFINIT
                             TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 # Optimising CLI11 and toml++ takes long and gains nothing.
 set_source_files_properties(command_line.cpp regress/suite.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set_source_files_properties(peaks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")

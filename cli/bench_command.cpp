@@ -5,9 +5,9 @@
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/peaks.h"
 #include "cli/subject.h"
 #include "cli/timing.h"
+#include "cli/workers.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -108,11 +108,12 @@ int runs_to_time(const BenchCommand& command, const Library& library, const Name
 }
 
 ExitStatus bench(const BenchCommand& command) {
-  if (bench_cycles(command.shared, {command.runs, command.duration.count(), command.trace})) return ExitStatus::kDone;
+  const SharedOptions options = with_workers(command.shared);
+  if (bench_cycles(options, {command.runs, command.duration.count(), command.trace})) return ExitStatus::kDone;
   if (!command.trace.empty())
     throw InputError({"--trace", "only an accelerator has a trace", "use --profile for a CPU"});
-  const Subject subject = open_subject(command.shared);
-  const NamedArrays inputs = inputs_for(subject, command.shared);
+  const Subject subject = open_subject(options);
+  const NamedArrays inputs = inputs_for(subject, options);
   const int runs = runs_to_time(command, subject.library, inputs);
   const std::vector<double> seconds = subject.library.time(inputs, runs);
   const auto milliseconds = [&](double share) { return 1e3 * quantile(seconds, share); };
@@ -121,7 +122,7 @@ ExitStatus bench(const BenchCommand& command) {
   Peaks peaks;
   if (command.profile) {
     kernels = kernel_times(subject.library, inputs, std::min(runs, 200));
-    peaks = measure_peaks(subject.target);
+    peaks = peaks_at_hand(subject.target, options);
   }
   if (command.shared.json) {
     Json json{{"latency_ms",
@@ -157,7 +158,7 @@ void add_bench_command(Command program) {
   command.option("--duration", "TIME", state.duration, "How long to measure");
   command.option("--runs", "N", state.runs, "Measure this many runs instead", {.least = 1, .most = kMostRuns});
   add_shared_options(command, state.shared,
-                     {Shared::kInputs, Shared::kSeed, Shared::kDb, Shared::kTarget, Shared::kJson});
+                     {Shared::kInputs, Shared::kSeed, Shared::kDb, Shared::kTarget, Shared::kWorkers, Shared::kJson});
   command.on_run([&state] { return bench(state); });
 }
 

@@ -7,6 +7,7 @@
 #include "builder/library.h"
 #include "builder/model.h"
 #include "cli/output.h"
+#include "cli/workers.h"
 #include "codegen/codegen.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -80,6 +81,14 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
         command.option("--threads", "N", options.threads, "Threads that a kernel uses (default: the cores allowed)",
                        {.least = 1, .most = kMostThreads});
         break;
+      case Shared::kWorkers:
+        command.option("--worker", "COMMAND", options.worker_commands,
+                       "A shell command that starts `tune worker`, such as 'ssh board tune worker'; repeatable");
+        command.option("--workers", "N", options.worker_copies, "Start this many of each --worker",
+                       {.least = 1, .most = kMostWorkers});
+        command.option("--worker-wait", "TIME", options.worker_wait,
+                       "How long to wait for a worker that is queued or gone (default: 10m)");
+        break;
       case Shared::kInputs:
         command.option("--inputs", "IN", options.inputs,
                        "Real inputs: an .npz or .npy file, or a folder of input_K.pb");
@@ -96,17 +105,18 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
 }
 
 Target chosen_target(const SharedOptions& options) {
-  Target target = find_target(options.target.empty() ? "host" : options.target, host_cpu_name());
+  const Machine host = options.workers ? options.workers->hello().machine : this_machine(host_cpu_name());
+  Target target = find_target(options.target.empty() ? "host" : options.target, host);
   if (options.threads && !target.is_accelerator()) target.threads = static_cast<int>(*options.threads);
   return target;
 }
 
-void require_runnable(const Target& target) {
+void require_runnable(const Target& target, const SharedOptions& options) {
   const std::vector<std::string> missing = features_missing_on_host(target);
-  if (missing.empty()) return;
+  if (missing.empty() || options.workers) return;
   throw InputError({"--target",
                     concat("code for ", target.cpu, " cannot run here: this CPU lacks ", join(missing, ", ")),
-                    "run this command on such a machine; `tune build` works on any"});
+                    "name such a machine with --worker; `tune build` works on any"});
 }
 
 ModelOptions model_options(const SharedOptions& options) {

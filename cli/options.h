@@ -13,6 +13,7 @@
 
 namespace tilewright {
 
+class Runner;
 struct AcceleratorOptions;
 struct Model;
 struct ModelOptions;
@@ -32,6 +33,11 @@ struct SharedOptions {
   std::int64_t seed = 0;
   bool json = false;
 
+  std::vector<std::string> worker_commands;
+  std::optional<std::int64_t> worker_copies;
+  std::optional<Seconds> worker_wait;
+  std::shared_ptr<Runner> workers;  // Once they are started (see cli/workers.h).
+
   // For an accelerator:
   std::string calibrate;
   std::string scales;
@@ -49,6 +55,7 @@ enum class Shared : std::uint8_t {
   kModelOrLibrary,  // The same, but MODEL may be a built library.
   kDb,
   kTarget,  // --target and --threads.
+  kWorkers,
   kInputs,
   kSeed,
   kJson,
@@ -56,11 +63,11 @@ enum class Shared : std::uint8_t {
 
 void add_shared_options(Command command, SharedOptions& options, std::initializer_list<Shared> which);
 
-// --target, with --threads applied if it is a CPU.
+// --target, with --threads applied if it is a CPU. If there are workers, "host" is their machine.
 Target chosen_target(const SharedOptions& options);
 
-// Throws InputError unless this machine can run the target's code.
-void require_runnable(const Target& target);
+// Throws InputError unless this machine can run the target's code, or there are workers.
+void require_runnable(const Target& target, const SharedOptions& options);
 
 ModelOptions model_options(const SharedOptions& options);
 

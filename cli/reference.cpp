@@ -67,7 +67,7 @@ NodeComparison compare_nodes(const SharedOptions& options, const NamedArrays& in
   const TensorIds exposed = expose_named_tensors(model.graph);
   const Target target = chosen_target(options);
   const Recipe recipe = resolve(model, Log::open_to_read(options.db), target).recipe;
-  const NamedArrays outputs = Library::build(model, recipe, target).run(inputs);
+  const NamedArrays outputs = Library::build(model, recipe, target, options.workers).run(inputs);
   std::map<TensorId, Array> actual;
   for (std::size_t k = 0; k < exposed.size(); ++k) actual.emplace(exposed[k], outputs[k].array);
 

@@ -22,6 +22,7 @@ struct RegressCommand {
   SharedOptions shared;
   std::string suite;
   NightOptions night{.state = "nightly-state"};
+  std::string shard;
   std::string junit;
   std::string markdown;
 };
@@ -42,8 +43,24 @@ void claim_state(const std::string& folder) {
   }
 }
 
+// The models are dealt out in turn, so one that is added at the end moves no other away from its baseline.
+std::vector<SuiteModel> shard_of(std::vector<SuiteModel> models, const std::string& shard) {
+  if (shard.empty()) return models;
+  const std::size_t slash = shard.find('/');
+  if (slash == std::string::npos)
+    throw InputError({"--shard", concat("'", shard, "' is not of the form K/N"), "give 2/4 for the second of four"});
+  const std::int64_t count = parse_integer(shard.substr(slash + 1), "--shard", 1, IntegerRange{}.most);
+  const std::int64_t number = parse_integer(shard.substr(0, slash), "--shard", 1, count);
+  std::vector<SuiteModel> own;
+  for (std::int64_t position = number - 1; position < std::ssize(models); position += count)
+    own.push_back(std::move(models[position]));
+  if (own.empty())
+    note(concat("the suite has only ", count_of(std::ssize(models), "model"), ", and none for this shard"));
+  return own;
+}
+
 ExitStatus regress(const RegressCommand& command) {
-  const std::vector<SuiteModel> models = read_suite(command.suite);
+  const std::vector<SuiteModel> models = shard_of(read_suite(command.suite), command.shard);
   prepare_destination(command.junit);
   prepare_destination(command.markdown);
   claim_state(command.night.state);
@@ -77,6 +94,8 @@ void add_regress_command(Command program) {
   auto& state = command.state<RegressCommand>();
   command.option("SUITE", "FILE", state.suite, "A TOML file that lists the models").required();
   command.option("--state", "DIR", state.night.state, "Keeps the log, the baselines and the history");
+  command.option("--shard", "K/N", state.shard,
+                 "Take every Nth model, from the Kth on; each shard needs its own --state");
   command.option("--junit", "FILE", state.junit, "Write the results as JUnit XML");
   command.option("--markdown", "FILE", state.markdown, "Write a summary in Markdown");
   command.flag("--accept", state.night.accept, "Make each correct build the baseline, even if it is slower");

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/subject.h"
+#include "cli/workers.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -17,7 +18,7 @@ struct RunCommand {
 };
 
 ExitStatus run(const RunCommand& command) {
-  const SharedOptions& options = command.shared;
+  const SharedOptions options = with_workers(command.shared);
   std::error_code missing;
   if (std::filesystem::is_regular_file(command.outputs, missing) &&
       std::filesystem::equivalent(options.inputs, command.outputs, missing)) {
@@ -57,7 +58,7 @@ void add_run_command(Command program) {
   auto& state = command.state<RunCommand>();
   add_shared_options(command, state.shared, {Shared::kModelOrLibrary, Shared::kInputs});
   command.option("--outputs", "OUT", state.outputs, "An .npz or .npy file, or a folder for output_K.pb").required();
-  add_shared_options(command, state.shared, {Shared::kDb, Shared::kTarget, Shared::kJson});
+  add_shared_options(command, state.shared, {Shared::kDb, Shared::kTarget, Shared::kWorkers, Shared::kJson});
   command.on_run([&state] { return run(state); });
 }
 

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/output.h"
-#include "runtime/thread_pool.h"
+#include "cli/workers.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -19,9 +19,9 @@ Subject load_library(const SharedOptions& options) {
                       "--target, --freeze-initializers and --no-graph-passes cannot change a library that is built",
                       "give the .onnx file instead"});
   }
-  const Library library = Library::load(options.model, static_cast<int>(options.threads.value_or(0)));
+  const Library library = Library::load(options.model, static_cast<int>(options.threads.value_or(0)), options.workers);
   Target target = parse_target(library.info().target, options.model);
-  target.threads = static_cast<int>(options.threads.value_or(std::min(target.threads, available_threads())));
+  target.threads = static_cast<int>(options.threads.value_or(std::min(target.threads, cores_at_hand(options))));
   return {library, target};
 }
 
@@ -73,11 +73,12 @@ void add_coverage_fields(nlohmann::ordered_json& json, const Resolution& resolut
 Subject open_subject(const SharedOptions& options) {
   if (is_library_file(options.model)) return load_library(options);
   const Target target = chosen_target(options);
-  require_runnable(target);
+  require_runnable(target, options);
   Model model = chosen_model(options);
   const Resolution resolution = resolve(model, chosen_log(options), target);
   if (resolution.count(Coverage::kDefault) < std::ssize(resolution.workloads)) note(coverage_text(resolution));
-  return {Library::build(model, resolution.recipe, target), model.offload ? model.host : target, std::move(model)};
+  return {Library::build(model, resolution.recipe, target, options.workers), model.offload ? model.host : target,
+          std::move(model)};
 }
 
 NamedArrays inputs_for(const Subject& subject, const SharedOptions& options) {

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/workers.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "target/accelerators.h"
@@ -40,7 +41,7 @@ ExitStatus list_operators(const Target& target, bool as_json) {
 }
 
 ExitStatus describe_target(const TargetCommand& command) {
-  const Target target = chosen_target(command.shared);
+  const Target target = chosen_target(with_workers(command.shared));
   if (command.lists_operators) return list_operators(target, command.shared.json);
   if (!command.output.empty()) write_file(command.output, to_json_text(target));
   if (command.output.empty() || command.shared.json) {
@@ -56,13 +57,14 @@ ExitStatus describe_target(const TargetCommand& command) {
 void add_target_command(Command program) {
   const Command command = program.subcommand({
       .name = "target",
-      .summary = "Describe this machine or a preset, as a file for --target",
-      .examples = {"tune target -o prod.json", "tune target --target x86-64-v3 --threads 4"},
+      .summary = "Describe this machine, a worker's or a preset, as a file for --target",
+      .examples = {"tune target -o prod.json", "tune target --worker 'ssh board tune worker' -o board.json",
+                   "tune target --target x86-64-v3 --threads 4"},
   });
   auto& state = command.state<TargetCommand>();
   command.option("-o,--output", "FILE", state.output, "Write it here instead of printing it");
   command.flag("--operators", state.lists_operators, "List the operators that an accelerator runs instead");
-  add_shared_options(command, state.shared, {Shared::kTarget, Shared::kJson});
+  add_shared_options(command, state.shared, {Shared::kTarget, Shared::kWorkers, Shared::kJson});
   command.on_run([&state] { return describe_target(state); });
 }
 

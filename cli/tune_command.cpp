@@ -10,11 +10,10 @@
 #include "cli/commands.h"
 #include "cli/cost_model_option.h"
 #include "cli/output.h"
-#include "cli/peaks.h"
 #include "cli/progress.h"
 #include "cli/subject.h"
+#include "cli/workers.h"
 #include "measure/interrupt.h"
-#include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -86,8 +85,7 @@ void print_result(const TuneCommand& command, const Model& model, const TuneResu
 }
 
 // If every kernel did its arithmetic directly at the float32 peak, or moved its operands at the speed of their cache.
-double seconds_at_the_peaks(const Resolution& resolution, const Target& target) {
-  const Peaks peaks = measure_peaks(target);
+double seconds_at_the_peaks(const Resolution& resolution, const Peaks& peaks) {
   double seconds = 0;
   for (const ResolvedWorkload& resolved : resolution.workloads) {
     const Workload& workload = resolved.use.workload;
@@ -100,14 +98,16 @@ double seconds_at_the_peaks(const Resolution& resolution, const Target& target) 
 void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   const auto start = std::chrono::steady_clock::now();
   const auto elapsed = [&] { return Seconds(std::chrono::steady_clock::now() - start); };
-  const SharedOptions& shared = command.shared;
   if (command.timeout <= Seconds{})
     throw InputError({"--timeout", "no kernel can run in no time", "try --timeout 10s"});
   if (!command.output.empty()) check_destination(command.output, command.build);
+  const SharedOptions shared =
+      with_workers(command.shared, RunnerOptions{.timeout = command.timeout, .on_news = display.observer().on_warning});
   const Target target = chosen_target(shared);
-  require_runnable(target);
-  if (target.threads > available_threads()) {
-    note(concat("tuning for ", target.threads, " threads on ", count_of(available_threads(), "core"),
+  require_runnable(target, shared);
+  if (shared.workers) display.print_line("Tuning for the worker's " + describe(target));
+  if (target.threads > cores_at_hand(shared)) {
+    note(concat("tuning for ", target.threads, " threads on ", count_of(cores_at_hand(shared), "core"),
                 " gives misleading times"));
   }
   const Model model = chosen_model(shared, command.output.empty() ? Purpose::kPlanning : Purpose::kRunning);
@@ -122,14 +122,15 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
       .strategy = command.strategy == "random" ? Strategy::kRandom : Strategy::kGuided,
       .cost_model = cost_model,
       .seed = static_cast<std::uint64_t>(shared.seed),
-      .runner = {.timeout = command.timeout}};
+      .workers = shared.workers,
+      .timeout = command.timeout};
   const TuneResult result = tune(model, target, log, options, display.observer());
 
   const Resolution resolution = resolve(model, log, target);
   stop_if_interrupted();
   if (result.stop_reason == StopReason::kNoGain && !target.is_accelerator()) {
-    note(concat("at this machine's peak rates the model would take ",
-                milliseconds_text(1e3 * seconds_at_the_peaks(resolution, target)),
+    note(concat("at the machine's peak rates the model would take ",
+                milliseconds_text(1e3 * seconds_at_the_peaks(resolution, peaks_at_hand(target, shared))),
                 "; only 8-bit and Winograd kernels can beat those"));
   }
   if (!command.output.empty()) {
@@ -161,6 +162,7 @@ void add_tune_command(Command program) {
       .name = "tune",
       .summary = "Search for fast kernels and log them; the word 'tune' may be left out",
       .examples = {"tune model.onnx --trials 2000 -o model.so", "tune model.onnx --time-budget 10m --threads 4",
+                   "tune model.onnx --worker 'srun --exclusive tune worker' --workers 8",
                    "tune model.onnx --opt-shapes ids:1x32 --opt-shapes ids:1x256"},
   });
   auto& state = command.state<TuneCommand>();
@@ -175,7 +177,7 @@ void add_tune_command(Command program) {
   add_cost_model_option(command, state.cost_model);
   command.option("--timeout", "TIME", state.timeout, "The limit for one run of a candidate");
   add_shared_options(command, state.shared,
-                     {Shared::kInputs, Shared::kDb, Shared::kTarget, Shared::kSeed, Shared::kJson});
+                     {Shared::kInputs, Shared::kDb, Shared::kTarget, Shared::kWorkers, Shared::kSeed, Shared::kJson});
   command.on_run([&state] { return run(state); });
 }
 

@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/reference.h"
 #include "cli/subject.h"
+#include "cli/workers.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -86,7 +87,7 @@ void print_as_text(bool passed, const std::vector<Verdict>& verdicts, const std:
 }
 
 ExitStatus verify(const VerifyCommand& command) {
-  SharedOptions options = command.shared;
+  SharedOptions options = with_workers(command.shared);
   const bool has_test_data = !command.test_data.empty();
   if ((!has_test_data || command.per_node) && is_library_file(options.model)) {
     throw InputError({options.model, "the reference interpreter cannot run a built library",
@@ -130,7 +131,7 @@ void add_verify_command(Command program) {
   command.option("--rel-l2", "X", state.tolerance.rel_l2, "Limit each output's relative L2 error instead");
   command.flag("--per-node", state.per_node, "Name the first node that departs from the reference interpreter");
   add_shared_options(command, state.shared,
-                     {Shared::kInputs, Shared::kSeed, Shared::kDb, Shared::kTarget, Shared::kJson});
+                     {Shared::kInputs, Shared::kSeed, Shared::kDb, Shared::kTarget, Shared::kWorkers, Shared::kJson});
   command.on_run([&state] { return verify(state); });
 }
 

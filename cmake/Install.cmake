@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set_target_properties(tune PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH TRUE)
 install(TARGETS tune DESTINATION bin)
-install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/tilewright DESTINATION lib)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/tilewright DESTINATION lib USE_SOURCE_PERMISSIONS)
 
 write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES cmake/TilewrightConfig.cmake ${PROJECT_BINARY_DIR}/TilewrightConfigVersion.cmake

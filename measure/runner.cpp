@@ -1,19 +1,10 @@
 #include "measure/runner.h"
 
-#include <poll.h>
-#include <spawn.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
-#include <csignal>
-#include <cstring>
-#include <system_error>
+#include <algorithm>
 #include <utility>
 
 #include "measure/interrupt.h"
+#include "measure/worker/serve.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -21,143 +12,274 @@ namespace tilewright {
 namespace {
 
 using namespace std::chrono_literals;
-using Duration = std::chrono::duration<double>;
+using Duration = RunnerOptions::Duration;
 
-constexpr Duration kStartTimeout = 60s;
-constexpr std::chrono::milliseconds kPollPeriod = 20ms;
+constexpr std::chrono::milliseconds kWakePeriod = 100ms;
+constexpr Duration kShortestPause = 50ms;
+constexpr Duration kLongestPause = 60s;
+constexpr Duration kWorthMentioning = 5s;
+// A command that has failed this often and never worked is no reason to go on waiting.
+constexpr int kMostFalseStarts = 3;
+// Perhaps a request does end its workers, say by exhausting their memory.
+constexpr int kMostLosses = 5;
+constexpr int kMostUnansweredInARow = 3;
 
-[[noreturn]] void fail_to_start(const std::vector<std::string>& command, std::string_view cause) {
-  throw InputError(
-      {.where = concat("worker '", join(command, " "), "'"), .cause = concat("it did not start: ", cause)});
+bool share_cores(const Hello& a, const Hello& b) {
+  return a.boot == b.boot && std::ranges::find_first_of(a.cores, b.cores) != a.cores.end();
+}
+
+std::string describe(const Machine& machine) {
+  return concat(machine.cpu, " with ", machine.threads, " threads, caches of ", join(machine.cache_bytes, "/"),
+                " bytes, and ", join(machine.features, " "));
 }
 
 }  // namespace
 
-// A child with a socket for its standard input and output. It has a process group of its own, so that Ctrl-C reaches
-// the tuner alone and is not taken for a crash.
-class Runner::Process {
- public:
-  explicit Process(std::vector<std::string> command) {
-    std::array<int, 2> ends{};
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      fail_to_start(command, std::generic_category().message(errno));
-    }
-    std::vector<char*> arguments;
-    for (std::string& word : command) arguments.push_back(word.data());
-    arguments.push_back(nullptr);
-
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, ends[1], STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    const int error = posix_spawnp(&id_, arguments[0], &files, &attributes, arguments.data(), environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    close(ends[1]);
-    socket_ = ends[0];
-    if (error != 0) {
-      close(socket_);
-      fail_to_start(command, std::generic_category().message(error));
-    }
-  }
-
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
-
-  ~Process() {
-    if (id_ != 0) end();
-    close(socket_);
-  }
-
-  // Skips whatever comes first, such as a login banner.
-  bool await_greeting() {
-    std::string text;
-    while (!text.ends_with(kGreeting)) {
-      if (!receive(std::as_writable_bytes(std::span(&text.append(1, ' ').back(), 1)), kStartTimeout)) return false;
-    }
-    return true;
-  }
-
-  // These return false if the process has gone, or has not responded for `timeout`.
-  bool send(std::span<const std::byte> bytes, Duration timeout) {
-    while (!bytes.empty() && await(POLLOUT, timeout)) {
-      const ssize_t count = ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-      if (count <= 0) return false;
-      bytes = bytes.subspan(count);
-    }
-    return bytes.empty();
-  }
-
-  bool receive(std::span<std::byte> bytes, Duration timeout) {
-    while (!bytes.empty() && await(POLLIN, timeout)) {
-      const ssize_t count = recv(socket_, bytes.data(), bytes.size(), 0);
-      if (count <= 0) return false;
-      bytes = bytes.subspan(count);
-    }
-    return bytes.empty();
-  }
-
-  // Kills the process if it still lives, and says why it did not respond.
-  Failure end() {
-    kill(-id_, SIGKILL);
-    int status = 0;
-    waitpid(std::exchange(id_, 0), &status, 0);
-    if (waited_in_vain_) return {FailureKind::kTimeout, concat("no answer within ", waited_in_vain_->count(), " s")};
-    if (WIFSIGNALED(status)) {
-      return {FailureKind::kCrash, concat("signal ", WTERMSIG(status), " (", strsignal(WTERMSIG(status)), ")")};
-    }
-    return {FailureKind::kCrash, concat("exit status ", WEXITSTATUS(status))};
-  }
-
- private:
-  // Counts short waits instead of reading a clock, so that a suspended tuner does not blame the candidate.
-  bool await(short event, Duration timeout) {
-    for (Duration waited{}; waited < timeout; waited += kPollPeriod) {
-      stop_if_interrupted();
-      pollfd wanted{.fd = socket_, .events = event};
-      if (poll(&wanted, 1, static_cast<int>(kPollPeriod.count())) > 0) return true;
-    }
-    waited_in_vain_ = timeout;
-    return false;
-  }
-
-  pid_t id_ = 0;
-  int socket_ = -1;
-  std::optional<Duration> waited_in_vain_;
+struct Runner::Job {
+  std::uint64_t ticket = 0;
+  Bytes order;
+  bool has_failed = false;
+  int losses = 0;
+  const Slot* lost_by = nullptr;
 };
 
-Runner::Runner(RunnerOptions options) : options_(std::move(options)) {}
-Runner::~Runner() = default;
+// A place for one worker.
+struct Runner::Slot {
+  std::string command;
+  Hello hello;
+  WorkerProcess* process = nullptr;  // Null while it is down.
+  bool is_busy = false;
+  std::optional<std::string> loss;  // What a conversation has found, for the slot's thread to act on.
+  bool has_worked = false;
+  int losses_in_a_row = 0;
 
-void Runner::rest() { process_.reset(); }
+  bool is_up() const { return process != nullptr && !loss; }
+  bool is_hopeless() const { return !has_worked && losses_in_a_row >= kMostFalseStarts; }
+  std::string name() const { return command.empty() ? "the worker" : concat("worker '", command, "'"); }
+};
 
-Reply Runner::attempt(const Bytes& request) {
-  if (!process_) {
-    process_ = std::make_unique<Process>(options_.command);
-    if (!process_->await_greeting()) fail_to_start(options_.command, std::exchange(process_, nullptr)->end().cause);
-  }
-  if (process_->send(request, options_.timeout)) {
-    const auto receive = [&](std::span<std::byte> bytes) { return process_->receive(bytes, options_.timeout); };
-    while (const std::optional<Bytes> message = read_message(receive)) {
-      if (!message->empty()) return decode_reply(*message);
-    }
-  }
-  return {.failure = process_->end()};
+Runner::Runner(RunnerOptions options) : options_(std::move(options)), own_(whereabouts()) {
+  for (const std::string& command : options_.commands) slots_.push_back({command});
+  for (Slot& slot : slots_)
+    threads_.emplace_back([this, &slot](const std::stop_token& stop) { keep_running(slot, stop); });
 }
 
-Reply Runner::run(const Request& request) {
-  const Bytes message = encode(request);
-  while (true) {
-    const bool is_fresh = !process_;
-    Reply reply = attempt(message);
-    if (!reply.failure) return reply;
-    rest();  // A bad kernel may have damaged anything in the worker.
-    // So may an earlier one have, or something else may have killed it: only a fresh worker's word is final.
-    if (is_fresh || reply.failure->kind == FailureKind::kTimeout) return reply;
+// All at once, since each may take a moment to end.
+Runner::~Runner() { std::ranges::for_each(threads_, &std::jthread::request_stop); }
+
+void Runner::keep_running(Slot& slot, const std::stop_token& stop) {
+  while (!stop.stop_requested()) {
+    try {
+      WorkerProcess process(slot.command, options_.longest_silence, stop);
+      admit(slot, process.await_hello(options_.longest_wait));
+      feed(slot, process, stop);
+    } catch (const Interrupted&) {
+      return;
+    } catch (const std::exception& error) {
+      note_loss(slot, error.what());
+      Lock lock(mutex_);
+      const Duration pause = std::min(kShortestPause * (1 << std::min(slot.losses_in_a_row - 1, 20)), kLongestPause);
+      changed_.wait_for(lock, stop, pause, [] { return false; });
+    }
   }
+}
+
+void Runner::admit(Slot& slot, const Hello& hello) {
+  if (hello.version != worker_version()) {
+    throw WorkerLost(concat("it is version ", hello.version, ", and the tuner ", worker_version(),
+                            "; replace it with what `tune worker -o FILE` writes"));
+  }
+  if (const std::string objection = options_.objection(hello.machine); !objection.empty()) throw WorkerLost(objection);
+  const Lock lock(mutex_);
+  if (first_ && hello.machine != first_->machine) {
+    throw WorkerLost(concat("its machine (", describe(hello.machine), ") is unlike the first worker's (",
+                            describe(first_->machine), ")"));
+  }
+  if (!first_) first_ = hello;
+  slot.hello = hello;
+  slot.has_worked = true;
+}
+
+void Runner::note_loss(Slot& slot, const std::string& cause) {
+  const Lock lock(mutex_);
+  latest_loss_ = concat(slot.name(), slot.has_worked ? " was lost: " : " did not start: ", cause);
+  if (slot.losses_in_a_row++ == 0) news_.push_back(latest_loss_ + "; it will be started again");
+  changed_.notify_all();
+}
+
+bool Runner::may_start(const Slot& slot) const {
+  return slot.is_up() && !slot.is_busy && std::ranges::none_of(slots_, [&](const Slot& other) {
+           return other.is_busy && share_cores(slot.hello, other.hello);
+         });
+}
+
+std::optional<Runner::Job> Runner::take_job(const Slot& slot) {
+  if (!may_start(slot)) return std::nullopt;
+  const bool is_alone = std::ranges::count_if(slots_, &Slot::is_up) == 1;
+  const auto next = std::ranges::find_if(jobs_, [&](const Job& job) { return is_alone || job.lost_by != &slot; });
+  if (next == jobs_.end()) return std::nullopt;
+  Job job = std::move(*next);
+  jobs_.erase(next);
+  return job;
+}
+
+// Returns when the worker should make way for a fresh one.
+void Runner::feed(Slot& slot, WorkerProcess& process, const std::stop_token& stop) {
+  Lock lock(mutex_);
+  std::optional<Job> job;
+  const auto leave = [&] {
+    slot.process = nullptr;
+    slot.is_busy = false;
+    changed_.notify_all();
+  };
+  slot.process = &process;
+  changed_.notify_all();
+  try {
+    for (bool is_fresh = true; !stop.stop_requested();) {
+      changed_.wait_for(lock, stop, kWakePeriod, [&] { return slot.loss || (job = take_job(slot)); });
+      if (slot.loss) throw WorkerLost(*std::exchange(slot.loss, std::nullopt));
+      if (!job) {
+        if (!slot.is_busy) process.check_alive();
+        continue;
+      }
+      slot.is_busy = true;
+      lock.unlock();
+      Reply reply = process.ask(job->order);
+      lock.lock();
+      slot.is_busy = false;
+      slot.losses_in_a_row = unanswered_in_a_row_ = 0;
+      const bool has_failed = reply.failure.has_value();
+      // An earlier kernel may have damaged the worker, so a failure counts only on a fresh one or the second time.
+      if (has_failed && !is_fresh && reply.failure->kind != FailureKind::kTimeout &&
+          !std::exchange(job->has_failed, true)) {
+        jobs_.push_front(std::move(*job));
+      } else {
+        answers_.push_back({job->ticket, std::move(reply)});
+      }
+      job.reset();
+      is_fresh = false;
+      changed_.notify_all();
+      if (has_failed) break;
+    }
+  } catch (...) {
+    if (!lock.owns_lock()) lock.lock();
+    if (job && ++job->losses < kMostLosses) {
+      job->lost_by = &slot;
+      jobs_.push_front(std::move(*job));
+    } else if (job) {
+      ++unanswered_in_a_row_;
+      answers_.push_back({job->ticket});
+    }
+    leave();
+    throw;
+  }
+  leave();
+}
+
+void Runner::give_up(std::string_view what) const {
+  throw InputError({"--worker", concat(what, latest_loss_.empty() ? "" : "; ", latest_loss_),
+                    "try the command by hand; --worker-wait allows more time for a queue or a reboot"});
+}
+
+void Runner::wait_until(Lock& lock, const std::function<bool()>& is_ready) {
+  for (Duration alone{};;) {
+    stop_if_interrupted();
+    const bool is_any_up = std::ranges::any_of(slots_, &Slot::is_up);
+    if (!is_any_up && !is_ready()) {
+      if (std::ranges::all_of(slots_, &Slot::is_hopeless)) give_up("there is no worker");
+      if (alone >= options_.longest_wait)
+        give_up(concat("no worker has been up for ", options_.longest_wait.count(), " s"));
+    }
+    // Until a worker has joined, the news may yet turn into the error above.
+    if (first_ || alone > kWorthMentioning) std::ranges::for_each(std::exchange(news_, {}), options_.on_news);
+    if (is_ready()) return;
+    const auto start = std::chrono::steady_clock::now();
+    changed_.wait_for(lock, kWakePeriod);
+    const Duration before = alone;
+    // A suspended tuner has not been waiting.
+    alone = is_any_up ? 0s : alone + std::min<Duration>(std::chrono::steady_clock::now() - start, 2 * kWakePeriod);
+    if (before <= kWorthMentioning && alone > kWorthMentioning) news_.emplace_back("waiting for a worker");
+  }
+}
+
+Hello Runner::hello() {
+  Lock lock(mutex_);
+  wait_until(lock, [&] { return first_.has_value(); });
+  return first_.value_or(Hello{});
+}
+
+std::size_t Runner::width() const {
+  const Lock lock(mutex_);
+  std::vector<const Hello*> apart;
+  for (const Slot& slot : slots_) {
+    const auto is_neighbour = [&](const Hello* other) { return share_cores(slot.hello, *other); };
+    if (slot.is_up() && std::ranges::none_of(apart, is_neighbour)) apart.push_back(&slot.hello);
+  }
+  return apart.size();
+}
+
+bool Runner::shares_our_cores() const {
+  const Lock lock(mutex_);
+  return std::ranges::any_of(slots_,
+                             [&](const Slot& slot) { return slot.command.empty() || share_cores(slot.hello, own_); });
+}
+
+void Runner::submit(std::uint64_t ticket, Request request) {
+  request.timeout = options_.timeout.count();
+  Bytes order = encode(Order(std::move(request)));
+  const Lock lock(mutex_);
+  jobs_.push_back({ticket, std::move(order)});
+  changed_.notify_all();
+}
+
+Answer Runner::collect() {
+  Lock lock(mutex_);
+  wait_until(lock, [&] { return !answers_.empty(); });
+  Answer answer = std::move(answers_.front());
+  answers_.pop_front();
+  if (!answer.reply && unanswered_in_a_row_ >= kMostUnansweredInARow) give_up("the workers answer nothing");
+  return answer;
+}
+
+bool Runner::has_answer() const {
+  const Lock lock(mutex_);
+  return !answers_.empty();
+}
+
+void Runner::converse(const std::function<void(WorkerProcess&)>& talk) {
+  for (int losses = 0; losses < kMostLosses; ++losses) {
+    Lock lock(mutex_);
+    wait_until(lock, [&] {
+      if (home_ != nullptr && home_->is_up() && home_->losses_in_a_row == 0) return may_start(*home_);
+      home_ = &*std::ranges::min_element(
+          slots_, {}, [](const Slot& slot) { return std::pair(!slot.is_up(), slot.losses_in_a_row); });
+      return may_start(*home_);
+    });
+    Slot& slot = *home_;
+    WorkerProcess& process = *slot.process;
+    slot.is_busy = true;
+    lock.unlock();
+    const auto hand_back = [&](std::optional<std::string> loss) {
+      lock.lock();
+      slot.is_busy = false;
+      if (!loss) slot.losses_in_a_row = 0;
+      if (loss) latest_loss_ = *loss;
+      slot.loss = std::move(loss);
+      changed_.notify_all();
+    };
+    try {
+      talk(process);
+      hand_back(std::nullopt);
+      return;
+    } catch (const WorkerLost& error) {
+      hand_back(error.what());
+    } catch (const std::exception& error) {
+      hand_back(error.what());
+      throw;
+    }
+  }
+  const Lock lock(mutex_);
+  give_up("one worker after another was lost, perhaps for want of memory");
 }
 
 }  // namespace tilewright

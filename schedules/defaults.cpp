@@ -10,6 +10,7 @@
 #include "schedules/knobs.h"
 #include "schedules/operands.h"
 #include "support/arithmetic.h"
+#include "target/instructions.h"
 
 namespace tilewright {
 namespace {
@@ -28,6 +29,9 @@ std::int64_t least_items(const Context& context) {
 std::int64_t shared_evenly(std::int64_t parts, const Context& context) {
   return parts <= 1 ? 1 : std::min(round_up(parts, context.target.threads), kMostParts);
 }
+
+// Where a factor can be one lane of a register, four steps of a sum share each row's load.
+std::int64_t usual_unroll(const Context& context) { return InstructionSet(context.target).multiplies_by_lane ? 4 : 2; }
 
 std::int64_t bytes_of_operand(const Operand& operand, const Context& context) {
   return context.typical_count(axes_in(operand.unwindowed)) * bytes_of(operand.value.type());
@@ -80,7 +84,8 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
   const std::int64_t innermost = context.typical_count({roles.reduced.back()});
   const bool is_window = std::ranges::contains(anatomy.operands[0].windows, roles.reduced.back(), &Window::tap);
   // Unrolled, a window keeps its inputs in registers for the next rows, and a full tile leaves no room for that.
-  decisions[decision::kUnroll] = is_window ? 1 : std::min<std::int64_t>(innermost == 3 ? 3 : 2, innermost);
+  decisions[decision::kUnroll] =
+      is_window ? 1 : std::min<std::int64_t>(innermost == 3 ? 3 : usual_unroll(context), innermost);
 
   const std::size_t weights = context.is_constant(anatomy.operands[0].value) ? 0 : 1;
   const std::int64_t weight_bytes = bytes_of_operand(anatomy.operands[weights], context);
@@ -153,7 +158,7 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
           {{decision::kWinogradTile, side},
            {decision::kRows, rows},
            {decision::kVectors, vectors},
-           {decision::kUnroll, 2},
+           {decision::kUnroll, usual_unroll(context)},
            {decision::kRowParts,
             divides_weights ? std::min(row_parts, kMostParts) : shared_evenly(std::max(row_parts, threads), context)},
            {decision::kColumnParts, divides_weights ? threads : 1},
@@ -166,6 +171,9 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
 std::int64_t tallest_tile(std::int64_t vectors, const Context& context) {
   constexpr std::int64_t kTallest = 14;
   const std::int64_t registers = context.target.vector_registers;
+  // Each row then keeps its own operand in a register, and 8-bit sums have one more row.
+  if (InstructionSet(context.target).multiplies_by_lane)
+    return std::clamp<std::int64_t>((registers - 2 * vectors - 1) / (vectors + 1), 1, kTallest);
   return std::clamp<std::int64_t>(std::min(registers * 3 / 4, registers - vectors - 1) / vectors, 1, kTallest);
 }
 
@@ -228,7 +236,7 @@ Schedule product_after_product(std::int64_t rows, std::int64_t vectors, const An
   return {
       .decisions = {{decision::kRows, std::min<std::int64_t>(tallest_tile(width, context), 8)},
                     {decision::kVectors, width},
-                    {decision::kUnroll, 2},
+                    {decision::kUnroll, usual_unroll(context)},
                     {decision::kCopySecond, is_reused || needs_copy(anatomy.operands[1], root, vector_axis, context)},
                     {decision::kBatchParts, std::min(batches, kMostParts)},
                     {decision::kRowParts, std::min(round_up(to_fit, to_share), kMostParts)},

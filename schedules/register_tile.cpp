@@ -6,8 +6,10 @@
 
 #include "ir/algebra.h"
 #include "ir/analysis.h"
+#include "ir/centred_dot.h"
 #include "schedules/guards.h"
 #include "support/arithmetic.h"
+#include "target/instructions.h"
 
 namespace tilewright {
 namespace {
@@ -156,14 +158,19 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
   }
 
   terms_ = {};
+  sums_.clear();
   for (const Element& element : elements_) {
     terms_[0].push_back(substitute(reads(element.is_masked).term, element.at));
     if (reduces_along_lanes_) terms_[1].push_back(substitute(reads(true).term, element.at));
-    out.emplace_back(Assign{accumulator(element), identity_of((*reduction_)->reducer(), reduction_->type())});
+    sums_.push_back(accumulator(element));
   }
+  const Statements corrections = centre_bytes();
+  for (const Expr& sum : sums_)
+    out.emplace_back(Assign{sum, identity_of((*reduction_)->reducer(), reduction_->type())});
   if (chunk.number.is(0)) {
     out.append_range(prefetch_data());
     reduce(0, {}, out);
+    out.append_range(corrections);
     out.append_range(finish());
     return out;
   }
@@ -174,8 +181,31 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
   out.emplace_back(If{0 < chunk.number, resume});
   if (tiling_.prefetch_data) out.emplace_back(If{eq(chunk.number + 1, chunks), prefetch_data()});
   reduce_range(0, chunk.number * length, length, {}, out);
+  out.append_range(corrections);
   out.emplace_back(If{chunk.number + 1 < chunks, save_partial_sums(), finish()});
   return out;
+}
+
+// Where the instruction wants signed bytes, the tile takes 128 off the unsigned ones. It also sums a row of zeros in
+// that way, which comes to what every row has lost. Returns the statements that make the loss good.
+Statements RegisterTile::centre_bytes() {
+  Exprs& terms = terms_[0];
+  const auto dots_bytes = [](const Expr& term) { return term.op() == Op::kDotBytes; };
+  if (reduces_along_lanes_ || !std::ranges::all_of(terms, dots_bytes)) return {};
+  if (!InstructionSet(context_.target).signs_both_bytes) return {};
+  Statements corrections;
+  for (std::size_t i = 0; i < elements_.size(); ++i) {
+    const Expr of_zeros = centred_dot(Expr::integer(DType::kInt32, 0), terms[i][1]);
+    terms[i] = centred_dot(terms[i][0], terms[i][1]);
+    std::size_t loss = elements_.size();
+    while (loss < sums_.size() && (terms[loss] != of_zeros || sums_[loss]->lanes() != sums_[i]->lanes())) ++loss;
+    if (loss == sums_.size()) {
+      sums_.push_back(variable("loss" + std::to_string(loss), DType::kInt32, sums_[i]->lanes()));
+      terms.push_back(of_zeros);
+    }
+    corrections.emplace_back(Assign{sums_[i], sums_[i] - sums_[loss]});
+  }
+  return corrections;
 }
 
 void RegisterTile::reduce(std::size_t level, Bindings step, Statements& out) {
@@ -235,8 +265,7 @@ void RegisterTile::reduce_along_lanes(Bindings step, Statements& out) {
 void RegisterTile::update(const Bindings& step, bool masks_lanes, Statements& out) {
   const Reducer reducer = reduction_.value()->reducer();
   const Expr is_real = masks_lanes ? step.at(reduced_.back()->name) < step.at(kLimit) : Expr(true);
-  for (const auto& [element, term] : std::views::zip(elements_, substitute(terms_[masks_lanes ? 1 : 0], step))) {
-    const Expr sum = accumulator(element);
+  for (const auto& [sum, term] : std::views::zip(sums_, substitute(terms_[masks_lanes ? 1 : 0], step))) {
     out.emplace_back(Assign{sum, select(is_real, combine(reducer, sum, term), sum)});
   }
 }

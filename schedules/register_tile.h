@@ -56,6 +56,7 @@ class RegisterTile {
   std::vector<Element> elements(const Span* rolled_span = nullptr, const Expr& row = 0) const;
   Expr accumulator(const Element& element) const;
 
+  Statements centre_bytes();
   void reduce(std::size_t level, Bindings step, Statements& out);
   void reduce_range(std::size_t level, const Expr& begin, const Expr& length, Bindings step, Statements& out);
   void reduce_along_lanes(Bindings step, Statements& out);
@@ -84,7 +85,8 @@ class RegisterTile {
   std::vector<Span> spans_;
   Chunk chunk_;
   std::vector<Element> elements_;
-  std::array<Exprs, 2> terms_;  // Each element's term of the reduction, and the same for a masked last vector.
+  Exprs sums_;                  // The elements' accumulators, and any that serve to correct those.
+  std::array<Exprs, 2> terms_;  // Each sum's term, and the same for a masked last vector.
 };
 
 }  // namespace tilewright

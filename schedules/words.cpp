@@ -59,8 +59,8 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
   const Expr reduction = nest.reduction().value();
   const Expr& term = reduction[0];
   const InstructionSet instructions(context.target);
-  if (!is_widened(term[0], DType::kUInt8) || !is_widened(term[1], DType::kInt8) || !instructions.dots_shorts)
-    return nest;
+  if (!is_widened(term[0], DType::kUInt8) || !is_widened(term[1], DType::kInt8)) return nest;
+  if (!instructions.dots_bytes && !instructions.dots_shorts) return nest;
 
   Exprs axes = reduction_axes(reduction);
   const auto can_group = [&](const Expr& axis) { return !std::ranges::contains(taps, axis); };
@@ -68,6 +68,7 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
   const std::int64_t group = instructions.dots_bytes ? 4 : 2;
   // A depthwise window has only taps. Half an instruction still serves it better than a 32-bit multiplication.
   if (grouped == axes.end() || (axes.size() == 1 && extent_of(*grouped)->bounds.max <= group)) {
+    if (!instructions.dots_shorts) return nest;
     const Expr half_used = binary(Op::kDotShorts, word_of({term[0][0]}, 16), word_of({term[1][0]}, 16));
     return with_replaced(nest, reduction, sum(axes, half_used));
   }

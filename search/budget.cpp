@@ -18,7 +18,9 @@ constexpr double kHeadStart = 3;
 constexpr double kPatience = 400;
 
 double prior_scale(const Prospect& prospect) { return kFirstGain * prospect.headroom * prospect.seconds; }
-double age_of(const Prospect& prospect) { return static_cast<double>(prospect.history.size()) + kHeadStart; }
+double age_of(const Prospect& prospect) {
+  return static_cast<double>(prospect.history.size() + prospect.under_way) + kHeadStart;
+}
 
 }  // namespace
 

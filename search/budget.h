@@ -22,6 +22,7 @@ struct Prospect {
   double seconds = 0;  // Of all its uses in one run of the model, with the best schedule so far.
   double headroom = 1;
   std::span<const double> history;  // The best time after each of its trials.
+  std::size_t under_way = 0;        // Trials that have begun, and are not in that yet.
 };
 
 // In seconds. It falls as trials are spent, and rises again when they bring progress.

@@ -52,25 +52,30 @@ std::int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
 
 }  // namespace
 
-Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed)
-    : model_(model), target_(std::move(target)), log_(std::move(log)), before_(resolve(model, log_, target_)) {
+Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed, std::shared_ptr<Runner> workers)
+    : model_(model),
+      target_(std::move(target)),
+      log_(std::move(log)),
+      workers_(std::move(workers)),
+      before_(resolve(model, log_, target_)) {
   if (target_.is_accelerator()) {
     count_cycles();
     return;
   }
   const auto start = std::chrono::steady_clock::now();
   const Recipe untuned = completed({});
-  built_.push_back({untuned, Library::build(model_, untuned, target_)});
-  build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  built_.push_back({untuned, Library::build(model_, untuned, target_, workers_)});
   try {
     for (std::size_t set = 0; set < model.typical.size(); ++set) {
       input_sets_.push_back(sample_inputs(model, seed, set));
       default_seconds_ += built_.front().library.time(input_sets_.back()).front();
     }
   } catch (const InputError& error) {
-    if (!model.given_inputs.empty()) throw;
+    if (!model.given_inputs.empty() || error.problem().where == "--worker") throw;
     obstacle_ = error.what();
   }
+  // This includes sending it to a worker.
+  build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() - default_seconds_;
 }
 
 void Contest::count_cycles() {
@@ -97,7 +102,8 @@ Recipe Contest::completed(Recipe recipe) const {
 
 Library Contest::library_of(const Recipe& recipe) {
   const auto known = std::ranges::find_if(built_, [&](const Entry& entry) { return entry.recipe == recipe; });
-  return (known != built_.end() ? *known : built_.emplace_back(recipe, Library::build(model_, recipe, target_)))
+  return (known != built_.end() ? *known
+                                : built_.emplace_back(recipe, Library::build(model_, recipe, target_, workers_)))
       .library;
 }
 

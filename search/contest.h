@@ -15,7 +15,8 @@ class Contest {
  public:
   // Builds the default library. `model` must outlive this. An accelerator has one layout and exact cycles, which count
   // as nanoseconds here, so nothing is built or raced for it.
-  Contest(const Model& model, Target target, Log log, std::uint64_t seed);
+  // The model runs on one of `workers`, or without those in this process.
+  Contest(const Model& model, Target target, Log log, std::uint64_t seed, std::shared_ptr<Runner> workers);
 
   // Why the model does not run on its sample inputs. Then there can be no races.
   const std::optional<std::string>& obstacle() const { return obstacle_; }
@@ -53,6 +54,7 @@ class Contest {
   const Model& model_;
   Target target_;
   Log log_;
+  std::shared_ptr<Runner> workers_;
   Resolution before_;
   std::vector<NamedArrays> input_sets_;
   std::vector<Entry> built_;  // The default build comes first.

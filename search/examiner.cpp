@@ -47,17 +47,18 @@ class KernelExaminer final : public Examiner {
     if (!candidate.is_repeat) candidate.image = compiler_.compile(kernel);
   }
 
-  Outcome examine(const Candidate& candidate, const Record* best, Runner& runner) override {
+  std::optional<Request> request_for(const Candidate& candidate, const Record* best) const override {
     const KernelImage& image = candidate.image;
     const double tolerance = space_.tolerance(candidate.proposal.schedule);
-    const Reply reply = runner.run(
-        best == nullptr ? Request{setting_, image, image, image, std::max(tolerance, kProbeTolerance), probes_}
-                        : Request{setting_, *reference_, *incumbent_, image, tolerance});
-    if (reply.failure) return {reply.failure};
-    const double relative_time = best == nullptr ? 1 : relative_time_of(reply.timing, best->relative_time);
-    if (best == nullptr) reference_ = image;
-    if (best == nullptr || relative_time < best->relative_time) incumbent_ = image;
-    return {.nanoseconds = reply.timing.nanoseconds, .relative_time = relative_time};
+    return best == nullptr ? Request{setting_, image, image, image, std::max(tolerance, kProbeTolerance), probes_}
+                           : Request{setting_, *reference_, *incumbent_, image, tolerance};
+  }
+
+  Outcome judge(const Candidate& candidate, const Timing& timing, double rival, const Record* best) override {
+    const double relative_time = best == nullptr ? 1 : relative_time_of(timing, rival);
+    if (best == nullptr) reference_ = candidate.image;
+    if (best == nullptr || relative_time < best->relative_time) incumbent_ = candidate.image;
+    return {.nanoseconds = timing.nanoseconds, .relative_time = relative_time};
   }
 
  private:
@@ -125,20 +126,25 @@ class LayerExaminer final : public Examiner {
     candidate = timed(candidate, best);
   }
 
-  Outcome examine(const Candidate& candidate, const Record* best, Runner& runner) override {
-    const double relative_time = static_cast<double>(candidate.cycles) / static_cast<double>(baseline_.cycles);
-    if (best == nullptr || relative_time < best->relative_time) {
-      const Reply reply = runner.run({.setting = {.id = id_},
-                                      .reference = baseline_.image,
-                                      .candidate = best == nullptr ? baseline_.image : image_of(candidate),
-                                      .probes = best == nullptr ? probes_ : Probes{},
-                                      .emulation = setting_.emulation});
-      if (reply.failure) return {reply.failure};
-    }
-    return {.nanoseconds = {candidate.cycles}, .relative_time = relative_time};
+  std::optional<Request> request_for(const Candidate& candidate, const Record* best) const override {
+    if (best != nullptr && relative_time_of(candidate) >= best->relative_time) return std::nullopt;
+    return Request{.setting = {.id = id_},
+                   .reference = baseline_.image,
+                   .candidate = best == nullptr ? baseline_.image : image_of(candidate),
+                   .probes = best == nullptr ? probes_ : Probes{},
+                   .emulation = setting_.emulation};
+  }
+
+  Outcome judge(const Candidate& candidate, const Timing& /*timing*/, double /*rival*/,
+                const Record* /*best*/) override {
+    return {.nanoseconds = {candidate.cycles}, .relative_time = relative_time_of(candidate)};
   }
 
  private:
+  double relative_time_of(const Candidate& candidate) const {
+    return static_cast<double>(candidate.cycles) / static_cast<double>(baseline_.cycles);
+  }
+
   // A clear loser is stopped, and keeps the count that it had reached.
   Candidate timed(Candidate candidate, const Record* best) const {
     const bool has_limit = best != nullptr && !best->nanoseconds.empty();

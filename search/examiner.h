@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "database/record.h"
-#include "measure/runner.h"
 #include "measure/setting.h"
 #include "search/proposer.h"
 
@@ -42,7 +41,10 @@ class Examiner {
   virtual std::vector<Job> prepare(const Record* best) = 0;
   // `claim` says whether a fingerprint is new. Compiling may be skipped if it is not.
   virtual void compile(Candidate& candidate, const Record* best, const std::function<bool(std::uint64_t)>& claim) = 0;
-  virtual Outcome examine(const Candidate& candidate, const Record* best, Runner& runner) = 0;
+  // What a worker has to do for the candidate, if anything.
+  virtual std::optional<Request> request_for(const Candidate& candidate, const Record* best) const = 0;
+  // `rival` is the best relative time as it was for the request. Other trials may have ended since.
+  virtual Outcome judge(const Candidate& candidate, const Timing& timing, double rival, const Record* best) = 0;
 };
 
 std::unique_ptr<Examiner> kernel_examiner(const Workload& workload, const Target& target, Weights weights);

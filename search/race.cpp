@@ -54,10 +54,13 @@ class Laps {
  private:
   // Returns how many runs are worth timing.
   static int warm_up(const Library& library, const NamedArrays& inputs) {
-    const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(kWarmUpSeconds);
-    int runs = 0;
-    for (; runs == 0 || std::chrono::steady_clock::now() < end; ++runs) library.time(inputs);
-    return runs;
+    static constexpr double kMostRuns = 10'000;
+    const auto runs_like = [](double seconds) {
+      return static_cast<int>(std::min(kWarmUpSeconds / seconds, kMostRuns));
+    };
+    // In few calls, since each may cross a network.
+    const int more = runs_like(library.time(inputs).front());
+    return more == 0 ? 1 : 1 + runs_like(library.time(inputs, more).back());
   }
 
   std::vector<double> seconds_;

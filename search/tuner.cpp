@@ -4,6 +4,8 @@
 #include <chrono>
 #include <deque>
 #include <limits>
+#include <map>
+#include <utility>
 
 #include "measure/interrupt.h"
 #include "measure/parallel.h"
@@ -51,8 +53,7 @@ class Tuner {
       : options_(options),
         observer_(observer),
         counts_cycles_(target.is_accelerator()),
-        contest_(model, target, log, options.seed),
-        runner_(options.runner) {
+        contest_(model, target, log, options.seed, options.workers) {
     if (const auto& obstacle = contest_.obstacle()) {
       observer_.on_warning(
           concat("the model does not run on generated inputs, so its kernels are timed only one by one; "
@@ -88,7 +89,6 @@ class Tuner {
                counts_cycles_ ? " on the emulator" : concat(" with ", name_of(contest_.layout_policy()), " layouts")));
     TuneResult result{.stop_reason = run_trials(), .workload_count = std::ssize(entries_)};
     result.kernel_seconds = sum_of([](const Entry& entry) { return entry.seconds_alone(); });
-    runner_.rest();
     if (contest_.has_races()) {
       observer_.on_stage("Racing the tuned model against the default");
       result.selection = contest_.select(finalists(), observer_.on_warning);
@@ -121,11 +121,16 @@ class Tuner {
     std::size_t count = 0;
   };
 
+  struct UnderWay {
+    Entry* entry = nullptr;
+    Trial trial;
+  };
+
   double elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
   bool has_limit() const { return options_.trials || options_.seconds; }
 
   std::size_t trials_left() const {
-    return options_.trials ? *options_.trials - trials_ : std::numeric_limits<std::size_t>::max();
+    return options_.trials ? *options_.trials - trials_ - under_way_.size() : std::numeric_limits<std::size_t>::max();
   }
 
   bool is_nearly_over() const {
@@ -138,7 +143,7 @@ class Tuner {
 
   Prospect prospect_of(const Entry& entry) const {
     return {entry.seconds(), roofline_.headroom(entry.operations, entry.bytes, entry.search->seconds()),
-            entry.search->history()};
+            entry.search->history(), entry.search->trials_under_way()};
   }
 
   double sum_of(const std::function<double(const Entry&)>& term) const {
@@ -164,7 +169,7 @@ class Tuner {
   double least_gain() const { return has_limit() ? 0 : least_useful_gain(std::max(estimated_seconds(), 1e-6)); }
 
   TuneProgress progress() const {
-    double trials_to_come = static_cast<double>(trials_left());
+    double trials_to_come = static_cast<double>(trials_left()) + static_cast<double>(under_way_.size());
     if (!has_limit()) {
       trials_to_come = sum_of([&, least = least_gain()](const Entry& entry) {
         return entry.search->is_finished() ? 0 : static_cast<double>(trials_until(prospect_of(entry), least));
@@ -187,7 +192,8 @@ class Tuner {
     std::vector<std::pair<double, Entry*>> ranking;
     std::size_t defaults = 0;
     for (Entry& entry : entries_) {
-      if (!entry.search->is_finished()) ranking.emplace_back(expected_gain(prospect_of(entry)), &entry);
+      if (!entry.search->is_finished() && !entry.search->awaits_default())
+        ranking.emplace_back(expected_gain(prospect_of(entry)), &entry);
       defaults += entry.search->needs_default() ? 1 : 0;
     }
     std::ranges::stable_sort(ranking, std::greater{}, [](const auto& ranked) { return ranked.first; });
@@ -224,54 +230,91 @@ class Tuner {
     return [this, groups = std::move(groups)] { cost_model_.train(groups); };
   }
 
-  void run_round(const std::vector<Visit>& visits) {
+  void compile_round(const std::vector<Visit>& visits) {
     std::deque<WorkloadSearch::Job> jobs;
     for (const Visit& visit : visits) jobs.append_range(visit.entry->search->start_batch(visit.count, cost_model_));
     if (auto training = training_job()) jobs.push_front(std::move(*training));
     parallel_for(jobs.size(), [&](std::size_t i) {
       if (!was_interrupted()) jobs[i]();
     });
-    for (const Visit& visit : visits) {
-      while (elapsed() < deadline_ && run_trial(*visit.entry)) observer_.on_trial(progress());
+  }
+
+  // A trial begins as late as it can, so that it meets the latest winner. But other machines get one in reserve each,
+  // which keeps them busy while this one compiles.
+  void make_room(Runner& runner) {
+    const auto room = [&] { return std::max<std::size_t>(runner.width(), 1) * (runner.shares_our_cores() ? 1 : 2); };
+    while (under_way_.size() >= room() || runner.has_answer()) collect(runner);
+  }
+
+  void begin_trials(Entry& entry, Runner& runner) {
+    while (true) {
+      stop_if_interrupted();
+      make_room(runner);
+      std::optional<Trial> trial = elapsed() < deadline_ ? entry.search->begin_trial() : std::nullopt;
+      if (!trial) return;
+      if (std::optional<Request> request = std::exchange(trial->request, std::nullopt)) {
+        runner.submit(++tickets_, std::move(*request));
+        under_way_.emplace(tickets_, UnderWay{&entry, std::move(*trial)});
+      } else {
+        end_trial(entry, *trial, {});
+      }
     }
   }
 
-  bool run_trial(const Entry& entry) {
-    stop_if_interrupted();
-    WorkloadSearch& search = *entry.search;
-    const bool is_default = search.needs_default();
-    const std::optional<Record> record = search.run_next_trial(runner_);
-    if (!record) return false;
+  void collect(Runner& runner) {
+    const Answer answer = runner.collect();
+    const auto [entry, trial] = std::move(under_way_.extract(answer.ticket).mapped());
+    if (answer.reply) {
+      end_trial(*entry, trial, *answer.reply);
+      return;
+    }
+    entry->search->drop_trial(trial);
+    observer_.on_warning(concat("one worker after another was lost during a trial of ", entry->search->use().label,
+                                ", perhaps for want of memory, so it is left out"));
+  }
+
+  void end_trial(const Entry& entry, const Trial& trial, const Reply& reply) {
+    const Record record = entry.search->end_trial(trial, reply);
     ++trials_;
     ++untrained_trials_;
-    roofline_.observe(entry.operations, entry.bytes, search.seconds());
-    if (const auto& failure = record->failure) {
+    roofline_.observe(entry.operations, entry.bytes, entry.search->seconds());
+    if (const auto& failure = record.failure) {
       ++failed_trials_;
-      if (is_default) {
-        observer_.on_warning(concat("the default kernel of ", record->label, " failed (", name_of(failure->kind), ": ",
+      if (trial.is_default) {
+        observer_.on_warning(concat("the default kernel of ", record.label, " failed (", name_of(failure->kind), ": ",
                                     failure->cause, "), so this task is not tuned; ",
                                     failure->kind == FailureKind::kTimeout ? "allow it more time with --timeout"
                                                                            : "check the model with `tune verify`"));
       }
     }
-    return true;
+    observer_.on_trial(progress());
   }
 
   StopReason run_trials() {
+    const std::shared_ptr<Runner> runner =
+        options_.workers ? options_.workers : std::make_shared<Runner>(RunnerOptions{.timeout = options_.timeout});
     if (auto training = training_job()) (*training)();
-    while (trials_left() > 0) {
-      if (elapsed() >= deadline_) return StopReason::kTime;
+    while (true) {
+      while (!under_way_.empty() && runner->shares_our_cores()) collect(*runner);
       if (is_nearly_over()) {
         for (const Entry& entry : entries_) entry.search->proposer().start_descent();
       }
-      const std::vector<Visit> visits = plan_round();
+      const std::vector<Visit> visits = elapsed() < deadline_ ? plan_round() : std::vector<Visit>();
       if (visits.empty()) {
-        const auto is_finished = [](const Entry& entry) { return entry.search->is_finished(); };
-        return std::ranges::all_of(entries_, is_finished) ? StopReason::kExhausted : StopReason::kNoGain;
+        if (under_way_.empty()) return stop_reason();
+        collect(*runner);
+        continue;
       }
-      run_round(visits);
+      compile_round(visits);
+      for (const Visit& visit : visits) begin_trials(*visit.entry, *runner);
     }
-    return StopReason::kTrials;
+  }
+
+  StopReason stop_reason() const {
+    if (trials_left() == 0) return StopReason::kTrials;
+    if (elapsed() >= deadline_) return StopReason::kTime;
+    const auto is_finished = [](const Entry& entry) { return entry.search->is_finished(); };
+    return std::ranges::all_of(entries_, is_finished) ? StopReason::kExhausted : StopReason::kNoGain;
   }
 
   // Every workload's best schedule, then every workload's second best.
@@ -291,7 +334,6 @@ class Tuner {
   const TuneObserver& observer_;
   const bool counts_cycles_;
   Contest contest_;
-  Runner runner_;
   std::vector<Entry> entries_;
   Roofline roofline_;
 
@@ -299,6 +341,8 @@ class Tuner {
   std::size_t trained_examples_ = 0;
   std::size_t untrained_trials_ = 0;
 
+  std::map<std::uint64_t, UnderWay> under_way_;  // By ticket.
+  std::uint64_t tickets_ = 0;
   std::int64_t trials_ = 0;
   std::int64_t failed_trials_ = 0;
   double search_start_ = 0;

@@ -1,12 +1,14 @@
 // Tunes a model. A run has three parts:
 //   1. Contest races the layout policies, which also shows where the model spends its time.
 //   2. Rounds of trials go to the workloads with the most to gain (budget.h). In a round, each WorkloadSearch asks its
-//      Proposer for schedules; they compile on all cores; then the Runner times them with nothing else running.
+//      Proposer for schedules; they compile on all cores; then the Runner's workers time them. Where those have the
+//      same cores, nothing else runs meanwhile. Otherwise the next round compiles.
 //   3. Contest races the finalists inside the model, and logs the winner as the selection that builds follow.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -24,7 +26,9 @@ struct TuneOptions {
   Strategy strategy = Strategy::kGuided;
   CostModel cost_model;  // What a guided search starts from.
   std::uint64_t seed = 0;
-  RunnerOptions runner;
+  // Without these, the tuner starts one worker of its own for the trials, and runs whole models itself.
+  std::shared_ptr<Runner> workers;
+  RunnerOptions::Duration timeout = RunnerOptions{}.timeout;  // For that worker.
 };
 
 struct TuneProgress {

@@ -80,7 +80,7 @@ std::vector<WorkloadSearch::Job> WorkloadSearch::start_batch(std::size_t count, 
   return jobs;
 }
 
-std::optional<Record> WorkloadSearch::run_next_trial(Runner& runner) {
+std::optional<Trial> WorkloadSearch::begin_trial() {
   std::erase_if(batch_, [&](const Candidate& candidate) {
     return candidate.is_repeat ||
            (candidate.cycles > 0 && default_passed_ && fingerprints_.contains(candidate.fingerprint));
@@ -88,11 +88,25 @@ std::optional<Record> WorkloadSearch::run_next_trial(Runner& runner) {
   // Where times are known already, the fastest goes first, so that no other is a winner that needs checking.
   std::ranges::stable_sort(batch_, {}, &Candidate::cycles);
   if (batch_.empty()) return std::nullopt;
-  Candidate candidate = std::move(batch_.front());
+  Trial trial{std::move(batch_.front()), !default_passed_, relative_time()};
   batch_.erase(batch_.begin());
   barren_batches_ = 0;
+  ++under_way_;
+  if (!trial.candidate.failure) trial.request = examiner_->request_for(trial.candidate, standard());
+  return trial;
+}
+
+void WorkloadSearch::drop_trial(const Trial& trial) {
+  --under_way_;
+  default_failed_ = default_failed_ || trial.is_default;
+}
+
+Record WorkloadSearch::end_trial(const Trial& trial, const Reply& reply) {
+  --under_way_;
+  const Candidate& candidate = trial.candidate;
+  const std::optional<Failure>& failure = candidate.failure ? candidate.failure : reply.failure;
   const Outcome outcome =
-      candidate.failure ? Outcome{candidate.failure} : examiner_->examine(candidate, standard(), runner);
+      failure ? Outcome{failure} : examiner_->judge(candidate, reply.timing, trial.rival, standard());
   Record record{.workload = key_of(use_.workload),
                 .likeness = likeness_of(use_.workload),
                 .label = use_.label,

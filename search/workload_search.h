@@ -20,6 +20,14 @@ struct WorkloadSearchOptions {
   Weights weights = Weights::kInCache;
 };
 
+// A kernel between its batch and the log.
+struct Trial {
+  Candidate candidate;
+  bool is_default = false;
+  double rival = 1;                // The best relative time when it began.
+  std::optional<Request> request;  // Absent if it needs no worker.
+};
+
 class WorkloadSearch {
  public:
   using Job = Examiner::Job;
@@ -29,14 +37,20 @@ class WorkloadSearch {
   // Chooses up to `count` new kernels, and returns the jobs that compile them, which may run on any threads.
   // Until the default schedule has passed its trial, it is the only choice.
   std::vector<Job> start_batch(std::size_t count, const CostModel& model);
-  // Once the jobs are done: checks, times and logs the next kernel of the batch, if there is one.
-  std::optional<Record> run_next_trial(Runner& runner);
+  // Once the jobs are done: the next kernel of the batch, if there is one. Several trials may be under way at once.
+  std::optional<Trial> begin_trial();
+  // Logs it.
+  Record end_trial(const Trial& trial, const Reply& reply);
+  // For one that no worker has answered. Its schedule is not to blame, so the log does not hear of it.
+  void drop_trial(const Trial& trial);
+  std::size_t trials_under_way() const { return under_way_; }
 
   const WorkloadUse& use() const { return use_; }
   Proposer& proposer() { return proposer_; }
   const Proposer& proposer() const { return proposer_; }
 
-  bool needs_default() const { return !default_passed_ && !is_finished(); }
+  bool needs_default() const { return !default_passed_ && !is_finished() && !awaits_default(); }
+  bool awaits_default() const { return !default_passed_ && under_way_ > 0; }
   // The space has run out, or the default failed and so nothing can be judged.
   bool is_finished() const;
 
@@ -70,6 +84,7 @@ class WorkloadSearch {
   std::vector<double> history_;
   std::vector<Candidate> batch_;
   int barren_batches_ = 0;
+  std::size_t under_way_ = 0;
 };
 
 }  // namespace tilewright

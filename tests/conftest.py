@@ -46,6 +46,11 @@ def root():
     return ROOT
 
 
+@pytest.fixture(scope="session")
+def tune_program():
+    return Tune.program
+
+
 @pytest.fixture
 def tune(tmp_path):
     """The program, run in the test's own folder."""

@@ -11,6 +11,7 @@
 #include "cli/regress/isolation.h"
 #include "cli/regress/race.h"
 #include "cli/subject.h"
+#include "cli/workers.h"
 #include "codegen/codegen.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -24,6 +25,8 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
+constexpr auto kNoMachine = "unknown";  // No worker could be reached.
+
 // A name as a folder's. Different names get different folders.
 std::string folder_name(const std::string& name) {
   std::string safe = name.substr(0, 64);
@@ -32,7 +35,10 @@ std::string folder_name(const std::string& name) {
 }
 
 // Times compare only on one model of CPU, and with one target.
-std::string machine_name(const Target& target) { return concat(host_cpu_name(), "-", target_key(target)); }
+std::string machine_name(const SharedOptions& options) {
+  const std::string cpu = (options.workers ? options.workers->hello().machine : this_machine(host_cpu_name())).cpu;
+  return concat(cpu, "-", target_key(chosen_target(options)));
+}
 
 void add_failure(Json& result, std::string_view kind, const std::string& message) {
   result["failures"].push_back({{"kind", kind}, {"message", message}});
@@ -99,7 +105,7 @@ class Examination {
   }
 
   bool outputs_are_right() {
-    const Library library = Library::load(candidate_, target_.threads);
+    const Library library = Library::load(candidate_, target_.threads, model_.options.workers);
     result_["model_hash"] = library.info().model_hash;
     const bool is_stored = !model_.test_data.empty();
     const Tolerance tolerance = is_stored ? tolerance_for(model_.test_data, model_.tolerance) : model_.tolerance;
@@ -122,7 +128,8 @@ class Examination {
           !facts.contains("inputs") || !facts.contains("date") || !facts.contains("model_hash")) {
         throw InputError({baseline_facts_, "the file is damaged"});
       }
-      auto inputs = inputs_for_baseline(inputs_, facts["inputs"], Library::load(baseline_, target_.threads).info());
+      auto inputs = inputs_for_baseline(inputs_, facts["inputs"],
+                                        Library::load(baseline_, target_.threads, model_.options.workers).info());
       if (!inputs) {
         result_["notes"].push_back("the inputs have other types or shapes than the baseline's");
         return nullptr;
@@ -145,16 +152,14 @@ class Examination {
   }
 
   SpeedVerdict start_baseline() {
-    result_["latency_ms"] = 1e3 * seconds_alone(Library::load(candidate_, target_.threads), inputs_);
+    result_["latency_ms"] =
+        1e3 * seconds_alone(Library::load(candidate_, target_.threads, model_.options.workers), inputs_);
     return SpeedVerdict::kNew;
   }
 
   SpeedVerdict race(const Json& facts) {
-    const Duel duel{{baseline_, baseline_inputs_},
-                    {candidate_, inputs_},
-                    target_.threads,
-                    model_.threshold_percent,
-                    model_.race_time};
+    const Duel duel{{baseline_, baseline_inputs_}, {candidate_, inputs_}, target_.threads,
+                    model_.threshold_percent,      model_.race_time,      model_.options.workers};
     const auto [ratio, rounds, baseline_seconds, candidate_seconds] = race_baseline(duel);
     result_.update({{"latency_ms", 1e3 * candidate_seconds},
                     {"baseline_latency_ms", 1e3 * baseline_seconds},
@@ -241,10 +246,9 @@ Json run_night(SuiteModel model, const NightOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   const fs::path state = options.state;
   if (model.options.db.empty()) model.options.db = state / "tuning.db";
-  const Target target = chosen_target(model.options);
-  const std::string machine = machine_name(target);
-  const fs::path folder = state / machine / folder_name(model.name);
-  fs::create_directories(folder);
+  // Workers come with threads, which a process that forks must not have. So each isolated part starts its own.
+  std::string machine = kNoMachine;
+  const auto folder = [&] { return state / machine / folder_name(model.name); };
 
   const Stamp stamp = Stamp::now();
   Json result{{"name", model.name},        {"date", stamp.date},     {"tool", stamp.tool},
@@ -252,23 +256,30 @@ Json run_night(SuiteModel model, const NightOptions& options) {
               {"failures", Json::array()}, {"notes", Json::array()}, {"slower_kernels", Json::array()},
               {"baseline_updated", false}};
   try {
-    require_runnable(target);
+    machine = run_isolated([&] { return machine_name(with_workers(model.options)); });
+    result["machine"] = machine;
+    fs::create_directories(folder());
+    if (model.options.worker_commands.empty()) require_runnable(chosen_target(model.options), model.options);
     if (model.tunes) tune_further(model);
     export_log(model.options.db, state);
     result = Json::parse(run_isolated([&] {
-      Examination(model, target, folder, options.accept, result).run();
+      SuiteModel started = model;
+      started.options = with_workers(model.options);
+      if (machine_name(started.options) != machine)
+        throw InputError({"worker", "the workers are now on another kind of machine", "name like machines only"});
+      Examination(started, chosen_target(started.options), folder(), options.accept, result).run();
       return json_text(result);
     }));
   } catch (const InputError& error) {
     add_failure(result, "build", error.what());
   }
   // The state is copied from night to night, so it keeps only the baseline's weights.
-  fs::remove(folder / "latest.so");
-  fs::remove(folder / "latest.h");
+  fs::remove(folder() / "latest.so");
+  fs::remove(folder() / "latest.h");
   result["passed"] = result["failures"].empty();
   result["seconds"] = Seconds(std::chrono::steady_clock::now() - start).count();
   result = Json::parse(json_text(result));  // From here on, all of its text is UTF-8.
-  append_to_history(state / machine / "history.jsonl", result);
+  if (machine != kNoMachine) append_to_history(state / machine / "history.jsonl", result);
   return result;
 }
 

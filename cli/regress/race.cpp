@@ -32,7 +32,8 @@ std::array<double, 2> run_round(const Duel& duel, std::size_t round) {
   const std::size_t first = round % 2;
   std::array order{&duel.baseline, &duel.candidate};
   std::swap(order[0], order[first]);
-  const std::array libraries{Library::load(order[0]->path, duel.threads), Library::load(order[1]->path, duel.threads)};
+  const std::array libraries{Library::load(order[0]->path, duel.threads, duel.workers),
+                             Library::load(order[1]->path, duel.threads, duel.workers)};
   std::array<double, 2> seconds{INFINITY, INFINITY};
   for (int turn = 0; turn < 2 * kTurnsPerRound; ++turn) {
     double& best = seconds[(first + turn) % 2];
@@ -100,8 +101,8 @@ double seconds_alone(const Library& library, const NamedArrays& inputs) {
 }
 
 std::vector<KernelLoss> find_losses(const Duel& duel) {
-  const Library baseline = Library::load(duel.baseline.path, duel.threads);
-  const Library candidate = Library::load(duel.candidate.path, duel.threads);
+  const Library baseline = Library::load(duel.baseline.path, duel.threads, duel.workers);
+  const Library candidate = Library::load(duel.candidate.path, duel.threads, duel.workers);
   std::vector<StepTime> old_steps;
   std::vector<StepTime> new_steps;
   const auto profile = [](const Library& library, const NamedArrays& inputs, std::vector<StepTime>& steps) {

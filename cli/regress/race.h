@@ -21,6 +21,7 @@ struct Duel {
   int threads = 1;
   double threshold_percent = 0;
   Seconds longest;  // It ends sooner if the verdict is settled, and later if it has too few rounds.
+  std::shared_ptr<Runner> workers;
 };
 
 struct DuelResult {

@@ -7,6 +7,7 @@
 #include <map>
 #include <ranges>
 
+#include "cli/workers.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -143,6 +144,17 @@ const std::map<std::string, Key>& keys() {
          return Values{s.text()};
        }},
       {"inputs", [](S s, M m) { return Values{m.options.inputs = s.path()}; }},
+      {"worker", [](S s, M m) { return m.options.worker_commands = s.texts(); }},
+      {"workers",
+       [](S s, M m) {
+         m.options.worker_copies = parse_integer(s.text(), s.where(), 1, kMostWorkers);
+         return Values{s.text()};
+       }},
+      {"worker_wait",
+       [](S s, M m) {
+         m.options.worker_wait = parse_duration(s.text(), s.where());
+         return Values{s.text()};
+       }},
       {"time_budget", checked_duration},
       {"timeout", checked_duration},
       {"target", target_choice},

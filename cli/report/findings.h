@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "builder/resolve.h"
-#include "cli/peaks.h"
 #include "cli/report/nights.h"
+#include "measure/worker/peaks.h"
 
 namespace tilewright::report {
 

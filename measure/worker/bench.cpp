@@ -259,7 +259,10 @@ Bench::Fixture& Bench::fixture_for(const Setting& setting) {
 
 Reply Bench::answer(const Request& request) {
   const Setting& setting = request.setting;
-  if (!pool_ || pool_->threads() != setting.threads) pool_ = std::make_unique<ThreadPool>(setting.threads);
+  if (!pool_ || pool_->threads() != setting.threads) {
+    pool_ = std::make_unique<ThreadPool>(setting.threads);
+    touched_scratch_bytes_ = 0;
+  }
   for (const KernelImage* program : {&request.reference, &request.incumbent, &request.candidate}) {
     temporaries_.reserve(temporary_bytes(*program));
   }

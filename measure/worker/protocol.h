@@ -1,7 +1,8 @@
-// What a tuner and a worker say to each other: a line of greeting from the worker, then length-prefixed CBOR.
+// What a tuner and a worker say to each other: a line of greeting from the worker, then length-prefixed CBOR. The first
+// message is the worker's Hello, and after that each Order has one Reply. An empty message is a sign of life.
 //
-// A request holds everything needed to answer it. A worker only caches, so one can be restarted at any time, and any
-// worker can take any request. Replies come in the order of the requests. An empty message is a sign of life.
+// A request holds everything needed to answer it, so a worker can be restarted at any time, and any worker can take any
+// request. Only a model has to be sent ahead of the calls to it.
 #pragma once
 
 #include <cstddef>
@@ -9,17 +10,32 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "measure/failure.h"
-#include "support/dtype.h"
+#include "measure/worker/model_call.h"
+#include "measure/worker/peaks.h"
+#include "runtime/machine.h"
 
 namespace tilewright {
 
-inline constexpr std::string_view kGreeting = "tilewright worker, protocol 1\n";
+inline constexpr std::string_view kGreeting = "tilewright worker\n";
+
+// A tuner and its workers must agree on this.
+std::string worker_version();
 
 using Bytes = std::vector<std::byte>;
+
+struct Hello {
+  std::string version = worker_version();
+  Machine machine;
+  std::string boot;        // Tells one running system from another.
+  std::vector<int> cores;  // Those that it runs on.
+  int little_cores = 0;    // How many it leaves idle.
+};
 
 // An input whose elements are drawn uniformly from [low, high].
 struct RandomInput {
@@ -94,7 +110,40 @@ struct Request {
   double tolerance = 0;  // As a share of the output's largest magnitude.
   Probes probes;
   Emulation emulation;
+  double timeout = 0;  // The seconds that one run may take.
 };
+
+// A library's code and plan. Its weights follow in pieces, so that a small board never holds them twice.
+struct ModelStart {
+  std::uint64_t model = 0;
+  Bytes plan;
+  Bytes code;
+  std::vector<std::uint64_t> entries;
+  std::int64_t weight_bytes = 0;
+  int threads = 0;
+};
+
+struct ModelWeights {
+  std::uint64_t model = 0;
+  std::int64_t offset = 0;
+  Bytes bytes;
+};
+
+struct ModelCall {
+  std::uint64_t model = 0;
+  std::optional<NamedArrays> inputs;  // Absent if they are those of the call before.
+  CallKind kind;
+};
+
+struct ModelEnd {
+  std::uint64_t model = 0;
+};
+
+struct PeaksOrder {
+  Target target;
+};
+
+using Order = std::variant<Request, ModelStart, ModelWeights, ModelCall, ModelEnd, PeaksOrder>;
 
 struct Timing {
   std::vector<std::int64_t> nanoseconds;  // The candidate's, fastest first.
@@ -103,17 +152,22 @@ struct Timing {
 };
 
 struct Reply {
-  std::optional<Failure> failure;
+  std::optional<Failure> failure;  // The worker is then of no further use.
   Timing timing;
+  CallResult call;
+  std::string refusal;  // Why a model would not take its inputs.
+  Peaks peaks;
 };
 
-// With the length in front.
-Bytes encode(const Request& request);
+// With the length in front, and a line break behind. They throw InputError for a message that is too long.
+Bytes encode(const Hello& hello);
+Bytes encode(const Order& order);
 Bytes encode(const Reply& reply);
 Bytes sign_of_life();
 
-// These throw InputError for anything else.
-Request decode_request(std::span<const std::byte> message);
+// These throw InputError for anything else. Of another version's Hello, only the version is read.
+Hello decode_hello(std::span<const std::byte> message);
+Order decode_order(std::span<const std::byte> message);
 Reply decode_reply(std::span<const std::byte> message);
 
 // `read` fills its argument, or returns false at the end of the stream. So does this, with nothing.

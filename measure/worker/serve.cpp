@@ -1,59 +1,93 @@
 #include "measure/worker/serve.h"
 
-#include <poll.h>
-#include <sys/resource.h>
+#include <sched.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <chrono>
-#include <cstdio>
-#include <thread>
+#include <new>
+#include <utility>
 
 #include "measure/worker/bench.h"
 #include "measure/worker/emulation.h"
+#include "measure/worker/models.h"
+#include "measure/worker/watchdog.h"
+#include "runtime/system.h"
+#include "support/error.h"
+#include "support/overloaded.h"
 
 namespace tilewright {
 namespace {
 
-using namespace std::chrono_literals;
-
-void send(std::span<const std::byte> bytes) {
-  std::fwrite(bytes.data(), 1, bytes.size(), stdout);
-  std::fflush(stdout);
+// Returns how many cores it has left.
+int move_to_big_cores() {
+  const std::vector<int> big = big_cores();
+  const auto little = static_cast<int>(allowed_cores().size() - big.size());
+  cpu_set_t cores{};
+  for (const int core : big) CPU_SET(core, &cores);
+  if (little > 0) ::sched_setaffinity(0, sizeof cores, &cores);
+  return little;
 }
 
-bool receive(std::span<std::byte> bytes) { return std::fread(bytes.data(), 1, bytes.size(), stdin) == bytes.size(); }
+class Server {
+ public:
+  Server(Watchdog& watchdog, const ServeHooks& hooks) : watchdog_(watchdog), hooks_(hooks) {}
 
-void exit_when_abandoned() {
-  pollfd input{.fd = STDIN_FILENO, .events = POLLRDHUP};
-  while (poll(&input, 1, -1) < 0 && errno == EINTR) {
+  Reply answer(Order order) {
+    const auto of_model = [&](const auto& step) {
+      bench_.reset();  // A board may not have room for both.
+      return models_.answer(step);
+    };
+    try {
+      return std::visit(Overloaded{[&](Request& request) { return examine(request); },
+                                   [](PeaksOrder& peaks) { return Reply{.peaks = measure_peaks(peaks.target)}; },
+                                   [&](auto& step) { return of_model(step); }},
+                        order);
+    } catch (const std::bad_alloc&) {
+      return {Failure{FailureKind::kCrash, "out of memory"}};
+    } catch (const std::exception& error) {
+      return {Failure{FailureKind::kCrash, error.what()}};
+    }
   }
-  std::this_thread::sleep_for(500ms);  // The main thread normally sees the end of its input first.
-  _exit(0);
-}
+
+ private:
+  Reply examine(Request& request) {
+    watchdog_.allow(request.timeout);
+    hooks_.on_request(request);
+    if (!request.emulation.hardware.empty()) return emulation_bench_.answer(request);
+    if (!bench_) bench_.emplace(on_progress_);
+    return bench_->answer(request);
+  }
+
+  Watchdog& watchdog_;
+  const ServeHooks& hooks_;
+  std::function<void()> on_progress_ = [this] { watchdog_.note_progress(); };
+  std::optional<Bench> bench_;
+  EmulationBench emulation_bench_{on_progress_};
+  ModelShelf models_;
+};
 
 }  // namespace
 
-void serve(const std::function<void(Request&)>& intercept) {
-  const rlimit no_core_files{};
-  setrlimit(RLIMIT_CORE, &no_core_files);
-  std::thread(exit_when_abandoned).detach();
+Hello whereabouts() { return {.boot = read_system_file("/proc/sys/kernel/random/boot_id"), .cores = allowed_cores()}; }
 
-  auto last_message = std::chrono::steady_clock::now();
-  const auto show_life = [&] {
-    if (std::chrono::steady_clock::now() - last_message < 20ms) return;
-    send(sign_of_life());
-    last_message = std::chrono::steady_clock::now();
-  };
-  Bench bench(show_life);
-  EmulationBench emulation_bench(show_life);
+void serve(std::string x86_cpu, const ServeHooks& hooks) {
+  if (::isatty(STDIN_FILENO) != 0) {
+    throw InputError({"tune worker", "it takes its orders from a tuner, not from a terminal",
+                      "name it in a tuner's --worker option, and do not give ssh -t or srun --pty"});
+  }
+  const int little_cores = move_to_big_cores();
+  Hello hello = whereabouts();
+  hello.machine = this_machine(std::move(x86_cpu));
+  hello.little_cores = little_cores;
+  hooks.on_hello(hello);
 
-  send(std::as_bytes(std::span(kGreeting)));
-  while (const std::optional<Bytes> message = read_message(receive)) {
-    last_message = std::chrono::steady_clock::now();
-    Request request = decode_request(*message);
-    if (intercept) intercept(request);
-    send(encode(request.emulation.hardware.empty() ? bench.answer(request) : emulation_bench.answer(request)));
+  Watchdog& watchdog = Watchdog::start();
+  Server server(watchdog, hooks);
+  watchdog.send(std::as_bytes(std::span(kGreeting)));
+  watchdog.send(encode(hello));
+  while (std::optional<Bytes> message = watchdog.receive()) {
+    const Reply reply = server.answer(decode_order(*std::exchange(message, std::nullopt)));
+    watchdog.rest();
+    watchdog.send(encode(reply));
   }
 }
 

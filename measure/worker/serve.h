@@ -2,13 +2,23 @@
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "measure/worker/protocol.h"
 
 namespace tilewright {
 
-// Greets, then answers requests from standard input on standard output until the input ends. If the tuner goes away
-// while a candidate hangs, this ends the process. Each request passes through `intercept` first, if that is given.
-void serve(const std::function<void(Request&)>& intercept = {});
+// For tests, which change what a worker says and hears.
+struct ServeHooks {
+  std::function<void(Hello&)> on_hello = [](Hello&) {};
+  std::function<void(Request&)> on_request = [](Request&) {};
+};
+
+// Greets, then answers orders from standard input on standard output until the input ends. `x86_cpu` is as for
+// `this_machine`.
+void serve(std::string x86_cpu, const ServeHooks& hooks = {});
+
+// Where the calling thread runs, as a Hello says it.
+Hello whereabouts();
 
 }  // namespace tilewright

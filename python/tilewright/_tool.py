@@ -62,6 +62,8 @@ def _flags(option: str, value: Any) -> list[str]:
         return [flag] if value else []
     if option == "dim":
         return [f"{flag}={name}={size}" for name, size in value.items()]
+    if option == "worker":
+        return [f"{flag}={command}" for command in ([value] if isinstance(value, str) else value)]
     if option.endswith("shapes"):
         return [f"{flag}={_shapes_text(shapes)}" for shapes in ([value] if isinstance(value, str | Mapping) else value)]
     return [f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}"]
@@ -99,6 +101,8 @@ def tune(
     threads: int | None = None,
     seed: int | None = None,
     name: str | None = None,
+    worker: str | Sequence[str] | None = None,
+    workers: int | None = None,
     quiet: bool = False,
     **options: Unpack[ModelOptions],
 ) -> dict[str, Any]:
@@ -108,7 +112,7 @@ def tune(
     """
     budget = f"{time_budget}s" if isinstance(time_budget, int | float) else time_budget
     own = {"output": output, "trials": trials, "time_budget": budget, "threads": threads, "seed": seed, "name": name}
-    return _run_tool([], model, {**own, **options}, quiet)
+    return _run_tool([], model, {**own, "worker": worker, "workers": workers, **options}, quiet)
 
 
 def build(

@@ -26,6 +26,7 @@ namespace {
 
 // Code uses only the target's listed features. Its CPU's name just tunes the choice among them.
 constexpr std::string_view kBaselineCpu = "x86-64";
+constexpr std::string_view kBaselineArmCpu = "generic";
 
 std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
   static std::once_flag initialised;
@@ -34,6 +35,10 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
     // Tiles are written in an order that keeps few values alive. Scheduling them again only takes time.
     llvm::cl::getRegisteredOptions().lookup("enable-misched")->addOccurrence(0, "enable-misched", "false");
   });
@@ -43,16 +48,17 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
   if (backend == nullptr) {
     throw InputError({.where = concat("target '", target.triple, "'"),
                       .cause = "there is no code generator for this architecture",
-                      .fix = "choose an x86-64 target"});
+                      .fix = "choose an x86-64 or an Arm target"});
   }
+  const std::string_view baseline = triple.isAArch64() ? kBaselineArmCpu : kBaselineCpu;
   std::vector<std::string> features;
   for (const std::string& feature : target.features) features.push_back("+" + feature);
   std::unique_ptr<llvm::TargetMachine> machine(
-      backend->createTargetMachine(triple, kBaselineCpu, join(features, ","), {}, llvm::Reloc::PIC_));
+      backend->createTargetMachine(triple, baseline, join(features, ","), {}, llvm::Reloc::PIC_));
   if (!machine->getMCSubtargetInfo()->isCPUStringValid(target.cpu)) {
     throw InputError({.where = concat("target CPU '", target.cpu, "'"),
                       .cause = "LLVM does not know this name",
-                      .fix = "use the name that `tune target` prints on that machine, or x86-64"});
+                      .fix = concat("use the name that `tune target` prints for that machine, or ", baseline)});
   }
   return machine;
 }
@@ -108,9 +114,6 @@ std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& 
   return std::string(compile(kernel, phases, target, llvm::CodeGenFileType::AssemblyFile));
 }
 
-std::string host_cpu_name() {
-  const llvm::StringRef name = llvm::sys::getHostCPUName();
-  return std::string(name == "generic" ? kBaselineCpu : std::string_view(name));
-}
+std::string host_cpu_name() { return llvm::sys::getHostCPUName().str(); }
 
 }  // namespace tilewright

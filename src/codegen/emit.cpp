@@ -14,6 +14,7 @@
 #include "codegen/values.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
+#include "ir/centred_dot.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
 
@@ -170,12 +171,13 @@ class PhaseEmitter : ValueBuilder {
   }
 
   void emit(const Statements& statements) {
-    bool follows_store = false;
+    std::size_t last_kind = std::variant_npos;
     for (const Statement& statement : statements) {
-      const bool is_store = std::holds_alternative<Store>(statement);
-      if (!is_store || !follows_store)
-        transpositions_ = transpositions_in({&statement, std::to_address(statements.end())});
-      follows_store = is_store;
+      if (std::exchange(last_kind, statement.index()) != statement.index()) {
+        const std::span rest(&statement, std::to_address(statements.end()));
+        const bool shares_loads = instructions_.multiplies_by_lane && std::holds_alternative<Assign>(statement);
+        transpositions_ = shares_loads ? neighbouring_scalars_in(rest) : transpositions_in(rest);
+      }
       std::visit(*this, statement);
     }
     transpositions_.clear();
@@ -236,6 +238,11 @@ class PhaseEmitter : ValueBuilder {
         return sum(expr);
       case Op::kAdd:
         if (is_dot(expr[1])) return dot(expr[1], expr[0]);
+        if (instructions_.signs_both_bytes && is_centred_dot(expr[1])) {
+          Value* start = value(expr[0]);
+          Value* first = value(expr[1][0][0]);
+          return centred_dot_add(first, value(expr[1][0][1]), start);
+        }
         if (Value* fused = fused_multiply_add(expr)) return fused;
         break;
       case Op::kDotBytes:
@@ -317,7 +324,10 @@ class PhaseEmitter : ValueBuilder {
   Value* dot(const Expr& products, const Expr& addend) {
     Value* start = value(addend);
     Value* first = value(products[0]);
-    return dot_add(products.op(), first, value(products[1]), start);
+    Value* second = value(products[1]);
+    if (!instructions_.signs_both_bytes) return dot_add(products.op(), first, second, start);
+    Value* centred = centred_dot_add(first, second, start);
+    return binary(Op::kSub, DType::kInt32, centred, centred_dot_add(ir.getInt32(0), second, ir.getInt32(0)));
   }
 
   // A comparison that cuts the lanes in two, made in 32 bits instead of 64.
@@ -402,10 +412,14 @@ class PhaseEmitter : ValueBuilder {
   }
 
   Value* transposed_read(const Expr& wanted) {
-    const auto& [lane, reads] = transpositions_.at(wanted);
+    const auto& [along, reads] = transpositions_.at(wanted);
+    if (!along) {
+      Value* row = value(with_operands(reads[0], {reads[0][0] + lane(kTransposedReads), reads[0][1]}));
+      return ir.CreateExtractElement(row, std::ranges::find(reads, wanted) - reads.begin());
+    }
     llvm::SmallVector<Value*, 16> rows;
-    for (unsigned row = 0; row < lane_count(lane); ++row) {
-      const Access access = access_to(wanted->id(), substitute(reads[0][0], {{lane->name, row}}), wanted.type());
+    for (unsigned row = 0; row < lane_count(*along); ++row) {
+      const Access access = access_to(wanted->id(), substitute(reads[0][0], {{(*along)->name, row}}), wanted.type());
       rows.push_back(ir.CreateAlignedLoad(type(wanted.type(), kTransposedReads), access.address, access.alignment));
     }
     for (const auto& [read, column] : std::views::zip(reads, columns_of(rows))) known_.emplace(read, column);
@@ -425,7 +439,7 @@ class PhaseEmitter : ValueBuilder {
   std::unordered_map<Expr, Value*> known_;
   std::unordered_map<Expr, Value*> of_variables_;
   std::vector<int> buffers_read_;
-  std::unordered_map<Expr, Transposition> transpositions_;  // Of the stores being emitted.
+  std::unordered_map<Expr, Transposition> transpositions_;  // Of the stores or the assignments being emitted.
 };
 
 }  // namespace

@@ -7,6 +7,24 @@
 #include "ir/rewrite.h"
 
 namespace tilewright {
+namespace {
+
+std::unordered_map<Expr, Transposition> in_groups(const Exprs& reads) {
+  std::unordered_set<Expr> left(reads.begin(), reads.end());
+  std::unordered_map<Expr, Transposition> found;
+  for (const Expr& first : reads) {
+    Transposition group{.lane = lane_in(first[0])};
+    for (int i = 0; i < kTransposedReads; ++i) group.reads.push_back(with_operands(first, {first[0] + i, first[1]}));
+    if (!std::ranges::all_of(group.reads, [&](const Expr& read) { return left.contains(read); })) continue;
+    for (const Expr& read : group.reads) {
+      left.erase(read);
+      found.emplace(read, group);
+    }
+  }
+  return found;
+}
+
+}  // namespace
 
 std::optional<Expr> lane_in(const Expr& expr) {
   static const Expr kLane = lane(1);
@@ -33,19 +51,22 @@ std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statem
     return !lane || extent_of(*lane)->integer < kTransposedReads || bytes_of(read.type()) != 4 || !read[1].is(1) ||
            written.contains(read->id()) || reads_memory(read[0]) || stride_along(read[0], *lane).value_or(1) == 1;
   });
+  return in_groups(strided);
+}
 
-  std::unordered_set<Expr> left(strided.begin(), strided.end());
-  std::unordered_map<Expr, Transposition> found;
-  for (const Expr& first : strided) {
-    Transposition group{.lane = lane_in(first[0]).value()};
-    for (int i = 0; i < kTransposedReads; ++i) group.reads.push_back(with_operands(first, {first[0] + i, true}));
-    if (!std::ranges::all_of(group.reads, [&](const Expr& read) { return left.contains(read); })) continue;
-    for (const Expr& read : group.reads) {
-      left.erase(read);
-      found.emplace(read, group);
-    }
+std::unordered_map<Expr, Transposition> neighbouring_scalars_in(std::span<const Statement> statements) {
+  Exprs values;
+  for (const Statement& statement : statements) {
+    const auto* assignment = std::get_if<Assign>(&statement);
+    if (assignment == nullptr) break;
+    if (assignment->target.op() == Op::kVariable && assignment->target->lanes() > 1)
+      values.push_back(assignment->value);
   }
-  return found;
+  Exprs scalars = collect(values, Op::kRead);
+  std::erase_if(scalars, [](const Expr& read) {
+    return lane_in(read) || bytes_of(read.type()) != 4 || reads_memory(read[0]) || read->contains(Op::kVariable);
+  });
+  return in_groups(scalars);
 }
 
 }  // namespace tilewright

@@ -12,12 +12,15 @@ namespace tilewright {
 inline constexpr int kTransposedReads = 4;
 
 struct Transposition {
-  Expr lane;
-  Exprs reads;  // By rising offset.
+  std::optional<Expr> lane;  // Absent if the reads are scalars, which are then the lanes of one load.
+  Exprs reads;               // By rising offset.
 };
 
 // For the stores at the start of `statements`: the transposition, if any, that each of their reads belongs to.
 std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statement> statements);
+
+// The same for the scalars that the assignments at its start read.
+std::unordered_map<Expr, Transposition> neighbouring_scalars_in(std::span<const Statement> statements);
 
 // The axis `lane(n)`, if the expression mentions it.
 std::optional<Expr> lane_in(const Expr& expr);

@@ -1,6 +1,7 @@
 #include "codegen/values.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
 #include <algorithm>
@@ -98,6 +99,27 @@ Value* ValueBuilder::dot_add(Op dot, Value* a, Value* b, Value* c) {
   return resized(dot == Op::kDotBytes ? ir.CreateIntrinsic(kOfBytes.at(width), {addend, first, second})
                                       : ir.CreateAdd(addend, ir.CreateIntrinsic(kOfShorts.at(width), {first, second})),
                  wanted);
+}
+
+Value* ValueBuilder::centred_dot_add(Value* a, Value* b, Value* c) {
+  constexpr unsigned kLanes = 4;
+  const unsigned wanted = std::max({lanes_of(a), lanes_of(b), lanes_of(c)});
+  llvm::Type* bytes = type(DType::kInt8, 4 * kLanes);
+  const auto centred = [&](Value* words) { return ir.CreateXor(words, 0x80808080); };
+  // A lane of a vector stays one, and all its neighbours share the subtraction.
+  auto* picked = llvm::dyn_cast<llvm::ExtractElementInst>(a);
+  Value* first = ir.CreateBitCast(
+      picked != nullptr
+          ? resized(ir.CreateExtractElement(centred(picked->getVectorOperand()), picked->getIndexOperand()), kLanes)
+          : centred(resized(a, kLanes)),
+      bytes);
+  Value* second = ir.CreateBitCast(resized(b, kLanes), bytes);
+  Value* addend = resized(c, kLanes);
+  // Only the last factor can be one lane of a register.
+  if (lanes_of(a) == 0) std::swap(first, second);
+  return resized(
+      ir.CreateIntrinsic(llvm::Intrinsic::aarch64_neon_sdot, {addend->getType(), bytes}, {addend, first, second}),
+      wanted);
 }
 
 Value* ValueBuilder::nearest_int32(Value* x) {

@@ -23,6 +23,8 @@ class ValueBuilder {
   llvm::Value* select(llvm::Value* condition, llvm::Value* a, llvm::Value* b);
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
   llvm::Value* dot_add(Op dot, llvm::Value* a, llvm::Value* b, llvm::Value* c);
+  // c + centred_dot(a, b), in Arm's instruction.
+  llvm::Value* centred_dot_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
   llvm::Value* nearest_int32(llvm::Value* x);
   llvm::Value* unary(Op op, DType element, llvm::Value* x);
   llvm::Value* binary(Op op, DType element, llvm::Value* a, llvm::Value* b);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <ostream>
 #include <set>
 
 #include "frontend/limits.h"
@@ -25,9 +26,9 @@ std::string numbered_file(const std::string& folder, TensorRole role, std::size_
   return fs::path(folder) / concat(name_of(role), "_", position, ".pb");
 }
 
-Archive open_archive(const std::string& path, int flags) {
+Archive open_archive(const std::string& path) {
   int code = 0;
-  Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
+  Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
   if (archive) return archive;
   zip_error_t error;
   zip_error_init_with_code(&error, code);
@@ -51,7 +52,7 @@ std::string read_member(zip_t* archive, const zip_stat_t& member, const std::str
 }
 
 NamedArrays read_npz(const std::string& path) {
-  const Archive archive = open_archive(path, ZIP_RDONLY);
+  const Archive archive = open_archive(path);
   NamedArrays arrays;
   std::size_t unnamed = 0;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
@@ -74,7 +75,11 @@ void write_npz(const std::string& path, const NamedArrays& arrays) {
   if (arrays.empty()) return write_file(path, std::string("PK\5\6").append(18, '\0'));
   std::vector<std::string> members;
   members.reserve(arrays.size());
-  Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE);
+  // In memory, since libzip's own temporary file would outlive a process that is killed.
+  const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> memory(zip_source_buffer_create(nullptr, 0, 0, nullptr),
+                                                                      zip_source_free);
+  zip_source_keep(memory.get());
+  Archive archive(zip_open_from_source(memory.get(), ZIP_TRUNCATE, nullptr), zip_discard);
   const auto fail = [&] { throw InputError({path, concat("cannot write the file: ", zip_strerror(archive.get()))}); };
   std::size_t unnamed = 0;
   for (const NamedArray& named : arrays) {
@@ -85,9 +90,16 @@ void write_npz(const std::string& path, const NamedArrays& arrays) {
     if (index < 0) zip_source_free(source);
     if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) != 0) fail();
   }
-  // This writes a temporary file and renames it. It frees the archive only if it succeeds.
+  // This frees the archive only if it succeeds.
   if (zip_close(archive.get()) != 0) fail();
   std::ignore = archive.release();
+  write_file(path, [&](std::ostream& out) {
+    zip_source_open(memory.get());
+    std::string piece(1 << 20, '\0');
+    for (zip_int64_t count = 0; (count = zip_source_read(memory.get(), piece.data(), piece.size())) > 0;) {
+      out.write(piece.data(), count);
+    }
+  });
 }
 
 NamedArrays read_folder(const std::string& folder, TensorRole role) {

@@ -5,21 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "support/array.h"
+#include "support/named_arrays.h"
 
 namespace tilewright {
-
-struct NamedArray {
-  std::string name;  // Empty for a .npy file, for NumPy's arr_0, arr_1, ..., and for a .pb file without a name.
-  Array array;
-};
-
-using NamedArrays = std::vector<NamedArray>;
 
 // Which files of a folder are meant: input_K.pb or output_K.pb.
 enum class TensorRole : std::uint8_t { kInput, kOutput };
 
-// `path` is a folder, or a .npz, .npy or .pb file.
+// `path` is a folder, or a .npz, .npy or .pb file. A .npy file's array has no name, nor have NumPy's arr_0, arr_1, ...
 NamedArrays read_tensors(const std::string& path, TensorRole role = TensorRole::kInput);
 
 // Writes a .npz file or a .npy file (of one array) if `path` ends so, and else a folder. A file appears whole or not

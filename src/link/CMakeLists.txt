@@ -2,7 +2,7 @@ tilewright_library(link PUBLIC tw_codegen tw_graph tw_target tw_runtime)
 
 find_program(TILEWRIGHT_LLD ld.lld REQUIRED)
 cmake_path(GET TILEWRIGHT_LLD PARENT_PATH llvm_programs)
-set_source_files_properties(link.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(link.cpp support_files.cpp PROPERTIES COMPILE_DEFINITIONS
                             "TILEWRIGHT_VERSION=\"${PROJECT_VERSION}\";TILEWRIGHT_LLVM_PROGRAMS=\"${llvm_programs}\"")
 
 # What the tool links each model with, so that it needs no compiler. It looks in ../lib/tilewright from its own place.

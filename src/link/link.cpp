@@ -1,15 +1,14 @@
 #include "link/link.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cctype>
-#include <climits>
 
 #include "link/model_object.h"
 #include "link/planner.h"
+#include "link/programs.h"
+#include "link/support_files.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -20,29 +19,6 @@ namespace {
 // The prefix that runtime/c_api.h is written with, and the functions that it declares.
 constexpr std::string_view kPlaceholder = "twmodel";
 constexpr std::array kFunctions{"_info", "_create", "_run", "_profile", "_release", "_last_error", "_destroy"};
-
-std::string tool_folder() {
-  std::string path(PATH_MAX, '\0');
-  path.resize(std::max<ssize_t>(::readlink("/proc/self/exe", path.data(), path.size()), 0));
-  return path.substr(0, path.rfind('/'));
-}
-
-// Of those that CMakeLists.txt prepares. They are found from the tool's own place, so that it can be moved.
-std::string support_file(const std::string& name) {
-  std::string path = concat(tool_folder(), "/../lib/tilewright/", name);
-  if (::access(path.c_str(), R_OK) != 0) throw InputError({path, "this file is missing", "reinstall Tilewright"});
-  return path;
-}
-
-std::string support_file(const Target& target, std::string_view name) {
-  return support_file(concat(target.triple.substr(0, target.triple.find('-')), "/", name));
-}
-
-// A package has LLVM's programs beside the tool. Otherwise they are where the tool was built with them.
-std::string llvm_program(std::string_view name) {
-  const std::string beside = concat(tool_folder(), "/", name);
-  return ::access(beside.c_str(), X_OK) == 0 ? beside : concat(TILEWRIGHT_LLVM_PROGRAMS, "/", name);
-}
 
 // Quoted, and with nothing in it that could end a comment, splice a line or trouble a compiler.
 std::string as_comment_text(std::string_view text) {

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string>
 
-#include "link/file.h"
 #include "link/kernel_set.h"
+#include "support/open_file.h"
 
 namespace tilewright {
 

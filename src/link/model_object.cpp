@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,26 @@ constexpr std::int64_t kPageBytes = 4096;
 constexpr std::int64_t kWeightsStart = kPageBytes;
 constexpr Elf64_Xword kLargeSection = 0x10000000;  // SHF_X86_64_LARGE
 
+constexpr std::string_view kCodeSection = ".tilewright.code";
+constexpr std::string_view kPlanSection = ".tilewright.plan";
+constexpr std::string_view kEntriesSection = ".tilewright.entries";
+
+// On x86 the linker puts a large section after all else, out of the way of 32-bit references.
+std::string_view weights_section(bool is_x86) { return is_x86 ? ".lrodata" : ".tilewright.weights"; }
+
 // In the order in which they are written.
-enum Section : std::uint8_t { kWeights = 1, kCode, kPlan, kPointers, kRelocations, kNote, kStack, kSymbols, kNames };
+enum Section : std::uint8_t {
+  kWeights = 1,
+  kCode,
+  kPlan,
+  kPointers,
+  kRelocations,
+  kEntries,
+  kNote,
+  kStack,
+  kSymbols,
+  kNames
+};
 
 template <typename Items>
 std::span<const std::byte> bytes_in(const Items& items) {
@@ -126,7 +145,8 @@ class ElfWriter {
 };
 
 // Each image keeps the page alignment that it was timed with.
-std::vector<std::byte> lay_out_code(std::span<const KernelCode> code, ElfWriter& elf) {
+std::vector<std::byte> lay_out_code(std::span<const KernelCode> code, ElfWriter& elf,
+                                    std::vector<std::uint64_t>& offsets) {
   std::vector<std::byte> text;
   for (const KernelCode& kernel : code) {
     const auto& [bytes, entries] = kernel.image;
@@ -136,7 +156,8 @@ std::vector<std::byte> lay_out_code(std::span<const KernelCode> code, ElfWriter&
     for (std::size_t phase = 0; phase < entries.size(); ++phase) {
       const bool is_followed = phase + 1 < entries.size() && entries[phase + 1] > entries[phase];
       const std::size_t size = (is_followed ? entries[phase + 1] : bytes.size()) - entries[phase];
-      elf.add_pointer(elf.add_symbol(concat(kernel.symbol, ".", phase), STT_FUNC, kCode, start + entries[phase], size));
+      offsets.push_back(start + entries[phase]);
+      elf.add_pointer(elf.add_symbol(concat(kernel.symbol, ".", phase), STT_FUNC, kCode, offsets.back(), size));
     }
   }
   return text;
@@ -160,26 +181,57 @@ File ModelObjectWriter::finish(const plan::Plan& plan, std::span<const KernelCod
   const std::size_t weights = elf.add_symbol("weights", STT_OBJECT, kWeights, 0, weight_bytes_);
   elf.add_pointer(weights);
   elf.add_pointer(weights, weight_bytes_);
-  const std::vector<std::byte> text = lay_out_code(code, elf);
+  std::vector<std::uint64_t> offsets;
+  const std::vector<std::byte> text = lay_out_code(code, elf, offsets);
   elf.add_symbol("tilewright_weights", STT_OBJECT, kPointers, 0, 0, STB_GLOBAL);
   elf.add_symbol("tilewright_phases", STT_OBJECT, kPointers, 2 * sizeof(Elf64_Addr), 0, STB_GLOBAL);
   elf.add_symbol("tilewright_plan", STT_OBJECT, kPlan, 0, 0, STB_GLOBAL);
 
-  // On x86 the linker puts a large section after all else, out of the way of 32-bit references.
-  elf.declare_section(is_x86 ? ".lrodata" : ".rodata.weights", {.sh_type = SHT_PROGBITS,
-                                                                .sh_flags = SHF_ALLOC | (is_x86 ? kLargeSection : 0),
-                                                                .sh_offset = kWeightsStart,
-                                                                .sh_size = static_cast<Elf64_Xword>(weight_bytes_),
-                                                                .sh_addralign = kPageBytes});
-  elf.add_section(".text", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = kPageBytes},
-                  text);
-  elf.add_section(".rodata", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC}, bytes_in(plan::encode(plan)));
+  elf.declare_section(weights_section(is_x86), {.sh_type = SHT_PROGBITS,
+                                                .sh_flags = SHF_ALLOC | (is_x86 ? kLargeSection : 0),
+                                                .sh_offset = kWeightsStart,
+                                                .sh_size = static_cast<Elf64_Xword>(weight_bytes_),
+                                                .sh_addralign = kPageBytes});
+  elf.add_section(kCodeSection,
+                  {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = kPageBytes}, text);
+  elf.add_section(kPlanSection, {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC}, bytes_in(plan::encode(plan)));
   elf.add_pointer_sections();
+  elf.add_section(kEntriesSection, {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_GNU_RETAIN, .sh_addralign = 8},
+                  bytes_in(offsets));
   elf.add_section(".note.tilewright", {.sh_type = SHT_NOTE, .sh_flags = SHF_ALLOC, .sh_addralign = 4},
                   bytes_in(prefix_note(plan.about.name)));
   elf.add_section(".note.GNU-stack", {.sh_type = SHT_PROGBITS}, {});
   elf.finish();
   return std::move(file_);
+}
+
+std::optional<ModelSections> find_model_sections(std::span<const std::byte> library) {
+  const auto part = [&](std::uint64_t offset, std::uint64_t size) {
+    return offset <= library.size() && size <= library.size() - offset ? library.subspan(offset, size)
+                                                                       : std::span<const std::byte>();
+  };
+  const auto read_into = [&](auto& record, std::uint64_t offset) {
+    std::ranges::copy(part(offset, sizeof record), reinterpret_cast<std::byte*>(&record));
+  };
+  Elf64_Ehdr header{};
+  read_into(header, 0);
+  const auto section = [&](std::size_t number) {
+    Elf64_Shdr found{};
+    read_into(found, header.e_shoff + number * sizeof found);
+    return found;
+  };
+  const auto contents_of = [&](std::string_view name) {
+    const std::string wanted = concat(name, '\0');
+    for (std::size_t number = 0; number < header.e_shnum; ++number) {
+      const Elf64_Shdr own = section(number);
+      if (std::ranges::equal(part(section(header.e_shstrndx).sh_offset + own.sh_name, wanted.size()), bytes_in(wanted)))
+        return part(own.sh_offset, own.sh_size);
+    }
+    return std::span<const std::byte>();
+  };
+  const ModelSections sections{contents_of(kPlanSection), contents_of(weights_section(header.e_machine == EM_X86_64)),
+                               contents_of(kCodeSection), contents_of(kEntriesSection)};
+  return sections.plan.empty() ? std::nullopt : std::optional(sections);
 }
 
 }  // namespace tilewright

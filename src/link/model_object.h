@@ -5,13 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
 
-#include "link/file.h"
 #include "link/kernel_set.h"
 #include "runtime/plan.h"
+#include "support/open_file.h"
 
 namespace tilewright {
 
@@ -31,5 +32,15 @@ class ModelObjectWriter {
   std::int64_t weight_bytes_ = 0;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> offsets_;  // By two hashes.
 };
+
+// What that object put into a shared library. A worker is a static program and cannot load one, so it is sent these.
+struct ModelSections {
+  std::span<const std::byte> plan;
+  std::span<const std::byte> weights;
+  std::span<const std::byte> code;
+  std::span<const std::byte> entries;  // Each phase's offset in the code, in 64 bits.
+};
+
+std::optional<ModelSections> find_model_sections(std::span<const std::byte> library);
 
 }  // namespace tilewright

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <deque>
 #include <new>
 
 #include "runtime/c_types.h"
+#include "runtime/description.h"
 #include "runtime/session.h"
 
 // Declared first, so that it stays hidden like the rest of the runtime.
@@ -39,58 +39,6 @@ constexpr std::int64_t kMostWeightsInHugePages = std::int64_t{1} << 30;
 
 // Has no destructor, which would keep the library from being unloaded.
 thread_local std::array<char, 2048> last_error{};
-
-// The plan's public parts, as C structures.
-class Description {
- public:
-  Description() : plan_(plan::decode(tilewright_plan)) {
-    for (const plan::Port& port : plan_.inputs) inputs_.push_back(describe(port));
-    for (const plan::Port& port : plan_.outputs) outputs_.push_back(describe(port));
-    for (const auto& [key, value] : plan_.about.metadata) metadata_.push_back({key.c_str(), value.c_str()});
-    for (const auto& [label, node, workload, operations, bytes] : plan_.steps) {
-      steps_.push_back({label.c_str(), node.c_str(), workload.c_str(), operations, bytes});
-    }
-    for (const auto& symbol : plan_.symbols) size_names_.push_back(symbol.first.c_str());
-    info_ = {.api_version = TILEWRIGHT_API_VERSION,
-             .name = plan_.about.name.c_str(),
-             .model_hash = plan_.about.model_hash.c_str(),
-             .target = plan_.about.target.c_str(),
-             .tool_version = plan_.about.tool_version.c_str(),
-             .input_count = inputs_.size(),
-             .inputs = inputs_.data(),
-             .output_count = outputs_.size(),
-             .outputs = outputs_.data(),
-             .metadata_count = metadata_.size(),
-             .metadata = metadata_.data(),
-             .step_count = steps_.size(),
-             .steps = steps_.data(),
-             .size_count = size_names_.size(),
-             .size_names = size_names_.data()};
-  }
-
-  const tilewright_model_info& info() const { return info_; }
-
- private:
-  tilewright_tensor_info describe(const plan::Port& port) {
-    std::vector<const char*>& names = dim_names_.emplace_back();
-    for (const std::string& name : port.dim_names) names.push_back(name.c_str());
-    return {.name = port.name.c_str(),
-            .type = static_cast<std::int32_t>(plan_.values[port.value].type),
-            .rank = static_cast<std::int32_t>(port.shape.size()),
-            .shape = port.shape.data(),
-            .dim_names = names.data(),
-            .is_optional = port.default_value != plan::kNoValue ? 1 : 0};
-  }
-
-  plan::Plan plan_;
-  std::deque<std::vector<const char*>> dim_names_;
-  std::vector<tilewright_tensor_info> inputs_;
-  std::vector<tilewright_tensor_info> outputs_;
-  std::vector<tilewright_metadata> metadata_;
-  std::vector<tilewright_step_info> steps_;
-  std::vector<const char*> size_names_;
-  tilewright_model_info info_{};
-};
 
 const std::byte* weights() {
   static const std::byte* const kWeights = [] {
@@ -143,7 +91,7 @@ using tilewright::refuse;
 const tilewright_model_info* twmodel_info() {
   const tilewright_model_info* info = nullptr;
   attempt([&] {
-    static const tilewright::Description kDescription;
+    static const tilewright::PlanDescription kDescription(tilewright::plan::decode(tilewright_plan));
     info = &kDescription.info();
   });
   return info;

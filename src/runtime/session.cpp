@@ -6,6 +6,7 @@
 #include <cstring>
 #include <functional>
 
+#include "runtime/machine.h"
 #include "runtime/system.h"
 #include "support/arithmetic.h"
 
@@ -246,7 +247,10 @@ Session::Session(Program program, int threads) : program_(std::move(program)) {
                    RunFailure::kUnsupportedCpu);
   }
   if (threads < 0 || threads > kMostThreads) refuse("threads is ", threads, ", but has to be from 0 to ", kMostThreads);
-  if (threads == 0) threads = std::min(program_.plan.about.threads, available_threads());
+  if (threads == 0) {
+    threads = std::min(program_.plan.about.threads, available_threads());
+    if (const std::vector<int> big = big_cores(); !big.empty()) threads = std::min<int>(threads, std::ssize(big));
+  }
   calls_.push_back(std::make_unique<Call>(program_, threads));
 }
 

@@ -23,13 +23,6 @@ std::string_view take_field(std::string_view& text, char separator) {
   return field;
 }
 
-// Zero for "max".
-std::int64_t leading_number(std::string_view text) {
-  std::int64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
 // The quota and the period, in the words of cgroup v2's cpu.max.
 std::string read_quota(const std::string& folder, bool is_v2) {
   if (is_v2) return read_system_file(folder + "/cpu.max");
@@ -46,6 +39,12 @@ std::string read_system_file(const std::string& path) {
   ::close(file);
   text.resize(static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
   return text;
+}
+
+std::int64_t leading_number(std::string_view text) {
+  std::int64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
 }
 
 std::optional<int> cgroup_cores(const std::string& root) {

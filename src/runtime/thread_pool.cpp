@@ -14,6 +14,7 @@
 #include <limits>
 #include <vector>
 
+#include "runtime/machine.h"
 #include "runtime/memory.h"
 #include "runtime/run_error.h"
 #include "runtime/system.h"
@@ -64,11 +65,12 @@ bool spin(nanoseconds limit, Ready ready) {
   return false;
 }
 
-// Empty on a machine with more CPUs than the set can hold.
-cpu_set_t allowed_cpus() {
-  cpu_set_t cpus{};
-  ::sched_getaffinity(0, sizeof cpus, &cpus);
-  return cpus;
+// The big ones, if they are enough.
+cpu_set_t cores_for(int threads) {
+  const std::vector<int> big = big_cores();
+  cpu_set_t cores{};
+  for (const int core : threads <= std::ssize(big) ? big : allowed_cores()) CPU_SET(core, &cores);
+  return cores;
 }
 
 // Threads started meanwhile leave the host program's signals to its own threads.
@@ -281,13 +283,13 @@ class ThreadPool::Team {
   alignas(kApart) std::uint32_t due_ = 0;  // What `reported_` will be when the job is done.
   int caller_cpu_ = -1;
   const pid_t process_ = ::getpid();
-  const cpu_set_t cpus_ = allowed_cpus();
+  const cpu_set_t cpus_ = cores_for(threads());
   std::vector<pthread_t> workers_;
 };
 
 int available_threads() {
-  const cpu_set_t cpus = allowed_cpus();
-  const int cores = CPU_COUNT(&cpus) > 0 ? CPU_COUNT(&cpus) : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+  const std::vector<int> allowed = allowed_cores();
+  const auto cores = static_cast<int>(allowed.empty() ? ::sysconf(_SC_NPROCESSORS_ONLN) : std::ssize(allowed));
   return std::min(cores, cgroup_cores().value_or(cores));
 }
 

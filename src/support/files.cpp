@@ -2,28 +2,19 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cstdio>
 #include <fstream>
-#include <system_error>
 
 #include "support/error.h"
+#include "support/open_file.h"
 #include "support/text.h"
 
 namespace tilewright {
-namespace {
-
-[[noreturn]] void refuse(const std::string& path, std::string_view action, int error = errno) {
-  throw InputError({path, concat("cannot ", action, " the file: ", std::generic_category().message(error))});
-}
-
-}  // namespace
 
 MappedFile map_file(const std::string& path, std::size_t most_bytes) {
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0) refuse(path, "read");
+  if (stat(path.c_str(), &status) != 0) refuse_file(path, "read");
   if (!S_ISREG(status.st_mode))
     throw InputError({path, S_ISDIR(status.st_mode) ? "this is a folder, not a file" : "not a regular file"});
   const auto size = static_cast<std::size_t>(status.st_size);
@@ -31,23 +22,18 @@ MappedFile map_file(const std::string& path, std::size_t most_bytes) {
     throw InputError({path, concat("the file has ", size, " bytes, and the limit is ", most_bytes)});
   if (size == 0) return {};
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!file) refuse(path, "read");
+  if (!file) refuse_file(path, "read");
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fileno(file.get()), 0);
-  if (memory == MAP_FAILED) refuse(path, "map");
+  if (memory == MAP_FAILED) refuse_file(path, "map");
   return {{static_cast<std::byte*>(memory), [size](std::byte* start) { munmap(start, size); }}, size};
 }
 
 void write_file(const std::string& path, const std::function<void(std::ostream&)>& write) {
-  const std::string draft = concat(path, ".", getpid(), ".part");
-  std::ofstream out(draft, std::ios::binary);
-  if (!out) refuse(path, "write");
-  try {
-    write(out);
-    if (!out.flush() || std::rename(draft.c_str(), path.c_str()) != 0) refuse(path, "write");
-  } catch (...) {
-    unlink(draft.c_str());
-    throw;
-  }
+  File file = File::pending(path);
+  std::ofstream out(file.proc_path(), std::ios::binary);
+  write(out);
+  if (!out.flush()) refuse_file(path, "write");
+  file.publish();
 }
 
 void write_file(const std::string& path, std::string_view contents) {

@@ -7,6 +7,11 @@ namespace tilewright {
 
 InstructionSet::InstructionSet(const Target& target) {
   const auto has = [&](std::string_view feature) { return std::ranges::contains(target.features, feature); };
+  if (has("neon")) {
+    rounds = converts_float16 = multiplies_by_lane = true;
+    dots_bytes = signs_both_bytes = has("dotprod");
+    return;
+  }
   const int bytes = target.vector_bytes;
   rounds = has("sse4.2") || has("avx");
   converts_float16 = has("f16c");

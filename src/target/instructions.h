@@ -10,8 +10,11 @@ struct InstructionSet {
 
   bool rounds = false;
   bool converts_float16 = false;
-  bool dots_bytes = false;   // Four unsigned bytes times four signed ones, summed in 32 bits.
-  bool dots_shorts = false;  // Two signed 16-bit numbers times two more, summed in 32 bits.
+  bool dots_bytes = false;  // Four unsigned bytes times four signed ones, summed in 32 bits.
+  // Only signed times signed, so that each `dots_bytes` takes a correction. A register tile sums those apart.
+  bool signs_both_bytes = false;
+  bool multiplies_by_lane = false;  // So one load of four numbers does the work of four broadcasts.
+  bool dots_shorts = false;         // Two signed 16-bit numbers times two more, summed in 32 bits.
 };
 
 }  // namespace tilewright

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "emulator/files/hardware_file.h"
-#include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -14,79 +13,66 @@
 namespace tilewright {
 namespace {
 
-constexpr std::string_view kX86Triple = "x86_64-unknown-linux-gnu";
+constexpr std::string_view kX86 = "x86_64";
+constexpr std::string_view kArm = "aarch64";
 
-struct Feature {
-  std::string name;
-  int level;  // The x86-64 level that has it, or 5 if none does.
-  bool is_on_host;
+struct ArmCore {
+  std::string_view name;
+  bool has_dot_product = false;
+  std::array<std::int64_t, 3> cache_kibibytes{};  // The smallest among common chips.
 };
 
-// Those that matter to kernels, in sorted order. A feature counts only if the operating system saves its registers.
-std::span<const Feature> x86_features() {
-#ifdef __x86_64__
-#define FEATURE(name, level) Feature{name, level, __builtin_cpu_supports(name) != 0}
-#else
-#define FEATURE(name, level) \
-  Feature { name, level, false }
-#endif
-  static const std::array kFeatures{
-      FEATURE("avx", 3),     FEATURE("avx2", 3),     FEATURE("avx512bw", 4),   FEATURE("avx512dq", 4),
-      FEATURE("avx512f", 4), FEATURE("avx512vl", 4), FEATURE("avx512vnni", 5), FEATURE("avxvnni", 5),
-      FEATURE("bmi", 3),     FEATURE("bmi2", 3),     FEATURE("f16c", 3),       FEATURE("fma", 3),
-      FEATURE("sse4.2", 2),
-  };
-#undef FEATURE
-  return kFeatures;
+constexpr std::array<ArmCore, 5> kArmCores{{{"cortex-a53", false, {32, 512}},
+                                            {"cortex-a55", true, {32, 128, 512}},
+                                            {"cortex-a72", false, {32, 1024}},
+                                            {"cortex-a76", true, {64, 512, 2048}},
+                                            {"neoverse-n1", true, {64, 1024, 32768}}}};
+constexpr int kArmPresetThreads = 4;
+
+std::string triple_of(std::string_view architecture) { return concat(architecture, "-unknown-linux-gnu"); }
+
+std::string x86_level_name(int level) { return level == 1 ? "x86-64" : concat("x86-64-v", level); }
+
+Machine x86_level(int level) {
+  // The smallest second cache among common CPUs of the level.
+  Machine machine{std::string(kX86), x86_level_name(level), {}, {0, level == 4 ? 1024 << 10 : 256 << 10}};
+  for (const CpuFeature& feature : kX86Features) {
+    if (feature.level <= level) machine.features.emplace_back(feature.name);
+  }
+  return machine;
 }
 
-std::string preset_name(int level) { return level == 1 ? "x86-64" : concat("x86-64-v", level); }
-
-template <typename Has>
-Target x86_target(std::string cpu, Has has) {
-  Target target{.triple = std::string(kX86Triple), .cpu = std::move(cpu)};
-  for (const Feature& feature : x86_features()) {
-    if (has(feature)) target.features.push_back(feature.name);
+// Many boards do not say what caches they have.
+std::array<std::int64_t, 3> arm_cache_bytes(const Machine& machine) {
+  std::array<std::int64_t, 3> bytes = machine.cache_bytes;
+  if (bytes[0] == 0 || bytes[1] == 0) {
+    const auto* const known = std::ranges::find(kArmCores, machine.cpu, &ArmCore::name);
+    std::ranges::transform((known == kArmCores.end() ? kArmCores.front() : *known).cache_kibibytes, bytes.begin(),
+                           [](std::int64_t kibibytes) { return kibibytes << 10; });
   }
-  // Without AVX2 there are no wide integer vectors, and without AVX512BW no wide masks of small elements.
-  if (std::ranges::contains(target.features, "avx2")) target.vector_bytes = 32;
-  if (std::ranges::contains(target.features, "avx512bw")) {
-    target.vector_bytes = 64;
-    target.vector_registers = 32;
-  }
-  return target;
-}
-
-// Always the first core's, so that a target does not depend on where the process happens to run.
-void read_cache_sizes(Target& target) {
-  for (int index = 0;; ++index) {
-    const std::string folder = concat("/sys/devices/system/cpu/cpu0/cache/index", index, "/");
-    int level = 0;
-    std::string type;
-    std::int64_t kibibytes = 0;
-    if (!(std::ifstream(folder + "level") >> level)) return;
-    std::ifstream(folder + "type") >> type;
-    std::ifstream(folder + "size") >> kibibytes;
-    if (type == "Instruction" || kibibytes <= 0) continue;
-    if (level == 1) target.l1_bytes = kibibytes << 10;
-    if (level == 2) target.l2_bytes = kibibytes << 10;
-    if (level == 3) target.l3_bytes = kibibytes << 10;
-  }
+  // Without a third cache, a cluster of cores shares the second.
+  if (bytes[2] == 0) bytes = {bytes[0], bytes[1] / 4, bytes[1]};
+  return bytes;
 }
 
 // A log may mention any machine, but code is generated only for those that we know.
 void require_supported(const Target& target, const std::string& where) {
-  if (target.triple != kX86Triple) {
-    throw InputError({where, concat("the triple '", target.triple, "' is not supported"), concat("use ", kX86Triple)});
+  if (target.triple != triple_of(kX86) && target.triple != triple_of(kArm)) {
+    throw InputError({where, concat("the triple '", target.triple, "' is not supported"),
+                      concat("use ", triple_of(kX86), " or ", triple_of(kArm))});
   }
-  std::vector<std::string> known;
-  for (const Feature& feature : x86_features()) known.push_back(feature.name);
+  std::vector<std::string_view> known;
+  for (const CpuFeature& feature : is_arm(target) ? std::span<const CpuFeature>(kArmFeatures) : kX86Features) {
+    known.push_back(feature.name);
+  }
   for (const std::string& feature : target.features) {
     if (std::ranges::contains(known, feature)) continue;
     throw InputError({where, concat("unknown feature '", feature, "'"), concat("choose from ", join(known, ", "))});
   }
-  const Target widest =
-      x86_target("", [&](const Feature& f) { return std::ranges::contains(target.features, f.name); });
+  if (is_arm(target) && !std::ranges::contains(target.features, "neon")) {
+    throw InputError({where, "code for Arm always uses neon", "add it to the features"});
+  }
+  const Target widest = target_of({architecture_of(target), "", target.features});
   if (target.vector_bytes > widest.vector_bytes || target.vector_registers > widest.vector_registers) {
     throw InputError({where,
                       concat("these features give at most ", widest.vector_registers, " vector registers of ",
@@ -97,40 +83,63 @@ void require_supported(const Target& target, const std::string& where) {
 
 }  // namespace
 
-Target host_target(std::string cpu_name) {
-  Target target = x86_target(std::move(cpu_name), [](const Feature& feature) { return feature.is_on_host; });
-  read_cache_sizes(target);
-  target.threads = available_threads();
+std::string architecture_of(const Target& target) { return target.triple.substr(0, target.triple.find('-')); }
+
+bool is_arm(const Target& target) { return architecture_of(target) == kArm; }
+
+Target target_of(const Machine& machine) {
+  Target target{triple_of(machine.architecture), machine.cpu, machine.features};
+  // Without AVX2 there are no wide integer vectors, and without AVX512BW no wide masks of small elements.
+  if (std::ranges::contains(target.features, "avx2")) target.vector_bytes = 32;
+  if (std::ranges::contains(target.features, "avx512bw")) target.vector_bytes = 64;
+  if (target.vector_bytes == 64 || is_arm(target)) target.vector_registers = 32;
+  const auto [l1, l2, l3] = is_arm(target) ? arm_cache_bytes(machine) : machine.cache_bytes;
+  if (l1 > 0) target.l1_bytes = l1;
+  if (l2 > 0) target.l2_bytes = l2;
+  if (l3 > 0) target.l3_bytes = l3;
+  target.threads = machine.threads;
   return target;
 }
 
-std::vector<std::string> features_missing_on_host(const Target& target) {
+Target host_target(std::string cpu_name) { return target_of(this_machine(std::move(cpu_name))); }
+
+std::vector<std::string> features_missing_on(const Machine& machine, const Target& target) {
+  if (!target.is_accelerator() && architecture_of(target) != machine.architecture) {
+    return {concat("the ", architecture_of(target), " instruction set")};
+  }
   std::vector<std::string> missing;
-  std::ranges::set_difference(target.features, host_target("").features, std::back_inserter(missing));
+  std::ranges::set_difference(target.features, machine.features, std::back_inserter(missing));
   return missing;
+}
+
+std::vector<std::string> features_missing_on_host(const Target& target) {
+  return features_missing_on(this_machine(""), target);
 }
 
 std::optional<Target> preset_target(std::string_view name) {
   for (int level = 1; level <= 4; ++level) {
-    if (name != preset_name(level)) continue;
-    Target target = x86_target(preset_name(level), [&](const Feature& feature) { return feature.level <= level; });
-    // The smallest among common CPUs of the level.
-    target.l2_bytes = level == 4 ? 1024 << 10 : 256 << 10;
-    return target;
+    if (name == x86_level_name(level)) return target_of(x86_level(level));
+  }
+  if (const auto* const core = std::ranges::find(kArmCores, name, &ArmCore::name); core != kArmCores.end()) {
+    Machine machine{std::string(kArm), std::string(name), {"dotprod", "neon"}};
+    if (!core->has_dot_product) std::erase(machine.features, "dotprod");
+    return target_of(machine);
   }
   return emulator::find_preset(name).transform(accelerator_target);
 }
 
 std::vector<std::string> preset_names() {
-  std::vector<std::string> names{preset_name(1), preset_name(2), preset_name(3), preset_name(4)};
+  std::vector<std::string> names{x86_level_name(1), x86_level_name(2), x86_level_name(3), x86_level_name(4)};
+  for (const ArmCore& core : kArmCores) names.emplace_back(core.name);
   for (const emulator::Hardware& hardware : emulator::presets()) names.push_back(hardware.name);
   return names;
 }
 
-Target find_target(const std::string& name, std::string host_cpu_name) {
-  if (name == "host") return host_target(std::move(host_cpu_name));
+Target find_target(const std::string& name, const Machine& host) {
+  if (name == "host") return target_of(host);
   if (std::optional<Target> preset = preset_target(name)) {
-    if (!preset->is_accelerator()) preset->threads = available_threads();
+    if (preset->is_accelerator()) return *preset;
+    preset->threads = is_arm(*preset) && host.architecture != kArm ? kArmPresetThreads : host.threads;
     return *preset;
   }
   std::ifstream file(name, std::ios::binary);

@@ -1,7 +1,9 @@
 """Built libraries as files, and from C."""
 
+import functools
 import json
 import re
+import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -127,3 +129,28 @@ def test_a_build_for_another_cpu_gives_the_same_answers(tune, small_model, tmp_p
     session = tilewright.InferenceSession(small_model, target=tmp_path / "old.json")
     assert session.get_modelmeta().target == target
     np.testing.assert_allclose(session.run(None, {"x": x})[0], run_onnxruntime(small_model, {"x": x})["y"], atol=1e-5)
+
+
+def test_a_library_is_a_good_guest(tune, make_model, tmp_path):
+    model = make_model("g (float[256,256] x) => (float[256,256] y) { square = Mul(x, x) \n y = Add(square, x) }")
+    tune("build", model, "-o", "model.so", "--threads", 2)
+    shutil.copy(tmp_path / "model.so", tmp_path / "other.so")
+    run(tmp_path, CC, Path(__file__).with_name("guest.c"), "-I.", "-ldl", "-lm", "-o", "guest")
+    result = subprocess.run(["./guest", "./model.so", "./other.so"], cwd=tmp_path, capture_output=True, timeout=300)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize("output", ["out.so", "out.a", "out.npz"])
+def test_a_process_that_dies_while_it_writes_leaves_the_old_file_and_no_other(tune, make_model, tmp_path, output):
+    """A limit on the size of files kills it, partway through its output."""
+    model = make_model("g (float[100000] x) => (float[100000] y) { y = Relu(x) }")
+    tune("build", model, "-o", "model.so")
+    np.savez(tmp_path / "in.npz", x=np.ones(100000, np.float32))
+    (tmp_path / output).write_text("old")
+    before = set(tmp_path.iterdir())
+    is_run = output.endswith("npz")
+    command = ["run", "model.so", "--inputs", "in.npz", "--outputs"] if is_run else ["build", model, "-o"]
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100000, 100000))
+    assert tune(*command, output, preexec_fn=limit, status=None).returncode != 0
+    assert set(tmp_path.iterdir()) == before
+    assert (tmp_path / output).read_text() == "old"

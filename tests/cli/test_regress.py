@@ -154,3 +154,18 @@ def test_the_guide_works(tune, root, tmp_path):
         tune(*shlex.split(command)[1:])
     assert "| convnet | passed | new |" in (tmp_path / "summary.md").read_text()
     assert (tmp_path / "convnet.so").exists()
+
+
+def test_shards_divide_a_suite_and_their_logs_merge(tune, make_model, suite):
+    names = ["a", "b", "c"]
+    for width, name in enumerate(names, 8):
+        make_model(f"g (float[{width}] x) => (float[{width}] y) {{ y = Relu(x) }}", path=f"{name}.onnx")
+    suite.write_text("trials = 1\n" + "".join(f'[[model]]\npath = "{name}.onnx"\n' for name in names))
+    shards = [tune.json("regress", suite, "--shard", f"{k}/2", "--state", k)["models"] for k in (1, 2)]
+    assert [[model["name"] for model in shard] for shard in shards] == [["a", "c"], ["b"]]
+    tune("db", "merge", "1/tuning.db", "2/tuning.db")
+    for name in names:
+        tune("build", f"{name}.onnx", "-o", "model.so", "--require-tuned")
+    assert tune.json("regress", suite, "--shard", "4/4", "--state", "1") == {"passed": True, "models": []}
+    for shard in ("0/2", "3/2", "2"):
+        assert "--shard" in tune.refuses("regress", suite, "--shard", shard)

@@ -39,6 +39,14 @@ TEST(Instructions, ProductsOfBytesNeverSaturate) {
     EXPECT_THAT(assembly(task, preset), AllOf(HasSubstr("pmaddwd"), Not(HasSubstr("pmaddubsw")))) << preset;
 }
 
+TEST(Instructions, ArmMultipliesByLaneInAllItsRegisters) {
+  const std::string floats = assembly(product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, 64), "cortex-a72");
+  EXPECT_THAT(floats, AllOf(ContainsRegex("fmla\t[^\n]*\\.s\\[3\\]"), ContainsRegex("fmla\t[^\n]*v2[0-9]\\.4s")));
+  const Task bytes = product_of(DType::kUInt8, DType::kInt8, DType::kInt32, 64);
+  EXPECT_THAT(assembly(bytes, "cortex-a76"), ContainsRegex("sdot\t[^\n]*\\.4b\\[3\\]"));
+  EXPECT_THAT(assembly(bytes, "cortex-a72"), Not(HasSubstr("dot")));
+}
+
 TEST(Instructions, TheLastColumnsAreStoredUnderAMask) {
   const Task task = product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, 45);
   EXPECT_THAT(assembly(task, "x86-64-v4"), ContainsRegex("vmovups\t%zmm[0-9]+, [^\n]*%k"));

@@ -25,6 +25,11 @@ constexpr std::int64_t kRows = 6;
 constexpr std::int64_t kColumns = 5;
 constexpr DType kFloat = DType::kFloat32;
 
+Reply ask(Runner& runner, Request request) {
+  runner.submit(0, std::move(request));
+  return runner.collect().reply.value();
+}
+
 // Kernels for y = 2x, written by hand so that they can be wrong.
 class RunnerTest : public ::testing::Test {
  protected:
@@ -34,7 +39,7 @@ class RunnerTest : public ::testing::Test {
          .run = {{item, std::move(body)}}});
   }
 
-  Reply trial(Statements body) { return runner.run({setting, sound, sound, program_of(std::move(body)), 1e-5}); }
+  Reply trial(Statements body) { return ask(runner, {setting, sound, sound, program_of(std::move(body)), 1e-5}); }
 
   void expect_failure(const Reply& reply, FailureKind kind, const std::string& cause) {
     ASSERT_TRUE(reply.failure);
@@ -51,14 +56,14 @@ class RunnerTest : public ::testing::Test {
   Target target = host_target(host_cpu_name());
   Setting setting = setting_for(workload, target, Weights::kInMemory);
   ProgramCompiler compiler{workload, target};
-  Runner runner{{.command = {FAULTY_WORKER}, .timeout = std::chrono::seconds(1)}};
+  Runner runner{{.commands = {FAULTY_WORKER}, .timeout = std::chrono::seconds(1)}};
   Expr item = axis("item", kRows* kColumns);
   Expr x = read(kFloat, 0, item, true);
   KernelImage sound = program_of({Store{1, item, x * 2.0F}});
 };
 
 TEST_F(RunnerTest, TimesASoundKernel) {
-  const Reply reply = runner.run({setting, sound, sound, sound, 1e-5, probes_for(workload, setting)});
+  const Reply reply = ask(runner, {setting, sound, sound, sound, 1e-5, probes_for(workload, setting)});
   ASSERT_FALSE(reply.failure) << reply.failure->cause;
   EXPECT_THAT(reply.timing.nanoseconds, ::testing::AllOf(::testing::SizeIs(7), ::testing::Each(::testing::Gt(0))));
 }
@@ -96,7 +101,7 @@ TEST_F(RunnerTest, ChecksTheSliceOfALongLoser) {
   };
   const KernelImage incumbent = dawdling(1 << 20, x * 2.0F);
   const auto beside_it = [&](const KernelImage& candidate) {
-    return runner.run({setting, sound, incumbent, candidate, 1e-5});
+    return ask(runner, {setting, sound, incumbent, candidate, 1e-5});
   };
   ASSERT_FALSE(beside_it(dawdling(1 << 21, x * 2.0F)).failure);
   // Only a whole run would reach the last element.
@@ -108,7 +113,7 @@ TEST_F(RunnerTest, ChecksTheSliceOfALongLoser) {
 
 TEST_F(RunnerTest, TheInterpreterJudgesTheReference) {
   const KernelImage wrong = program_of({Store{1, item, x * 3.0F}});
-  expect_failure(runner.run({setting, wrong, wrong, wrong, 1e-5, probes_for(workload, setting)}),
+  expect_failure(ask(runner, {setting, wrong, wrong, wrong, 1e-5, probes_for(workload, setting)}),
                  FailureKind::kWrongResult, "against the interpreter");
 }
 
@@ -117,15 +122,48 @@ TEST_F(RunnerTest, ProbesFollowTheLayouts) {
   const Probes probes = probes_for(workload, setting);
   const Expr transposed = read(kFloat, 0, floor_mod(item, kColumns) * kRows + floor_div(item, kColumns), true);
   const KernelImage right = program_of({Store{1, item, transposed * 2.0F}});
-  EXPECT_TRUE(runner.run({setting, sound, sound, sound, 1e-5, probes}).failure);
-  EXPECT_FALSE(runner.run({setting, right, right, right, 1e-5, probes}).failure);
+  EXPECT_TRUE(ask(runner, {setting, sound, sound, sound, 1e-5, probes}).failure);
+  EXPECT_FALSE(ask(runner, {setting, right, right, right, 1e-5, probes}).failure);
 }
 
 TEST_F(RunnerTest, SkipsALoginBannerAndNamesAWorkerThatDoesNotStart) {
-  const Request request{setting, sound, sound, sound, 1e-5};
-  EXPECT_FALSE(Runner({.command = {"sh", "-c", "echo Welcome; exec \"$0\"", FAULTY_WORKER}}).run(request).failure);
-  EXPECT_THAT([&] { Runner({.command = {"sh", "-c", "exit 7"}}).run(request); },
-              ThrowsMessage<InputError>(HasSubstr("did not start: exit status 7")));
+  Runner chatty({.commands = {"echo Welcome; exec " FAULTY_WORKER}});
+  EXPECT_FALSE(ask(chatty, {setting, sound, sound, sound, 1e-5}).failure);
+  EXPECT_THAT([&] { Runner({.commands = {"exit 7"}}).hello(); },
+              ThrowsMessage<InputError>(HasSubstr("'exit 7' did not start: exit status 7")));
+}
+
+TEST_F(RunnerTest, ARequestGoesToAnotherWorkerIfOneFallsSilent) {
+  std::vector<std::string> news;
+  Runner pair(
+      {.commands = {"(sleep 1; kill -s STOP $$) & exec " FAULTY_WORKER " board=1000", "sleep 2; " FAULTY_WORKER},
+       .timeout = std::chrono::hours(1),
+       .longest_silence = std::chrono::seconds(2),
+       .on_news = [&](const std::string& text) { news.push_back(text); }});
+  EXPECT_FALSE(ask(pair, {setting, sound, sound, sound, 1e-5}).failure);
+  // The news follows the end of the stopped process.
+  while (news.empty()) pair.hello();
+  EXPECT_THAT(news.front(), HasSubstr("was lost: no sign of life for 2 s"));
+}
+
+TEST_F(RunnerTest, ARequestThatEndsEveryWorkerIsNotAnswered) {
+  Runner doomed({.commands = {FAULTY_WORKER " vanish=1"}});
+  doomed.submit(7, {setting, sound, sound, program_of({Store{1, item, x + x}}), 1e-5});
+  const Answer answer = doomed.collect();
+  EXPECT_EQ(answer.ticket, 7);
+  EXPECT_FALSE(answer.reply);
+  EXPECT_FALSE(ask(doomed, {setting, sound, sound, sound, 1e-5}).failure);
+}
+
+TEST(Runner, WorkersOnTheSameCoresCountAsOne) {
+  Runner mixed({.commands = {FAULTY_WORKER, FAULTY_WORKER, FAULTY_WORKER " board=0", FAULTY_WORKER " board=0"}});
+  while (mixed.width() < 3) std::this_thread::yield();
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  EXPECT_EQ(mixed.width(), 3);
+  EXPECT_TRUE(mixed.shares_our_cores());
+  Runner board({.commands = {FAULTY_WORKER " board=0"}});
+  board.hello();
+  EXPECT_FALSE(board.shares_our_cores());
 }
 
 TEST(Difference, NanMatchesOnlyNan) {

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "runtime/arena.h"
+#include "runtime/machine.h"
 #include "runtime/session.h"
 #include "runtime/system.h"
 #include "runtime/thread_pool.h"
@@ -129,6 +130,20 @@ TEST(Cgroup, TheTightestQuotaAboveTheProcessCounts) {
                         {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
                         {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
             std::nullopt);
+}
+
+TEST(Machine, BigCoresAreThoseNearTheStrongest) {
+  const std::filesystem::path root = testing::TempDir() + "cores" + std::to_string(::getpid());
+  const std::vector<int> all{0, 1, 2, 3, 4};
+  EXPECT_EQ(strongest_of(all, root), all);
+  for (int core = 0; const int capacity : {414, 414, 871, 871, 1024}) {
+    const auto folder = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(core++));
+    std::filesystem::create_directories(folder);
+    std::ofstream(folder / "cpu_capacity") << capacity << "\n";
+  }
+  EXPECT_EQ(strongest_of(all, root), std::vector({2, 3, 4}));
+  EXPECT_EQ(strongest_of({0, 1}, root), std::vector({0, 1}));
+  std::filesystem::remove_all(root);
 }
 
 TEST(Memory, MovingToHugePagesKeepsTheContents) {

@@ -6,11 +6,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <ranges>
 
 #include "codegen/codegen.h"
 #include "graph/interpreter.h"
 #include "graph/passes.h"
-#include "link/kernel_runner.h"
+#include "ir/rewrite.h"
+#include "runtime/mapped_code.h"
 #include "schedules/space.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
@@ -43,6 +45,36 @@ Array beside_guard_page(DType type, const Dims& dims, bool ends_there) {
   return {type, dims, {pages + kPage + (ends_there ? usable - bytes : 0), [=](std::byte*) {
                          munmap(pages, usable + 2 * kPage);
                        }}};
+}
+
+// Every buffer, and each phase's scratch memory, starts or ends at such a page. The items run last to first.
+Array run_between_guards(const Kernel& kernel, const Target& target, std::vector<Array> buffers, const Workload& at,
+                         Rng& rng) {
+  const SizeValues sizes = at.size_values();
+  const std::size_t output = buffers.size();
+  for (const Buffer& buffer : std::span(kernel.buffers).subspan(output)) {
+    const std::int64_t elements = buffer.role == BufferRole::kScratch ? 0 : evaluate_size(buffer.elements, sizes);
+    buffers.push_back(beside_guard_page(buffer.type, {std::max<std::int64_t>(elements, 0)}, rng.chance(0.5)));
+    if (buffer.role != BufferRole::kPacked) std::ranges::fill(buffers.back().bytes(), std::byte{0xff});
+  }
+  std::vector<void*> pointers;
+  for (const Array& buffer : buffers) pointers.push_back(buffer.bytes().data());
+  for (const auto* phases : {&kernel.prepare, &kernel.run}) {
+    const CodeImage image = compile_image(kernel, *phases, target);
+    const MappedCode code(image.bytes);
+    for (const auto& [phase, entry] : std::views::zip(*phases, image.entries)) {
+      const std::int64_t scratch_bytes = round_up(evaluate_size(phase.scratch_bytes, sizes), kCacheLineBytes);
+      const Array scratch = beside_guard_page(DType::kUInt8, {scratch_bytes}, rng.chance(0.5));
+      for (std::int64_t end = evaluate_size(phase.item_count(), sizes); end > 0;) {
+        const std::int64_t begin = rng.between(0, end - 1);
+        EXPECT_EQ(
+            code.entry(entry)(pointers.data(), at.sizes.data(), scratch.bytes().data(), begin, end, &math_table()),
+            KernelStatus::kOk);
+        end = begin;
+      }
+    }
+  }
+  return buffers[output];
 }
 
 std::int64_t stored_position(std::int64_t position, const Dims& dims, const Layout& layout) {
@@ -101,6 +133,7 @@ void check_task(const Step& step, const std::vector<Layout>& layouts, const Size
   }
   const Array expected = evaluate(*tuned.task, inputs, actual.size_values());
 
+  Rng guard_rng = rng;
   const Space space(tuned, target);
   Schedule schedule = space.default_schedule();
   for (int i = 0; i < kSchedulesPerTask && !testing::Test::HasFailure(); ++i) {
@@ -110,7 +143,7 @@ void check_task(const Step& step, const std::vector<Layout>& layouts, const Size
     ASSERT_EQ(space.features(schedule).size(), Space::feature_names().size());
     const Kernel kernel = space.lower(schedule);
     verify(kernel);
-    expect_close(run_kernel(kernel, target, stored, actual.sizes), expected, tuned.layouts.back(),
+    expect_close(run_between_guards(kernel, target, stored, actual, guard_rng), expected, tuned.layouts.back(),
                  is_float(expected.type()) ? space.tolerance(schedule) : 0);
     schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
   }

@@ -97,7 +97,8 @@ TEST(Tune, EachFaultCostsOneTrialAndIsLoggedWithItsCause) {
   const Target target = host_target(host_cpu_name());
   const TuneOptions options{.trials = 40,
                             .strategy = Strategy::kRandom,
-                            .runner = {.command = {FAULTY_WORKER, "6"}, .timeout = std::chrono::milliseconds(500)}};
+                            .workers = std::make_shared<Runner>(RunnerOptions{
+                                .commands = {FAULTY_WORKER " spoil=6"}, .timeout = std::chrono::milliseconds(500)})};
   const TuneResult result = tune(model, target, log, options);
   const std::vector<Record> records = log.records(key_of(last_workload(model.graph)), target);
   std::remove(path.c_str());

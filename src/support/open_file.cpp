@@ -1,22 +1,25 @@
-#include "link/file.h"
+#include "support/open_file.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <utility>
 
 #include "support/error.h"
 #include "support/text.h"
 
 namespace tilewright {
+namespace {
+
+std::string partial_name(const std::string& path) { return concat(path, ".partial", ::gettid()); }
+
+}  // namespace
 
 File::File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {
   if (descriptor < 0) fail("open");
@@ -44,8 +47,15 @@ File File::temporary() {
 }
 
 File File::pending(const std::string& path, int permissions) {
-  const std::string partial_path = concat(path, ".partial", ::gettid());
-  File file(::open(partial_path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, permissions), path);
+  const std::filesystem::path folder = std::filesystem::path(path).parent_path() / ".";
+  if (const int nameless = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, permissions); nameless >= 0) {
+    return {nameless, path};
+  }
+  // NFS, for one, has no files without a name.
+  const std::string partial_path = partial_name(path);
+  const int named = ::open(partial_path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, permissions);
+  if (named < 0) refuse_file(path, "write");
+  File file(named, path);
   file.partial_path_ = partial_path;
   return file;
 }
@@ -74,49 +84,25 @@ std::string File::read(std::int64_t most_bytes) const {
 }
 
 void File::publish() {
+  const auto link_as = [&](const std::string& name) {
+    return ::linkat(AT_FDCWD, proc_path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+  };
+  if (partial_path_.empty()) {
+    if (link_as(path_)) return;
+    // Only a renaming can replace a file.
+    partial_path_ = partial_name(path_);
+    ::unlink(partial_path_.c_str());
+    if (!link_as(partial_path_)) fail("write");
+  }
   if (std::rename(partial_path_.c_str(), path_.c_str()) != 0) fail("write");
   partial_path_.clear();
 }
 
-void File::fail(std::string_view action) const {
+void File::fail(std::string_view action) const { refuse_file(path_, action); }
+
+void refuse_file(const std::string& path, std::string_view action) {
   const int cause = errno;
-  throw InputError({path_, concat("cannot ", action, " it: ", std::strerror(cause))});
-}
-
-void run_program(const std::vector<std::string>& arguments, std::initializer_list<const File*> inputs,
-                 const File& output) {
-  const File messages = File::in_memory();
-  ::lseek(output.descriptor(), 0, SEEK_END);
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  for (const File* input : inputs)
-    ::posix_spawn_file_actions_adddup2(&actions, input->descriptor(), input->descriptor());
-  ::posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, messages.descriptor(), STDERR_FILENO);
-  // A group of its own leaves it to us what Ctrl-C means.
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-
-  std::vector<char*> words(arguments.size() + 1);
-  std::ranges::transform(arguments, words.begin(),
-                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
-  pid_t child = 0;
-  const int error = ::posix_spawn(&child, words[0], &actions, &attributes, words.data(), environ);
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    throw InputError({arguments[0], concat("cannot run it: ", std::strerror(error)), "reinstall Tilewright"});
-
-  int status = 0;
-  TEMP_FAILURE_RETRY(::waitpid(child, &status, 0));
-  if (status == 0) return;
-  const std::string said = messages.read(2000);
-  for (const int cause : {ENOSPC, EDQUOT, EFBIG, ENOMEM}) {
-    if (said.contains(std::strerror(cause)))
-      throw InputError({"", concat("cannot write the library: ", std::strerror(cause))});
-  }
-  throw InternalError(concat(arguments[0], " ended with status ", status, ": ", said));
+  throw InputError({path, concat("cannot ", action, " the file: ", std::strerror(cause))});
 }
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-#include "cli/peaks.h"
+#include "measure/worker/peaks.h"
 
 #include <algorithm>
 #include <chrono>

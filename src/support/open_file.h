@@ -1,13 +1,11 @@
-// Open files, and the programs that a build runs on them. Intermediate files have no name, so none can be left behind.
+// Open files. Intermediate files have no name, so none can be left behind.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace tilewright {
 
@@ -16,7 +14,7 @@ class File {
  public:
   static File in_memory();
   static File temporary();  // On the disk of TMPDIR.
-  // Appears at `path` on `publish`, and else not at all.
+  // Appears at `path` on `publish`, and else not at all. Where the file system allows, it has no name until then.
   static File pending(const std::string& path, int permissions = 0666);
   static File open(const std::string& path);
 
@@ -42,11 +40,10 @@ class File {
 
   int descriptor_;
   std::string path_;          // For messages, and for `publish`.
-  std::string partial_path_;  // Where a pending file is until then.
+  std::string partial_path_;  // The name of a pending file, if it has one.
 };
 
-// Runs a program that can read `inputs` by their `proc_path`, and appends its standard output to `output`.
-void run_program(const std::vector<std::string>& arguments, std::initializer_list<const File*> inputs,
-                 const File& output);
+// Throws the InputError for `errno`. `action` is a verb, such as "read".
+[[noreturn]] void refuse_file(const std::string& path, std::string_view action);
 
 }  // namespace tilewright

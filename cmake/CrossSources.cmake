@@ -1,0 +1,16 @@
+# The tool builds its runtime and its worker for Arm when it first needs them, so it carries their sources.
+set(copy ${PROJECT_BINARY_DIR}/lib/tilewright/source)
+file(GLOB_RECURSE originals CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cross/* src/support/* src/emulator/*
+     src/runtime/* measure/worker/*)
+list(APPEND originals cmake/Components.cmake measure/failure.h scripts/setup.sh src/link/MakeRuntimeObject.cmake
+     src/target/target.h)
+add_custom_command(
+  OUTPUT ${copy}/cross/build.sh
+  COMMAND rm -rf ${copy}
+  COMMAND mkdir -p ${copy}
+  COMMAND cp --parents ${originals} ${copy}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+  DEPENDS ${originals}
+  COMMENT "Copying the sources that are built for Arm")
+add_custom_target(tw_cross_sources DEPENDS ${copy}/cross/build.sh)
+add_dependencies(tune tw_cross_sources tilewright_worker)

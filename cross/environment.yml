@@ -1,0 +1,11 @@
+# What building the runtime and the worker for Arm needs. It is fetched for the first Arm target.
+name: tilewright-cross
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-aarch64=15
+  - sysroot_linux-aarch64=2.34  # Whose C library has the threads, as MakeRuntimeObject.cmake expects.
+  - cmake
+  - ninja
+  - nlohmann_json
+  - xxhash

@@ -1,0 +1,74 @@
+#include "measure/worker/model_call.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <deque>
+#include <memory>
+
+namespace tilewright {
+namespace {
+
+// Views of arrays, which must outlive them.
+class CInputs {
+ public:
+  explicit CInputs(const NamedArrays& arrays) {
+    for (const auto& [name, array] : arrays) {
+      inputs_.push_back({.name = name.empty() ? nullptr : name.c_str(),
+                         .type = static_cast<std::int32_t>(array.type()),
+                         .rank = static_cast<std::int32_t>(array.dims().size()),
+                         .shape = array.dims().data(),
+                         .data = array.type() == DType::kString ? view_strings(array) : array.bytes().data()});
+    }
+  }
+
+  std::span<const tilewright_input> all() const { return inputs_; }
+
+ private:
+  const void* view_strings(const Array& array) {
+    std::vector<tilewright_string>& views = strings_.emplace_back();
+    for (const std::string& text : array.elements<std::string>()) views.push_back({text.data(), text.size()});
+    return views.data();
+  }
+
+  std::vector<tilewright_input> inputs_;
+  std::deque<std::vector<tilewright_string>> strings_;
+};
+
+Array copy_of(const tilewright_output& output) {
+  Array array(static_cast<DType>(output.type), Dims(output.shape, output.shape + output.rank));
+  if (array.type() == DType::kString) {
+    std::ranges::transform(std::span(static_cast<const tilewright_string*>(output.data), array.size()),
+                           array.elements<std::string>().begin(),
+                           [](const tilewright_string& text) { return std::string(text.data, text.size); });
+  } else {
+    std::memcpy(array.bytes().data(), output.data, output.bytes);
+  }
+  return array;
+}
+
+}  // namespace
+
+CallResult call_model(const ModelEntry& model, const NamedArrays& inputs, const CallKind& kind) {
+  const CInputs views(inputs);
+  CallResult result;
+  if (kind.wants_profile) {
+    result.step_seconds.resize(model.info->step_count);
+    result.step_calls.resize(model.info->step_count);
+    result.sizes.resize(model.info->size_count);
+  }
+  const tilewright_profile profile{result.step_seconds.data(), result.step_calls.data(), result.sizes.data()};
+  std::vector<tilewright_output> outputs(model.info->output_count);
+  const auto release = [&](auto* /*held*/) { model.release(outputs); };
+  for (int run = 1; run <= kind.runs; ++run) {
+    const std::unique_ptr<decltype(outputs), decltype(release)> held(&outputs, release);
+    const auto start = std::chrono::steady_clock::now();
+    model.run(views.all(), outputs, kind.wants_profile ? &profile : nullptr);
+    result.seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    if (kind.wants_outputs && run == kind.runs)
+      std::ranges::transform(outputs, std::back_inserter(result.outputs), copy_of);
+  }
+  return result;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,88 @@
+#include "measure/worker/models.h"
+
+#include <algorithm>
+
+#include "runtime/description.h"
+#include "runtime/mapped_code.h"
+#include "runtime/run_error.h"
+#include "runtime/session.h"
+#include "support/error.h"
+
+namespace tilewright {
+namespace {
+
+// While a call was on its way, the threads went to sleep and the core slowed down. A short run would show that.
+constexpr double kWarmUpSeconds = 0.002;
+constexpr double kLongRunSeconds = 0.05;
+
+std::vector<PhaseFunction> phases_of(const MappedCode& code, const std::vector<std::uint64_t>& entries) {
+  std::vector<PhaseFunction> phases(entries.size());
+  std::ranges::transform(entries, phases.begin(), [&](std::uint64_t entry) { return code.entry(entry); });
+  return phases;
+}
+
+}  // namespace
+
+struct ModelShelf::Held {
+  explicit Held(const ModelStart& start)
+      : plan(plan::decode(start.plan.data())),
+        description(plan),
+        weights(start.weight_bytes + kCacheLineBytes),
+        code(start.code),
+        phases(phases_of(code, start.entries)),
+        threads(start.threads) {}
+
+  CallResult call(const NamedArrays& inputs, const CallKind& kind) {
+    // Not before, since a session may read the weights.
+    if (!session) session.emplace(Program{plan, weights.data(), phases.data()}, threads);
+    const ModelEntry entry{
+        &description.info(),
+        [&](auto given, auto outputs, const auto* profile) { session->run(given, outputs, profile); },
+        [](std::span<tilewright_output> outputs) { std::ranges::for_each(outputs, release_output); }};
+    const bool warms_up = !kind.wants_outputs && latest_seconds < kLongRunSeconds;
+    for (double spent = 0; warms_up && spent < kWarmUpSeconds;) spent += call_model(entry, inputs, {}).seconds.front();
+    CallResult result = call_model(entry, inputs, kind);
+    latest_seconds = result.seconds.at(0);
+    return result;
+  }
+
+  plan::Plan plan;
+  PlanDescription description;
+  Pages weights;
+  MappedCode code;
+  std::vector<PhaseFunction> phases;
+  int threads;
+  std::optional<Session> session;
+  double latest_seconds = kLongRunSeconds;
+};
+
+ModelShelf::ModelShelf() = default;
+ModelShelf::~ModelShelf() = default;
+
+Reply ModelShelf::answer(const ModelStart& start) {
+  models_[start.model] = std::make_unique<Held>(start);
+  return {};
+}
+
+Reply ModelShelf::answer(const ModelWeights& weights) {
+  const Pages& pages = models_.at(weights.model)->weights;
+  check(weights.offset >= 0 && std::ssize(weights.bytes) <= pages.size() - weights.offset, "weights fit their model");
+  std::ranges::copy(weights.bytes, pages.data() + weights.offset);
+  return {};
+}
+
+Reply ModelShelf::answer(const ModelCall& call) {
+  if (call.inputs) inputs_ = *call.inputs;
+  try {
+    return {.call = models_.at(call.model)->call(inputs_, call.kind)};
+  } catch (const RunError& error) {
+    return {.refusal = error.what()};
+  }
+}
+
+Reply ModelShelf::answer(const ModelEnd& end) {
+  models_.erase(end.model);
+  return {};
+}
+
+}  // namespace tilewright

@@ -1,0 +1,30 @@
+// `tune worker` as a small static program, for a machine that has nothing else of Tilewright.
+#include <cstdio>
+#include <exception>
+#include <string_view>
+
+#include "measure/worker/serve.h"
+
+#ifdef __x86_64__
+#include <llvm/ADT/StringRef.h>
+#include <llvm/TargetParser/Host.h>
+#endif
+
+int main(int argc, char** argv) {
+  // It may be installed under the name `tune`.
+  if (argc > 2 || (argc == 2 && std::string_view(argv[1]) != "worker")) {
+    std::fprintf(stderr, "This is Tilewright's worker (%s). Name it in a tuner's --worker option.\n",
+                 tilewright::worker_version().c_str());
+    return 2;
+  }
+  try {
+#ifdef __x86_64__
+    tilewright::serve(llvm::sys::getHostCPUName().str());
+#else
+    tilewright::serve("");
+#endif
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 2;
+  }
+}

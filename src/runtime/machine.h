@@ -1,0 +1,56 @@
+// What a machine says of its own hardware. The tuner makes a target of this, whether the machine is its own or a
+// worker's.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewright {
+
+struct CpuFeature {
+  std::string_view name;  // As LLVM spells it.
+  int level = 0;          // The x86-64 level that has it, or 5 if none does.
+};
+
+// Those that matter to kernels, in sorted order.
+inline constexpr std::array<CpuFeature, 13> kX86Features{{{"avx", 3},
+                                                          {"avx2", 3},
+                                                          {"avx512bw", 4},
+                                                          {"avx512dq", 4},
+                                                          {"avx512f", 4},
+                                                          {"avx512vl", 4},
+                                                          {"avx512vnni", 5},
+                                                          {"avxvnni", 5},
+                                                          {"bmi", 3},
+                                                          {"bmi2", 3},
+                                                          {"f16c", 3},
+                                                          {"fma", 3},
+                                                          {"sse4.2", 2}}};
+inline constexpr std::array<CpuFeature, 2> kArmFeatures{{{"dotprod"}, {"neon"}}};
+
+struct Machine {
+  std::string architecture;  // "x86_64" or "aarch64".
+  std::string cpu;           // As LLVM spells it.
+  std::vector<std::string> features;
+  std::array<std::int64_t, 3> cache_bytes{};  // By level. Zero where the system does not say.
+  int threads = 1;
+
+  bool operator==(const Machine&) const = default;
+};
+
+// `x86_cpu` is LLVM's name for this CPU. An Arm core tells its own, so call this on a big one.
+Machine this_machine(std::string x86_cpu);
+
+// The cores that the calling thread may use. Empty on a machine with more than a cpu_set_t holds.
+std::vector<int> allowed_cores();
+
+// Those of `cores` that are not much weaker than the strongest. `root` stands for "/".
+std::vector<int> strongest_of(const std::vector<int>& cores, const std::string& root = "");
+
+// The allowed cores, but on Arm only the big ones. A little one would hold up the end of every phase.
+std::vector<int> big_cores();
+
+}  // namespace tilewright

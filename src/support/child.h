@@ -1,0 +1,26 @@
+// Starts other programs.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tilewright {
+
+struct ChildOptions {
+  static constexpr pid_t kNewGroup = 0;
+
+  std::vector<std::pair<int, int>> descriptors;  // One of ours, and its number in the child.
+  std::optional<pid_t> group;                    // Outside our process group, Ctrl-C does not reach it.
+};
+
+// The first argument is the program's path. Throws InputError if it cannot be run.
+pid_t start_child(std::vector<std::string> arguments, const ChildOptions& options);
+
+// Returns the status as waitpid gives it.
+int await_child(pid_t child);
+
+}  // namespace tilewright

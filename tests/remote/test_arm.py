@@ -1,0 +1,62 @@
+"""Builds for Arm, under qemu. It shows what they compute, and nothing about their speed."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+from frontend.oracle_models import codes
+from frontend.test_cases import CASES
+
+CORES = ["cortex-a53", "cortex-a55", "cortex-a72", "cortex-a76", "neoverse-n1"]
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_a_worker_knows_its_core_and_the_preset_agrees(tune, arm_worker, core):
+    announced, preset = tune.json("target", "--worker", arm_worker(core)), tune.json("target", "--target", core)
+    for key in ("triple", "cpu", "features", "vector_bytes", "vector_registers"):
+        assert announced[key] == preset[key]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(tune, arm_worker, case):
+    core = CORES[CASES.index(case) % len(CORES)]
+    tune("build", case / "model.onnx", "--target", core, "-o", "model.so")
+    tune("verify", "model.so", "--test-data", case, "--worker", arm_worker(core))
+
+
+@pytest.mark.parametrize("kind", ["so", "a"])
+def test_the_example_program(tune, tools, root, tmp_path, run_onnxruntime, kind):
+    model, cross = root / "examples/convnet.onnx", tools.parent / "cross"
+    tune("build", model, "--target", "cortex-a72", "-o", f"convnet.{kind}", "--name", "convnet", timeout=3600)
+    compiler = [cross / "bin/aarch64-conda-linux-gnu-gcc", "-I.", "-o", "classify"]
+    subprocess.run([*compiler, root / "examples/classify.c", f"./convnet.{kind}", "-lm"], cwd=tmp_path, check=True)
+    qemu = [tools / "bin/qemu-execve-aarch64", "-cpu", "cortex-a72", "-L", cross / "aarch64-conda-linux-gnu/sysroot"]
+    lines = subprocess.check_output([*qemu, "./classify"], cwd=tmp_path, text=True).splitlines()
+    channel, y, x = np.ogrid[:3, :90, :90]
+    expected = run_onnxruntime(model, {"image": ((x + y * channel) % 16 / 16).astype(np.float32)[None]})
+    np.testing.assert_allclose([float(line.split()[-1]) for line in lines], expected["probabilities"][0], atol=1e-5)
+
+
+@pytest.mark.parametrize("core", ["cortex-a53", "cortex-a76"])
+def test_tuned_products_of_extreme_bytes_are_exact(tune, arm_worker, make_model, tmp_path, core):
+    a, b = codes(np.uint8, 9, 80), codes(np.int8, 80, 37)
+    a[0], a[1], b[:, 0], b[:, 1] = 255, 0, 127, -128
+    model = make_model("g (uint8[9,80] a) => (int32[9,37] y) { y = MatMulInteger(a, b) }", {"b": b})
+    worker = ["--worker", arm_worker(core)]
+    assert tune.json(model, *worker, "--trials", 30, "--strategy", "random")["failed_trials"] == 0
+    np.savez(tmp_path / "in.npz", a=a)
+    tune("run", model, *worker, "--inputs", "in.npz", "--outputs", "out.npz")
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], a.astype(np.int64) @ b.astype(np.int64))
+
+
+def test_a_tuning_run(tune, arm_worker, small_model, make_data_set):
+    worker = ["--worker", arm_worker("cortex-a55")]
+    result = tune.json(small_model, *worker, "--trials", 40, "-o", "model.so")
+    assert (result["trials"], result["failed_trials"], result["raced"]) == (40, 0, True)
+    data = make_data_set(small_model, {"x": np.random.default_rng(0).standard_normal((3, 3, 9, 9), np.float32)})
+    tune("verify", "model.so", "--test-data", data, *worker)
+
+    assert tune.json("inspect", "model.so")["target"]["cpu"] == "cortex-a55"
+    assert "name such a machine with --worker" in tune.refuses("bench", "model.so")
+    assert "lacks dotprod" in tune.refuses("bench", "model.so", "--worker", arm_worker("cortex-a53"))
