@@ -50,7 +50,11 @@ def points_of_run(search: str, seed: int, most_trials: int, options: list[str], 
     log = work / f"{search} {seed}.db"
     start = datetime.now(UTC)
     command = [str(TUNE), *options, f"--db={log}", f"--trials={most_trials}", f"--seed={seed}", *SEARCHES[search]]
-    subprocess.run(command, check=True, stdout=sys.stderr)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tuner:
+        # The last race would only make a selection, which the points do not use.
+        if not any(line.startswith("Racing") for line in tuner.stderr or ()):
+            raise SystemExit(f"{command} ended with status {tuner.wait()}")
+        tuner.kill()
     points = []
     for trials in (most_trials >> halvings for halvings in range(POINTS)):
         seconds = (keep_first_trials(log, trials) - start).total_seconds()
