@@ -96,13 +96,14 @@ double seconds_at_the_peaks(const Resolution& resolution, const Peaks& peaks) {
 }
 
 void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto elapsed = [&] { return Seconds(std::chrono::steady_clock::now() - start); };
   if (command.timeout <= Seconds{})
     throw InputError({"--timeout", "no kernel can run in no time", "try --timeout 10s"});
   if (!command.output.empty()) check_destination(command.output, command.build);
   const SharedOptions shared =
       with_workers(command.shared, RunnerOptions{.timeout = command.timeout, .on_news = display.observer().on_warning});
+  // Time in a queue is not spent from the budget.
+  const auto start = std::chrono::steady_clock::now();
+  const auto elapsed = [&] { return Seconds(std::chrono::steady_clock::now() - start); };
   const Target target = chosen_target(shared);
   require_runnable(target, shared);
   if (shared.workers) display.print_line("Tuning for the worker's " + describe(target));
