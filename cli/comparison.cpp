@@ -10,6 +10,7 @@
 #include "cli/output.h"
 #include "cli/subject.h"
 #include "support/error.h"
+#include "support/json.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -148,7 +149,7 @@ Tolerance tolerance_for(const std::string& folder, const Tolerance& given) {
   fs::path path = fs::path(folder) / "data.json";
   if (fs::exists(fs::path(folder) / "output_0.pb") && !fs::exists(path)) path = fs::path(folder) / ".." / "data.json";
   if (given.rel_l2 || !fs::exists(path)) return given;
-  const auto json = nlohmann::ordered_json::parse(std::ifstream(path), nullptr, false);
+  const auto json = nlohmann::ordered_json::parse(std::ifstream(path), refuse_deep_json(path), false);
   if (!json.is_object()) throw InputError({path, "this is not a JSON object", R"(write {"rtol": 1e-3, "atol": 1e-4})"});
   const auto stored = [&](const char* key) -> std::optional<double> {
     return json.contains(key) ? std::optional(parse_amount(json[key].dump(), concat(path.string(), ": ", key)))

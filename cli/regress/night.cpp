@@ -16,6 +16,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/json.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -123,7 +124,7 @@ class Examination {
   Json read_baseline_facts() {
     if (!fs::exists(baseline_facts_)) return nullptr;
     try {
-      Json facts = Json::parse(std::ifstream(baseline_facts_), nullptr, false);
+      Json facts = Json::parse(std::ifstream(baseline_facts_), refuse_deep_json(baseline_facts_), false);
       if (!facts.is_object() || !facts.value("untuned_task_count", Json()).is_number_integer() ||
           !facts.contains("inputs") || !facts.contains("date") || !facts.contains("model_hash")) {
         throw InputError({baseline_facts_, "the file is damaged"});

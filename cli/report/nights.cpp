@@ -10,6 +10,7 @@
 #include "frontend/import.h"
 #include "support/error.h"
 #include "support/hash.h"
+#include "support/json.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -27,16 +28,16 @@ std::vector<Night> read_nights(const std::string& state, const std::string& mode
     std::string line;
     for (int number = 1; std::getline(file, line); ++number) {
       if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+      const std::string where = concat(path, ", line ", number);
       try {
-        auto night = nlohmann::ordered_json::parse(line);
+        auto night = nlohmann::ordered_json::parse(line, refuse_deep_json(where));
         const std::string name = night.at("name");
         if (night["model_hash"] == hash) names.insert(name);
         by_name[name].push_back({night.at("date"), night["verdict"].is_null() ? "" : night["verdict"],
                                  night.at("passed"), night.value("latency_ms", 0.0),
                                  night.value("baseline_latency_ms", 0.0)});
       } catch (const nlohmann::json::exception& error) {
-        throw InputError(
-            {concat(path, ", line ", number), concat("this is no night's result: ", error.what()), "remove the line"});
+        throw InputError({where, concat("this is no night's result: ", error.what()), "remove the line"});
       }
     }
   }

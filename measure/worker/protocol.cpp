@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/json.h"
 #include "support/text.h"
 
 template <>
@@ -97,7 +98,7 @@ using Json = nlohmann::json;
 using Prefix = std::array<std::byte, 4>;
 
 static_assert(std::endian::native == std::endian::little);
-constexpr int kProtocol = 2;  // Changes with the messages, and with the form of a plan.
+constexpr int kProtocol = 3;  // Changes with the messages, and with the form of a plan.
 constexpr std::uint32_t kLongestMessage = 256 << 20;
 // Slurm holds a job's output back until a line ends.
 constexpr std::byte kEnd{'\n'};
@@ -114,8 +115,8 @@ Bytes framed(std::span<const std::byte> body) {
   return message;
 }
 
-Bytes framed_cbor(const Json& json) {
-  const std::vector<std::uint8_t> body = Json::to_cbor(json);
+Bytes framed_json(const Json& json) {
+  const std::vector<std::uint8_t> body = Json::to_msgpack(json);
   if (body.size() > kLongestMessage) {
     throw InputError({"--worker",
                       concat("one message may have ", kLongestMessage >> 20, " MiB, and this has ", body.size() >> 20),
@@ -124,11 +125,33 @@ Bytes framed_cbor(const Json& json) {
   return framed(std::as_bytes(std::span(body)));
 }
 
+// The library's reader recurses, so a garbled message could overflow the stack.
+class ShallowBuilder
+    : public nlohmann::detail::json_sax_dom_parser<Json,
+                                                   nlohmann::detail::iterator_input_adapter<const std::uint8_t*>> {
+ public:
+  using json_sax_dom_parser::json_sax_dom_parser;
+
+  bool start_object(std::size_t size) { return nest(1) && json_sax_dom_parser::start_object(size); }
+  bool start_array(std::size_t size) { return nest(1) && json_sax_dom_parser::start_array(size); }
+  bool end_object() { return nest(-1) && json_sax_dom_parser::end_object(); }
+  bool end_array() { return nest(-1) && json_sax_dom_parser::end_array(); }
+
+ private:
+  bool nest(int levels) { return (depth_ += levels) <= kDeepestJson; }
+
+  int depth_ = 0;
+};
+
 template <typename Convert>
 auto decode(std::span<const std::byte> message, const Convert& convert) {
   try {
     const auto* first = reinterpret_cast<const std::uint8_t*>(message.data());
-    return convert(Json::from_cbor(first, first + message.size()));
+    Json json;
+    ShallowBuilder builder(json);
+    if (!Json::sax_parse(first, first + message.size(), &builder, Json::input_format_t::msgpack))
+      refuse_message("it is nested too deeply");
+    return convert(json);
   } catch (const Json::exception& error) {
     refuse_message(error.what());
   }
@@ -148,15 +171,15 @@ Order order_from(const Json& json) {
 
 std::string worker_version() { return concat(TILEWRIGHT_VERSION, ", protocol ", kProtocol); }
 
-Bytes encode(const Hello& hello) { return framed_cbor(hello); }
+Bytes encode(const Hello& hello) { return framed_json(hello); }
 
 Bytes encode(const Order& order) {
   Json json{{"kind", order.index()}};
   std::visit([&](const auto& body) { json["order"] = body; }, order);
-  return framed_cbor(json);
+  return framed_json(json);
 }
 
-Bytes encode(const Reply& reply) { return framed_cbor(reply); }
+Bytes encode(const Reply& reply) { return framed_json(reply); }
 
 Bytes sign_of_life() { return framed({}); }
 

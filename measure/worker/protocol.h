@@ -1,5 +1,5 @@
-// What a tuner and a worker say to each other: a line of greeting from the worker, then length-prefixed CBOR. The first
-// message is the worker's Hello, and after that each Order has one Reply. An empty message is a sign of life.
+// What a tuner and a worker say to each other: a line of greeting from the worker, then length-prefixed MessagePack.
+// The first message is the worker's Hello, and after that each Order has one Reply. An empty message is a sign of life.
 //
 // A request holds everything needed to answer it, so a worker can be restarted at any time, and any worker can take any
 // request. Only a model has to be sent ahead of the calls to it.

@@ -7,6 +7,7 @@
 
 #include "emulator/files/hardware_file.h"
 #include "support/error.h"
+#include "support/json.h"
 #include "support/text.h"
 #include "target/accelerators.h"
 #include "target/targets.h"
@@ -130,11 +131,12 @@ Target parse_target(std::string_view text, const std::string& where) {
     throw InputError({place_of(marker), "the file holds a merge conflict marker", "resolve the conflict"});
   }
   std::set<std::string> keys;
-  const auto refuse_repeats = [&](int /*depth*/, Json::parse_event_t event, const Json& parsed) {
+  const auto refuse_repeats = [&, shallow = refuse_deep_json(where)](int depth, Json::parse_event_t event,
+                                                                     const Json& parsed) {
     if (event == Json::parse_event_t::key && !keys.insert(parsed).second) {
       throw InputError({locate(parsed), concat("the key ", parsed.dump(), " appears twice"), "keep one"});
     }
-    return true;
+    return shallow(depth, event, parsed);
   };
   try {
     return read_target(Json::parse(text, refuse_repeats, /*allow_exceptions=*/true, /*ignore_comments=*/true), locate);

@@ -50,6 +50,7 @@ def test_a_file_reads_the_same_however_it_is_saved(tune, target_file):
         ('  "cpu"', '<<<<<<< HEAD\n  "cpu"', "prod.json:3: the file holds a merge conflict marker"),
         ('"threads": 7', '"threads": 0', "'threads' must be a whole number from 1"),
         ('"threads": 7', '"threads": 1e999', "too large"),
+        pytest.param('"fma"', "[" * 30000 + "]" * 30000, "nested more than", id="deep"),
         ('"vector_bytes": 32', '"vector_bytes": 24', "must be 16, 32 or 64"),
         ('"vector_bytes": 32', '"vector_bytes": 64', "at most 16 vector registers of 32 bytes"),
         ('"fma"', '"3dnow"', "unknown feature '3dnow'"),

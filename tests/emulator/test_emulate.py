@@ -136,6 +136,7 @@ def test_a_hardware_file_changes_a_preset(tune, tmp_path, write_program):
         ('{"dim": 8, "dim": 16}', "appears twice"),
         ('{\n"dim": 8,\n}', "line 3"),
         ("[]", "a JSON object"),
+        pytest.param('{"dim": ' + "[" * 30000 + "]" * 30000 + "}", "nested more than", id="deep"),
     ],
 )
 def test_bad_hardware_is_refused(tune, tmp_path, write_program, text, said):

@@ -9,6 +9,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/json.h"
 #include "support/text.h"
 
 namespace tilewright::emulator {
@@ -97,11 +98,12 @@ json to_json(const Hardware& hardware) {
 Hardware parse_hardware(std::string_view text, std::string_view where) {
   const std::string place(where);
   std::set<std::string> keys;
-  const auto refuse_repeats = [&](int depth, json::parse_event_t event, const json& parsed) {
+  const auto refuse_repeats = [&, shallow = refuse_deep_json(place)](int depth, json::parse_event_t event,
+                                                                     const json& parsed) {
     if (depth == 1 && event == json::parse_event_t::key && !keys.insert(parsed).second) {
       throw InputError({place, concat("the key ", parsed.dump(), " appears twice"), "keep one"});
     }
-    return true;
+    return shallow(depth, event, parsed);
   };
   try {
     return hardware_from_json(json::parse(text, refuse_repeats, /*allow_exceptions=*/true, /*ignore_comments=*/true),

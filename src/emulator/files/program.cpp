@@ -10,6 +10,7 @@
 #include "emulator/files/hardware_file.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/json.h"
 #include "support/text.h"
 
 namespace tilewright::emulator {
@@ -64,7 +65,7 @@ class Reader {
   }
 
   json read_header() {
-    json header = json::parse(rest_.substr(0, rest_.find('\n')), nullptr, /*allow_exceptions=*/false);
+    json header = json::parse(rest_.substr(0, rest_.find('\n')), refuse_deep_json(path_), /*allow_exceptions=*/false);
     if (!header.contains("format") || header["format"] != kFormat) {
       refuse("this is not an accelerator program", "for a table of tilings, use --replay");
     }
