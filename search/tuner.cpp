@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "ir/interpreter.h"
 #include "measure/interrupt.h"
 #include "measure/parallel.h"
 #include "measure/setting.h"
@@ -41,7 +42,7 @@ bool is_defined_at_its_sizes(const Workload& workload, const Target& target) {
   try {
     probes_for(workload, setting_for(workload, target, Weights::kInCache));
     return true;
-  } catch (const InternalError&) {
+  } catch (const OutOfBoundsError&) {
     return false;
   }
 }

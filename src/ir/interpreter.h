@@ -1,7 +1,7 @@
 // The reference: what a stage means, worked out with no help from the simplifier or the schedules.
 //
 // Each operation rounds to its own type, except that float reductions are carried in double. A load that is out of
-// bounds throws InternalError, and a checked index that is out of range throws InputError.
+// bounds throws OutOfBoundsError, and a checked index that is out of range throws InputError.
 #pragma once
 
 #include <cstdint>
@@ -11,8 +11,14 @@
 #include "ir/rewrite.h"
 #include "ir/stage.h"
 #include "support/array.h"
+#include "support/error.h"
 
 namespace tilewright {
+
+class OutOfBoundsError : public InternalError {
+ public:
+  using InternalError::InternalError;
+};
 
 // The tensor that loads with this id read. It is asked only on the calling thread, before any element is computed.
 using TensorLookup = std::function<Array(int id)>;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/interpreter.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -229,7 +230,7 @@ StageProgram::Value StageProgram::translate_load(const Expr& load) {
     if (gather(out, data, *base, offsets, count)) return;
     Word faults = 0;
     for (int lane = 0; lane < count; ++lane) faults |= (*base | offsets[lane]) & -taken[lane];
-    if (faults < 0) throw InternalError(concat(load, " is outside [", join(from.data.dims(), ","), "]"));
+    if (faults < 0) throw OutOfBoundsError(concat(load, " is outside [", join(from.data.dims(), ","), "]"));
   };
   return emit<3>({uniform, varying, branches_.back().taken}, read);
 }
