@@ -45,11 +45,17 @@ int start_on_socket(const std::vector<std::string>& arguments, pid_t group, pid_
   return ends[0];
 }
 
-// Its status, if it ends within `patience`.
-std::optional<int> status_within(pid_t child, std::chrono::milliseconds patience) {
+bool is_deserted(int socket) {
+  pollfd wanted{.fd = socket, .events = POLLRDHUP};
+  return ::poll(&wanted, 1, 0) > 0;
+}
+
+// The child's status, if all who share its socket end within `patience`. A shell dies at once, and leaves its srun to
+// give up the job.
+std::optional<int> status_within(pid_t child, int socket, std::chrono::milliseconds patience) {
   constexpr auto kStep = 2ms;
   for (int status = 0; patience >= 0ms; patience -= kStep) {
-    if (::waitpid(child, &status, WNOHANG) == child) return status;
+    if (is_deserted(socket) && ::waitpid(child, &status, WNOHANG) == child) return status;
     std::this_thread::sleep_for(kStep);
   }
   return std::nullopt;
@@ -81,12 +87,13 @@ std::string WorkerProcess::end() {
   if (group == 0) return {};
   std::optional<int> status;
   if (child_ != 0) {
+    ::shutdown(socket_, SHUT_WR);
+    status = status_within(child_, socket_, 300ms);
+    if (!status) {
+      for (const int signal : {SIGTERM, SIGCONT}) ::kill(-group, signal);
+      status = status_within(child_, socket_, 5s);
+    }
     ::close(socket_);
-    status = status_within(child_, 300ms);
-  }
-  if (child_ != 0 && !status) {
-    for (const int signal : {SIGTERM, SIGCONT}) ::kill(-group, signal);
-    status = status_within(child_, 2s);
   }
   if (guard_ != 0 || !status) ::kill(-group, SIGKILL);
   if (child_ != 0 && !status) status = await_child(child_);
@@ -161,8 +168,7 @@ Reply WorkerProcess::ask(const Bytes& order) {
 }
 
 void WorkerProcess::check_alive() {
-  pollfd wanted{.fd = socket_, .events = POLLRDHUP};
-  if (::poll(&wanted, 1, 0) > 0) throw WorkerLost(end());
+  if (is_deserted(socket_)) throw WorkerLost(end());
 }
 
 }  // namespace tilewright

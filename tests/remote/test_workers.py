@@ -53,6 +53,13 @@ def test_slurm_queues_the_copies_and_keeps_no_job(tune, slurm, worker, small_mod
     wait_until(lambda: not subprocess.check_output(["squeue", "--noheader"], env=slurm))
 
 
+def test_a_queued_command_gets_time_to_leave_its_queue(tune, worker, small_model):
+    queued = "(trap 'sleep 0.3; touch left; exit' TERM; touch queued; sleep 600 & wait); true"
+    working = f"until [ -e queued ]; do sleep 0.05; done; exec {worker}"
+    tune(small_model, "--worker", working, "--worker", queued, "--trials", 1)
+    assert (tune.folder / "left").exists()
+
+
 def test_the_target_is_the_workers(tune, fake, small_model):
     options = ["--worker", f"taskset 1 {fake} cpu=core2 little=4"]
     result = tune(small_model, *options, "--trials", 3)
