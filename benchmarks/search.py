@@ -47,7 +47,8 @@ def measure(folder: Path, work: Path, options: argparse.Namespace) -> tuple[dict
     estimates = json.loads((bench / "tuning.json").read_text())["latency_ms"]
     score = tune("cost-model", "score", *model, "--db", work / "random.db")
     return speeds, {
-        "Kernels over model": f"{estimates['kernels'] / estimates['tuned']:.2f}",
+        "Estimate over model": f"{estimates['estimated'] / estimates['tuned']:.2f}",
+        "Lone kernels over model": f"{estimates['kernels'] / estimates['tuned']:.2f}",
         "Pairs in order": f"{score['pairs_in_order']:.1%} of {score['pairs']:,}",
         "Best of ten": f"{score['best_of_ten']:.3f}",
     }

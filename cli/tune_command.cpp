@@ -61,10 +61,13 @@ void print_result(const TuneCommand& command, const Model& model, const TuneResu
     if (model.offload) {
       json.update(cycles);
     } else {
-      json.update(
-          {{"latency_ms", {{"default", default_ms}, {"tuned", tuned_ms}, {"kernels", result.kernel_seconds * 1e3}}},
-           {"raced", selection.has_value()},
-           {"layout_policy", name_of(resolution.recipe.layout_policy)}});
+      json.update({{"latency_ms",
+                    {{"default", default_ms},
+                     {"tuned", tuned_ms},
+                     {"estimated", progress.estimated_seconds * 1e3},
+                     {"kernels", result.kernel_seconds * 1e3}}},
+                   {"raced", selection.has_value()},
+                   {"layout_policy", name_of(resolution.recipe.layout_policy)}});
     }
     add_coverage_fields(json, resolution);
     if (!command.output.empty()) json["library"] = command.output;

@@ -85,7 +85,7 @@ def test_a_model_that_refuses_generated_inputs_is_still_tuned(tune, make_model):
     assert "give real ones with --inputs" in result.stderr
     facts = json.loads(result.stdout)
     assert (facts["raced"], facts["failed_trials"]) == (False, 0)
-    assert facts["latency_ms"]["tuned"] > 0
+    assert facts["latency_ms"]["tuned"] == facts["latency_ms"]["estimated"] > 0
 
 
 def test_a_task_that_cannot_run_at_the_typical_sizes_is_left_out(tune, make_model):
