@@ -132,10 +132,12 @@ class ShallowBuilder
  public:
   using json_sax_dom_parser::json_sax_dom_parser;
 
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): the reader is a template, and calls these by name.
   bool start_object(std::size_t size) { return nest(1) && json_sax_dom_parser::start_object(size); }
   bool start_array(std::size_t size) { return nest(1) && json_sax_dom_parser::start_array(size); }
   bool end_object() { return nest(-1) && json_sax_dom_parser::end_object(); }
   bool end_array() { return nest(-1) && json_sax_dom_parser::end_array(); }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
  private:
   bool nest(int levels) { return (depth_ += levels) <= kDeepestJson; }
