@@ -12,6 +12,13 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -ffp-contract=off)
 add_link_options(-fuse-ld=lld)
 
+# For scripts/check-faults. Such a build makes libraries with a plain build's lib/tilewright.
+set(TILEWRIGHT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+if(TILEWRIGHT_SANITIZE)
+  add_compile_options(-fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize-recover=all -g1 -w)
+  add_link_options(-fsanitize=${TILEWRIGHT_SANITIZE})
+endif()
+
 include(CTest)
 include(cmake/Components.cmake)
 find_package(Threads REQUIRED)
@@ -24,8 +31,10 @@ foreach(folder src/support src/emulator src/runtime src/ir src/target src/graph 
 endforeach()
 
 add_subdirectory(benchmarks)
-include(cmake/CrossSources.cmake)
-include(cmake/Install.cmake)
+if(NOT TILEWRIGHT_SANITIZE)
+  include(cmake/CrossSources.cmake)
+  include(cmake/Install.cmake)
+endif()
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -36,6 +36,7 @@ dependencies:
   - pip
   - setuptools
   - make
+  - compiler-rt=22  # libFuzzer and the sanitizers.
   # Linters
   - clang-tools=22
   - clang-22  # For the built-in headers that clang-tidy needs.

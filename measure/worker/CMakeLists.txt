@@ -4,6 +4,10 @@ set_source_files_properties(operands.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(peaks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 set_source_files_properties(protocol.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
+if(TILEWRIGHT_SANITIZE)
+  return()
+endif()
+
 # The static program that `tune worker -o FILE` writes.
 add_executable(tilewright_worker program/main.cpp)
 target_link_libraries(tilewright_worker PRIVATE tw_worker)

@@ -5,6 +5,10 @@ cmake_path(GET TILEWRIGHT_LLD PARENT_PATH llvm_programs)
 set_source_files_properties(link.cpp support_files.cpp PROPERTIES COMPILE_DEFINITIONS
                             "TILEWRIGHT_VERSION=\"${PROJECT_VERSION}\";TILEWRIGHT_LLVM_PROGRAMS=\"${llvm_programs}\"")
 
+if(TILEWRIGHT_SANITIZE)
+  return()
+endif()
+
 # What the tool links each model with, so that it needs no compiler. It looks in ../lib/tilewright from its own place.
 set(support ${PROJECT_BINARY_DIR}/lib/tilewright)
 configure_file(../runtime/c_api.h ${support}/c_api.h COPYONLY)
