@@ -65,14 +65,13 @@ void ProgressDisplay::show(const TuneProgress& progress) {
 }
 
 std::string ProgressDisplay::status() const {
-  const double gain = latest_.estimated_seconds > 0 ? latest_.default_seconds / latest_.estimated_seconds : 1;
   return concat(
       trial_limit_ ? concat(latest_.trials, "/", *trial_limit_, " trials") : count_of(latest_.trials, "trial"),
       latest_.failed_trials > 0 ? concat(" (", latest_.failed_trials, " failed)") : "", ", ",
       duration_text(latest_.seconds_left), " left, about ",
       latest_.counts_cycles ? cycles_text(std::llround(latest_.estimated_seconds * 1e9)) + " cycles"
                             : milliseconds_text(latest_.estimated_seconds * 1e3),
-      " (", fixed(gain, 2), "x)");
+      " (", fixed(latest_.estimated_gain(), 2), "x)");
 }
 
 // A line that wrapped could not be redrawn, so the bar takes only the room that the text leaves.

@@ -49,8 +49,9 @@ void print_result(const TuneCommand& command, const Model& model, const TuneResu
   const auto& selection = result.selection;
   const double default_ms =
       selection ? static_cast<double>(selection->default_nanoseconds) / 1e6 : progress.default_seconds * 1e3;
-  const double tuned_ms =
-      selection ? static_cast<double>(selection->tuned_nanoseconds) / 1e6 : progress.estimated_seconds * 1e3;
+  // The machine's speed drifts during a run, so only the estimated gain carries over to the last race.
+  const double estimated_ms = default_ms / progress.estimated_gain();
+  const double tuned_ms = selection ? static_cast<double>(selection->tuned_nanoseconds) / 1e6 : estimated_ms;
   const StopText& stop = kStopTexts[std::to_underlying(result.stop_reason)];
   const auto cycles = model.offload ? cycle_report(*model.offload, resolution.recipe) : nlohmann::ordered_json();
   if (command.shared.json) {
@@ -64,7 +65,7 @@ void print_result(const TuneCommand& command, const Model& model, const TuneResu
       json.update({{"latency_ms",
                     {{"default", default_ms},
                      {"tuned", tuned_ms},
-                     {"estimated", progress.estimated_seconds * 1e3},
+                     {"estimated", estimated_ms},
                      {"kernels", result.kernel_seconds * 1e3}}},
                    {"raced", selection.has_value()},
                    {"layout_policy", name_of(resolution.recipe.layout_policy)}});

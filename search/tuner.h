@@ -39,6 +39,8 @@ struct TuneProgress {
   double default_seconds = 0;    // Of one run of the model.
   double estimated_seconds = 0;  // The same with the best schedules so far, from the kernels' own times.
   bool counts_cycles = false;    // Then a nanosecond in those two stands for an accelerator's cycle.
+
+  double estimated_gain() const { return estimated_seconds > 0 ? default_seconds / estimated_seconds : 1; }
 };
 
 struct TuneObserver {
