@@ -25,7 +25,8 @@ from benchmarks.race import Entrant, race
 
 SEARCHES = {"Guided": [], "Guided, from cold": ["--cost-model=none"], "Random": ["--strategy=random"]}
 POINTS = 4  # Each has half the trials of the next.
-ROUNDS = 7
+BASELINE_COPIES = 5
+ROUNDS = 25
 TURN_SECONDS = 0.02
 
 
@@ -75,12 +76,15 @@ def measure(folder: Path, work: Path, arguments: argparse.Namespace) -> dict[Poi
     ]
     untuned = work / "untuned.so"
     subprocess.run([TUNE, "build", *options, "--db", work / "none.db", "-o", untuned], check=True, stdout=sys.stderr)
-    libraries = [untuned, *(point.library for point in points)]
-    entrants = {library.name: Entrant(Path(sys.executable), "tilewright", library) for library in libraries}
+    # Every point is divided by the untuned build's time, so the luck of one process must not decide that.
+    baselines = {f"untuned {copy}": untuned for copy in range(BASELINE_COPIES)}
+    libraries = baselines | {point.library.name: point.library for point in points}
+    entrants = {name: Entrant(Path(sys.executable), "tilewright", library) for name, library in libraries.items()}
     (work / "inputs").write_bytes(pickle.dumps(inputs))
     latencies, _ = race(entrants, work / "inputs", arguments.threads, ROUNDS, TURN_SECONDS)
     medians = {name: statistics.median(rounds) for name, rounds in latencies.items()}
-    return {point: medians[point.library.name] / medians[untuned.name] for point in points}
+    baseline = statistics.median(medians[name] for name in baselines)
+    return {point: medians[point.library.name] / baseline for point in points}
 
 
 def plot(models: dict[str, dict[Point, float]], path: Path) -> None:
@@ -98,7 +102,7 @@ def plot(models: dict[str, dict[Point, float]], path: Path) -> None:
         by_trials.set(title=name, xlabel="Trials")
         by_seconds.set(xlabel="Seconds")
     for axes in columns[0]:
-        axes.set_ylabel("Latency, over the untuned build's")
+        axes.set_ylabel("Latency over untuned")
     columns[0][0].legend()
     figure.savefig(path)
 
