@@ -16,7 +16,7 @@ namespace tilewright {
 namespace {
 
 constexpr double kRaceSeconds = 4;
-// Another layout policy, or a finalist other than the first, must gain more than a race's noise.
+// Another layout policy, a finalist other than the first, or a new selection must gain more than a race's noise.
 constexpr double kClearGain = 0.98;
 // In a race this uneven, the build that the log gave before stays unless it loses nearly every round.
 constexpr double kNoisySpread = 1.15;
@@ -57,7 +57,8 @@ Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed,
       target_(std::move(target)),
       log_(std::move(log)),
       workers_(std::move(workers)),
-      before_(resolve(model, log_, target_)) {
+      before_(resolve(model, log_, target_)),
+      has_selection_(log_.selection(key_of(model.graph, model.typical), target_).has_value()) {
   if (target_.is_accelerator()) {
     count_cycles();
     return;
@@ -129,9 +130,18 @@ std::vector<Standing> Contest::run_race(std::vector<Recipe>& recipes) {
   return race(libraries, input_sets_, race_seconds_);
 }
 
+// The best of several in one race has often just been lucky, so it has to show its gain again.
+bool Contest::wins_twice(const std::vector<Recipe>& recipes, const std::vector<Standing>& standings,
+                         std::size_t challenger, std::size_t holder) {
+  const auto wins = [](const Standing& own, const Standing& other) { return own.seconds < kClearGain * other.seconds; };
+  if (!wins(standings[challenger], standings[holder])) return false;
+  std::vector<Recipe> rematch{recipes[holder], recipes[challenger]};
+  const std::vector<Standing> again = run_race(rematch);
+  return wins(again.back(), again.front());
+}
+
 bool Contest::log_settles_layouts() const {
-  return log_.selection(key_of(model_.graph, model_.typical), target_) ||
-         2 * before_.count(Coverage::kTuned) > std::ssize(before_.workloads);
+  return has_selection_ || 2 * before_.count(Coverage::kTuned) > std::ssize(before_.workloads);
 }
 
 void Contest::choose_layouts(std::optional<double> budget) {
@@ -149,18 +159,8 @@ void Contest::choose_layouts(std::optional<double> budget) {
 
   const std::vector<Standing> standings = run_race(recipes);
   std::size_t chosen = is_settled ? recipes.size() - 1 : winner_of(standings);
-  if (!is_settled && chosen > 0) {
-    // All the trials go to these layouts, so a lucky win would be dear.
-    std::vector<Recipe> rematch{recipes.front(), recipes[chosen]};
-    const auto wins = [](const Standing& own, const Standing& other) {
-      return own.seconds < kClearGain * other.seconds;
-    };
-    const auto wins_again = [&] {
-      const std::vector<Standing> again = run_race(rematch);
-      return wins(again.back(), again.front());
-    };
-    if (!wins(standings[chosen], standings.front()) || !wins_again()) chosen = 0;
-  }
+  // All the trials go to these layouts, so a lucky win would be dear.
+  if (!is_settled && !wins_twice(recipes, standings, chosen, 0)) chosen = 0;
   layout_policy_ = recipes[chosen].layout_policy;
   default_seconds_ = standings.front().seconds;
   starting_point_ = standings[chosen];
@@ -171,7 +171,8 @@ void Contest::choose_layouts(std::optional<double> budget) {
 double Contest::seconds_to_select() const {
   if (target_.is_accelerator()) return 0;
   const double round = 3 * 2 * std::max(default_seconds_, 0.002);  // Three libraries, profiled and then timed.
-  return 3 * build_seconds_ + 2 * std::clamp(race_seconds_, 5 * round, 21 * round);
+  const int races = has_selection_ ? 3 : 2;
+  return 3 * build_seconds_ + races * std::clamp(race_seconds_, 5 * round, 21 * round);
 }
 
 Recipe Contest::best_mix(std::vector<Recipe> recipes) {
@@ -219,6 +220,9 @@ Selection Contest::select(const std::vector<Recipe>& finalists, const std::funct
         "run the command again with --trials 0 when it is quiet");
     winner = holder;
   }
+  // Otherwise every further run could trade a proven build for one that is as good now, and slower on another day.
+  const bool is_proven = has_selection_ && standings[holder].seconds <= standings.front().seconds;
+  if (is_proven && !wins_twice(recipes, standings, winner, holder)) winner = holder;
 
   Selection selection{.graph = key_of(model_.graph, model_.typical),
                       .target = target_,

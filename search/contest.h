@@ -49,6 +49,8 @@ class Contest {
   Library library_of(const Recipe& recipe);
   Recipe within_accuracy(Recipe recipe);
   std::vector<Standing> run_race(std::vector<Recipe>& recipes);
+  bool wins_twice(const std::vector<Recipe>& recipes, const std::vector<Standing>& standings, std::size_t challenger,
+                  std::size_t holder);
   Recipe best_mix(std::vector<Recipe> recipes);
 
   const Model& model_;
@@ -56,6 +58,7 @@ class Contest {
   Log log_;
   std::shared_ptr<Runner> workers_;
   Resolution before_;
+  bool has_selection_;  // An earlier race has chosen this model's schedules.
   std::vector<NamedArrays> input_sets_;
   std::vector<Entry> built_;  // The default build comes first.
   double build_seconds_ = 0;
