@@ -35,6 +35,11 @@ Proposer::Proposer(SearchSpace space, Strategy strategy, std::uint64_t seed)
 
 bool Proposer::is_new(const Schedule& schedule) const { return !seen_.contains(hash_of(schedule)); }
 
+void Proposer::admit(Individual individual, Population& chosen) {
+  if (seen_.insert(hash_of(individual.schedule)).second && !space_.is_hopeless(individual.schedule))
+    chosen.push_back(std::move(individual));
+}
+
 void Proposer::observe(const Schedule& schedule, std::optional<double> time) {
   seen_.insert(hash_of(schedule));
   const auto rank = [](const Individual& one) { return one.time.value_or(std::numeric_limits<double>::infinity()); };
@@ -145,37 +150,39 @@ std::vector<Proposal> Proposer::with_predictions(Population chosen, const CostMo
   return proposals;
 }
 
-std::vector<Proposal> Proposer::propose(std::size_t count, const CostModel& model, const std::vector<Schedule>& hints) {
+std::vector<Proposal> Proposer::sample(std::size_t count, const CostModel& model) {
   Population chosen;
-  const auto choose = [&](Individual individual) {
-    if (seen_.insert(hash_of(individual.schedule)).second && !space_.is_hopeless(individual.schedule))
-      chosen.push_back(std::move(individual));
-  };
-
-  const bool is_guided = strategy_ == Strategy::kGuided;
-  if (is_guided) {
-    std::size_t legal = 0;
-    for (const Schedule& hint : hints) {
-      if (legal == kHintsTried || 2 * chosen.size() >= count) break;
-      if (space_.objection(hint)) continue;
-      ++legal;
-      choose({hint});
-    }
-    const std::size_t steps = descends_ ? count - chosen.size() : count / 4;
-    for (Individual& step : steps_from_best(model) | std::views::take(steps)) choose(std::move(step));
-    if (model.is_trained() && chosen.size() < count) evolve(count, model);
+  for (std::size_t attempt = 0; chosen.size() < count && attempt < count * kAttemptsPerTrial; ++attempt) {
+    admit({space_.sample(rng_)}, chosen);
   }
+  return with_predictions(std::move(chosen), model);
+}
+
+std::vector<Proposal> Proposer::propose(std::size_t count, const CostModel& model, const std::vector<Schedule>& hints) {
+  if (strategy_ == Strategy::kRandom) return sample(count, model);
+
+  Population chosen;
+  std::size_t legal = 0;
+  for (const Schedule& hint : hints) {
+    if (legal == kHintsTried || 2 * chosen.size() >= count) break;
+    if (space_.objection(hint)) continue;
+    ++legal;
+    admit({hint}, chosen);
+  }
+  const std::size_t steps = descends_ ? count - chosen.size() : count / 4;
+  for (Individual& step : steps_from_best(model) | std::views::take(steps)) admit(std::move(step), chosen);
+  if (model.is_trained() && chosen.size() < count) evolve(count, model);
 
   auto next_best = unmeasured_.begin();
   for (std::size_t attempt = 0; chosen.size() < count && attempt < count * kAttemptsPerTrial; ++attempt) {
     const double lot = rng_.uniform();
     const bool has_best = next_best != unmeasured_.end();
-    if (!is_guided || lot < (has_best ? kSampleShare : 0.5)) {
-      choose({space_.sample(rng_)});
+    if (lot < (has_best ? kSampleShare : 0.5)) {
+      admit({space_.sample(rng_)}, chosen);
     } else if (!has_best || lot < kSampleShare + kNeighbourShare) {
-      choose({offspring(observed_, 1, rng_)});
+      admit({offspring(observed_, 1, rng_)}, chosen);
     } else {
-      choose(*next_best++);
+      admit(*next_best++, chosen);
     }
   }
   return with_predictions(std::move(chosen), model);

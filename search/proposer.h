@@ -30,6 +30,8 @@ class Proposer {
   // `hints` are schedules that won elsewhere, the most promising first, and need not be legal here.
   // Gives fewer than `count` if the space is running out.
   std::vector<Proposal> propose(std::size_t count, const CostModel& model, const std::vector<Schedule>& hints = {});
+  // The same, but from anywhere in the space, whatever has been observed.
+  std::vector<Proposal> sample(std::size_t count, const CostModel& model);
 
   // From now on it descends: it tries each step away from the best schedule before anything else.
   void start_descent() { descends_ = true; }
@@ -53,6 +55,7 @@ class Proposer {
   using Population = std::vector<Individual>;
 
   bool is_new(const Schedule& schedule) const;
+  void admit(Individual individual, Population& chosen);
   void add_features(Population& population) const;
   void rate(Population& population, const CostModel& model) const;
   Schedule offspring(const Population& parents, std::size_t among, Rng& rng) const;

@@ -8,7 +8,9 @@
 namespace tilewright {
 namespace {
 
-constexpr int kMostBarrenBatches = 6;
+// Many schedules give the same kernel, above all near the best one. So only samples can show that a space has run out.
+constexpr std::size_t kBarrenTriesBeforeSampling = 32;
+constexpr std::size_t kMostBarrenTries = 96;
 
 }  // namespace
 
@@ -39,7 +41,7 @@ void WorkloadSearch::remember(const Record& record) {
   history_.push_back(relative_time());
 }
 
-bool WorkloadSearch::is_finished() const { return default_failed_ || barren_batches_ >= kMostBarrenBatches; }
+bool WorkloadSearch::is_finished() const { return default_failed_ || barren_tries_ >= kMostBarrenTries; }
 
 double WorkloadSearch::seconds() const {
   return best_ && !best_->nanoseconds.empty() ? undisturbed_time(best_->nanoseconds) * 1e-9 : 0;
@@ -73,8 +75,11 @@ std::vector<WorkloadSearch::Job> WorkloadSearch::start_batch(std::size_t count, 
   if (needs_default()) {
     batch_.push_back({{space_.default_schedule()}});
   } else {
-    for (Proposal& proposal : proposer_.propose(count, model, hints())) batch_.push_back({std::move(proposal)});
-    ++barren_batches_;  // Until one of its kernels proves to be new.
+    const bool is_stuck = barren_tries_ >= kBarrenTriesBeforeSampling;
+    for (Proposal& proposal : is_stuck ? proposer_.sample(count, model) : proposer_.propose(count, model, hints())) {
+      batch_.push_back({std::move(proposal)});
+    }
+    barren_tries_ += count;  // Until one of its kernels proves to be new.
   }
   for (Candidate& candidate : batch_) jobs.emplace_back([this, &candidate] { compile(candidate); });
   return jobs;
@@ -90,7 +95,7 @@ std::optional<Trial> WorkloadSearch::begin_trial() {
   if (batch_.empty()) return std::nullopt;
   Trial trial{std::move(batch_.front()), !default_passed_, relative_time()};
   batch_.erase(batch_.begin());
-  barren_batches_ = 0;
+  barren_tries_ = 0;
   ++under_way_;
   if (!trial.candidate.failure) trial.request = examiner_->request_for(trial.candidate, standard());
   return trial;

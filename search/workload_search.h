@@ -83,7 +83,7 @@ class WorkloadSearch {
   std::unordered_set<std::uint64_t> fingerprints_;
   std::vector<double> history_;
   std::vector<Candidate> batch_;
-  int barren_batches_ = 0;
+  std::size_t barren_tries_ = 0;  // Since the last new kernel.
   std::size_t under_way_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "codegen/codegen.h"
 #include "search/budget.h"
 #include "search/tuner.h"
+#include "search/workload_search.h"
 #include "support/text.h"
 #include "target/targets.h"
 #include "tests/measure/samples.h"
@@ -73,6 +74,20 @@ TEST(Proposer, TriesLegalHintsFirstAndNothingTwice) {
     }
   }
   EXPECT_GT(seen.size(), 100);
+}
+
+// The end of a run is like this: tiny batches, all near the best schedule, where few kernels are new.
+TEST(WorkloadSearch, RepeatsNearTheBestDoNotEndIt) {
+  const std::string path = concat(::testing::TempDir(), "repeats-", getpid(), ".db");
+  WorkloadSearch search({.workload = last_workload(matmul_graph(5, 9, 3)), .count = 1},
+                        {.target = preset_target("x86-64-v3").value()}, Log::open_to_write(path));
+  search.proposer().start_descent();
+  while (search.history().size() < 150 && !search.is_finished()) {
+    for (const WorkloadSearch::Job& job : search.start_batch(1, {})) job();
+    if (const auto trial = search.begin_trial()) search.end_trial(*trial, {.timing = {{100}, 2}});
+  }
+  std::remove(path.c_str());
+  EXPECT_EQ(search.history().size(), 150);
 }
 
 TEST(Budget, FavoursTimeHeadroomYouthAndProgress) {
