@@ -9,6 +9,7 @@
 #include "schedules/forms.h"
 #include "schedules/knobs.h"
 #include "schedules/operands.h"
+#include "schedules/tiling.h"
 #include "support/arithmetic.h"
 #include "target/instructions.h"
 
@@ -31,7 +32,10 @@ std::int64_t shared_evenly(std::int64_t parts, const Context& context) {
 }
 
 // Where a factor can be one lane of a register, four steps of a sum share each row's load.
-std::int64_t usual_unroll(const Context& context) { return InstructionSet(context.target).multiplies_by_lane ? 4 : 2; }
+std::int64_t usual_unroll(std::int64_t accumulators, const Context& context) {
+  if (InstructionSet(context.target).multiplies_by_lane) return 4;
+  return has_room_to_unroll(accumulators, context) ? 2 : 1;
+}
 
 std::int64_t bytes_of_operand(const Operand& operand, const Context& context) {
   return context.typical_count(axes_in(operand.unwindowed)) * bytes_of(operand.value.type());
@@ -84,8 +88,8 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
   const std::int64_t innermost = context.typical_count({roles.reduced.back()});
   const bool is_window = std::ranges::contains(anatomy.operands[0].windows, roles.reduced.back(), &Window::tap);
   // Unrolled, a window keeps its inputs in registers for the next rows, and a full tile leaves no room for that.
-  decisions[decision::kUnroll] =
-      is_window ? 1 : std::min<std::int64_t>(innermost == 3 ? 3 : usual_unroll(context), innermost);
+  const std::int64_t unroll = is_window ? 1 : usual_unroll(rows * vectors, context);
+  decisions[decision::kUnroll] = unroll > 1 && innermost == 3 ? 3 : std::min(unroll, innermost);
 
   const std::size_t weights = context.is_constant(anatomy.operands[0].value) ? 0 : 1;
   const std::int64_t weight_bytes = bytes_of_operand(anatomy.operands[weights], context);
@@ -158,7 +162,7 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
           {{decision::kWinogradTile, side},
            {decision::kRows, rows},
            {decision::kVectors, vectors},
-           {decision::kUnroll, usual_unroll(context)},
+           {decision::kUnroll, usual_unroll(rows * vectors, context)},
            {decision::kRowParts,
             divides_weights ? std::min(row_parts, kMostParts) : shared_evenly(std::max(row_parts, threads), context)},
            {decision::kColumnParts, divides_weights ? threads : 1},
@@ -233,10 +237,11 @@ Schedule product_after_product(std::int64_t rows, std::int64_t vectors, const An
       std::min<std::int64_t>(ceil_div(context.typical_count(roles.columns), context.lanes_for(DType::kFloat32)),
                              context.target.vector_registers / 8);
   const bool is_reused = context.typical_count(roles.rows) > tallest_tile(width, context);
+  const std::int64_t height = std::min<std::int64_t>(tallest_tile(width, context), 8);
   return {
-      .decisions = {{decision::kRows, std::min<std::int64_t>(tallest_tile(width, context), 8)},
+      .decisions = {{decision::kRows, height},
                     {decision::kVectors, width},
-                    {decision::kUnroll, usual_unroll(context)},
+                    {decision::kUnroll, usual_unroll(height * width, context)},
                     {decision::kCopySecond, is_reused || needs_copy(anatomy.operands[1], root, vector_axis, context)},
                     {decision::kBatchParts, std::min(batches, kMostParts)},
                     {decision::kRowParts, std::min(round_up(to_fit, to_share), kMostParts)},

@@ -128,9 +128,11 @@ class DirectForm {
 
   // Its weights are packed for each work item, so items need not start at a multiple of its tile.
   void add_producer(Nest nest) {
-    const Schedule own{.decisions = {{decision::kRows, schedule_.get(decision::kProducerRows, 1)},
-                                     {decision::kVectors, schedule_.get(decision::kProducerVectors, 1)},
-                                     {decision::kUnroll, 2},
+    const std::int64_t rows = schedule_.get(decision::kProducerRows, 1);
+    const std::int64_t vectors = schedule_.get(decision::kProducerVectors, 1);
+    const Schedule own{.decisions = {{decision::kRows, rows},
+                                     {decision::kVectors, vectors},
+                                     {decision::kUnroll, has_room_to_unroll(rows * vectors, context_) ? 2 : 1},
                                      {decision::kPrefetch, schedule_.get(decision::kPrefetch)}}};
     const Tiling tiling = make_tiling(nest, own, context_);
     const Exprs order = in_order(nest.axes, roles_of(nest, context_), order_of(schedule_, decision::kProducerOrder));

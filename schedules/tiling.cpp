@@ -213,4 +213,10 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
   return tiling;
 }
 
+// LLVM issues up to four neighbouring loads together, even those that belong to the next step.
+bool has_room_to_unroll(std::int64_t accumulators, const Context& context) {
+  constexpr std::int64_t kClusteredLoads = 4;
+  return accumulators + kClusteredLoads + 1 <= context.target.vector_registers;
+}
+
 }  // namespace tilewright

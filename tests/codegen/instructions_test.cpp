@@ -47,6 +47,16 @@ TEST(Instructions, ArmMultipliesByLaneInAllItsRegisters) {
   EXPECT_THAT(assembly(bytes, "cortex-a72"), Not(HasSubstr("dot")));
 }
 
+TEST(Instructions, DefaultTilesKeepTheirVectorsInRegisters) {
+  for (const char* preset : {"x86-64-v3", "x86-64-v4"}) {
+    for (const std::int64_t columns : {48, 128, 768}) {
+      EXPECT_THAT(assembly(product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, columns), preset),
+                  Not(ContainsRegex("[yz]mm[0-9]+, [^\n]*\\(%rsp\\)")))
+          << preset << ", " << columns;
+    }
+  }
+}
+
 TEST(Instructions, TheLastColumnsAreStoredUnderAMask) {
   const Task task = product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, 45);
   EXPECT_THAT(assembly(task, "x86-64-v4"), ContainsRegex("vmovups\t%zmm[0-9]+, [^\n]*%k"));
