@@ -181,11 +181,20 @@ std::int64_t tallest_tile(std::int64_t vectors, const Context& context) {
   return std::clamp<std::int64_t>(std::min(registers * 3 / 4, registers - vectors - 1) / vectors, 1, kTallest);
 }
 
+// Without a fused instruction, each product waits in a register of its own until it is added.
+bool multiplies_and_adds_apart(const Anatomy& anatomy, const Context& context) {
+  const Nest& product = anatomy.producer ? anatomy.producer->nest : anatomy.roots[0];
+  const InstructionSet instructions(context.target);
+  return product.reduction().value().type() == DType::kInt32 && instructions.dots_shorts && !instructions.dots_bytes;
+}
+
 // For each width, the taller tiles, which differ mostly in their tails. One row suits a product with a vector.
-std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Context& context) {
+std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Anatomy& anatomy, const Context& context) {
+  const std::int64_t spare = multiplies_and_adds_apart(anatomy, context) ? 2 : 1;
   std::vector<std::pair<std::int64_t, std::int64_t>> tiles{{1, 8}};
   for (const std::int64_t vectors : {4, 3, 2, 1}) {
-    const std::int64_t tallest = tallest_tile(vectors, context);
+    const std::int64_t tallest =
+        std::min(tallest_tile(vectors, context), (context.target.vector_registers - vectors - spare) / vectors);
     for (std::int64_t rows = tallest; 2 * rows > tallest; --rows) tiles.emplace_back(rows, vectors);
   }
   return tiles;
@@ -269,7 +278,7 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
 
   if (anatomy.producer) {
     const auto fused = anatomy.locals.size() == 1 ? window_after_product : product_after_product;
-    for (const auto& [rows, vectors] : register_tiles(context)) {
+    for (const auto& [rows, vectors] : register_tiles(anatomy, context)) {
       if (rows > 1) consider(fused(rows, vectors, anatomy, context));
     }
   } else if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
@@ -279,7 +288,7 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
       consider(depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context));
     }
   } else {
-    for (const auto& [rows, vectors] : register_tiles(context))
+    for (const auto& [rows, vectors] : register_tiles(anatomy, context))
       consider(direct_schedule(rows, vectors, anatomy, context));
   }
   if (suits_winograd(anatomy, context)) {

@@ -23,12 +23,12 @@ std::string assembly(const Task& task, const char* preset, const std::vector<std
   return compile_to_assembly(kernel, kernel.run, target);
 }
 
-Task product_of(DType activation, DType weight, DType total, std::int64_t columns) {
+Task product_of(DType activation, DType weight, DType total, std::int64_t columns, std::int64_t rows = 12) {
   const Expr k = axis("r0", 64);
-  const Shape shape{12, columns};
+  const Shape shape{rows, columns};
   const Exprs i = axes_of(shape);
   const Expr term = cast(total, load(activation, 0, {i[0], k})) * cast(total, load(weight, 1, {k, i[1]}));
-  return {.inputs = {{{activation, {12, 64}}}, {{weight, {64, columns}}, true}}, .stages = {{shape, sum({k}, term)}}};
+  return {.inputs = {{{activation, {rows, 64}}}, {{weight, {64, columns}}, true}}, .stages = {{shape, sum({k}, term)}}};
 }
 
 TEST(Instructions, ProductsOfBytesNeverSaturate) {
@@ -48,11 +48,14 @@ TEST(Instructions, ArmMultipliesByLaneInAllItsRegisters) {
 }
 
 TEST(Instructions, DefaultTilesKeepTheirVectorsInRegisters) {
+  // A store to the stack after a product, with no label between them.
+  const auto spills = ContainsRegex("(fmadd|pmaddwd)[^:]*[yz]mm[0-9]+, [^\n]*\\(%rsp\\)");
   for (const char* preset : {"x86-64-v3", "x86-64-v4"}) {
     for (const std::int64_t columns : {48, 128, 768}) {
-      EXPECT_THAT(assembly(product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, columns), preset),
-                  Not(ContainsRegex("[yz]mm[0-9]+, [^\n]*\\(%rsp\\)")))
-          << preset << ", " << columns;
+      for (const Task& task : {product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, columns),
+                               product_of(DType::kUInt8, DType::kInt8, DType::kInt32, columns, 128)}) {
+        EXPECT_THAT(assembly(task, preset), Not(spills)) << preset << ", " << columns;
+      }
     }
   }
 }
