@@ -48,8 +48,8 @@ TEST(Instructions, ArmMultipliesByLaneInAllItsRegisters) {
 }
 
 TEST(Instructions, DefaultTilesKeepTheirVectorsInRegisters) {
-  // A store to the stack after a product, with no label between them.
-  const auto spills = ContainsRegex("(fmadd|pmaddwd)[^:]*[yz]mm[0-9]+, [^\n]*\\(%rsp\\)");
+  // A vector comes back from the stack after a product, with no label or jump between them.
+  const auto spills = ContainsRegex("(fmadd|pmaddwd)[^:j]*\\(%rsp\\), %[yz]mm");
   for (const char* preset : {"x86-64-v3", "x86-64-v4"}) {
     for (const std::int64_t columns : {48, 128, 768}) {
       for (const Task& task : {product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, columns),
