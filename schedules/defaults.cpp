@@ -171,14 +171,15 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
            {decision::kPrefetch, 1}}};
 }
 
-// A quarter of the registers is left for operands: LLVM tends to spill a tile that would just fit.
-std::int64_t tallest_tile(std::int64_t vectors, const Context& context) {
+// A quarter of the registers is left for operands: LLVM tends to spill a tile that would just fit. A step needs `spare`
+// registers besides its vectors.
+std::int64_t tallest_tile(std::int64_t vectors, const Context& context, std::int64_t spare = 1) {
   constexpr std::int64_t kTallest = 14;
   const std::int64_t registers = context.target.vector_registers;
   // Each row then keeps its own operand in a register, and 8-bit sums have one more row.
   if (InstructionSet(context.target).multiplies_by_lane)
     return std::clamp<std::int64_t>((registers - 2 * vectors - 1) / (vectors + 1), 1, kTallest);
-  return std::clamp<std::int64_t>(std::min(registers * 3 / 4, registers - vectors - 1) / vectors, 1, kTallest);
+  return std::clamp<std::int64_t>(std::min(registers * 3 / 4, registers - vectors - spare) / vectors, 1, kTallest);
 }
 
 // Without a fused instruction, each product waits in a register of its own until it is added.
@@ -193,8 +194,7 @@ std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Anatomy&
   const std::int64_t spare = multiplies_and_adds_apart(anatomy, context) ? 2 : 1;
   std::vector<std::pair<std::int64_t, std::int64_t>> tiles{{1, 8}};
   for (const std::int64_t vectors : {4, 3, 2, 1}) {
-    const std::int64_t tallest =
-        std::min(tallest_tile(vectors, context), (context.target.vector_registers - vectors - spare) / vectors);
+    const std::int64_t tallest = tallest_tile(vectors, context, spare);
     for (std::int64_t rows = tallest; 2 * rows > tallest; --rows) tiles.emplace_back(rows, vectors);
   }
   return tiles;
