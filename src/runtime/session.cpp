@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <memory>
 
 #include "runtime/machine.h"
 #include "runtime/system.h"
@@ -56,10 +57,7 @@ TensorView checked_input(const tilewright_input& input, const plan::Port& port, 
   return {type, dims, static_cast<std::byte*>(const_cast<void*>(input.data))};
 }
 
-// An allocation holds the output's shape, and then its elements unless the caller has a buffer for them.
-std::int64_t shape_bytes(std::int32_t rank) { return round_up(std::max(rank, 1) * std::int64_t{8}, kCacheLineBytes); }
-
-// Sets everything but the elements.
+// Sets everything but the elements. An allocation holds the shape, and then room for them unless the caller has some.
 void shape_output(tilewright_output& output, const plan::Port& port, const TensorView& tensor, std::int64_t bytes) {
   if (output.data != nullptr && output.capacity < static_cast<std::size_t>(bytes)) {
     refuse("output '", port.name, "' is ", name_of(tensor.type), tensor.dims, " and needs ", bytes,
@@ -71,15 +69,18 @@ void shape_output(tilewright_output& output, const plan::Port& port, const Tenso
   output.shape = port.shape.data();
   if (output.data != nullptr && std::ranges::equal(port.shape, tensor.dims)) return;
 
-  const std::int64_t own_bytes = output.data == nullptr ? round_up(bytes + 1, kCacheLineBytes) : 0;
-  output.allocation = std::aligned_alloc(kCacheLineBytes, shape_bytes(output.rank) + own_bytes);
+  const std::size_t shape_bytes = std::max<std::size_t>(tensor.dims.size(), 1) * sizeof(std::int64_t);
+  std::size_t room = output.data == nullptr ? output.bytes + kCacheLineBytes : 0;
+  // glibc maps a large aligned_alloc afresh each time, and every run then pays for its page faults.
+  output.allocation = std::malloc(shape_bytes + room);
   if (output.allocation == nullptr) {
     throw RunError(message("cannot allocate ", bytes, " bytes for output '", port.name, "'"), RunFailure::kOutOfMemory);
   }
   std::ranges::copy(tensor.dims, static_cast<std::int64_t*>(output.allocation));
   output.shape = static_cast<std::int64_t*>(output.allocation);
   if (output.data != nullptr) return;
-  output.data = static_cast<std::byte*>(output.allocation) + shape_bytes(output.rank);
+  output.data = static_cast<std::byte*>(output.allocation) + shape_bytes;
+  std::align(kCacheLineBytes, output.bytes, output.data, room);
   output.capacity = 0;  // Which is how `release_output` knows the data for the library's own.
 }
 

@@ -1,6 +1,8 @@
 import gc
 import os
 import resource
+import subprocess
+import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -113,6 +115,21 @@ def test_a_failed_allocation_leaves_the_session_usable(make_model):
         return run(2).tolist() == [[2, 2], [2, 2]]
 
     assert in_child(job)
+
+
+def test_a_large_output_reuses_the_pages_of_a_released_one(make_model, root):
+    model = make_model("g (float[1024,1] a, float[1,2048] b) => (float[1024,2048] y) { y = Add(a, b) }")
+    # In a process of its own, because what malloc does depends on all that it did before.
+    script = """
+import resource, sys, numpy, tilewright
+session = tilewright.InferenceSession(sys.argv[1], threads=1)
+inputs = {"a": numpy.ones((1024, 1), "f"), "b": numpy.ones((1, 2048), "f")}
+for _ in range(5):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    assert session.run(None, inputs)[0].ctypes.data % 64 == 0
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script, model], cwd=root / "python")) < 100
 
 
 def test_a_session_works_after_a_fork(session):
