@@ -216,18 +216,22 @@ void fold_requantisation(Graph& graph) {
       return divided(graph, self(part[0]), part[1]);
     });
   };
+  // A clamp names each bound twice, and is one instruction only while both are the same load.
+  std::unordered_map<Expr, Expr> tables;
   const auto as_table = [&](const Expr& part) -> std::optional<Expr> {
     if (part.op() == Op::kReduce || part.op() == Op::kLoad || !part->contains(Op::kLoad)) return part;
     // The piece of a concatenation has no value outside its own range.
     if (part.op() == Op::kSelect && !part[0]->contains(Op::kLoad)) return part;
-    const bool is_small = axes_in(part).size() <= 1;
-    return is_small && is_constant(graph, part) ? std::optional(tabulated(graph, part)) : std::nullopt;
+    if (axes_in(part).size() > 1 || !is_constant(graph, part)) return std::nullopt;
+    if (!tables.contains(part)) tables.emplace(part, tabulated(graph, part));
+    return tables.at(part);
   };
   for_each_block(graph.main, [&](Block& block) {
     for (Step& step : block.steps) {
       const auto* compute = std::get_if<Compute>(&step.action);
       if (compute == nullptr || !is_contraction(compute->body)) continue;
       if (reduction_in(compute->body).value().type() != DType::kInt32) continue;
+      tables.clear();
       set_body(step, rewrite(without_division(compute->body), as_table));
     }
   });
