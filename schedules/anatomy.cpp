@@ -135,6 +135,23 @@ Producer producer_of(Local& local, const Stage& stage, Nest& root, const Context
   return {std::move(nest), std::move(operands)};
 }
 
+// Bytes that the root only reads as floats are converted once, as they are produced.
+void store_as_floats(Producer& producer, Anatomy& anatomy, const Stage& last) {
+  const Exprs reads = loads_of(anatomy.roots[0].value(), producer.buffer());
+  if (reads.size() != 1 || reads[0].type() != DType::kUInt8) return;
+  const auto as_float = [](const Expr& byte) { return load(DType::kFloat32, byte->id(), byte->operands); };
+  const Nest root = with_replaced(anatomy.roots[0], cast(DType::kFloat32, reads[0]), as_float(reads[0]));
+  if (std::ranges::contains(root.loads(), reads[0])) return;
+
+  Local& local = *std::ranges::find(anatomy.locals, producer.buffer(), &Local::buffer);
+  local.value = cast(DType::kFloat32, local.value);
+  if (local.border) local.border = cast(DType::kFloat32, *local.border);
+  producer.nest.writes = {{as_float(producer.nest.destination()), local.value}};
+  anatomy.buffers[local.buffer].type = DType::kFloat32;
+  anatomy.roots[0] = root;
+  anatomy.operands = operands_of(root, last);
+}
+
 }  // namespace
 
 Anatomy anatomy_of(const Context& context) {
@@ -166,6 +183,7 @@ Anatomy anatomy_of(const Context& context) {
     if (is_contraction(stage.body)) anatomy.producer = producer_of(local, stage, anatomy.roots[0], context);
   }
   if (anatomy.locals.empty() || anatomy.producer) anatomy.operands = take_operands(anatomy.roots[0], last, context);
+  if (anatomy.producer) store_as_floats(*anatomy.producer, anatomy, last);
   anatomy.contracts = anatomy.operands.size() == 2;
   return anatomy;
 }

@@ -38,7 +38,8 @@ inline constexpr auto kProducerVectors = "producer.vectors";
 inline constexpr auto kProducerOrder = "producer.order";
 // Whether that contraction is finished, by all threads, before the last stage starts.
 inline constexpr auto kUnfused = "unfused";
-inline constexpr auto kWinogradTile = "winograd.tile";  // The m of F(m, 3).
+// The m of F(m, 3). Longer or strided windows, and bytes, may get less.
+inline constexpr auto kWinogradTile = "winograd.tile";
 }  // namespace decision
 
 enum class LoopOrder : std::uint8_t { kAsInMemory, kRowsInnermost, kRowsOutermost };

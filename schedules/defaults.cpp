@@ -10,6 +10,7 @@
 #include "schedules/knobs.h"
 #include "schedules/operands.h"
 #include "schedules/tiling.h"
+#include "schedules/winograd_patch.h"
 #include "support/arithmetic.h"
 #include "target/instructions.h"
 
@@ -29,12 +30,6 @@ std::int64_t least_items(const Context& context) {
 
 std::int64_t shared_evenly(std::int64_t parts, const Context& context) {
   return parts <= 1 ? 1 : std::min(round_up(parts, context.target.threads), kMostParts);
-}
-
-// Where a factor can be one lane of a register, four steps of a sum share each row's load.
-std::int64_t usual_unroll(std::int64_t accumulators, const Context& context) {
-  if (InstructionSet(context.target).multiplies_by_lane) return 4;
-  return has_room_to_unroll(accumulators, context) ? 2 : 1;
 }
 
 std::int64_t bytes_of_operand(const Operand& operand, const Context& context) {
@@ -83,13 +78,9 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
   const Expr vector_axis = vector_axis_of(root, schedule, context);
   decisions = {{decision::kRows, rows},
                {decision::kVectors, vectors},
+               {decision::kUnroll, usual_unroll(rows * vectors, roles.reduced, context)},
                {decision::kCopyFirst, needs_copy(anatomy.operands[0], root, vector_axis, context)},
                {decision::kCopySecond, needs_copy(anatomy.operands[1], root, vector_axis, context)}};
-  const std::int64_t innermost = context.typical_count({roles.reduced.back()});
-  const bool is_window = std::ranges::contains(anatomy.operands[0].windows, roles.reduced.back(), &Window::tap);
-  // Unrolled, a window keeps its inputs in registers for the next rows, and a full tile leaves no room for that.
-  const std::int64_t unroll = is_window ? 1 : usual_unroll(rows * vectors, context);
-  decisions[decision::kUnroll] = unroll > 1 && innermost == 3 ? 3 : std::min(unroll, innermost);
 
   const std::size_t weights = context.is_constant(anatomy.operands[0].value) ? 0 : 1;
   const std::int64_t weight_bytes = bytes_of_operand(anatomy.operands[weights], context);
@@ -146,23 +137,25 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
                            const Context& context) {
   const Roles roles = roles_of(anatomy.roots[0], context);
   std::int64_t patches = context.typical_count(roles.rows);
-  for (const Window& window : anatomy.operands[0].windows) {
+  std::int64_t channels = context.typical_count(roles.reduced);
+  const WinogradPatch patch = WinogradPatch::fitting(side, anatomy).value();
+  for (const auto& [window, line] : std::views::zip(anatomy.operands[0].windows, patch.lines())) {
     const std::int64_t extent = context.typical_count({window.position});
-    patches = patches / extent * ceil_div(extent, side);
+    patches = patches / extent * ceil_div(extent, line.outputs());
+    channels /= line.taps();
   }
-  const std::int64_t channels = context.typical_count(roles.reduced) / 9;
   const std::int64_t columns = context.typical_count(roles.columns);
-  const std::int64_t patch_bytes = (side + 2) * (side + 2) * (channels + columns) * kFloatBytes;
+  const std::int64_t patch_bytes = patch.frequencies() * (channels + columns) * kFloatBytes;
   const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
   // With few patches the weights outweigh them, and it is the weights that the threads divide.
   const bool divides_weights = patches * 2 < columns;
   const std::int64_t row_parts =
-      ceil_div(patches * patch_bytes, context.target.l2_bytes * (divides_weights ? 12 : 2) / 4);
+      ceil_div(patches * patch_bytes, divides_weights ? 8 * context.target.l2_bytes : context.target.l2_bytes / 2);
   return {form::kWinograd,
           {{decision::kWinogradTile, side},
            {decision::kRows, rows},
            {decision::kVectors, vectors},
-           {decision::kUnroll, usual_unroll(rows * vectors, context)},
+           {decision::kUnroll, usual_unroll(rows * vectors, {axis("channel", channels)}, context)},
            {decision::kRowParts,
             divides_weights ? std::min(row_parts, kMostParts) : shared_evenly(std::max(row_parts, threads), context)},
            {decision::kColumnParts, divides_weights ? threads : 1},
@@ -182,16 +175,17 @@ std::int64_t tallest_tile(std::int64_t vectors, const Context& context, std::int
   return std::clamp<std::int64_t>(std::min(registers * 3 / 4, registers - vectors - spare) / vectors, 1, kTallest);
 }
 
-// Without a fused instruction, each product waits in a register of its own until it is added.
-bool multiplies_and_adds_apart(const Anatomy& anatomy, const Context& context) {
+// A step needs one for its broadcast. Without a fused instruction, each product also waits in one until it is added.
+std::int64_t spare_registers(const Anatomy& anatomy, const Context& context) {
   const Nest& product = anatomy.producer ? anatomy.producer->nest : anatomy.roots[0];
   const InstructionSet instructions(context.target);
-  return product.reduction().value().type() == DType::kInt32 && instructions.dots_shorts && !instructions.dots_bytes;
+  const bool is_in_words = product.reduction().value().type() == DType::kInt32;
+  return is_in_words && instructions.dots_shorts && !instructions.dots_bytes ? 2 : 1;
 }
 
 // For each width, the taller tiles, which differ mostly in their tails. One row suits a product with a vector.
 std::vector<std::pair<std::int64_t, std::int64_t>> register_tiles(const Anatomy& anatomy, const Context& context) {
-  const std::int64_t spare = multiplies_and_adds_apart(anatomy, context) ? 2 : 1;
+  const std::int64_t spare = spare_registers(anatomy, context);
   std::vector<std::pair<std::int64_t, std::int64_t>> tiles{{1, 8}};
   for (const std::int64_t vectors : {4, 3, 2, 1}) {
     const std::int64_t tallest = tallest_tile(vectors, context, spare);
@@ -250,7 +244,7 @@ Schedule product_after_product(std::int64_t rows, std::int64_t vectors, const An
   return {
       .decisions = {{decision::kRows, height},
                     {decision::kVectors, width},
-                    {decision::kUnroll, usual_unroll(height * width, context)},
+                    {decision::kUnroll, usual_unroll(height * width, roles.reduced, context)},
                     {decision::kCopySecond, is_reused || needs_copy(anatomy.operands[1], root, vector_axis, context)},
                     {decision::kBatchParts, std::min(batches, kMostParts)},
                     {decision::kRowParts, std::min(round_up(to_fit, to_share), kMostParts)},
@@ -293,8 +287,9 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
   }
   if (suits_winograd(anatomy, context)) {
     for (std::int64_t side = 2; side <= kLargestWinogradTile; ++side) {
-      for (const std::int64_t vectors : {4, 2}) {
-        consider(winograd_schedule(tallest_tile(vectors, context), vectors, side, anatomy, context));
+      for (const std::int64_t vectors : {context.target.vector_registers > 16 ? 4 : 3, 2}) {
+        const std::int64_t rows = tallest_tile(vectors, context, spare_registers(anatomy, context));
+        consider(winograd_schedule(rows, vectors, side, anatomy, context));
       }
     }
   }

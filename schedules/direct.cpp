@@ -132,7 +132,7 @@ class DirectForm {
     const std::int64_t vectors = schedule_.get(decision::kProducerVectors, 1);
     const Schedule own{.decisions = {{decision::kRows, rows},
                                      {decision::kVectors, vectors},
-                                     {decision::kUnroll, has_room_to_unroll(rows * vectors, context_) ? 2 : 1},
+                                     {decision::kUnroll, usual_unroll(rows * vectors, nest.reduced_axes(), context_)},
                                      {decision::kPrefetch, schedule_.get(decision::kPrefetch)}}};
     const Tiling tiling = make_tiling(nest, own, context_);
     const Exprs order = in_order(nest.axes, roles_of(nest, context_), order_of(schedule_, decision::kProducerOrder));

@@ -105,8 +105,8 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
       (depends_on(load, tiling.vector_axis) ? facts.vector_loads : facts.scalar_loads) += count;
     }
     const double loads = facts.vector_loads + facts.scalar_loads;
-    // Loads overlap the arithmetic, but never entirely.
-    const double step = std::max({facts.accumulators * arithmetic, loads, kLatency}) + facts.vector_loads / 3 +
+    // Loads and the loop overlap the arithmetic, but never entirely.
+    const double step = std::max({facts.accumulators * arithmetic, loads, kLatency}) + 1 + facts.vector_loads / 3 +
                         facts.scalar_loads / (facts.collides ? 1 : 4);
     facts.time +=
         shape.times * share_of_vector * (steps * step + facts.accumulators * finish * real(chunk_count(tiled)));

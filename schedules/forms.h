@@ -10,8 +10,8 @@ namespace tilewright {
 // Computes each element as the task says.
 Outline direct_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context);
 
-// Winograd's F(m, 3) in two dimensions, for 3x3 windows of stride 1 and constant weights. It trades multiplications
-// for additions, larger weights and some accuracy.
+// Winograd's algorithm in two dimensions, for windows of 3 to 5 taps, strides of 1 or 2 and constant weights. It trades
+// multiplications for additions, larger weights and, in float, some accuracy.
 bool suits_winograd(const Anatomy& anatomy, const Context& context);
 Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context);
 inline constexpr std::int64_t kLargestWinogradTile = 6;

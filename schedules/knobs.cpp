@@ -121,6 +121,7 @@ std::vector<Knob> knobs_of(const std::string& form, const Anatomy& anatomy, cons
   }
   if (root.reduction()) {
     std::set<std::int64_t> unrolls{1, 2, 4};
+    if (anatomy.contracts) unrolls.insert(8);
     // Whole windows, so that neighbouring rows share their loads.
     std::int64_t taps = 1;
     for (auto axis = roles.reduced.rbegin(); axis != roles.reduced.rend() && form == form::kDirect; ++axis) {

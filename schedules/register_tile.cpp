@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <ranges>
 
 #include "ir/algebra.h"
@@ -38,6 +39,18 @@ Statement branching(const Store& store) {
     return Statements{branching({store.buffer, store.offset, chosen, store.guard})};
   };
   return If{value[0], side(value[1]), side(value[2])};
+}
+
+// Along a row of a depthwise window, the taps share their inputs. Input by input, each needs its register only briefly.
+void order_by_input(Statements& steps) {
+  const auto position = [](const Statement& step) {
+    const auto* update = std::get_if<Assign>(&step);
+    const Exprs reads = update == nullptr ? Exprs{} : collect(update->value, Op::kRead);
+    return reads.empty() ? std::nullopt : std::optional(Polynomial(reads.front()[0]).constant);
+  };
+  std::multimap<std::optional<std::int64_t>, Statement> sorted;
+  for (const Statement& step : steps) sorted.emplace(position(step), step);
+  steps = sorted | std::views::values | std::ranges::to<Statements>();
 }
 
 }  // namespace
@@ -239,11 +252,17 @@ void RegisterTile::reduce_range(std::size_t level, const Expr& begin, const Expr
     if (i == 0 && is_innermost_loop && !iteration.is(0) && tiling_.prefetch) prefetch(step, factor * inner_steps, body);
     reduce(level + 1, step, body);
   }
+  if (factor > 1 && inner.empty() && is_depthwise()) order_by_input(body);
   if (iteration.is(0)) {
     out.append_range(std::move(body));
   } else {
     out.emplace_back(For{iteration, 0, iterations, std::move(body)});
   }
+}
+
+bool RegisterTile::is_depthwise() const {
+  const auto has_lanes = [&](const Expr& factor) { return depends_on(factor, tiling_.vector_axis); };
+  return is_contraction(nest_.value()) && std::ranges::all_of(reduction_.value()[0]->operands, has_lanes);
 }
 
 void RegisterTile::reduce_along_lanes(Bindings step, Statements& out) {

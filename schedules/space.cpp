@@ -147,7 +147,7 @@ Schedule Space::cross(const Schedule& a, const Schedule& b, Rng& rng) const {
 std::optional<std::string> Space::objection(const Schedule& schedule) const {
   if (schedule.form == form::kWinograd) {
     if (!suits_winograd(state_->anatomy, state_->context))
-      return "Winograd needs a 3x3 convolution of stride 1 with constant weights";
+      return "Winograd needs a convolution of 3x3 to 5x5 constant weights, with strides of 1 or 2";
   } else if (schedule.form != form::kDirect) {
     return concat("there is no form '", schedule.form, "'");
   }

@@ -17,7 +17,7 @@
 namespace tilewright {
 
 // Raised when kernels change enough that times measured before and after cannot be compared.
-inline constexpr int kCodeGeneratorVersion = 2;
+inline constexpr int kCodeGeneratorVersion = 3;
 
 class Space {
  public:

@@ -7,6 +7,7 @@
 #include "ir/algebra.h"
 #include "ir/analysis.h"
 #include "support/arithmetic.h"
+#include "target/instructions.h"
 
 namespace tilewright {
 namespace {
@@ -213,10 +214,12 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
   return tiling;
 }
 
-// LLVM issues up to four neighbouring loads together, even those that belong to the next step.
-bool has_room_to_unroll(std::int64_t accumulators, const Context& context) {
-  constexpr std::int64_t kClusteredLoads = 4;
-  return accumulators + kClusteredLoads + 1 <= context.target.vector_registers;
+// Some fifty multiply-adds hide the loop's own instructions. Where a factor can be one lane of a register, four steps
+// share each row's load. An axis that is little longer, as a window's is, needs no loop.
+std::int64_t usual_unroll(std::int64_t accumulators, const Exprs& reduced, const Context& context) {
+  const std::int64_t steps = accumulators <= 12 || InstructionSet(context.target).multiplies_by_lane ? 4 : 2;
+  const std::int64_t innermost = reduced.empty() ? 1 : context.typical_count({reduced.back()});
+  return innermost < 2 * steps ? std::max<std::int64_t>(innermost, 1) : steps;
 }
 
 }  // namespace tilewright

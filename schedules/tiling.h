@@ -51,7 +51,7 @@ Expr vector_axis_of(const Nest& nest, const Schedule& schedule, const Context& c
 // Decisions that the nest is too small for are cut down to fit.
 Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& context);
 
-// Whether a tile of this many vectors can take several steps of its sum in one turn of the loop without spilling.
-bool has_room_to_unroll(std::int64_t accumulators, const Context& context);
+// How many steps of its sum a tile of this many vectors should take in one turn of the loop.
+std::int64_t usual_unroll(std::int64_t accumulators, const Exprs& reduced, const Context& context);
 
 }  // namespace tilewright

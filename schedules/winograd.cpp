@@ -1,19 +1,17 @@
-// Each work item takes some m x m patches of the output and some output channels, and does three things in its scratch
-// memory: it transforms the patches' inputs, multiplies them by the transformed weights (a matrix product for each of
-// the (m + 2)^2 frequencies), and transforms the products back, with the epilogue.
+// Each work item takes some patches of the output and some output channels, and does three things in its scratch
+// memory: it transforms the patches' inputs, multiplies them by the transformed weights (a matrix product for each
+// frequency), and transforms the products back, with the epilogue.
 #include <algorithm>
 #include <ranges>
 
 #include "ir/analysis.h"
 #include "schedules/forms.h"
 #include "schedules/operands.h"
-#include "schedules/winograd_transforms.h"
+#include "schedules/winograd_patch.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
 namespace {
-
-constexpr std::int64_t kTaps = 3;
 
 Shape extents_of(const Exprs& axes) { return axes | std::views::transform(extent_of) | std::ranges::to<Shape>(); }
 
@@ -31,13 +29,13 @@ class Winograd {
         image_(anatomy.operands[0]),
         weights_(anatomy.operands[1].value),
         roles_(roles_of(root_, context)),
-        side_(schedule.get(decision::kWinogradTile, 2)),
+        patch_(WinogradPatch::fitting(schedule.get(decision::kWinogradTile, 2), anatomy).value()),
         outline_{.buffers = anatomy.buffers} {
     patch_axes_ = roles_.rows;
     channel_axes_ = roles_.reduced;
-    for (const Window& window : image_.windows) {
+    for (const auto& [window, line] : std::views::zip(image_.windows, patch_.lines())) {
       std::ranges::replace(patch_axes_, window.position,
-                           axis(window.position->name, ceil_div(extent_of(window.position), side_)));
+                           axis(window.position->name, ceil_div(extent_of(window.position), line.outputs())));
       std::erase(channel_axes_, window.tap);
     }
     channel_ = axis("channel", product(extents_of(channel_axes_)));
@@ -47,31 +45,32 @@ class Winograd {
   Outline outline() && { return std::move(outline_); }
 
  private:
-  std::int64_t input_side() const { return side_ + kTaps - 1; }
-  std::int64_t frequencies() const { return input_side() * input_side(); }
+  DType type() const { return weights_.type(); }
+  Expr times(const Expr& input, const Expr& weight) const {
+    return with_operands(root_.reduction().value()[0], {input, weight});
+  }
 
   // The buffer holds a row of `length` for each patch and frequency. Rows are padded so that they do not all fall
   // into the same sets of the cache.
   auto scratch(std::int64_t patches, std::int64_t length) {
-    const std::int64_t lanes = context_.lanes_for(DType::kFloat32);
+    const std::int64_t lanes = context_.lanes_for(type());
     const std::int64_t pitch = (ceil_div(length, lanes) | 1) * lanes;
     const std::int64_t plane = (patches * pitch / lanes | 1) * lanes;
-    const int buffer = outline_.add_buffer({BufferRole::kScratch, DType::kFloat32, frequencies() * plane});
-    return [=](const Expr& frequency, const Expr& patch, const Expr& position) {
-      return load(DType::kFloat32, buffer, {frequency * plane + patch * pitch + position});
+    const int buffer = outline_.add_buffer({BufferRole::kScratch, type(), patch_.frequencies() * plane});
+    return [=, this](const Expr& frequency, const Expr& patch, const Expr& position) {
+      return load(type(), buffer, {frequency * plane + patch * pitch + position});
     };
   }
 
   void build(const Schedule& schedule) {
     const Expr all_patches = axis("patch", product(extents_of(patch_axes_)));
     const Expr all_columns = axis("column", product(extents_of(roles_.columns)));
-    const Expr frequency = axis("frequency", frequencies());
+    const Expr frequency = axis("frequency", patch_.frequencies());
 
     // A stand-in with the product's structure decides the tiles and the work items.
     const Expr shape_of_product =
-        sum({channel_}, load(DType::kFloat32, 0, {all_patches + channel_}) * transformed_weights_stand_in(all_columns));
-    const Nest whole{{all_patches, all_columns},
-                     {{load(DType::kFloat32, 0, {all_patches, all_columns}), shape_of_product}}};
+        sum({channel_}, times(load(type(), 0, {all_patches + channel_}), transformed_weights_stand_in(all_columns)));
+    const Nest whole{{all_patches, all_columns}, {{load(type(), 0, {all_patches, all_columns}), shape_of_product}}};
     Schedule along_columns = schedule;
     along_columns.decisions[decision::kVectorAxis] = 1;
     const Tiling tiling = make_tiling(whole, along_columns, context_);
@@ -97,7 +96,7 @@ class Winograd {
     }
     Nest multiply{
         {column, frequency, patch},
-        {{products(frequency, patch, column), sum({channel_}, inputs(frequency, patch, channel_) * weights)}}};
+        {{products(frequency, patch, column), sum({channel_}, times(inputs(frequency, patch, channel_), weights))}}};
     if (static_cast<LoopOrder>(schedule.get(decision::kTileOrder)) != LoopOrder::kRowsInnermost)
       std::swap(multiply.axes[0], multiply.axes[1]);
     Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
@@ -107,7 +106,7 @@ class Winograd {
   }
 
   Expr transformed_weights_stand_in(const Expr& column) const {
-    return load(DType::kFloat32, loaded_tensors(weights_).front(), {column + channel_});
+    return load(type(), loaded_tensors(weights_).front(), {column + channel_});
   }
 
   TiledNest along_last_axis(const Nest& nest, const Schedule& schedule) const {
@@ -121,28 +120,30 @@ class Winograd {
     bind_digits(roles_.columns, column, bindings);
     bind_digits(channel_axes_, channel_, bindings);
     Exprs taps;
-    for (std::int64_t tap = 0; tap < kTaps * kTaps; ++tap) {
+    for (std::int64_t tap = 0; tap < patch_.lines()[0].taps() * patch_.lines()[1].taps(); ++tap) {
       bind_digits({image_.windows[0].tap, image_.windows[1].tap}, tap, bindings);
       taps.push_back(substitute(weights_, bindings));
     }
-    const Panels panels({column}, {frequency, channel_}, tiling);
-    const Expr packed = load(
-        DType::kFloat32, outline_.add_buffer({BufferRole::kPacked, DType::kFloat32, panels.elements}), {panels.offset});
-    const auto transform = [&](const Exprs& line) { return transform_weights(line, input_side()); };
+    const Expr weight = axis("weight", patch_.weights());
+    const Panels panels({column}, {weight, channel_}, tiling);
+    const Expr packed =
+        load(type(), outline_.add_buffer({BufferRole::kPacked, type(), panels.elements}), {panels.offset});
     std::vector<Write> writes;
-    for (const auto& [f, value] : std::views::enumerate(in_both_dimensions(taps, kTaps, transform))) {
-      writes.push_back({substitute(packed, {{frequency->name, f}}), value});
+    for (const auto& [number, value] : std::views::enumerate(patch_.transform_weights(taps))) {
+      writes.push_back({substitute(packed, {{weight->name, number}}), value});
     }
     panels.fill(writes, context_, outline_);
-    return packed;
+    return substitute(packed, {{weight->name, patch_.weight_at(frequency)}});
   }
 
-  // Binds `along` of each window to a point of a patch's square, and says whether that point exists.
-  Expr bind_point(const Bindings& patch, std::int64_t point, std::int64_t side, Expr Window::* along,
-                  Bindings& bindings) const {
+  // Binds `along` of each window to a point of a patch's inputs or outputs, and says whether that point exists.
+  Expr bind_point(const Bindings& patch, std::int64_t point, Expr Window::* along, Bindings& bindings) const {
+    const bool is_input = along == &Window::span;
+    const std::int64_t width = is_input ? patch_.lines()[1].frequencies() : patch_.lines()[1].outputs();
     Expr exists = true;
-    for (const auto& [window, offset] : std::views::zip(image_.windows, std::array{point / side, point % side})) {
-      const Expr position = patch.at(window.position->name) * side_ + offset;
+    for (const auto& [window, line, offset] :
+         std::views::zip(image_.windows, patch_.lines(), std::array{point / width, point % width})) {
+      const Expr position = patch.at(window.position->name) * line.outputs() * (is_input ? line.stride() : 1) + offset;
       bindings.insert_or_assign((window.*along)->name, position);
       exists = exists && position < extent_of(window.*along);
     }
@@ -154,12 +155,12 @@ class Winograd {
     bind_digits(patch_axes_, patch, corner);
     Bindings bindings = corner;
     bind_digits(channel_axes_, channel_, bindings);
-    Exprs square;
-    for (std::int64_t point = 0; point < frequencies(); ++point) {
-      const Expr exists = bind_point(corner, point, input_side(), &Window::span, bindings);
-      square.push_back(select(exists, substitute(image_.unwindowed, bindings), 0));
+    Exprs inputs;
+    for (std::int64_t point = 0; point < patch_.frequencies(); ++point) {
+      const Expr exists = bind_point(corner, point, &Window::span, bindings);
+      inputs.push_back(select(exists, substitute(image_.unwindowed, bindings), 0));
     }
-    return in_both_dimensions(square, input_side(), transform_inputs);
+    return patch_.transform_inputs(inputs);
   }
 
   std::vector<Write> finished(const Exprs& products, const Expr& patch, const Expr& column) const {
@@ -167,12 +168,11 @@ class Winograd {
     bind_digits(patch_axes_, patch, corner);
     Bindings bindings = corner;
     bind_digits(roles_.columns, column, bindings);
-    const Expr total = variable("total", DType::kFloat32, 1);
+    const Expr total = variable("total", type(), 1);
     const Expr epilogue = replace(root_.value(), root_.reduction().value(), total);
     std::vector<Write> writes;
-    for (const auto& [point, value] :
-         std::views::enumerate(in_both_dimensions(products, input_side(), transform_outputs))) {
-      const Expr exists = bind_point(corner, point, side_, &Window::position, bindings);
+    for (const auto& [point, value] : std::views::enumerate(patch_.transform_products(products))) {
+      const Expr exists = bind_point(corner, point, &Window::position, bindings);
       const Exprs at_point = substitute(Exprs{root_.destination(), epilogue}, bindings);
       // Only the epilogue's own loads can be out of bounds. Guarding the transform too would keep points from sharing
       // it.
@@ -191,7 +191,7 @@ class Winograd {
   const Operand& image_;
   const Expr& weights_;
   Roles roles_;
-  std::int64_t side_;
+  WinogradPatch patch_;
   Outline outline_;
   Exprs patch_axes_;    // The rows, with each window's position counted in patches.
   Exprs channel_axes_;  // The reduction, without the windows' taps.
@@ -206,12 +206,16 @@ bool suits_winograd(const Anatomy& anatomy, const Context& context) {
   const Expr& weights = anatomy.operands[1].value;
   const Roles roles = roles_of(anatomy.roots[0], context);
   const auto is_plain = [&](const Window& window) {
-    return window.stride == 1 && window.dilation == 1 && extent_of(window.tap).is(kTaps) &&
+    const std::int64_t taps = extent_of(window.tap).as_integer().value_or(0);
+    return window.stride <= 2 && window.dilation == 1 && taps >= 3 && taps <= 5 &&
            std::ranges::contains(roles.rows, window.position);
   };
-  return weights.type() == DType::kFloat32 && context.is_constant(weights) && !context.is_constant(image.value) &&
+  const bool has_arithmetic =
+      weights.type() == DType::kFloat32 || anatomy.roots[0].reduction().value()[0].op() == Op::kDotShorts;
+  return has_arithmetic && context.is_constant(weights) && !context.is_constant(image.value) &&
          std::ranges::all_of(image.windows, is_plain) && roles.batch.empty() && !roles.columns.empty() &&
-         roles.reduced.size() > 2 && product(extents_of(roles.reduced)).op() == Op::kConstant;
+         roles.reduced.size() > 2 && product(extents_of(roles.reduced)).op() == Op::kConstant &&
+         WinogradPatch::fitting(2, anatomy);
 }
 
 Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {

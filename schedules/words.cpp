@@ -52,6 +52,18 @@ Expr word_of(const Exprs& bytes, int bits) {
   return word;
 }
 
+// Up to 2^24, floats count exactly.
+Nest in_floats(const Nest& nest, const Expr& reduction) {
+  constexpr std::int64_t kLongestExactSum = (1 << 24) / (255 * 128);
+  const Exprs axes = reduction_axes(reduction);
+  if (product(axes | std::views::transform(extent_of) | std::ranges::to<Exprs>())->bounds.max > kLongestExactSum)
+    return nest;
+  const Expr& term = reduction[0];
+  const Expr total = sum(axes, cast(DType::kFloat32, term[0][0]) * cast(DType::kFloat32, term[1][0]));
+  return with_replaced(with_replaced(nest, cast(DType::kFloat32, reduction), total), reduction,
+                       cast(DType::kInt32, total));
+}
+
 }  // namespace
 
 Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
@@ -60,18 +72,14 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
   const Expr& term = reduction[0];
   const InstructionSet instructions(context.target);
   if (!is_widened(term[0], DType::kUInt8) || !is_widened(term[1], DType::kInt8)) return nest;
-  if (!instructions.dots_bytes && !instructions.dots_shorts) return nest;
 
   Exprs axes = reduction_axes(reduction);
   const auto can_group = [&](const Expr& axis) { return !std::ranges::contains(taps, axis); };
   const auto grouped = std::ranges::find_last_if(axes, can_group).begin();
   const std::int64_t group = instructions.dots_bytes ? 4 : 2;
-  // A depthwise window has only taps. Half an instruction still serves it better than a 32-bit multiplication.
-  if (grouped == axes.end() || (axes.size() == 1 && extent_of(*grouped)->bounds.max <= group)) {
-    if (!instructions.dots_shorts) return nest;
-    const Expr half_used = binary(Op::kDotShorts, word_of({term[0][0]}, 16), word_of({term[1][0]}, 16));
-    return with_replaced(nest, reduction, sum(axes, half_used));
-  }
+  if (grouped == axes.end() || (axes.size() == 1 && extent_of(*grouped)->bounds.max <= group))
+    return in_floats(nest, reduction);
+  if (!instructions.dots_bytes && !instructions.dots_shorts) return nest;
 
   const Expr words = ceil_div(extent_of(*grouped), group);
   const Expr whole = std::exchange(*grouped, words.is(1) ? Expr(0) : axis((*grouped)->name, words));

@@ -3,7 +3,8 @@
 //   sum(k < 64, int32(x[64 * i + k]) * int32(w[k + 64 * j]))
 //   sum(k < 16, dot_bytes(x32[16 * i + k], w32[k + 16 * j]))
 //
-// After that it is a contraction of words like any other. No instruction that can saturate is used.
+// After that it is a contraction of words like any other. No instruction that can saturate is used. A depthwise
+// window has nothing to group, and is summed in float, where so short a sum is exact.
 #pragma once
 
 #include "schedules/nest.h"

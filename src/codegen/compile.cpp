@@ -39,8 +39,10 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
     LLVMInitializeAArch64Target();
     LLVMInitializeAArch64TargetMC();
     LLVMInitializeAArch64AsmPrinter();
-    // Tiles are written in an order that keeps few values alive. Scheduling them again only takes time.
-    llvm::cl::getRegisteredOptions().lookup("enable-misched")->addOccurrence(0, "enable-misched", "false");
+    // Tiles are written in an order that keeps few values alive. Scheduling them again only takes time, and
+    // reassociating their integer sums makes them spill.
+    for (const char* pass : {"enable-misched", "x86-machine-combiner"})
+      llvm::cl::getRegisteredOptions().lookup(pass)->addOccurrence(0, pass, "false");
   });
   const llvm::Triple triple(target.triple);
   std::string error;

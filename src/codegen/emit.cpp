@@ -170,9 +170,25 @@ class PhaseEmitter : ValueBuilder {
     return invariant(ir.CreateLoad(entry, ir.CreateConstGEP1_64(entry, function_.getArg(table), position)));
   }
 
+  // Of an unrolled sum, each of whose steps updates the same accumulators in the same order.
+  static bool starts_another_step(const Statement& statement, const Statements& all) {
+    const auto assigns = [](const Statement& any) { return std::holds_alternative<Assign>(any); };
+    if (!assigns(statement)) return false;
+    const Statement& first = *std::ranges::find_if(all, assigns);
+    return &first != &statement && std::get<Assign>(first).target == std::get<Assign>(statement).target;
+  }
+
+  // LLVM issues neighbouring loads together, even those of later steps, and a full tile then spills. This fence keeps
+  // them apart, and is no instruction. Nor is a broadcast worth a register until a window's next tap wants it again.
+  void separate_loads() {
+    ir.CreateFence(llvm::AtomicOrdering::Acquire, llvm::SyncScope::SingleThread);
+    std::erase_if(known_, [](const auto& known) { return reads_memory(known.first) && lanes_of(known.second) == 0; });
+  }
+
   void emit(const Statements& statements) {
     std::size_t last_kind = std::variant_npos;
     for (const Statement& statement : statements) {
+      if (starts_another_step(statement, statements)) separate_loads();
       if (std::exchange(last_kind, statement.index()) != statement.index()) {
         const std::span rest(&statement, std::to_address(statements.end()));
         const bool shares_loads = instructions_.multiplies_by_lane && std::holds_alternative<Assign>(statement);

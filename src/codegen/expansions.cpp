@@ -6,6 +6,8 @@
 #include <ranges>
 #include <span>
 
+#include "ir/algebra.h"
+
 namespace tilewright {
 namespace {
 
@@ -40,22 +42,25 @@ Expr polynomial(const Expr& x, std::span<const float> coefficients) {
 
 // e^x as fraction * 2^n, where the low bits of `rounded` hold n plus the exponent's bias.
 struct Exponential {
-  explicit Exponential(const Expr& x) : rounded(x * std::numbers::log2e_v<float> + (kRounder + kExponentBias)) {
-    // n times the first part of ln 2 is exact.
+  Exponential(const Expr& x, const InstructionSet& instructions)
+      : rounded(x * std::numbers::log2e_v<float> + (kRounder + kExponentBias)) {
+    // n times the first part of ln 2 is exact. A fused product needs no such care.
     constexpr float kLn2High = 0x1.62ep-1F;
     constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
     const Expr n = rounded - (kRounder + kExponentBias);
-    fraction = polynomial(n * -kLn2Low + (n * -kLn2High + x), kExp);
+    const bool is_fused = instructions.fuses_multiply_add && reads_memory(x);
+    const Expr rest = is_fused ? n * -std::numbers::ln2_v<float> + x : n * -kLn2Low + (n * -kLn2High + x);
+    fraction = polynomial(rest, kExp);
   }
 
   Expr rounded;
   Expr fraction;
 };
 
-Expr vector_exp(const Expr& x) {
+Expr vector_exp(const Expr& x, const InstructionSet& instructions) {
   // Masked attention scores land here in bulk, and must not take the slow path of denormal results.
   const Expr vanishes = x < -104.0F;
-  const Exponential e(select(vanishes, 0, min(x, 89.0F)));
+  const Exponential e(select(vanishes, 0, min(x, 89.0F)), instructions);
   // Two factors, since 2^n alone may overflow or be denormal.
   const Expr twice_biased = bits_of(e.rounded) - bits_of(kRounder - kExponentBias);
   const Expr half = shift_right(twice_biased, 1);
@@ -64,10 +69,10 @@ Expr vector_exp(const Expr& x) {
   return select(vanishes, 0, result);
 }
 
-Expr vector_sigmoid(const Expr& x) {
+Expr times_sigmoid(const Expr& factor, const Expr& x, const InstructionSet& instructions) {
   // At 89 the power of two is infinite, so the result is exactly zero.
-  const Exponential e(clamp(-x, -80.0F, 89.0F));
-  return 1 / (e.fraction * float_of(shift_left(bits_of(e.rounded), kMantissaBits)) + 1);
+  const Exponential e(-clamp(x, -89.0F, 80.0F), instructions);
+  return factor / (e.fraction * float_of(shift_left(bits_of(e.rounded), kMantissaBits)) + 1);
 }
 
 // An odd function that rounds to 1 from `limit` on. Overshooting a little there makes the ends exact.
@@ -121,11 +126,11 @@ Expr expand_rounding(Op op, const Expr& x) {
   return op == Op::kFloor ? select(nearest > x, nearest - 1, nearest) : select(nearest < x, nearest + 1, nearest);
 }
 
-std::optional<Expr> expand_math(const Expr& call) {
+std::optional<Expr> expand_math(const Expr& call, const InstructionSet& instructions) {
   if (call.type() != DType::kFloat32) return std::nullopt;
   switch (call->function()) {
     case MathFunction::kExp:
-      return vector_exp(call[0]);
+      return vector_exp(call[0], instructions);
     case MathFunction::kErf:
       return saturating(call[0], 4.3F, kErfNumerator, kErfDenominator);
     case MathFunction::kTanh:
@@ -140,9 +145,12 @@ std::optional<Expr> expand_math(const Expr& call) {
 std::optional<Expr> expansion_of(const Expr& expr, const InstructionSet& instructions) {
   switch (expr.op()) {
     case Op::kMath:
-      return expand_math(expr);
+      return expand_math(expr, instructions);
     case Op::kSigmoid:
-      return expr.type() == DType::kFloat32 ? vector_sigmoid(expr[0]) : 1 / (1 + exp(-expr[0]));
+      return expr.type() == DType::kFloat32 ? times_sigmoid(1, expr[0], instructions) : 1 / (1 + exp(-expr[0]));
+    case Op::kMul:
+      if (expr.type() != DType::kFloat32 || expr[1].op() != Op::kSigmoid) return std::nullopt;
+      return times_sigmoid(expr[0], expr[1][0], instructions);
     case Op::kCast:
       return expand_cast(expr.type(), expr[0], instructions);
     case Op::kFloor:

@@ -8,12 +8,13 @@ namespace tilewright {
 InstructionSet::InstructionSet(const Target& target) {
   const auto has = [&](std::string_view feature) { return std::ranges::contains(target.features, feature); };
   if (has("neon")) {
-    rounds = converts_float16 = multiplies_by_lane = true;
+    rounds = fuses_multiply_add = converts_float16 = multiplies_by_lane = true;
     dots_bytes = signs_both_bytes = has("dotprod");
     return;
   }
   const int bytes = target.vector_bytes;
   rounds = has("sse4.2") || has("avx");
+  fuses_multiply_add = has("fma");
   converts_float16 = has("f16c");
   dots_bytes = (has("avx512vnni") && has("avx512vl")) || (has("avxvnni") && bytes <= 32);
   dots_shorts = bytes <= 16 || (has("avx2") && bytes <= 32) || has("avx512bw");

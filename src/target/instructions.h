@@ -9,6 +9,7 @@ struct InstructionSet {
   explicit InstructionSet(const Target& target);
 
   bool rounds = false;
+  bool fuses_multiply_add = false;
   bool converts_float16 = false;
   bool dots_bytes = false;  // Four unsigned bytes times four signed ones, summed in 32 bits.
   // Only signed times signed, so that each `dots_bytes` takes a correction. A register tile sums those apart.

@@ -16,6 +16,9 @@ struct Slide {
     const std::int64_t taps = rng.pick(std::array{1, 2, 3, 3, 5});
     return {taps, rng.between(1, 2), rng.chance(0.2) ? 2 : 1, rng.between(0, taps / 2)};
   }
+  static Slide for_winograd(Rng& rng) {
+    return {.taps = rng.pick(std::array{3, 3, 3, 4, 5}), .stride = rng.between(1, 2), .pad = rng.between(0, 1)};
+  }
   std::int64_t reach() const { return (taps - 1) * dilation + 1; }
   Expr positions(const Expr& extent) const { return max(floor_div(extent + 2 * pad - reach(), stride) + 1, 0); }
   Expr at(const Expr& position, const Expr& tap) const { return position * stride + tap * dilation - pad; }
@@ -113,10 +116,20 @@ TEST(RandomSchedules, Convolution) {
 }
 
 TEST(RandomSchedules, ConvolutionThatSuitsWinograd) {
-  expect_schedules_match_reference(9, [](Model& m) {
-    const Slide slide{.pad = m.rng.between(0, 1)};
+  expect_schedules_match_reference(12, [](Model& m) {
+    const Slide down = Slide::for_winograd(m.rng);
+    const Slide across = Slide::for_winograd(m.rng);
     const Tensor x = random_image(m, m.channels() + 16, 6);
-    return epilogue(m, convolution(m, x, m.channels() + 16, 1, slide, slide));
+    return epilogue(m, convolution(m, x, m.channels() + 16, 1, down, across));
+  });
+}
+
+TEST(RandomSchedules, ConvolutionOfBytesThatSuitsWinograd) {
+  expect_schedules_match_reference(12, [](Model& m) {
+    const Slide down = Slide::for_winograd(m.rng);
+    const Slide across = Slide::for_winograd(m.rng);
+    const Tensor x = random_image(m, m.channels() + 16, 6, DType::kUInt8);
+    return convolution(m, x, m.channels() + 16, 1, down, across);
   });
 }
 
