@@ -1,7 +1,9 @@
 # The installed tree can be moved, because its parts find each other by relative paths.
 include(CMakePackageConfigHelpers)
 
-set_target_properties(tune PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH TRUE)
+# In the build too: CMake would pad that path with empty entries, which mean the working directory.
+set_target_properties(tune PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH TRUE
+                                      BUILD_WITH_INSTALL_RPATH TRUE)
 install(TARGETS tune DESTINATION bin)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/tilewright DESTINATION lib USE_SOURCE_PERMISSIONS)
 
