@@ -90,7 +90,7 @@ Exprs WinogradPatch::transform_weights(const Exprs& taps) const {
 }
 
 Exprs WinogradPatch::transform_products(const Exprs& products) const {
-  const Exprs totals = in_both_dimensions(lines_, &WinogradLine::transform_products, products, lines_[1].frequencies());
+  Exprs totals = in_both_dimensions(lines_, &WinogradLine::transform_products, products, lines_[1].frequencies());
   if (!is_in_words_) return totals;
   const int twos = std::countr_zero(gain());
   const auto odd_inverse = static_cast<std::int32_t>(inverse_of(gain() >> twos));
