@@ -28,6 +28,10 @@ namespace {
 constexpr std::string_view kBaselineCpu = "x86-64";
 constexpr std::string_view kBaselineArmCpu = "generic";
 
+void set_option(const char* name, const char* value) {
+  llvm::cl::getRegisteredOptions().lookup(name)->addOccurrence(0, name, value);
+}
+
 std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
   static std::once_flag initialised;
   std::call_once(initialised, [] {
@@ -41,8 +45,10 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
     LLVMInitializeAArch64AsmPrinter();
     // Tiles are written in an order that keeps few values alive. Scheduling them again only takes time, and
     // reassociating their integer sums makes them spill.
-    for (const char* pass : {"enable-misched", "x86-machine-combiner"})
-      llvm::cl::getRegisteredOptions().lookup(pass)->addOccurrence(0, pass, "false");
+    set_option("enable-misched", "false");
+    set_option("x86-machine-combiner", "false");
+    // The back end would thaw the frozen loop indices before it reduced their strength, so we run that pass ourselves.
+    set_option("disable-lsr", "true");
   });
   const llvm::Triple triple(target.triple);
   std::string error;
@@ -97,6 +103,7 @@ llvm::SmallString<0> compile(const Kernel& kernel, const std::vector<Phase>& pha
   passes.add(llvm::createPromoteMemoryToRegisterPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createLICMPass());
+  passes.add(llvm::createLoopStrengthReducePass());
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
   check(!machine->addPassesToEmitFile(passes, stream, nullptr, format), "LLVM can emit this kind of file");

@@ -208,13 +208,15 @@ class PhaseEmitter : ValueBuilder {
     enter(top);
     llvm::PHINode* index = ir.CreatePHI(ir.getInt64Ty(), 2);
     index->addIncoming(begin, before);
-    symbols_[axis->name] = {index, ++depth_};
+    // Strength reduction pays only in a sum's loop. A frozen index hides the others from it, and halves the compile
+    // time.
+    const bool accumulates = !body.empty() && std::holds_alternative<Assign>(body.back());
+    symbols_[axis->name] = {accumulates ? index : ir.CreateFreeze(index), ++depth_};
     emit(body);
     --depth_;
     Value* next = ir.CreateNSWAdd(index, ir.getInt64(1));
     index->addIncoming(next, ir.GetInsertBlock());
     // Told that accumulating is what counts, the register allocator spills an epilogue's constants instead of the sums.
-    const bool accumulates = !body.empty() && std::holds_alternative<Assign>(body.back());
     ir.CreateCondBr(ir.CreateICmpNE(next, end), top, after,
                     llvm::MDBuilder(ir.getContext()).createBranchWeights(accumulates ? 1000 : 4, 1));
     after->moveAfter(ir.GetInsertBlock());
