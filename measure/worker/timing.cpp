@@ -50,23 +50,30 @@ Samples thinned(Samples samples) {
   return samples;
 }
 
-// The runs that made a candidate a contender were picked for being fast, so only new ones can tell.
-Timing confirm(const TimedRun& candidate, const Rivals& rivals) {
+struct Duel {
   Samples own;
-  Samples incumbent;
-  Samples reference;
+  Samples other;
   std::size_t wins = 0;
-  while (!kConfirmation.is_met_by(own)) {
-    const bool goes_first = own.size() % 2 == 0;
-    if (goes_first) own.push_back(candidate());
-    incumbent.push_back(rivals.incumbent());
-    if (!goes_first) own.push_back(candidate());
-    if (rivals.reference) reference.push_back(rivals.reference());
-    wins += own.back() < incumbent.back() ? 1 : 0;
+
+  Duel(const TimedRun& candidate, const TimedRun& rival) {
+    while (!kConfirmation.is_met_by(own)) {
+      const bool goes_first = own.size() % 2 == 0;
+      if (goes_first) own.push_back(candidate());
+      other.push_back(rival());
+      if (!goes_first) own.push_back(candidate());
+      wins += own.back() < other.back() ? 1 : 0;
+    }
   }
-  const double to_incumbent = ratio(own, incumbent);
-  if (to_incumbent > kLeastGain || 3 * wins < 2 * own.size()) return {thinned(own), std::max(to_incumbent, 1.0)};
-  return {thinned(own), to_incumbent, rivals.reference ? ratio(own, reference) : to_incumbent};
+
+  double result() const { return ratio(own, other); }
+};
+
+// The runs that made a candidate a contender, or a winner, were picked for being fast, so only new ones can tell.
+Timing confirm(const TimedRun& candidate, const Rivals& rivals) {
+  const Duel duel(candidate, rivals.incumbent);
+  if (duel.result() > kLeastGain || 3 * duel.wins < 2 * duel.own.size())
+    return {thinned(duel.own), std::max(duel.result(), 1.0)};
+  return {thinned(duel.own), duel.result(), (rivals.reference ? Duel(candidate, rivals.reference) : duel).result()};
 }
 
 }  // namespace
