@@ -209,7 +209,9 @@ Selection Contest::select(const std::vector<Recipe>& finalists, const std::funct
   std::erase_if(built_, [&](const Entry& entry) {
     return std::ranges::none_of(recipes, [&](const Recipe& recipe) { return recipe == entry.recipe; });
   });
-  const std::vector<Standing> standings = run_race(recipes);
+  std::vector<Standing> standings = run_race(recipes);
+  // Other layouts have had no trials, so a lucky win would throw the whole run away.
+  if (recipes[winner_of(standings)].layout_policy != layout_policy_) standings = run_race(recipes);
   const auto holder = static_cast<std::size_t>(
       std::ranges::find_if(recipes, [&](const Recipe& recipe) { return recipe == previous; }) - recipes.begin());
   std::size_t winner = winner_of(standings);

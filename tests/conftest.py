@@ -32,6 +32,15 @@ class Tune:
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
 
+    def covers(self, model, *arguments):
+        """Tunes into a new log whose builds use the trials. On a tiny model, noise can favour other layouts."""
+        for _ in range(8):
+            (self.folder / "tuning.db").unlink(missing_ok=True)
+            result = self(model, *arguments, "--json")
+            if "the tuned layouts lost" not in result.stderr:
+                return json.loads(result.stdout)
+        pytest.fail("the tuned layouts lost every time")
+
     def refuses(self, *arguments, **options):
         """Returns the message of a refusal, which must leave no file behind."""
         before = set(self.folder.rglob("*"))

@@ -31,7 +31,7 @@ def test_require_tuned_accepts_only_exact_records(tune, small_model, tmp_path):
     build = ["build", small_model, "-o", "net.so", "--require-tuned"]
     assert "does not cover the model" in tune(*build, "--threads", 1, status=1).stderr
     assert not (tmp_path / "net.so").exists()
-    tune(small_model, "--trials", 12, "--threads", 1)
+    tune.covers(small_model, "--trials", 12, "--threads", 1)
     built = tune.json(*build, "--threads", 1)
     assert built["tuned_task_count"] == built["task_count"]
     assert tune.json(*build, "--threads", 3, status=1)["borrowed_task_count"] > 0

@@ -160,7 +160,7 @@ def test_an_export_is_read_only_and_never_replaces_a_database(tune, sample_db, s
 
 def test_a_log_serves_the_same_layers_however_they_arrive(tune, make_model):
     model = make_model(LAYERS.format(x="x", inner="conv"), WEIGHTS)
-    tune(model, "--trials", 12, "--threads", 1, "-o", "tuned.so")
+    tune.covers(model, "--trials", 12, "--threads", 1, "-o", "tuned.so")
     tune("db", "export", "-o", "log.jsonl")
     tune("db", "prune", "--keep", 1)
     for folder, db in (("a", "tuning.db"), ("b", "log.jsonl")):

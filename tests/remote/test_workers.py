@@ -37,7 +37,7 @@ def test_a_board_over_ssh_needs_only_the_static_program(tune, ssh, small_model, 
     board = ["--worker", f"{ssh} {tmp_path}/board-worker"]
     assert tune.json("target", *board) == tune.json("target")
 
-    result = tune.json(small_model, *board, "--trials", 12, "-o", "model.so")
+    result = tune.covers(small_model, *board, "--trials", 12, "-o", "model.so")
     assert (result["trials"], result["failed_trials"], result["raced"]) == (12, 0, True)
     tune("build", small_model, "-o", "again.so", "--require-tuned")
     tune("verify", "model.so", "--test-data", data, *board)

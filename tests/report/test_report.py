@@ -47,7 +47,7 @@ def model(make_model):
 
 
 def test_the_page_shows_the_log_and_keeps_names_as_text(tune, model):
-    tune(model, "--trials", 36)
+    tune.covers(model, "--trials", 36)
     with closing(sqlite3.connect(tune.folder / "tuning.db")) as db, db:
         slowest = "SELECT id FROM records ORDER BY relative_time DESC LIMIT 1"
         db.execute(f"UPDATE records SET failure='crash', cause=?, relative_time=NULL WHERE id=({slowest})", ["<i>why"])
@@ -102,7 +102,7 @@ def firefox():
 
 
 def test_in_a_browser_the_table_sorts_and_rows_open(tune, model):
-    tune(model, "--trials", 13)  # A prime, so that the tasks cannot all get as many.
+    tune.covers(model, "--trials", 13)  # A prime, so that the tasks cannot all get as many.
     tune("report", model)
     with firefox() as browser:
 

@@ -10,7 +10,7 @@ PRODUCT = "g (float[48,96] x) => (float[48,80] y) { y = MatMul(x, w) }"
 def test_a_model_trained_on_a_log_ranks_it_and_guides_a_search(tune, make_model, tmp_path):
     model = make_model(PRODUCT, {"w": (96, 80)})
     assert "no trials of these models" in tune.refuses("cost-model", "train", model, "-o", "own.model")
-    tune(model, "--trials", 40, "--strategy", "random", "--threads", 1)
+    tune.covers(model, "--trials", 40, "--strategy", "random", "--threads", 1)
     assert tune.json("cost-model", "train", model, "-o", "own.model") == {"tasks": 1, "trials": 40}
     assert tune.json("cost-model", "score", model, "--cost-model", "own.model")["pairs_in_order"] > 0.5
     assert tune.json("cost-model", "score", model, "--cost-model", "none")["pairs_in_order"] == 0

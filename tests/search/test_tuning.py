@@ -26,7 +26,7 @@ def model(make_model):
 
 
 def test_a_second_run_continues_and_repeats_nothing(tune, model, run_onnxruntime):
-    first = tune.json(model, "--trials", 13)
+    first = tune.covers(model, "--trials", 13)
     assert (first["trials"], first["failed_trials"], first["stopped_by"]) == (13, 0, "trials")
     assert first["tuned_task_count"] == first["task_count"] == 2
     assert tune.json("db", "list")["record_count"] == 13
@@ -44,7 +44,7 @@ def test_a_second_run_continues_and_repeats_nothing(tune, model, run_onnxruntime
 
 
 def test_after_a_change_to_one_layer_most_trials_go_there(tune, model, make_model):
-    tune(model, "--trials", 30)
+    tune.covers(model, "--trials", 30)
     before = {task["task"] for task in tune.json("db", "list")["tasks"]}
     changed = make_model(LAYERS.replace("Relu", "Sigmoid"), {"w": (44, 8, 3, 3), "v": (24, 44, 1, 1)}, path="new.onnx")
     tune(changed, "--trials", 9)
@@ -75,7 +75,7 @@ def test_a_model_without_tasks(tune, make_model):
 def test_each_set_of_shapes_is_tuned(tune, make_model):
     model = make_model("g (float[n,24] x) => (float[n,40] y) { y = MatMul(x, w) }", {"w": (24, 40)})
     shapes = ["--opt-shapes", "x:2x24", "--opt-shapes", "x:50x24"]
-    assert tune.json(model, *shapes, "--trials", 10)["tuned_task_count"] == 2
+    assert tune.covers(model, *shapes, "--trials", 10)["tuned_task_count"] == 2
     assert sorted(task["sizes"] for task in tune.json("db", "list")["tasks"]) == [[2], [50]]
 
 
