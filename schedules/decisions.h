@@ -36,7 +36,7 @@ inline constexpr auto kPrefetchData = "prefetch.data";
 inline constexpr auto kProducerRows = "producer.rows";
 inline constexpr auto kProducerVectors = "producer.vectors";
 inline constexpr auto kProducerOrder = "producer.order";
-// Whether that contraction is finished, by all threads, before the last stage starts.
+// Whether that contraction, or Winograd's transform of the inputs, is finished by all threads before the rest starts.
 inline constexpr auto kUnfused = "unfused";
 // The m of F(m, 3). Longer or strided windows, and bytes, may get less.
 inline constexpr auto kWinogradTile = "winograd.tile";

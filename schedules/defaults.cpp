@@ -1,6 +1,7 @@
 #include "schedules/defaults.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <utility>
 
@@ -23,9 +24,21 @@ constexpr double kWorthSharing = 60'000;
 constexpr std::int64_t kItemsPerThread = 4;
 constexpr std::int64_t kFloatBytes = 4;
 
+bool is_tiny(const Context& context) {
+  return context.workload.operations() + context.workload.bytes() < kWorthSharing;
+}
+
 std::int64_t least_items(const Context& context) {
-  const bool is_tiny = context.workload.operations() + context.workload.bytes() < kWorthSharing;
-  return is_tiny || context.target.threads == 1 ? 1 : context.target.threads * kItemsPerThread;
+  return is_tiny(context) || context.target.threads == 1 ? 1 : context.target.threads * kItemsPerThread;
+}
+
+// At the end of a kernel a thread waits for half an item on average. So where items cost nothing, there are many.
+std::int64_t fine_items(const Context& context) {
+  constexpr double kOperationsInItem = 750'000;
+  constexpr std::int64_t kMostPerThread = 32;
+  const std::int64_t least = least_items(context);
+  const auto affordable = static_cast<std::int64_t>(context.workload.operations() / kOperationsInItem);
+  return least == 1 ? 1 : std::clamp(affordable, least, kMostPerThread * context.target.threads);
 }
 
 std::int64_t shared_evenly(std::int64_t parts, const Context& context) {
@@ -92,14 +105,18 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
   const std::int64_t batches =
       std::min(context.typical_count(roles.batch), std::max(items, (row_bytes + weight_bytes) / (l2 / 8)));
   decisions[decision::kBatchParts] = std::min(batches, kMostParts);
-  const std::int64_t wanted = ceil_div(items, batches);
+  const std::int64_t wanted = ceil_div(copies ? items : fine_items(context), batches);
   if (weight_bytes / batches <= l2 / 4 && row_bytes >= weight_bytes) {
     decisions[decision::kRowParts] = shared_evenly(std::max(wanted, row_bytes / batches / (l2 / 8)), context);
     decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
     return schedule;
   }
-  // Each further part of the rows reads all the weights again.
-  const std::int64_t row_parts = ceil_div(row_bytes / batches, weight_bytes > 2 * row_bytes ? 2 * l2 : l2 / 2);
+  // Each further part of the rows reads all the weights again, which only a tall part can afford.
+  constexpr std::int64_t kTallPart = 96;
+  const auto parts_of = [&](std::int64_t bytes) { return ceil_div(row_bytes / batches, bytes); };
+  const std::int64_t tall_parts = context.typical_count(roles.rows) / kTallPart;
+  const std::int64_t row_parts =
+      weight_bytes > 2 * row_bytes ? parts_of(2 * l2) : std::clamp(tall_parts, parts_of(l2 / 2), parts_of(l2 / 4));
   const std::int64_t panel_bytes = context.typical_count(roles.reduced) * vectors * context.target.vector_bytes;
   if (context.typical_count(roles.rows) > rows)
     decisions[decision::kChunks] = std::clamp<std::int64_t>(panel_bytes / (l2 / 8) / 2 * 2, 1, 16);
@@ -149,6 +166,10 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
   const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
   // With few patches the weights outweigh them, and it is the weights that the threads divide.
   const bool divides_weights = patches * 2 < columns;
+  const bool is_unfused = divides_weights && threads > 1 && has_fixed_extents(roles.rows);
+  const std::int64_t column_parts = is_unfused        ? shared_evenly(fine_items(context), context)
+                                    : divides_weights ? threads
+                                                      : 1;
   const std::int64_t row_parts =
       ceil_div(patches * patch_bytes, divides_weights ? 8 * context.target.l2_bytes : context.target.l2_bytes / 2);
   return {form::kWinograd,
@@ -158,7 +179,8 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
            {decision::kUnroll, usual_unroll(rows * vectors, {axis("channel", channels)}, context)},
            {decision::kRowParts,
             divides_weights ? std::min(row_parts, kMostParts) : shared_evenly(std::max(row_parts, threads), context)},
-           {decision::kColumnParts, divides_weights ? threads : 1},
+           {decision::kColumnParts, divides_weights ? column_parts : 1},
+           {decision::kUnfused, is_unfused},
            {decision::kTileOrder, std::to_underlying(LoopOrder::kRowsInnermost)},
            {decision::kItemOrder, std::to_underlying(LoopOrder::kRowsInnermost)},
            {decision::kPrefetch, 1}}};
@@ -257,6 +279,13 @@ Schedule product_after_product(std::int64_t rows, std::int64_t vectors, const An
 
 }  // namespace
 
+bool breaks_firm_rule(const Schedule& rival, const Schedule& sensible, const Context& context) {
+  const auto changes = [&](const char* name) { return rival.get(name) != sensible.get(name); };
+  return std::ranges::any_of(std::array{decision::kCopyFirst, decision::kCopySecond}, changes) ||
+         (is_tiny(context) &&
+          std::ranges::any_of(std::array{decision::kBatchParts, decision::kRowParts, decision::kColumnParts}, changes));
+}
+
 std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& context) {
   if (anatomy.roots.empty()) return {Schedule{}};
   if (!anatomy.contracts && !anatomy.producer) return {plain_schedule(anatomy, context)};
@@ -286,10 +315,11 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
       consider(direct_schedule(rows, vectors, anatomy, context));
   }
   if (suits_winograd(anatomy, context)) {
-    for (std::int64_t side = 2; side <= kLargestWinogradTile; ++side) {
+    for (const std::int64_t side : distinct_winograd_tiles(anatomy)) {
       for (const std::int64_t vectors : {context.target.vector_registers > 16 ? 4 : 3, 2}) {
         const std::int64_t rows = tallest_tile(vectors, context, spare_registers(anatomy, context));
         consider(winograd_schedule(rows, vectors, side, anatomy, context));
+        if (rows > 4) consider(winograd_schedule(rows - 1, vectors, side, anatomy, context));
       }
     }
   }

@@ -60,6 +60,24 @@ bool rows_collide(const Expr& load, const TiledNest& tiled, const Context& conte
   });
 }
 
+// A select on the reduction's axes alone, as a concatenation leaves, only cuts its loops.
+bool cuts_loops(const Expr& value, const Nest& nest) {
+  return value.op() == Op::kSelect &&
+         std::ranges::none_of(nest.axes, [&](const Expr& axis) { return depends_on(value[0], axis); });
+}
+
+// Roughly the share of a reduction's steps in which `value` makes this load.
+double share_of_steps(const Expr& load, const Expr& value, const Nest& nest) {
+  if (value == load) return 1;
+  const auto share_in = [&](const Expr& part) { return share_of_steps(load, part, nest); };
+  if (cuts_loops(value, nest)) return std::midpoint(share_in(value[1]), share_in(value[2]));
+  double share = 0;
+  for (const Expr& operand : value->operands) {
+    if (operand->contains(Op::kLoad)) share = std::max(share, share_in(operand));
+  }
+  return share;
+}
+
 NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, const Context& context) {
   const auto& [nest, tiling] = tiled;
   const auto is_packed = [&](const Expr& load) { return buffers[load->id()].role == BufferRole::kPacked; };
@@ -89,7 +107,8 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
     finish += kStridedAccess / 2;
   }
   const double arithmetic = !reduction ? 0 : is_contraction(*reduction) ? 1 : 1 + arithmetic_cost((*reduction)[0]);
-  facts.guarded = reduction && (*reduction)->contains(Op::kSelect) ? 1 : 0;
+  facts.guarded = reduction && !std::ranges::all_of(collect(*reduction, Op::kSelect),
+                                                    [&](const Expr& choice) { return cuts_loops(choice, nest); });
   facts.collides = std::ranges::any_of(
       operands, [&](const Expr& load) { return !is_packed(load) && rows_collide(load, tiled, context); });
   const double share_of_vector = std::max(0.5, real(tiling.lanes) / real(context.lanes_for(nest.value().type())));
@@ -99,7 +118,7 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
     facts.accumulators = std::ranges::fold_left(shape.counts, 1.0, std::multiplies{});
     facts.vector_loads = facts.scalar_loads = 0;
     for (const Expr& load : operands) {
-      double count = is_strided(load) ? kStridedAccess : 1;
+      double count = share_of_steps(load, *reduction, nest) * (is_strided(load) ? kStridedAccess : 1);
       for (const auto& [axis, along] : std::views::zip(nest.axes, shape.counts))
         count *= depends_on(load, axis) ? along : 1;
       (depends_on(load, tiling.vector_axis) ? facts.vector_loads : facts.scalar_loads) += count;

@@ -7,6 +7,7 @@
 #include "ir/algebra.h"
 #include "schedules/forms.h"
 #include "schedules/operands.h"
+#include "schedules/winograd_patch.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -81,7 +82,8 @@ void add_contraction_knobs(const std::string& form, const Anatomy& anatomy, cons
   knobs.push_back({decision::kPrefetch, has_weights ? Choices{0, 1} : Choices{0}});
   knobs.push_back({decision::kPrefetchData, {0, 1}});
   if (is_winograd) {
-    knobs.push_back({decision::kWinogradTile, {2, 3, 4, 5, 6}});
+    knobs.push_back({decision::kWinogradTile, distinct_winograd_tiles(anatomy)});
+    if (has_fixed_extents(roles.rows)) knobs.push_back({decision::kUnfused, {0, 1}});
     knobs.push_back({decision::kTileOrder, {0, 1}});
     knobs.push_back({decision::kItemOrder, {0, 1}});
     return;
@@ -103,7 +105,7 @@ void add_contraction_knobs(const std::string& form, const Anatomy& anatomy, cons
 }  // namespace
 
 std::vector<Knob> knobs_of(const std::string& form, const Anatomy& anatomy, const Context& context) {
-  if (anatomy.roots.empty()) return {};
+  if (anatomy.roots.empty() || (form == form::kWinograd && !suits_winograd(anatomy, context))) return {};
   const Nest& root = anatomy.roots[0];
   const Roles roles = roles_of(root, context);
   const std::int64_t lanes = context.lanes_for(root.value().type());

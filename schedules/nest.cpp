@@ -140,6 +140,10 @@ Exprs Nest::loads() const {
   return collect(values, Op::kLoad);
 }
 
+Shape extents_of(const Exprs& axes) { return axes | std::views::transform(extent_of) | std::ranges::to<Shape>(); }
+
+bool has_fixed_extents(const Exprs& axes) { return product(extents_of(axes)).op() == Op::kConstant; }
+
 Nest substitute(const Nest& nest, const Bindings& bindings, Exprs axes) {
   const Exprs all = substitute(nest.expressions(), bindings);
   Nest result{.axes = std::move(axes)};

@@ -33,6 +33,9 @@ struct Nest {
   Exprs loads() const;
 };
 
+Shape extents_of(const Exprs& axes);
+bool has_fixed_extents(const Exprs& axes);
+
 // An axis that is bound must be bound to the axes that replace it, and those listed in `axes`.
 Nest substitute(const Nest& nest, const Bindings& bindings, Exprs axes);
 Nest with_replaced(const Nest& nest, const Expr& old, const Expr& replacement);

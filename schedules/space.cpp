@@ -91,7 +91,9 @@ Schedule Space::predicted_best() const {
   };
   if (!shipped_cost_model().is_trained()) return best;
   improve(state_->sensible() | std::views::take(kSensibleScored) | std::ranges::to<std::vector>());
-  improve(neighbours(best));
+  std::vector<Schedule> nearby = neighbours(best);
+  std::erase_if(nearby, [&](const Schedule& rival) { return breaks_firm_rule(rival, best, state_->context); });
+  improve(std::move(nearby));
   return best;
 }
 

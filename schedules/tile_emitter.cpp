@@ -115,7 +115,7 @@ class NestEmitter {
 };
 
 Phase emit_phase(const Pass& pass, const Context& context, std::vector<Buffer>& buffers) {
-  const auto counts = pass.items | std::views::transform(extent_of) | std::ranges::to<Shape>();
+  const Shape counts = extents_of(pass.items);
   Phase phase{.item = axis("item", product(counts))};
   for (const auto& [item, index] : std::views::zip(pass.items, unflatten_index(phase.item, counts))) {
     phase.body.emplace_back(Assign{item, index});

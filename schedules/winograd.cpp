@@ -1,6 +1,7 @@
 // Each work item takes some patches of the output and some output channels, and does three things in its scratch
 // memory: it transforms the patches' inputs, multiplies them by the transformed weights (a matrix product for each
-// frequency), and transforms the products back, with the epilogue.
+// frequency), and transforms the products back, with the epilogue. Unfused, the inputs are transformed in a pass of
+// their own, so that the output channels can be divided finely without repeating that work.
 #include <algorithm>
 #include <ranges>
 
@@ -12,8 +13,6 @@
 
 namespace tilewright {
 namespace {
-
-Shape extents_of(const Exprs& axes) { return axes | std::views::transform(extent_of) | std::ranges::to<Shape>(); }
 
 // Binds several axes to the digits of one position.
 void bind_digits(const Exprs& axes, const Expr& position, Bindings& bindings) {
@@ -52,11 +51,11 @@ class Winograd {
 
   // The buffer holds a row of `length` for each patch and frequency. Rows are padded so that they do not all fall
   // into the same sets of the cache.
-  auto scratch(std::int64_t patches, std::int64_t length) {
+  auto planes(BufferRole role, std::int64_t patches, std::int64_t length) {
     const std::int64_t lanes = context_.lanes_for(type());
     const std::int64_t pitch = (ceil_div(length, lanes) | 1) * lanes;
     const std::int64_t plane = (patches * pitch / lanes | 1) * lanes;
-    const int buffer = outline_.add_buffer({BufferRole::kScratch, type(), patch_.frequencies() * plane});
+    const int buffer = outline_.add_buffer({role, type(), patch_.frequencies() * plane});
     return [=, this](const Expr& frequency, const Expr& patch, const Expr& position) {
       return load(type(), buffer, {frequency * plane + patch * pitch + position});
     };
@@ -84,25 +83,41 @@ class Winograd {
     const Expr column = item.nest.axes.back();
     const Expr patch = item.nest.axes.size() == 2 ? item.nest.axes[0] : Expr(0);
 
-    const auto inputs = scratch(patch->bounds.max + 1, extent_of(channel_)->integer);
-    const auto products = scratch(patch->bounds.max + 1, column->bounds.max + 1);
+    const bool is_unfused = schedule.get(decision::kUnfused) != 0 && has_fixed_extents(roles_.rows);
+    const Expr input_row = is_unfused ? global_patch : patch;
+    const auto inputs = planes(is_unfused ? BufferRole::kTemporary : BufferRole::kScratch,
+                               (is_unfused ? all_patches : patch)->bounds.max + 1, extent_of(channel_)->integer);
+    const auto products = planes(BufferRole::kScratch, patch->bounds.max + 1, column->bounds.max + 1);
     const Expr weights = substitute(pack_weights(all_columns, frequency, tiling), {{all_columns->name, global_column}});
 
-    Nest forward{.axes = {patch, channel_}};
+    Nest forward{.axes = {is_unfused ? all_patches : patch, channel_}};
     Exprs gathered;
-    for (const auto& [f, value] : std::views::enumerate(transformed_inputs(global_patch))) {
-      forward.writes.push_back({inputs(f, patch, channel_), value});
+    for (const auto& [f, value] : std::views::enumerate(transformed_inputs(is_unfused ? all_patches : global_patch))) {
+      forward.writes.push_back({inputs(f, forward.axes.front(), channel_), value});
       gathered.push_back(products(f, patch, column));
     }
-    Nest multiply{
-        {column, frequency, patch},
-        {{products(frequency, patch, column), sum({channel_}, times(inputs(frequency, patch, channel_), weights))}}};
+    Nest multiply{{column, frequency, patch},
+                  {{products(frequency, patch, column),
+                    sum({channel_}, times(inputs(frequency, input_row, channel_), weights))}}};
     if (static_cast<LoopOrder>(schedule.get(decision::kTileOrder)) != LoopOrder::kRowsInnermost)
       std::swap(multiply.axes[0], multiply.axes[1]);
     Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
     for (Nest* nest : {&forward, &multiply, &backward}) std::erase(nest->axes, Expr(0));
-    outline_.run = {
-        {item.items, {along_last_axis(forward, schedule), {multiply, tiling}, along_last_axis(backward, schedule)}}};
+    Pass pass{item.items, {{multiply, tiling}, along_last_axis(backward, schedule)}};
+    if (is_unfused) {
+      add_pass_for(along_last_axis(forward, schedule));
+    } else {
+      pass.nests.insert(pass.nests.begin(), along_last_axis(forward, schedule));
+    }
+    outline_.run.push_back(std::move(pass));
+  }
+
+  void add_pass_for(const TiledNest& tiled) {
+    constexpr std::int64_t kItemsPerThread = 8;
+    Blocks blocks;
+    cut(tiled.nest.axes, kItemsPerThread * context_.target.threads, tiled.tiling, context_, blocks);
+    const Blocked item = block(tiled.nest, blocks, tiled.nest.axes);
+    outline_.run.push_back({item.items, {{item.nest, tiled.tiling}}});
   }
 
   Expr transformed_weights_stand_in(const Expr& column) const {
@@ -214,8 +229,7 @@ bool suits_winograd(const Anatomy& anatomy, const Context& context) {
       weights.type() == DType::kFloat32 || anatomy.roots[0].reduction().value()[0].op() == Op::kDotShorts;
   return has_arithmetic && context.is_constant(weights) && !context.is_constant(image.value) &&
          std::ranges::all_of(image.windows, is_plain) && roles.batch.empty() && !roles.columns.empty() &&
-         roles.reduced.size() > 2 && product(extents_of(roles.reduced)).op() == Op::kConstant &&
-         WinogradPatch::fitting(2, anatomy);
+         roles.reduced.size() > 2 && has_fixed_extents(roles.reduced) && WinogradPatch::fitting(2, anatomy);
 }
 
 Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {

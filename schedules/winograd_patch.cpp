@@ -5,13 +5,13 @@
 #include <limits>
 #include <ranges>
 
+#include "schedules/forms.h"
+#include "schedules/words.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
 namespace {
 
-constexpr std::int64_t kLargestInput = 255;
-constexpr std::int64_t kLargestWeight = 128;
 constexpr std::int64_t kLowSign = 0x8000;
 
 // Sums and multiples of low + 65536 * high act on both halves of a word at once. That number differs from the word
@@ -95,6 +95,18 @@ Exprs WinogradPatch::transform_products(const Exprs& products) const {
   const int twos = std::countr_zero(gain());
   const auto odd_inverse = static_cast<std::int32_t>(inverse_of(gain() >> twos));
   return each(totals, [&](const Expr& total) { return binary(Op::kShiftRight, total * odd_inverse, twos); });
+}
+
+std::vector<std::int64_t> distinct_winograd_tiles(const Anatomy& anatomy) {
+  const auto outputs = [&](std::int64_t tile) {
+    const auto [down, across] = WinogradPatch::fitting(tile, anatomy).value().lines();
+    return std::pair(down.outputs(), across.outputs());
+  };
+  std::vector<std::int64_t> tiles{2};
+  for (std::int64_t tile = 3; tile <= kLargestWinogradTile; ++tile) {
+    if (outputs(tile) != outputs(tiles.back())) tiles.push_back(tile);
+  }
+  return tiles;
 }
 
 }  // namespace tilewright

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "schedules/anatomy.h"
 #include "schedules/winograd_transforms.h"
@@ -33,5 +34,8 @@ class WinogradPatch {
   WinogradLines lines_;
   bool is_in_words_;
 };
+
+// Several tiles may shrink to one patch. These are the smallest for each, in rising order.
+std::vector<std::int64_t> distinct_winograd_tiles(const Anatomy& anatomy);
 
 }  // namespace tilewright

@@ -54,10 +54,9 @@ Expr word_of(const Exprs& bytes, int bits) {
 
 // Up to 2^24, floats count exactly.
 Nest in_floats(const Nest& nest, const Expr& reduction) {
-  constexpr std::int64_t kLongestExactSum = (1 << 24) / (255 * 128);
+  constexpr std::int64_t kLongestExactSum = (1 << 24) / (kLargestInput * kLargestWeight);
   const Exprs axes = reduction_axes(reduction);
-  if (product(axes | std::views::transform(extent_of) | std::ranges::to<Exprs>())->bounds.max > kLongestExactSum)
-    return nest;
+  if (product(extents_of(axes))->bounds.max > kLongestExactSum) return nest;
   const Expr& term = reduction[0];
   const Expr total = sum(axes, cast(DType::kFloat32, term[0][0]) * cast(DType::kFloat32, term[1][0]));
   return with_replaced(with_replaced(nest, cast(DType::kFloat32, reduction), total), reduction,

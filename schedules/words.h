@@ -11,6 +11,10 @@
 
 namespace tilewright {
 
+// In magnitude, for the two bytes of a product.
+inline constexpr std::int64_t kLargestInput = 255;
+inline constexpr std::int64_t kLargestWeight = 128;
+
 // Any other nest comes back as it is. `taps` are the axes of the reduction that slide, and so are never grouped.
 Nest in_words(const Nest& nest, const Exprs& taps, const Context& context);
 

@@ -75,6 +75,12 @@ TEST(ExactBytes, WinogradDoesNotOverflow) {
   expect_exact({.channels = 64, .taps = 5, .stride = 2}, largest_winograd());
 }
 
+TEST(ExactBytes, WinogradWithItsInputsTransformedApart) {
+  const Schedule unfused{form::kWinograd, {{decision::kUnfused, 1}, {decision::kRowParts, 2}}};
+  EXPECT_EQ(Convolution{}.space().lower(unfused).run.size(), 2U);
+  for (const std::int64_t stride : {1, 2}) expect_exact({.channels = 38, .stride = stride}, unfused);
+}
+
 TEST(ExactBytes, WinogradRefusesWhatCouldOverflow) {
   EXPECT_NE(Convolution{.channels = 1828}.space().objection(largest_winograd()), std::nullopt);
   EXPECT_NE((Convolution{.channels = 8, .taps = 5}.space().objection(largest_winograd())), std::nullopt);

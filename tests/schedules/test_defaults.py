@@ -1,4 +1,4 @@
-"""Default schedules that were once many times slower than they need be."""
+"""Default schedules whose mistakes would cost a fifth of the speed, or more."""
 
 import re
 
@@ -17,3 +17,31 @@ def test_items_of_an_instance_normalisation_have_enough_channels_for_a_vector(tu
     tasks = tune.json("inspect", make_model(NORMALISED, weights), "--target", "x86-64-v4", "--threads", 2)["tasks"]
     (schedule,) = (task["schedule"] for task in tasks if task["label"].startswith("InstanceNormalization"))
     assert channels / int(re.search(r"parts.rows=(\d+)", schedule)[1]) >= 8
+
+
+def default_of_conv(tune, model):
+    tasks = tune.json("inspect", model, "--target", "x86-64-v3", "--threads", 2)["tasks"]
+    (schedule,) = (task["schedule"] for task in tasks if task["label"].startswith("Conv"))
+    return {name: int(value) for name, value in re.findall(r"([\w.]+)=(\d+)", schedule)}
+
+
+@pytest.mark.parametrize("parts", [2, 4])
+def test_a_concatenation_is_read_in_place_by_a_full_tile(tune, make_model, parts):
+    names = [f"x{i}" for i in range(parts)]
+    graph = f"""g ({", ".join(f"float[1,96,24,24] {name}" for name in names)}) => (float[1,192,24,24] y) {{
+        joined = Concat<axis=1>({", ".join(names)})
+        y = Conv(joined, w)
+    }}"""
+    decisions = default_of_conv(tune, make_model(graph, {"w": (192, 96 * parts, 1, 1)}))
+    assert decisions["tile.rows"] * decisions["tile.vectors"] >= 10
+    assert decisions["copy.first"] == 0
+
+
+@pytest.mark.parametrize("filters", [24, 40])
+def test_a_gated_input_is_multiplied_once(tune, make_model, filters):
+    graph = f"""g (float[1,144,28,28] x, float[1,144,1,1] gate) => (float[1,{filters},28,28] y) {{
+        gated = Mul(x, gate)
+        y = Conv(gated, w)
+    }}"""
+    decisions = default_of_conv(tune, make_model(graph, {"w": (filters, 144, 1, 1)}))
+    assert decisions["copy.first"] + decisions["copy.second"] == 1
