@@ -166,10 +166,11 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
   const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
   // With few patches the weights outweigh them, and it is the weights that the threads divide.
   const bool divides_weights = patches * 2 < columns;
-  const bool is_unfused = divides_weights && threads > 1 && has_fixed_extents(roles.rows);
-  const std::int64_t column_parts = is_unfused        ? shared_evenly(fine_items(context), context)
-                                    : divides_weights ? threads
-                                                      : 1;
+  // Transformed inputs that are shared cross from core to core, which takes many columns to repay.
+  constexpr std::int64_t kManyVectors = 32;
+  const bool is_unfused = divides_weights && threads > 1 && has_fixed_extents(roles.rows) &&
+                          columns >= kManyVectors * context.lanes_for(DType::kFloat32);
+  const std::int64_t column_parts = is_unfused ? shared_evenly(fine_items(context), context) : threads;
   const std::int64_t row_parts =
       ceil_div(patches * patch_bytes, divides_weights ? 8 * context.target.l2_bytes : context.target.l2_bytes / 2);
   return {form::kWinograd,
