@@ -18,9 +18,8 @@ namespace {
 constexpr double kRaceSeconds = 4;
 // Another layout policy, a finalist other than the first, or a new selection must gain more than a race's noise.
 constexpr double kClearGain = 0.98;
-// In a race this uneven, the build that the log gave before stays unless it loses nearly every round.
+// In a race this uneven, the build that the log gave before stays unless it surely loses.
 constexpr double kNoisySpread = 1.15;
-constexpr double kSureShare = 0.8;
 // The relative L2 by which tuning may move an output away from the default build's.
 constexpr double kLargestDeparture = 5e-5;
 
@@ -120,14 +119,14 @@ Recipe Contest::within_accuracy(Recipe recipe) {
 }
 
 // Drops repeated recipes, and gives a standing for each that remains.
-std::vector<Standing> Contest::run_race(std::vector<Recipe>& recipes) {
+std::vector<Standing> Contest::run_race(std::vector<Recipe>& recipes, double overtime) {
   remove_repeats(recipes);
   std::vector<Library> libraries;
   for (const Recipe& recipe : recipes) {
     stop_if_interrupted();
     libraries.push_back(library_of(recipe));
   }
-  return race(libraries, input_sets_, race_seconds_);
+  return race(libraries, input_sets_, race_seconds_, overtime);
 }
 
 // The best of several in one race has often just been lucky, so it has to show its gain again.
@@ -198,7 +197,8 @@ Recipe Contest::best_mix(std::vector<Recipe> recipes) {
   return mix;
 }
 
-Selection Contest::select(const std::vector<Recipe>& finalists, const std::function<void(const std::string&)>& warn) {
+Selection Contest::select(const std::vector<Recipe>& finalists, double overtime,
+                          const std::function<void(const std::string&)>& warn) {
   const Recipe previous = within_accuracy(completed(before_.recipe));
   std::vector<Recipe> ingredients;
   for (const Recipe& finalist : finalists) ingredients.push_back(completed(finalist));
@@ -209,14 +209,13 @@ Selection Contest::select(const std::vector<Recipe>& finalists, const std::funct
   std::erase_if(built_, [&](const Entry& entry) {
     return std::ranges::none_of(recipes, [&](const Recipe& recipe) { return recipe == entry.recipe; });
   });
-  std::vector<Standing> standings = run_race(recipes);
+  std::vector<Standing> standings = run_race(recipes, overtime);
   // Other layouts have had no trials, so a lucky win would throw the whole run away.
   if (recipes[winner_of(standings)].layout_policy != layout_policy_) standings = run_race(recipes);
   const auto holder = static_cast<std::size_t>(
       std::ranges::find_if(recipes, [&](const Recipe& recipe) { return recipe == previous; }) - recipes.begin());
   std::size_t winner = winner_of(standings);
-  if (const Margin margin(standings[winner], standings[holder]);
-      margin.spread > kNoisySpread && margin.share_won < kSureShare) {
+  if (const Margin margin(standings[winner], standings[holder]); margin.spread > kNoisySpread && !margin.is_sure) {
     warn(
         "this machine is too noisy to tell whether the new schedules are faster, so builds keep the earlier ones; "
         "run the command again with --trials 0 when it is quiet");

@@ -35,7 +35,9 @@ class Contest {
 
   // Takes each workload's schedule from whichever finalist runs it fastest inside the model. Races the result against
   // the default build and what the log gave before tuning, and logs the winner unless it is the selection already.
-  Selection select(const std::vector<Recipe>& finalists, const std::function<void(const std::string&)>& warn);
+  // If that race is close, it may take `overtime` seconds more.
+  Selection select(const std::vector<Recipe>& finalists, double overtime,
+                   const std::function<void(const std::string&)>& warn);
 
  private:
   struct Entry {
@@ -48,7 +50,7 @@ class Contest {
   Recipe completed(Recipe recipe) const;
   Library library_of(const Recipe& recipe);
   Recipe within_accuracy(Recipe recipe);
-  std::vector<Standing> run_race(std::vector<Recipe>& recipes);
+  std::vector<Standing> run_race(std::vector<Recipe>& recipes, double overtime = 0);
   bool wins_twice(const std::vector<Recipe>& recipes, const std::vector<Standing>& standings, std::size_t challenger,
                   std::size_t holder);
   Recipe best_mix(std::vector<Recipe> recipes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <optional>
 #include <ranges>
 
 #include "measure/interrupt.h"
@@ -67,6 +68,12 @@ class Laps {
   std::map<std::string, std::vector<std::int64_t>> nanoseconds_;
 };
 
+bool has_sure_winner(const std::vector<Standing>& standings, const std::vector<std::size_t>& running) {
+  const std::size_t leader = winner_of(standings);
+  return std::ranges::all_of(
+      running, [&](std::size_t i) { return i == leader || Margin(standings[leader], standings[i]).is_sure; });
+}
+
 }  // namespace
 
 double Standing::seconds_in(const std::string& workload) const {
@@ -75,13 +82,14 @@ double Standing::seconds_in(const std::string& workload) const {
 }
 
 std::vector<Standing> race(const std::vector<Library>& libraries, const std::vector<NamedArrays>& input_sets,
-                           double seconds) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(seconds);
+                           double seconds, double overtime) {
+  const auto start = std::chrono::steady_clock::now();
   std::vector<Laps> laps(libraries.size());
   std::vector<std::size_t> running;
   for (std::size_t i = 0; i < libraries.size(); ++i) running.push_back(i);
 
-  for (std::size_t round = 1; round <= kMostRounds; ++round) {
+  std::optional<double> full_time;
+  for (std::size_t round = 1;; ++round) {
     for (const std::size_t i : running) {
       stop_if_interrupted();
       laps[i].run(libraries[i], input_sets);
@@ -91,20 +99,22 @@ std::vector<Standing> race(const std::vector<Library>& libraries, const std::vec
     double best = 1;
     for (const std::size_t i : running) best = std::min(best, laps[i].ratio_to(laps.front()));
     std::erase_if(running, [&](std::size_t i) { return i > 0 && laps[i].ratio_to(laps.front()) > kFarBehind * best; });
-    if (running.size() == 1 || std::chrono::steady_clock::now() >= end) break;
+    const double elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    if (!full_time && (running.size() == 1 || round == kMostRounds || elapsed >= seconds)) full_time = elapsed;
+    if (!full_time) continue;
+    std::vector<Standing> standings;
+    for (const Laps& own : laps) standings.push_back(own.standing(laps.front()));
+    if (elapsed >= *full_time + overtime || has_sure_winner(standings, running)) return standings;
   }
-
-  std::vector<Standing> standings;
-  for (const Laps& own : laps) standings.push_back(own.standing(laps.front()));
-  return standings;
 }
 
 Margin::Margin(const Standing& challenger, const Standing& holder) {
   std::vector<double> ratios;
   for (const auto [own, other] : std::views::zip(challenger.rounds, holder.rounds)) ratios.push_back(own / other);
   std::ranges::sort(ratios);
-  const auto won = std::ranges::lower_bound(ratios, 1.0) - ratios.begin();
-  share_won = static_cast<double>(won) / static_cast<double>(ratios.size());
+  const auto won = static_cast<double>(std::ranges::lower_bound(ratios, 1.0) - ratios.begin());
+  const auto rounds = static_cast<double>(ratios.size());
+  is_sure = won >= rounds / 2 + std::sqrt(rounds);
   spread = ratios[ratios.size() - 1 - ratios.size() / 4] / ratios[ratios.size() / 4];
 }
 

@@ -21,16 +21,17 @@ struct Standing {
 };
 
 // One run is a call with each of the input sets. The race takes about `seconds` at most, but always a few rounds, and
-// after those a library that is far behind drops out. Gives a standing for each library.
+// after those a library that is far behind drops out. While the leader's lead could be chance, the race goes on for up
+// to `overtime` seconds more. Gives a standing for each library.
 std::vector<Standing> race(const std::vector<Library>& libraries, const std::vector<NamedArrays>& input_sets,
-                           double seconds);
+                           double seconds, double overtime = 0);
 
 // How two libraries compared, round by round.
 struct Margin {
   Margin(const Standing& challenger, const Standing& holder);
 
-  double share_won = 0;
-  double spread = 0;  // The upper quartile of the ratios of their times, over the lower.
+  bool is_sure = false;  // The challenger won more rounds than chance would give it, by two standard deviations.
+  double spread = 0;     // The upper quartile of the ratios of their times, over the lower.
 };
 
 // The position of the fastest, or of the first among equals.

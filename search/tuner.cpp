@@ -27,6 +27,9 @@ constexpr std::size_t kSmallestBatch = 4;
 constexpr std::size_t kLargestBatch = 8;
 constexpr std::size_t kFinalists = 2;
 constexpr double kShareOfDescent = 0.2;  // Of the trials, or of the time.
+// The longer the run, the more is lost if chance decides its last race.
+constexpr double kOvertimeShare = 1.0 / 15;
+constexpr double kLongestOvertime = 20;
 
 // Activations and other programs want the last cache too, so weights leave it well before they alone would fill it.
 Weights where_weights_are(const Graph& graph, const Target& target) {
@@ -92,7 +95,8 @@ class Tuner {
     result.kernel_seconds = sum_of([](const Entry& entry) { return entry.seconds_alone(); });
     if (contest_.has_races()) {
       observer_.on_stage("Racing the tuned model against the default");
-      result.selection = contest_.select(finalists(), observer_.on_warning);
+      const double overtime = options_.seconds ? 0 : std::min(kOvertimeShare * elapsed(), kLongestOvertime);
+      result.selection = contest_.select(finalists(), overtime, observer_.on_warning);
       if (result.selection->layout_policy != contest_.layout_policy()) {
         observer_.on_warning("the tuned layouts lost the last race; run the command again to tune those that won");
       }

@@ -7,6 +7,7 @@
 
 #include "codegen/codegen.h"
 #include "search/budget.h"
+#include "search/race.h"
 #include "search/tuner.h"
 #include "search/workload_search.h"
 #include "support/text.h"
@@ -103,6 +104,28 @@ TEST(Budget, FavoursTimeHeadroomYouthAndProgress) {
   const double least = least_useful_gain(1);
   const std::vector<double> spent(flat.size() + trials_until({1, 0.5, flat}, least), 1.0);
   EXPECT_NEAR(expected_gain({1, 0.5, spent}), least, least / 50);
+}
+
+// Of 1,000 races in which the challenger takes `ratio` of the holder's time, give or take 20% in a round.
+int sure_wins(double ratio, int rounds) {
+  Rng rng(1);
+  int wins = 0;
+  for (int race = 0; race < 1000; ++race) {
+    Standing challenger;
+    Standing holder;
+    for (int round = 0; round < rounds; ++round) {
+      challenger.rounds.push_back(ratio * (0.8 + 0.4 * rng.uniform()));
+      holder.rounds.push_back(0.8 + 0.4 * rng.uniform());
+    }
+    if (Margin(challenger, holder).is_sure) ++wins;
+  }
+  return wins;
+}
+
+TEST(Margin, MoreRoundsShowASmallGainButNotAFalseOne) {
+  for (const int rounds : {5, 21, 400}) EXPECT_LT(sure_wins(1, rounds), 50) << rounds;
+  EXPECT_LT(sure_wins(0.95, 21), 500);
+  EXPECT_GT(sure_wins(0.95, 400), 950);
 }
 
 TEST(Tune, EachFaultCostsOneTrialAndIsLoggedWithItsCause) {
