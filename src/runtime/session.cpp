@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <cstring>
 #include <functional>
 #include <memory>
 
 #include "runtime/machine.h"
+#include "runtime/spare_blocks.h"
 #include "runtime/system.h"
 #include "support/arithmetic.h"
 
@@ -57,6 +57,9 @@ TensorView checked_input(const tilewright_input& input, const plan::Port& port, 
   return {type, dims, static_cast<std::byte*>(const_cast<void*>(input.data))};
 }
 
+// Results may outlive their session, so these belong to the library.
+constinit SpareBlocks spare_blocks;
+
 // Sets everything but the elements. An allocation holds the shape, and then room for them unless the caller has some.
 void shape_output(tilewright_output& output, const plan::Port& port, const TensorView& tensor, std::int64_t bytes) {
   if (output.data != nullptr && output.capacity < static_cast<std::size_t>(bytes)) {
@@ -71,8 +74,7 @@ void shape_output(tilewright_output& output, const plan::Port& port, const Tenso
 
   const std::size_t shape_bytes = std::max<std::size_t>(tensor.dims.size(), 1) * sizeof(std::int64_t);
   std::size_t room = output.data == nullptr ? output.bytes + kCacheLineBytes : 0;
-  // glibc maps a large aligned_alloc afresh each time, and every run then pays for its page faults.
-  output.allocation = std::malloc(shape_bytes + room);
+  output.allocation = spare_blocks.take(shape_bytes + room);
   if (output.allocation == nullptr) {
     throw RunError(message("cannot allocate ", bytes, " bytes for output '", port.name, "'"), RunFailure::kOutOfMemory);
   }
@@ -272,7 +274,7 @@ Session::Call& Session::borrow_call() {
 
 void release_output(tilewright_output& output) {
   if (output.allocation != nullptr && output.capacity == 0) output.data = nullptr;
-  std::free(output.allocation);
+  spare_blocks.give_back(output.allocation);
   output = {output.name, output.data, output.capacity};
 }
 

@@ -17,6 +17,7 @@
 #include "runtime/arena.h"
 #include "runtime/machine.h"
 #include "runtime/session.h"
+#include "runtime/spare_blocks.h"
 #include "runtime/system.h"
 #include "runtime/thread_pool.h"
 #include "support/random.h"
@@ -197,6 +198,51 @@ TEST(Heap, ReusesABlockOnlyOnceEveryHolderHasDroppedIt) {
   EXPECT_EQ(heap.take(1000), shared);
   heap.end_run();
   EXPECT_EQ(heap.take(1000), shared);
+}
+
+TEST(SpareBlocks, ServeResultsThatGrowALittleAndGoWhenNoneFits) {
+  SpareBlocks spares;
+  const std::array first{spares.take(100'000), spares.take(150'000)};
+  for (void* block : first) spares.give_back(block);
+  EXPECT_GE(spares.bytes(), 250'000);
+
+  const std::array second{spares.take(101'000), spares.take(151'000)};
+  EXPECT_EQ(second, first);
+  EXPECT_EQ(spares.bytes(), 0);
+  for (void* block : second) spares.give_back(block);
+
+  void* small = spares.take(20'000);
+  EXPECT_EQ(spares.bytes(), 0);
+  spares.give_back(small);
+}
+
+TEST(SpareBlocks, KeepNoMoreThanTheirLimit) {
+  for (const std::size_t bytes : {std::size_t{20'000}, SpareBlocks::kMostBytes / 100}) {
+    SpareBlocks spares;
+    std::vector<void*> blocks(300);
+    for (void*& block : blocks) block = spares.take(bytes);
+    for (void* block : blocks) spares.give_back(block);
+    EXPECT_GT(spares.bytes(), 50 * bytes);
+    EXPECT_LE(spares.bytes(), SpareBlocks::kMostBytes);
+  }
+}
+
+TEST(SpareBlocks, NeverGiveOneBlockToTwoThreads) {
+  SpareBlocks spares;
+  std::vector<std::jthread> threads;
+  for (char mark = 1; mark <= 4; ++mark) {
+    threads.emplace_back([&spares, mark] {
+      Rng rng(mark);
+      for (int i = 0; i < 500; ++i) {
+        const std::int64_t bytes = rng.between(10'000, 40'000);
+        auto* block = static_cast<char*>(spares.take(bytes));
+        std::fill_n(block, bytes, mark);
+        std::this_thread::yield();
+        EXPECT_EQ(std::count(block, block + bytes, mark), bytes);
+        spares.give_back(block);
+      }
+    });
+  }
 }
 
 TEST(Session, NamesTheInstructionsThatTheCpuLacks) {
