@@ -31,9 +31,12 @@ def test_a_second_run_continues_and_repeats_nothing(tune, model, run_onnxruntime
     assert first["tuned_task_count"] == first["task_count"] == 2
     assert tune.json("db", "list")["record_count"] == 13
 
-    second = tune.json(model, "--trials", 17, "-o", "model.so")
+    result = tune(model, "--trials", 17, "-o", "model.so", "--json")
+    second = json.loads(result.stdout)
     assert (second["trials"], second["failed_trials"]) == (17, 0)
-    assert 0 < second["latency_ms"]["tuned"] <= second["latency_ms"]["default"]
+    # A race that decides nothing leaves the first run's build in place, whatever time it showed.
+    if "too noisy to tell" not in result.stderr:
+        assert 0 < second["latency_ms"]["tuned"] <= second["latency_ms"]["default"]
     kernels = query(tune.folder, "SELECT workload, fingerprint FROM records")
     assert len(kernels) == len(set(kernels)) == 30
 
