@@ -16,6 +16,8 @@ add_link_options(-fuse-ld=lld)
 set(TILEWRIGHT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 if(TILEWRIGHT_SANITIZE)
   add_compile_options(-fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize-recover=all -g1 -w)
+  # This check reads the bytes before each function that is called, and generated code may begin a mapping.
+  add_compile_options(-fno-sanitize=function)
   add_link_options(-fsanitize=${TILEWRIGHT_SANITIZE})
 endif()
 

@@ -4,7 +4,3 @@ set_target_properties(tw_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VIS
 target_compile_options(tw_runtime PRIVATE -O2 -g0 -ffunction-sections -fdata-sections)
 file(GLOB routines CONFIGURE_DEPENDS routines/*.cpp)
 target_sources(tw_runtime PRIVATE ${routines})
-if(TILEWRIGHT_SANITIZE)
-  # This check reads the bytes before each function that is called, and generated code may begin a mapping.
-  target_compile_options(tw_runtime PRIVATE -fno-sanitize=function)
-endif()
