@@ -277,7 +277,7 @@ TEST(Faults, OnlyTheStoredBytesNeedAFence) {
 Instruction damaged(Instruction instruction, Rng& rng) {
   std::uint64_t& operand = rng.chance(0.5) ? instruction.rs1 : instruction.rs2;
   if (rng.chance(0.2)) {
-    instruction.funct = Funct(rng.chance(0.7) ? rng.below(7) : rng.next());
+    instruction.funct = rng.chance(0.7) ? Funct(rng.below(7)) : rng.pick(std::array{Funct::kLut, Funct(rng.next())});
   } else if (rng.chance(0.2)) {
     operand = rng.pick(std::array{rng.next(), ~std::uint64_t{0}, std::uint64_t{0}});
   } else {
