@@ -44,9 +44,11 @@ KernelImage ProgramCompiler::compile(const Kernel& kernel) {
     };
     const bool is_constant = buffer.role == BufferRole::kPacked ||
                              (buffer.role == BufferRole::kInput && workload_.task->inputs[i].is_constant);
+    const bool fits_cores = bytes_if(BufferRole::kInput) <= 2 * target_.threads * target_.l2_bytes;
     program.slots.push_back({.packed_bytes = bytes_if(BufferRole::kPacked),
                              .temporary_bytes = bytes_if(BufferRole::kTemporary),
-                             .is_weight = is_constant && used[i]});
+                             .is_weight = is_constant && used[i],
+                             .is_fresh = buffer.role == BufferRole::kInput && !is_constant && fits_cores});
   }
 
   std::unique_lock lock(mutex_);

@@ -8,6 +8,7 @@ namespace tilewright {
 namespace form {
 inline constexpr auto kDirect = "direct";
 inline constexpr auto kWinograd = "winograd";
+inline constexpr auto kPaired = "paired";
 }  // namespace form
 
 namespace decision {
@@ -36,7 +37,7 @@ inline constexpr auto kPrefetchData = "prefetch.data";
 inline constexpr auto kProducerRows = "producer.rows";
 inline constexpr auto kProducerVectors = "producer.vectors";
 inline constexpr auto kProducerOrder = "producer.order";
-// Whether that contraction, or Winograd's transform of the inputs, is finished by all threads before the rest starts.
+// Whether that contraction, or a form's transform of the inputs, is finished by all threads before the rest starts.
 inline constexpr auto kUnfused = "unfused";
 // The m of F(m, 3). Longer or strided windows, and bytes, may get less.
 inline constexpr auto kWinogradTile = "winograd.tile";

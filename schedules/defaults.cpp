@@ -129,6 +129,24 @@ Schedule direct_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy&
   return schedule;
 }
 
+// As for the direct form. Items that would balance the same inputs leave that to a pass before them. Where there are
+// enough rows, each thread multiplies those that it has balanced.
+Schedule paired_schedule(std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+  constexpr std::int64_t kRowsForThread = 48;
+  const std::int64_t rows = (context.target.vector_registers - 4) / vectors - 2;
+  Schedule schedule = direct_schedule(rows, vectors, anatomy, context);
+  schedule.form = form::kPaired;
+  auto& decisions = schedule.decisions;
+  for (const char* name : {decision::kCopyFirst, decision::kCopySecond, decision::kBatchParts}) decisions.erase(name);
+  decisions[decision::kUnroll] = 2 * kStepsWithPair;
+  if (schedule.get(decision::kColumnParts, 1) == 1) return schedule;
+  decisions[decision::kUnfused] = 1;
+  const std::int64_t threads = context.target.threads;
+  if (context.typical_count(roles_of(anatomy.roots[0], context).rows) >= kRowsForThread * threads)
+    decisions[decision::kRowParts] = round_up(schedule.get(decision::kRowParts, 1), threads);
+  return schedule;
+}
+
 // A depthwise window uses each input only a few times, so guarding its loads costs less than a padded copy does.
 Schedule depthwise_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
   constexpr std::int64_t kMostUnrolledTaps = 9;
@@ -323,6 +341,10 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
         if (rows > 4) consider(winograd_schedule(rows - 1, vectors, side, anatomy, context));
       }
     }
+  }
+  if (suits_pairs(anatomy, context)) {
+    for (std::int64_t vectors = 2; vectors <= context.target.vector_registers / 8; ++vectors)
+      consider(paired_schedule(vectors, anatomy, context));
   }
   std::ranges::stable_sort(priced, {}, &std::pair<double, Schedule>::first);
   auto schedules = priced | std::views::values | std::ranges::to<std::vector>();

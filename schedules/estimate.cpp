@@ -106,7 +106,10 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
     steps *= real(ceil_div(extent, tiling.lanes)) / real(extent);
     finish += kStridedAccess / 2;
   }
-  const double arithmetic = !reduction ? 0 : is_contraction(*reduction) ? 1 : 1 + arithmetic_cost((*reduction)[0]);
+  const double multiplications = tiling.pairs_steps ? 1 - 1 / real(kStepsWithPair) : 1;
+  const double arithmetic = !reduction                   ? 0
+                            : is_contraction(*reduction) ? multiplications
+                                                         : 1 + arithmetic_cost((*reduction)[0]);
   facts.guarded = reduction && !std::ranges::all_of(collect(*reduction, Op::kSelect),
                                                     [&](const Expr& choice) { return cuts_loops(choice, nest); });
   facts.collides = std::ranges::any_of(
@@ -131,7 +134,8 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
         shape.times * share_of_vector * (steps * step + facts.accumulators * finish * real(chunk_count(tiled)));
   }
   facts.bodies = real(std::ssize(shapes));
-  facts.ideal_time = facts.points * std::max(facts.steps, 1.0) / real(context.lanes_for(nest.value().type()));
+  facts.ideal_time =
+      facts.points * std::max(facts.steps * multiplications, 1.0) / real(context.lanes_for(nest.value().type()));
   return facts;
 }
 

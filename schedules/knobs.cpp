@@ -88,10 +88,14 @@ void add_contraction_knobs(const std::string& form, const Anatomy& anatomy, cons
     knobs.push_back({decision::kItemOrder, {0, 1}});
     return;
   }
-  Choices axes;
-  for (const Expr& axis : vector_axis_candidates(root, context)) axes.push_back(vector_axis_number(root, axis));
-  std::ranges::sort(axes);
-  knobs.push_back({decision::kVectorAxis, axes});
+  if (form == form::kPaired) {
+    knobs.push_back({decision::kUnfused, {0, 1}});
+  } else {
+    Choices axes;
+    for (const Expr& axis : vector_axis_candidates(root, context)) axes.push_back(vector_axis_number(root, axis));
+    std::ranges::sort(axes);
+    knobs.push_back({decision::kVectorAxis, axes});
+  }
   knobs.push_back({decision::kBatchParts, part_counts(roles.batch, roles.columns.empty() ? lanes : 1, context)});
   const Choices orders = root.axes.size() > 1 ? Choices{0, 1, 2} : Choices{0};
   knobs.push_back({decision::kTileOrder, orders});
@@ -106,6 +110,7 @@ void add_contraction_knobs(const std::string& form, const Anatomy& anatomy, cons
 
 std::vector<Knob> knobs_of(const std::string& form, const Anatomy& anatomy, const Context& context) {
   if (anatomy.roots.empty() || (form == form::kWinograd && !suits_winograd(anatomy, context))) return {};
+  if (form == form::kPaired && !suits_pairs(anatomy, context)) return {};
   const Nest& root = anatomy.roots[0];
   const Roles roles = roles_of(root, context);
   const std::int64_t lanes = context.lanes_for(root.value().type());
@@ -121,7 +126,9 @@ std::vector<Knob> knobs_of(const std::string& form, const Anatomy& anatomy, cons
     knobs.push_back({decision::kRows, anatomy.contracts ? Choices{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 13, 14, 16}
                                                         : Choices{1, 2, 4, 7, 8}});
   }
-  if (root.reduction()) {
+  if (form == form::kPaired) {
+    knobs.push_back({decision::kUnroll, {kStepsWithPair, 2 * kStepsWithPair, 4 * kStepsWithPair}});
+  } else if (root.reduction()) {
     std::set<std::int64_t> unrolls{1, 2, 4};
     if (anatomy.contracts) unrolls.insert(8);
     // Whole windows, so that neighbouring rows share their loads.
@@ -154,6 +161,8 @@ bool fits_registers(const Schedule& schedule, const Anatomy& anatomy, const Cont
   const std::int64_t vectors = schedule.get(decision::kVectors, 1);
   constexpr std::int64_t kMostInstructionsInStep = 320;
   if (rows * vectors * schedule.get(decision::kUnroll, 1) > kMostInstructionsInStep) return false;
+  // A pair holds the weights of both its steps, a row's two inputs, and their two sums.
+  if (schedule.form == form::kPaired) return (rows + 2) * vectors + 4 <= context.target.vector_registers;
   // One row needs no register for an operand; more rows hold every vector of one factor, and a broadcast of the other.
   const auto fits = [&](std::int64_t height, std::int64_t width, bool contracts) {
     return height * width + (contracts && height > 1 ? width + 1 : 2) <= context.target.vector_registers;

@@ -69,6 +69,17 @@ Expr pack(const Expr& constant, const Exprs& items, const Nest& nest, const Tili
   return packed;
 }
 
+Expr tabulate(const Expr& constant, const Exprs& axes, const Context& context, Outline& outline) {
+  const Shape shape = extents_of(axes);
+  // Tiles read whole vectors of what is packed.
+  const Expr elements = product(shape) + context.lanes_for(constant.type());
+  const int buffer = outline.add_buffer({BufferRole::kPacked, constant.type(), elements});
+  const Expr entry = load(constant.type(), buffer, {flatten_index(axes, shape)});
+  const Nest nest = canonical({axes, {{entry, constant}}}, context);
+  outline.prepare.push_back({.nests = {{nest, make_tiling(nest, {}, context)}}});
+  return entry;
+}
+
 bool is_strided(const Operand& operand, const Expr& vector_axis, const Context& context) {
   return std::ranges::any_of(collect(operand.value, Op::kLoad), [&](const Expr& load) {
     return depends_on(load, vector_axis) && context.typical_stride(load->operands.back(), vector_axis) != 1;

@@ -26,6 +26,9 @@ struct Panels {
 Expr pack(const Expr& constant, const Exprs& items, const Nest& nest, const Tiling& tiling, const Context& context,
           Outline& outline);
 
+// The load that replaces a constant over these axes, which is then computed only once, at build time.
+Expr tabulate(const Expr& constant, const Exprs& axes, const Context& context, Outline& outline);
+
 struct Copy {
   Local local;
   Expr load;  // Replaces the operand.

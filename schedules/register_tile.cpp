@@ -226,6 +226,8 @@ void RegisterTile::reduce(std::size_t level, Bindings step, Statements& out) {
     update(step, false, out);
   } else if (reduces_along_lanes_ && level + 1 == reduced_.size()) {
     reduce_along_lanes(std::move(step), out);
+  } else if (tiling_.pairs_steps && level + 1 == reduced_.size()) {
+    reduce_with_pair(std::move(step), out);
   } else if (const auto cuts = boundaries(reduction_.value()[0], reduced_[level]); cuts.empty()) {
     reduce_range(level, 0, extent_of(reduced_[level]), std::move(step), out);
   } else {
@@ -279,6 +281,21 @@ void RegisterTile::reduce_along_lanes(Bindings step, Statements& out) {
   step.insert_or_assign(whole->name, vectors * tiling_.lanes + lane_or_zero(tiling_.lanes));
   step.emplace(kLimit, extent_of(whole));
   update(step, true, out);
+}
+
+void RegisterTile::reduce_with_pair(Bindings step, Statements& out) {
+  const auto at = [&](std::int64_t member) -> const Bindings& {
+    step.insert_or_assign(reduced_.back()->name, member);
+    return step;
+  };
+  Exprs factors;
+  for (const Expr& term : terms_[0]) factors.append_range(term->operands);
+  const Exprs first = substitute(factors, at(0));
+  const Exprs second = substitute(factors, at(1));
+  for (const auto& [i, sum] : std::views::enumerate(sums_)) {
+    out.emplace_back(Assign{sum, sum + (first[2 * i] + second[2 * i + 1]) * (second[2 * i] + first[2 * i + 1])});
+  }
+  for (std::int64_t member = 2; member < kStepsWithPair; ++member) update(at(member), false, out);
 }
 
 void RegisterTile::update(const Bindings& step, bool masks_lanes, Statements& out) {

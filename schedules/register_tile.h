@@ -61,6 +61,7 @@ class RegisterTile {
   void reduce_range(std::size_t level, const Expr& begin, const Expr& length, Bindings step, Statements& out);
   bool is_depthwise() const;
   void reduce_along_lanes(Bindings step, Statements& out);
+  void reduce_with_pair(Bindings step, Statements& out);
   void update(const Bindings& step, bool masks_lanes, Statements& out);
   void prefetch(const Bindings& step, std::int64_t steps, Statements& out);
 

@@ -12,7 +12,8 @@ std::int64_t Schedule::get(const std::string& name, std::int64_t plain) const {
 }
 
 bool rounds_coarsely(const Schedule& schedule) {
-  return schedule.form == form::kWinograd && schedule.get(decision::kWinogradTile) > 4;
+  return schedule.form == form::kPaired ||
+         (schedule.form == form::kWinograd && schedule.get(decision::kWinogradTile) > 4);
 }
 
 std::string to_text(const Schedule& schedule) {

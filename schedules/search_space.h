@@ -34,6 +34,10 @@ class SearchSpace {
     const Space* space = std::get_if<Space>(&space_);
     return space == nullptr ? std::vector<Schedule>{} : space->neighbours(schedule);
   }
+  std::vector<Schedule> other_forms() const {
+    const Space* space = std::get_if<Space>(&space_);
+    return space == nullptr ? std::vector<Schedule>{} : space->other_forms();
+  }
   std::optional<std::string> objection(const Schedule& schedule) const {
     return std::visit([&](const auto& space) { return space.objection(schedule); }, space_);
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 #include <ranges>
+#include <set>
 
 #include "schedules/defaults.h"
 #include "schedules/estimate.h"
@@ -27,7 +28,8 @@ struct Space::State {
 
   const std::vector<Knob>& knobs(const std::string& form) const {
     std::call_once(has_knobs_, [&] {
-      for (const char* name : {form::kDirect, form::kWinograd}) knobs_[name] = knobs_of(name, anatomy, context);
+      for (const char* name : {form::kDirect, form::kWinograd, form::kPaired})
+        knobs_[name] = knobs_of(name, anatomy, context);
     });
     return knobs_.at(form);
   }
@@ -97,6 +99,17 @@ Schedule Space::predicted_best() const {
   return best;
 }
 
+std::vector<Schedule> Space::other_forms() const {
+  constexpr std::size_t kPromising = 8;
+  const auto kind = [](const Schedule& any) { return std::pair(any.form, any.get(decision::kWinogradTile)); };
+  std::set kinds{kind(default_schedule())};
+  std::vector<Schedule> found;
+  for (const Schedule& schedule : state_->sensible() | std::views::take(kPromising)) {
+    if (kinds.insert(kind(schedule)).second) found.push_back(schedule);
+  }
+  return found;
+}
+
 std::vector<Schedule> Space::neighbours(const Schedule& schedule) const {
   std::vector<Schedule> found;
   for (const Knob& knob : state_->knobs(schedule.form)) {
@@ -150,6 +163,9 @@ std::optional<std::string> Space::objection(const Schedule& schedule) const {
   if (schedule.form == form::kWinograd) {
     if (!suits_winograd(state_->anatomy, state_->context))
       return "Winograd needs a convolution of 3x3 to 5x5 constant weights, with strides of 1 or 2";
+  } else if (schedule.form == form::kPaired) {
+    if (!suits_pairs(state_->anatomy, state_->context))
+      return "paired steps need a float product with constant weights, on a CPU whose adders have pipes of their own";
   } else if (schedule.form != form::kDirect) {
     return concat("there is no form '", schedule.form, "'");
   }

@@ -26,6 +26,9 @@ class Space {
   // Chosen without measuring, by rules of thumb and the shipped cost model. It is the same on every machine.
   Schedule default_schedule() const;
 
+  // The rules' first choice in each other form that they think well of. No mutation leads from one form to another.
+  std::vector<Schedule> other_forms() const;
+
   // These give legal schedules only, but two different ones may lower to the same kernel (see `fingerprint`).
   Schedule sample(Rng& rng) const;
   Schedule mutate(const Schedule& schedule, Rng& rng) const;

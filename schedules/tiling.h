@@ -24,6 +24,8 @@ struct Roles {
 Roles roles_of(const Nest& nest, const Context& context);
 Exprs in_order(Exprs axes, const Roles& roles, LoopOrder order);
 
+inline constexpr std::int64_t kStepsWithPair = 4;
+
 struct Tiling {
   Expr vector_axis;  // One of the nest's, or the innermost of its reduction. Zero if there are none.
   std::int64_t lanes = 1;
@@ -35,6 +37,9 @@ struct Tiling {
   std::int64_t chunks = 1;
   bool prefetch = false;
   bool prefetch_data = false;
+  // Of the `kStepsWithPair` steps of the innermost sum, the first two take one multiplication: (a0 + b1) * (a1 + b0).
+  // The nest has to take off the excess.
+  bool pairs_steps = false;
 
   std::int64_t points_along(const Expr& axis) const;
   bool holds_vectors(const Expr& axis) const { return vector_axes.contains(axis->name); }

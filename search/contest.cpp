@@ -20,7 +20,7 @@ constexpr double kRaceSeconds = 4;
 constexpr double kClearGain = 0.98;
 // In a race this uneven, the build that the log gave before stays unless it surely loses.
 constexpr double kNoisySpread = 1.15;
-// The relative L2 by which tuning may move an output away from the default build's.
+// The relative L2 by which tuning may move a float output away from the default build's. Integers may not move.
 constexpr double kLargestDeparture = 5e-5;
 
 bool operator==(const Recipe& a, const Recipe& b) { return a.schedules == b.schedules; }
@@ -35,7 +35,7 @@ void remove_repeats(std::vector<Recipe>& recipes) {
 
 bool is_close(const NamedArray& actual, const NamedArray& expected) {
   if (actual.array.dims() != expected.array.dims()) return false;
-  if (!is_float(expected.array.type())) return true;
+  if (expected.array.type() == DType::kString) return true;
   double error = 0;
   double size = 0;
   for (std::int64_t i = 0; i < expected.array.size(); ++i) {
@@ -44,7 +44,7 @@ bool is_close(const NamedArray& actual, const NamedArray& expected) {
     error += std::pow(actual.array.real_at(i) - value, 2);
     size += value * value;
   }
-  return std::sqrt(error) <= kLargestDeparture * std::sqrt(size);
+  return std::sqrt(error) <= (is_float(expected.array.type()) ? kLargestDeparture * std::sqrt(size) : 0);
 }
 
 std::int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }

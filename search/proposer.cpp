@@ -11,12 +11,13 @@
 namespace tilewright {
 namespace {
 
-constexpr std::size_t kMostObserved = 512;
+constexpr std::size_t kMostObserved = 256;
 constexpr std::size_t kMeasuredParents = 8;
 constexpr std::size_t kSurvivors = 48;
 constexpr int kGenerations = 3;
 constexpr std::size_t kOffspringPerTrial = 6;  // In each generation. More would cost as much as compiling.
 constexpr std::size_t kHintsTried = 4;
+constexpr int kChancesForForm = 4;
 constexpr int kAttemptsPerTrial = 40;
 
 // The model is wrong most where it has seen least, so some trials ignore it.
@@ -92,16 +93,28 @@ Schedule Proposer::offspring(const Population& parents, std::size_t among, Rng& 
 }
 
 // Those not yet tried, the most promising first.
-Proposer::Population Proposer::steps_from_best(const CostModel& model) const {
+Proposer::Population Proposer::steps_from(const Schedule& schedule, const CostModel& model) const {
   Population steps;
-  for (const Schedule& best : leaders(1)) {
-    for (Schedule& neighbour : space_.neighbours(best)) {
-      if (is_new(neighbour)) steps.push_back({std::move(neighbour)});
-    }
+  for (Schedule& neighbour : space_.neighbours(schedule)) {
+    if (is_new(neighbour)) steps.push_back({std::move(neighbour)});
   }
   rate(steps, model);
   std::ranges::stable_sort(steps, std::greater{}, &Individual::score);
   return steps;
+}
+
+// Offspring keep the form of the leaders, so one unlucky trial would be the end of any other. Each gets a few.
+Proposer::Population Proposer::chances_for_other_forms(const CostModel& model) const {
+  Population chances;
+  for (Schedule& opening : space_.other_forms()) {
+    auto kin = observed_ | std::views::filter([&](const Individual& one) { return one.schedule.form == opening.form; });
+    if (is_new(opening)) {
+      chances.push_back({std::move(opening)});
+    } else if (!kin.empty() && std::ranges::distance(kin) < kChancesForForm) {
+      chances.append_range(steps_from(kin.front().schedule, model) | std::views::take(1));
+    }
+  }
+  return chances;
 }
 
 // The first generation comes from samples and from measured schedules, and later ones from what scored well.
@@ -162,6 +175,7 @@ std::vector<Proposal> Proposer::propose(std::size_t count, const CostModel& mode
   if (strategy_ == Strategy::kRandom) return sample(count, model);
 
   Population chosen;
+  for (Individual& chance : chances_for_other_forms(model) | std::views::take(count)) admit(std::move(chance), chosen);
   std::size_t legal = 0;
   for (const Schedule& hint : hints) {
     if (legal == kHintsTried || 2 * chosen.size() >= count) break;
@@ -169,8 +183,10 @@ std::vector<Proposal> Proposer::propose(std::size_t count, const CostModel& mode
     ++legal;
     admit({hint}, chosen);
   }
-  const std::size_t steps = descends_ ? count - chosen.size() : count / 4;
-  for (Individual& step : steps_from_best(model) | std::views::take(steps)) admit(std::move(step), chosen);
+  const std::size_t steps = std::min(descends_ ? count : count / 4, count - chosen.size());
+  for (const Schedule& best : leaders(1)) {
+    for (Individual& step : steps_from(best, model) | std::views::take(steps)) admit(std::move(step), chosen);
+  }
   if (model.is_trained() && chosen.size() < count) evolve(count, model);
 
   auto next_best = unmeasured_.begin();

@@ -4,8 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <flat_set>
 #include <optional>
-#include <unordered_set>
 #include <vector>
 
 #include "cost_model/cost_model.h"
@@ -59,7 +59,8 @@ class Proposer {
   void add_features(Population& population) const;
   void rate(Population& population, const CostModel& model) const;
   Schedule offspring(const Population& parents, std::size_t among, Rng& rng) const;
-  Population steps_from_best(const CostModel& model) const;
+  Population steps_from(const Schedule& schedule, const CostModel& model) const;
+  Population chances_for_other_forms(const CostModel& model) const;
   void evolve(std::size_t count, const CostModel& model);
   std::vector<Proposal> with_predictions(Population chosen, const CostModel& model);
 
@@ -67,9 +68,9 @@ class Proposer {
   Strategy strategy_;
   Rng rng_;
   bool descends_ = false;
-  std::unordered_set<std::uint64_t> seen_;  // Hashes of what was proposed or observed.
-  Population observed_;                     // Fastest first, failures last.
-  Population unmeasured_;                   // The best of the last evolution, by score.
+  std::flat_set<std::uint64_t> seen_;  // Hashes of what was proposed or observed.
+  Population observed_;                // Fastest first, failures last.
+  Population unmeasured_;              // The best of the last evolution, by score.
 };
 
 }  // namespace tilewright

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <flat_set>
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <unordered_set>
 #include <vector>
 
 #include "database/log.h"
@@ -80,7 +80,7 @@ class WorkloadSearch {
   std::optional<Record> best_;
 
   std::mutex mutex_;  // Jobs share the next.
-  std::unordered_set<std::uint64_t> fingerprints_;
+  std::flat_set<std::uint64_t> fingerprints_;
   std::vector<double> history_;
   std::vector<Candidate> batch_;
   std::size_t barren_tries_ = 0;  // Since the last new kernel.

@@ -182,6 +182,7 @@ class Bench::Launcher {
  private:
   std::int64_t time(const std::vector<PhaseEntry>& phases) {
     evict_weights();
+    rewrite_inputs();
     const auto start = std::chrono::steady_clock::now();
     run_phases(code_, phases);
     const std::chrono::nanoseconds taken = std::chrono::steady_clock::now() - start;
@@ -203,6 +204,7 @@ class Bench::Launcher {
       }
       buffers_.push_back(bytes.data());
       if (slot.is_weight && std::ssize(bytes) <= setting_.flush_bytes) cold_.emplace_back(bytes);
+      if (slot.is_fresh) fresh_.push_back(bytes);
     }
   }
 
@@ -211,6 +213,19 @@ class Bench::Launcher {
     for (const std::span<const std::byte> bytes : cold_) {
       bench_.pool_->for_ranges(ceil_div(std::ssize(bytes), kCacheLineBytes), [&](std::int64_t begin, std::int64_t end) {
         flush_lines(bytes.data() + begin * kCacheLineBytes, end - begin);
+      });
+    }
+  }
+
+  // In a model, each thread has just written its share of an input, and the others have to fetch that from it. Without
+  // this, every core would still hold its own copy from the last run.
+  void rewrite_inputs() const {
+    for (const std::span<std::byte> bytes : fresh_) {
+      bench_.pool_->for_ranges(ceil_div(std::ssize(bytes), kCacheLineBytes), [&](std::int64_t begin, std::int64_t end) {
+        for (std::int64_t line = begin; line < end; ++line) {
+          volatile std::byte& first = bytes[line * kCacheLineBytes];
+          first = std::byte{first};
+        }
       });
     }
   }
@@ -232,6 +247,7 @@ class Bench::Launcher {
   MappedCode code_;
   std::vector<void*> buffers_;
   std::vector<std::span<const std::byte>> cold_;
+  std::vector<std::span<std::byte>> fresh_;
   bool met_bad_index_ = false;
 };
 

@@ -72,7 +72,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, id, inputs, output_type, output_elem
                                    outlier_share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseEntry, offset, items, scratch_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Code, image, phases)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, packed_bytes, temporary_bytes, is_weight)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, packed_bytes, temporary_bytes, is_weight, is_fresh)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelImage, id, packing_id, slots, prepare, run)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probes, offsets, values)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Emulation, hardware, memory_bytes, tables, seed)
@@ -98,7 +98,7 @@ using Json = nlohmann::json;
 using Prefix = std::array<std::byte, 4>;
 
 static_assert(std::endian::native == std::endian::little);
-constexpr int kProtocol = 3;  // Changes with the messages, and with the form of a plan.
+constexpr int kProtocol = 4;  // Changes with the messages, and with the form of a plan.
 constexpr std::uint32_t kLongestMessage = 256 << 20;
 // Slurm holds a job's output back until a line ends.
 constexpr std::byte kEnd{'\n'};

@@ -76,6 +76,7 @@ struct Slot {
   std::int64_t packed_bytes = 0;
   std::int64_t temporary_bytes = 0;
   bool is_weight = false;  // A constant or packed buffer that `run` reads.
+  bool is_fresh = false;   // An input that a model's previous kernel would have left in the cores' own caches.
 };
 
 struct KernelImage {

@@ -334,7 +334,13 @@ class PhaseEmitter : ValueBuilder {
       if (term.op() != Op::kMul || !reads_memory(term)) continue;
       Value* addend = value(addition[1 - side]);
       Value* first = value(term[0]);
-      return multiply_add(first, value(term[1]), addend);
+      Value* second = value(term[1]);
+      Value* result = multiply_add(first, second, addend);
+      // LLVM would put the result where a factor has just died, and the sums of a tile would wander until they spill.
+      if (addition[1 - side].op() == Op::kVariable && term[0].op() == Op::kAdd && term[1].op() == Op::kAdd) {
+        for (Value* factor : {first, second}) ir.CreateIntrinsic(llvm::Intrinsic::fake_use, {}, {factor});
+      }
+      return result;
     }
     return nullptr;
   }

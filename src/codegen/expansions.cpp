@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numbers>
 #include <ranges>
 #include <span>
@@ -82,6 +83,12 @@ Expr saturating(const Expr& x, float limit, std::span<const float> numerator, st
   return clamp(bounded * polynomial(square, numerator) / polynomial(square, denominator), -1, 1);
 }
 
+// GELU divides by a constant, which is slow. One more rounding is lost in the polynomial's own error.
+Expr without_division(const Expr& x) {
+  const auto divisor = static_cast<float>(x.op() == Op::kDiv ? x[1].as_real().value_or(0) : 0);
+  return std::isnormal(divisor) ? x[0] * (1 / divisor) : x;
+}
+
 Expr widen_float16(const Expr& half) {
   const Expr bits = cast(DType::kInt32, bitcast(DType::kUInt16, half));
   const Expr shifted = shift_left(masked(bits, 0x7fff), 13);
@@ -132,7 +139,7 @@ std::optional<Expr> expand_math(const Expr& call, const InstructionSet& instruct
     case MathFunction::kExp:
       return vector_exp(call[0], instructions);
     case MathFunction::kErf:
-      return saturating(call[0], 4.3F, kErfNumerator, kErfDenominator);
+      return saturating(without_division(call[0]), 4.3F, kErfNumerator, kErfDenominator);
     case MathFunction::kTanh:
       return saturating(call[0], 11.0F, kTanhNumerator, kTanhDenominator);
     default:

@@ -49,7 +49,7 @@ std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statem
   std::erase_if(strided, [&](const Expr& read) {
     const std::optional<Expr> lane = lane_in(read[0]);
     return !lane || extent_of(*lane)->integer < kTransposedReads || bytes_of(read.type()) != 4 || !read[1].is(1) ||
-           written.contains(read->id()) || reads_memory(read[0]) || stride_along(read[0], *lane).value_or(1) == 1;
+           written.contains(read->id()) || reads_memory(read[0]) || stride_along(read[0], *lane) == 1;
   });
   return in_groups(strided);
 }

@@ -15,6 +15,7 @@ InstructionSet::InstructionSet(const Target& target) {
   const int bytes = target.vector_bytes;
   rounds = has("sse4.2") || has("avx");
   fuses_multiply_add = has("fma");
+  adds_beside_multiplying = target.cpu.starts_with("znver");
   converts_float16 = has("f16c");
   dots_bytes = (has("avx512vnni") && has("avx512vl")) || (has("avxvnni") && bytes <= 32);
   dots_shorts = bytes <= 16 || (has("avx2") && bytes <= 32) || has("avx512bw");

@@ -10,6 +10,7 @@ struct InstructionSet {
 
   bool rounds = false;
   bool fuses_multiply_add = false;
+  bool adds_beside_multiplying = false;  // Float additions have pipes of their own, as many as multiply-adds have.
   bool converts_float16 = false;
   bool dots_bytes = false;  // Four unsigned bytes times four signed ones, summed in 32 bits.
   // Only signed times signed, so that each `dots_bytes` takes a correction. A register tile sums those apart.

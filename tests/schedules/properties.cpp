@@ -120,8 +120,9 @@ void expect_close(const Array& actual, const Array& expected, const Layout& layo
   }
 }
 
-void check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const Target& target,
-                Rng& rng) {
+// With a `form`, only schedules of that form. Returns whether the task has any.
+bool check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const Target& target,
+                const std::optional<std::string>& form, Rng& rng) {
   const Workload tuned = workload_of(step, layouts, random_sizes(least, rng));
   // The kernel runs at other sizes than it was scheduled for.
   const Workload actual = workload_of(step, layouts, random_sizes(least, rng));
@@ -135,18 +136,21 @@ void check_task(const Step& step, const std::vector<Layout>& layouts, const Size
 
   Rng guard_rng = rng;
   const Space space(tuned, target);
-  Schedule schedule = space.default_schedule();
+  Schedule schedule = form ? Schedule{*form} : space.default_schedule();
+  if (form && space.objection(schedule)) return false;
   for (int i = 0; i < kSchedulesPerTask && !testing::Test::HasFailure(); ++i) {
+    for (int turn = 0; form && turn < 12; ++turn) schedule = space.mutate(schedule, rng);
     SCOPED_TRACE(concat(*tuned.task, tuned.id(), " at ", join(actual.sizes, ","), " on ", describe(target), " with ",
                         to_text(schedule)));
-    ASSERT_EQ(space.objection(schedule), std::nullopt);
-    ASSERT_EQ(space.features(schedule).size(), Space::feature_names().size());
+    EXPECT_EQ(space.objection(schedule), std::nullopt);
+    EXPECT_EQ(space.features(schedule).size(), Space::feature_names().size());
     const Kernel kernel = space.lower(schedule);
     verify(kernel);
     expect_close(run_between_guards(kernel, target, stored, actual, guard_rng), expected, tuned.layouts.back(),
                  is_float(expected.type()) ? space.tolerance(schedule) : 0);
-    schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
+    if (!form) schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
   }
+  return true;
 }
 
 }  // namespace
@@ -171,10 +175,11 @@ Tensor Model::image(const Expr& batch, std::int64_t channels, const Expr& height
   return y;
 }
 
-void expect_schedules_match_reference(int models, const ModelWriter& write) {
+void expect_schedules_match_reference(int models, const ModelWriter& write, const std::optional<std::string>& form) {
   // For a long run by hand.
   const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
   models *= factor == nullptr ? 1 : std::stoi(factor);
+  int checked = 0;
   for (int seed = 0; seed < models && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(concat("seed ", seed));
     Rng rng(seed);
@@ -182,7 +187,8 @@ void expect_schedules_match_reference(int models, const ModelWriter& write) {
     const Tensor output = write(model);
     const SizeValues least = model.least_sizes;
     const Graph graph = optimise(std::move(model).finish({output}));
-    const Target target = random_target(rng);
+    Target target = random_target(rng);
+    if (form) target.cpu = kCpuWithEveryForm;
     std::vector<Layout> layouts = assign_layouts(graph, rng.pick(kLayoutPolicies), target.vector_bytes);
     // Inside a model, the last task's output would have a layout too.
     if (const auto last =
@@ -191,9 +197,10 @@ void expect_schedules_match_reference(int models, const ModelWriter& write) {
       layouts[output.id] = *last;
     }
     for (const Step& step : graph.main.steps) {
-      if (graph[step.outputs[0]].name != "image") check_task(step, layouts, least, target, rng);
+      if (graph[step.outputs[0]].name != "image" && check_task(step, layouts, least, target, form, rng)) ++checked;
     }
   }
+  EXPECT_GE(checked, models / 4);
 }
 
 }  // namespace tilewright

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "graph/builder.h"
@@ -34,7 +36,12 @@ class Model : public GraphBuilder {
 
 using ModelWriter = std::function<Tensor(Model&)>;
 
-// Checks the default and some random schedules of each task of `models` models, each from a seed of its own.
-void expect_schedules_match_reference(int models, const ModelWriter& write);
+// A target's CPU decides which forms it is offered, but only its features decide where the code runs.
+inline constexpr auto kCpuWithEveryForm = "znver3";
+
+// Checks the default and some random schedules of each task of `models` models, each from a seed of its own. With a
+// `form`, it checks only random ones of that form, on the tasks that suit it.
+void expect_schedules_match_reference(int models, const ModelWriter& write,
+                                      const std::optional<std::string>& form = {});
 
 }  // namespace tilewright

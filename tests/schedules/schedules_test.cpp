@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "schedules/decisions.h"
 #include "schedules/shipped_model.h"
 #include "tests/schedules/properties.h"
 
@@ -194,6 +195,28 @@ TEST(RandomSchedules, MatrixProduct) {
                  a({i[0], i[1], k}) * b({has_weights ? 0 : i[0], is_transposed ? i[2] : k, is_transposed ? k : i[2]}));
     }));
   });
+}
+
+TEST(RandomSchedules, MatrixProductInPairedSteps) {
+  const auto write = [](Model& m) {
+    const Expr k = axis("k", 4 * m.rng.between(2, 20));
+    const Expr batch = min(m.extent(), 3);
+    const Tensor x = m.input({batch, m.extent(2), extent_of(k)});
+    const Tensor w = m.weights({extent_of(k)->integer, m.channels() + 16});
+    return epilogue(m, m.compute({batch, x.extent(1), w.extent(1)},
+                                 [&](const Exprs& i) { return sum({k}, x({i[0], i[1], k}) * w({k, i[2]})); }));
+  };
+  expect_schedules_match_reference(12, write, form::kPaired);
+}
+
+TEST(RandomSchedules, PointwiseConvolutionInPairedSteps) {
+  const auto write = [](Model& m) {
+    Tensor x = random_image(m, 8 * m.rng.between(1, 6), 3);
+    if (m.rng.chance(0.4)) x = concatenation(m, x, m.image(x.extent(0), 12, x.extent(2), x.extent(3)), 1);
+    const Slide slide{.taps = 1, .stride = m.rng.between(1, 2), .pad = m.rng.chance(0.2) ? 1 : 0};
+    return epilogue(m, convolution(m, x, m.channels() + 16, 1, slide, slide));
+  };
+  expect_schedules_match_reference(18, write, form::kPaired);
 }
 
 TEST(RandomSchedules, Pooling) {
