@@ -84,5 +84,5 @@ def kernels(name: str, result: Result) -> str:
     return (
         f"### {name}\n\n{table(rows)}\n\n"
         f"Measured peaks: {peaks['gflops']:.0f} GFLOP/s, and {peaks['memory_gb_per_s']:.0f} GB/s from memory. "
-        "The peak is float32's and operations are the direct algorithm's, so 8-bit and Winograd kernels can pass 100%."
+        "The peak is float32's and operations are the direct algorithm's, so some kernels can pass 100%."
     )

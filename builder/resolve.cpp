@@ -5,6 +5,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "ir/algebra.h"
+#include "schedules/decisions.h"
 #include "schedules/search_space.h"
 #include "schedules/space.h"
 #include "support/error.h"
@@ -69,6 +71,17 @@ std::string origin_text(const WorkloadKey& from, const Target& from_target, cons
                         const Target& target) {
   return concat(from.sizes == key.sizes || from.task != key.task ? "" : concat(" at the sizes ", join(from.sizes, ",")),
                 from_target == target ? "" : " on " + describe(from_target));
+}
+
+// Whether a float that should be a whole number, but is a little less, would give another answer.
+bool may_count_in_floats(const WorkloadUse& use) {
+  const auto is_abrupt = [](const Expr& part) {
+    return is_float(part[0].type()) && reads_memory(part) && !(part.op() == Op::kCast && is_float(part.type()));
+  };
+  return std::ranges::any_of(use.workload.task->stages, [&](const Stage& stage) {
+    return std::ranges::any_of(std::array{Op::kCast, Op::kFloor, Op::kCeil, Op::kEq},
+                               [&](Op kind) { return std::ranges::any_of(collect(stage.body, kind), is_abrupt); });
+  });
 }
 
 class Resolver {
@@ -169,9 +182,15 @@ Resolution resolve(const Model& model, const Log& log, const Target& target) {
   if (resolution.selection && resolution.selection->layout_policy != policy) resolution.selection.reset();
 
   const Resolver resolver(log, target, resolution.selection, is_exact);
-  for (const WorkloadUse& use : list_workloads(model, policy, target)) {
-    resolution.workloads.push_back(resolver(use));
-    resolution.recipe.schedules[use.workload.id()] = resolution.workloads.back().schedule;
+  const std::vector<WorkloadUse> uses = list_workloads(model, policy, target);
+  const bool needs_exact_sums = !is_exact && std::ranges::any_of(uses, may_count_in_floats);
+  for (const WorkloadUse& use : uses) {
+    ResolvedWorkload& resolved = resolution.workloads.emplace_back(resolver(use));
+    if (needs_exact_sums && resolved.schedule.form == form::kPaired) {
+      resolved.schedule = Space(use.workload, target).default_schedule();
+      resolved.reason = "the default, since the model rounds floats and no race has checked it with paired steps";
+    }
+    resolution.recipe.schedules[use.workload.id()] = resolved.schedule;
   }
   return resolution;
 }

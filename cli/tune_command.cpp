@@ -136,7 +136,7 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   if (result.stop_reason == StopReason::kNoGain && !target.is_accelerator()) {
     note(concat("at the machine's peak rates the model would take ",
                 milliseconds_text(1e3 * seconds_at_the_peaks(resolution, peaks_at_hand(target, shared))),
-                "; only 8-bit and Winograd kernels can beat those"));
+                "; only 8-bit, Winograd and paired kernels can beat those"));
   }
   if (!command.output.empty()) {
     build_library(model, resolution.recipe, target, command.output, command.build);

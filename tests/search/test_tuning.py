@@ -6,7 +6,9 @@ import pty
 import random
 import resource
 import signal
+import sqlite3
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -67,6 +69,29 @@ def test_it_stops_when_the_space_runs_out_or_the_time_or_the_gain(tune, model, m
     assert 0 < exhausted["trials"] < 1000
     assert tune.json(tiny)["stopped_by"] in ("exhausted", "no-gain")
     assert tune.json(model, "--trials", 100000, "--time-budget", "2s")["stopped_by"] == "time"
+
+
+def test_a_model_that_counts_in_floats_keeps_its_exact_sums(tune, make_model):
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(0, 9, (128, 256), np.int32), rng.integers(0, 9, (256, 1024))
+    graph = """g (int32[128,256] x) => (float[128,1024] sums, int64[128,1024] counts) {
+        real = Cast<to=1>(x)
+        sums = MatMul(real, w)
+        counts = Cast<to=7>(sums)
+    }"""
+    model = make_model(graph, {"w": w.astype(np.float32)})
+    np.savez(tune.folder / "in.npz", x=x)
+    (tune.folder / "zen.json").write_text(json.dumps(tune.json("target") | {"cpu": "znver3"}))
+    options = [model, "--target", "zen.json", "-o", "model.so"]
+    tune(*options, "--trials", 12, "--inputs", "in.npz")
+    with closing(sqlite3.connect(tune.folder / "tuning.db")) as log, log:
+        assert log.execute("UPDATE records SET relative_time = 0.1 WHERE schedule LIKE '%paired%'").rowcount > 0
+        log.execute("DELETE FROM selections")
+
+    for command in (["build", *options], [*options, "--trials", 0, "--inputs", "in.npz"]):
+        tune(*command)
+        tune("run", "model.so", "--inputs", "in.npz", "--outputs", "out.npz")
+        np.testing.assert_array_equal(np.load(tune.folder / "out.npz")["counts"], x @ w)
 
 
 def test_a_model_without_tasks(tune, make_model):
