@@ -21,7 +21,7 @@ from benchmarks.compare import TUNE, read_inputs, shapes_text
 from benchmarks.race import Entrant, race
 
 BATCH = 8
-ROUNDS = 7
+ROUNDS = 15
 TURN_SECONDS = 0.2
 
 

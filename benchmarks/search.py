@@ -21,6 +21,7 @@ from benchmarks.compare import TUNE, read_inputs, shapes_text
 from benchmarks.race import ROOT, Entrant, race
 
 ROUNDS = 11
+COPIES = 3  # One process can be a few percent faster than another of the same library, for all its life.
 TURN_SECONDS = 0.1
 
 
@@ -39,11 +40,16 @@ def measure(folder: Path, work: Path, options: argparse.Namespace) -> tuple[dict
         search = ["--strategy", strategy, "--trials", trials, "--seed", options.seed, "--threads", options.threads]
         tune(*model, *search, "--db", work / f"{strategy}.db", "-o", library)
 
-    entrants = {title: Entrant(Path(sys.executable), "tilewright", path) for title, path in libraries.items()}
     (work / "inputs").write_bytes(pickle.dumps(inputs))
-    latencies, _ = race(entrants, work / "inputs", options.threads, ROUNDS, TURN_SECONDS)
+    entrants = {title: Entrant(Path(sys.executable), "tilewright", path) for title, path in libraries.items()}
+    latencies: dict[str, list[float]] = {title: [] for title in entrants}
+    for _ in range(COPIES):
+        for title, rounds in race(entrants, work / "inputs", options.threads, ROUNDS, TURN_SECONDS)[0].items():
+            latencies[title] += rounds
     yardstick, *others = latencies
     speeds = {title: tables.speedups({"latency_ms": latencies}, title, [yardstick]) for title in others}
+    _, short, blind = others
+    speeds[f"{short} over {blind}"] = tables.speedups({"latency_ms": latencies}, short, [blind])
     estimates = json.loads((bench / "tuning.json").read_text())["latency_ms"]
     score = tune("cost-model", "score", *model, "--db", work / "random.db")
     return speeds, {
