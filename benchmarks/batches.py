@@ -1,6 +1,6 @@
-"""Races a batch of 8 against a batch of 1, both untuned.
+"""Races a batch of 8 against a batch of 1, both untuned unless --trials is given.
 
-    python -m benchmarks.batches FOLDER... [--threads N]
+    python -m benchmarks.batches FOLDER... [--threads N] [--trials N]
 
 A model that was exported for a batch of 1 is opened up, which works unless its graph repeats that size.
 """
@@ -33,7 +33,7 @@ def save_with_open_batch(source: Path, destination: Path) -> None:
     onnx.save(model, destination)
 
 
-def measure(folder: Path, work: Path, threads: int) -> dict[str, str]:
+def measure(folder: Path, work: Path, threads: int, trials: int) -> dict[str, str]:
     inputs = read_inputs(folder / "model.onnx", folder / "test_data_set_0")
     save_with_open_batch(folder / "model.onnx", work / "model.onnx")
     entrants = {}
@@ -41,16 +41,8 @@ def measure(folder: Path, work: Path, threads: int) -> dict[str, str]:
         repeated = {name: np.repeat(array, batch, axis=0) for name, array in inputs.items()}
         (work / f"{batch}.pickle").write_bytes(pickle.dumps(repeated))
         shapes = shapes_text(repeated)
-        command = [
-            str(TUNE),
-            "build",
-            "model.onnx",
-            "-o",
-            f"{batch}.so",
-            "--input-shapes",
-            shapes,
-            f"--threads={threads}",
-        ]
+        action = ["model.onnx", f"--trials={trials}", f"--db={batch}.db"] if trials else ["build", "model.onnx"]
+        command = [str(TUNE), *action, "-o", f"{batch}.so", "--input-shapes", shapes, f"--threads={threads}"]
         if subprocess.run(command, cwd=work, stdout=sys.stderr).returncode:
             return {"Batch 1": "its graph fixes the batch"}
         entrants[str(batch)] = Entrant(
@@ -66,11 +58,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--trials", type=int, default=0)
     options = parser.parse_args()
     rows = []
     for folder in options.folders:
         with tempfile.TemporaryDirectory() as work:
-            rows.append({"Model": folder.name} | measure(folder, Path(work), options.threads))
+            rows.append({"Model": folder.name} | measure(folder, Path(work), options.threads, options.trials))
     print(tables.table(rows))
 
 
