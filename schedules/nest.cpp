@@ -144,6 +144,11 @@ Shape extents_of(const Exprs& axes) { return axes | std::views::transform(extent
 
 bool has_fixed_extents(const Exprs& axes) { return product(extents_of(axes)).op() == Op::kConstant; }
 
+void bind_digits(const Exprs& axes, const Expr& position, Bindings& bindings) {
+  const Exprs digits = unflatten_index(position, extents_of(axes));
+  for (const auto& [axis, digit] : std::views::zip(axes, digits)) bindings.insert_or_assign(axis->name, digit);
+}
+
 Nest substitute(const Nest& nest, const Bindings& bindings, Exprs axes) {
   const Exprs all = substitute(nest.expressions(), bindings);
   Nest result{.axes = std::move(axes)};

@@ -35,6 +35,8 @@ struct Nest {
 
 Shape extents_of(const Exprs& axes);
 bool has_fixed_extents(const Exprs& axes);
+// Binds several axes to the digits of one position.
+void bind_digits(const Exprs& axes, const Expr& position, Bindings& bindings);
 
 // An axis that is bound must be bound to the axes that replace it, and those listed in `axes`.
 Nest substitute(const Nest& nest, const Bindings& bindings, Exprs axes);

@@ -82,9 +82,7 @@ class PairedForm {
 
   Expr by_step(const Expr& value) const {
     Bindings digits;
-    for (const auto& [axis, digit] :
-         std::views::zip(roles_.reduced, unflatten_index(step_, extents_of(roles_.reduced))))
-      digits.emplace(axis->name, digit);
+    bind_digits(roles_.reduced, step_, digits);
     return substitute(value, digits);
   }
 

@@ -14,12 +14,6 @@
 namespace tilewright {
 namespace {
 
-// Binds several axes to the digits of one position.
-void bind_digits(const Exprs& axes, const Expr& position, Bindings& bindings) {
-  const Exprs digits = unflatten_index(position, extents_of(axes));
-  for (const auto& [axis, digit] : std::views::zip(axes, digits)) bindings.insert_or_assign(axis->name, digit);
-}
-
 class Winograd {
  public:
   Winograd(const Anatomy& anatomy, const Schedule& schedule, const Context& context)
