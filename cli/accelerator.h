@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "accelerator/offload.h"
 #include "builder/library.h"
 #include "cli/comparison.h"
 #include "cli/options.h"
@@ -15,7 +16,7 @@ namespace tilewright {
 std::string cycles_text(std::int64_t cycles);  // As "21,034,512".
 
 // As "gemmini16 (timing fitted to RTL data): 98.2% of multiply-adds and 61% of nodes in 2 regions".
-std::string partition_text(const Model& model);
+std::string partition_text(const Offload& offload);
 // `offloaded_mac_share` and `region_count`, if the model is an accelerator's.
 void add_partition_fields(nlohmann::ordered_json& json, const Model& model);
 

@@ -34,8 +34,7 @@ std::string cycles_text(std::int64_t cycles) {
   return text;
 }
 
-std::string partition_text(const Model& model) {
-  const Offload& offload = *model.offload;
+std::string partition_text(const Offload& offload) {
   return concat(offload.hardware.name, " (timing ", to_text(timing_status(offload.hardware)),
                 "): ", percent(offload.mac_share()), " of multiply-adds and ", percent(offload.node_share()),
                 " of nodes in ", count_of(std::ssize(offload.regions), "region"));

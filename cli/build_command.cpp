@@ -63,7 +63,7 @@ ExitStatus build(const BuildCommand& command) {
     std::cout << "Wrote " << command.output << " (" << fixed(static_cast<double>(summary.library_bytes) / 1e6, 1)
               << " MB) and " << summary.header_path << " for " << describe(target) << "\n"
               << coverage_text(resolution) << "\n";
-    if (model.offload) std::cout << partition_text(model) << "\n";
+    if (model.offload) std::cout << partition_text(*model.offload) << "\n";
   }
   return ExitStatus::kDone;
 }

@@ -76,7 +76,7 @@ class Findings {
 
   void add_partition(const Model& model, const Json& report) {
     if (!as_json_) print_partition_report(report);
-    add_heading(partition_text(model), report);
+    add_heading(partition_text(*model.offload), report);
   }
 
   void finish() const {

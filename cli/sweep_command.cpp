@@ -25,7 +25,7 @@ struct SweepCommand {
 Json tune_for(const SharedOptions& options, const Model& model, const Log& log, std::int64_t trials) {
   const Target target = chosen_target(options);
   ProgressDisplay display(trials);
-  display.print_line(concat(options.target, ": ", partition_text(model)));
+  display.print_line(concat(options.target, ": ", partition_text(*model.offload)));
   const TuneResult result = tune(
       model, target, log, {.trials = trials, .seed = static_cast<std::uint64_t>(options.seed)}, display.observer());
   Json row{{"hardware", options.target}, {"trials", result.progress.trials}};

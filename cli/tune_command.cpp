@@ -78,7 +78,7 @@ void print_result(const TuneCommand& command, const Model& model, const TuneResu
   std::cout << count_of(progress.trials, "trial") << " (" << progress.failed_trials << " failed) in "
             << duration_text(seconds) << stop.remark << "\n";
   if (model.offload) {
-    std::cout << partition_text(model) << "\n" << cycles_summary(cycles) << "\n";
+    std::cout << partition_text(*model.offload) << "\n" << cycles_summary(cycles) << "\n";
   } else {
     std::cout << "Default " << milliseconds_text(default_ms) << ", tuned " << milliseconds_text(tuned_ms) << " ("
               << fixed(tuned_ms > 0 ? default_ms / tuned_ms : 1, 2) << "x), "

@@ -4,15 +4,20 @@
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <set>
 
+#include "builder/accelerated.h"
+#include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/reference.h"
+#include "cli/regress/cycles.h"
 #include "cli/regress/isolation.h"
 #include "cli/regress/race.h"
 #include "cli/subject.h"
 #include "cli/workers.h"
 #include "codegen/codegen.h"
+#include "frontend/import.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -35,10 +40,12 @@ std::string folder_name(const std::string& name) {
   return safe == name ? name : concat(safe, ".", to_hex(hash_text(name)));
 }
 
-// Times compare only on one model of CPU, and with one target.
+// Times compare only on one model of CPU, and with one target. Cycles are the same on any.
 std::string machine_name(const SharedOptions& options) {
+  const Target target = chosen_target(options);
+  if (target.is_accelerator()) return concat("emulated-", target_key(target));
   const std::string cpu = (options.workers ? options.workers->hello().machine : this_machine(host_cpu_name())).cpu;
-  return concat(cpu, "-", target_key(chosen_target(options)));
+  return concat(cpu, "-", target_key(target));
 }
 
 void add_failure(Json& result, std::string_view kind, const std::string& message) {
@@ -50,6 +57,8 @@ Json input_types(const NamedArrays& inputs) {
   for (const auto& [name, array] : inputs) types[to_hex(hash_text(name))] = type_text(array);
   return types;
 }
+
+std::multiset<Json> without_names(const Json& types) { return {types.begin(), types.end()}; }
 
 // `inputs` under the names that the baseline has for them, or nothing if it was built for other types or shapes.
 // `types` is the baseline's `input_types`. Inputs match by name, or by position if they were renamed.
@@ -65,6 +74,13 @@ std::optional<NamedArrays> inputs_for_baseline(NamedArrays inputs, const Json& t
   return inputs;
 }
 
+// `before` is empty if the baseline has no such kernel.
+std::string blame(const std::string& label, const std::string& node, const std::string& now,
+                  const std::string& before) {
+  return concat("; ", label, " (node '", node, "') takes ", now,
+                before.empty() ? " and is new" : ", up from " + before);
+}
+
 class Examination {
  public:
   Examination(const SuiteModel& model, const Target& target, const fs::path& folder, bool accept, Json& result)
@@ -78,15 +94,14 @@ class Examination {
 
   void run() {
     build();
-    if (!outputs_are_right()) return;
+    if (has_library_ && !outputs_are_right()) return;
     const Json facts = read_baseline_facts();
-    const SpeedVerdict verdict = facts.is_null() ? start_baseline() : race(facts);
+    const SpeedVerdict verdict = facts.is_null() ? start_baseline() : compare_with(facts);
     result_["verdict"] = name_of(verdict);
-    if (!facts.is_null()) check_coverage(facts);
 
     const bool passed = result_["failures"].empty();
     if (passed && (accept_ || verdict == SpeedVerdict::kNew || verdict == SpeedVerdict::kFaster)) {
-      write_file(baseline_, map_file(candidate_).text());
+      if (!cycles_) write_file(baseline_, map_file(candidate_).text());
       write_baseline_facts(result_["date"], result_["model_hash"], inputs_);
       result_["baseline_updated"] = true;
     } else if (passed) {
@@ -99,7 +114,19 @@ class Examination {
   void build() {
     const Model model = chosen_model(model_.options);
     const Resolution resolution = resolve(model, Log::open_to_read(model_.options.db), target_);
-    build_library(model, resolution.recipe, target_, candidate_);
+    has_library_ = !model.offload || model.offload->unscaled.empty() || !model_.options.scales.empty();
+    if (has_library_) {
+      build_library(model, resolution.recipe, target_, candidate_);
+    } else {
+      result_["notes"].push_back("the outputs were not checked, which needs `calibrate` or `scales`");
+    }
+    if (model.offload) {
+      const Json report = cycle_report(*model.offload, resolution.recipe);
+      cycles_ = count_cycles(report);
+      result_["cycles"] = report["cycles"];
+    }
+    result_["model_hash"] = to_hex(model_hash(model.path));
+    add_partition_fields(result_, model);
     add_coverage_fields(result_, resolution);
     untuned_tasks_ = std::ssize(resolution.workloads) - resolution.count(Coverage::kTuned);
     inputs_ = sample_inputs(model, model_.options.seed);
@@ -107,9 +134,9 @@ class Examination {
 
   bool outputs_are_right() {
     const Library library = Library::load(candidate_, target_.threads, model_.options.workers);
-    result_["model_hash"] = library.info().model_hash;
     const bool is_stored = !model_.test_data.empty();
-    const Tolerance tolerance = is_stored ? tolerance_for(model_.test_data, model_.tolerance) : model_.tolerance;
+    const Tolerance usual = is_stored ? tolerance_for(model_.test_data, model_.tolerance) : model_.tolerance;
+    const Tolerance tolerance = tolerance_on(library, model_.tolerance, usual);
     for (const DataSet& data : is_stored ? read_data_sets(model_.test_data, library.info(), model_.options)
                                          : std::vector{reference_data_set(model_.options, inputs_)}) {
       for (const Comparison& output : run_and_compare(library, data, tolerance)) {
@@ -126,11 +153,17 @@ class Examination {
     try {
       Json facts = Json::parse(std::ifstream(baseline_facts_), refuse_deep_json(baseline_facts_), false);
       if (!facts.is_object() || !facts.value("untuned_task_count", Json()).is_number_integer() ||
-          !facts.contains("inputs") || !facts.contains("date") || !facts.contains("model_hash")) {
+          !facts.contains("inputs") || !facts.contains("date") || !facts.contains("model_hash") ||
+          (cycles_ && !read_cycle_count(facts.value("accelerator", Json())))) {
         throw InputError({baseline_facts_, "the file is damaged"});
       }
-      auto inputs = inputs_for_baseline(inputs_, facts["inputs"],
-                                        Library::load(baseline_, target_.threads, model_.options.workers).info());
+      std::optional<NamedArrays> inputs;
+      if (!cycles_) {
+        inputs = inputs_for_baseline(inputs_, facts["inputs"],
+                                     Library::load(baseline_, target_.threads, model_.options.workers).info());
+      } else if (without_names(facts["inputs"]) == without_names(input_types(inputs_))) {
+        inputs = inputs_;
+      }
       if (!inputs) {
         result_["notes"].push_back("the inputs have other types or shapes than the baseline's");
         return nullptr;
@@ -145,30 +178,65 @@ class Examination {
   }
 
   void write_baseline_facts(const Json& date, const Json& model_hash, const NamedArrays& inputs) const {
-    write_file(baseline_facts_, json_text({{"date", date},
-                                           {"model_hash", model_hash},
-                                           {"inputs", input_types(inputs)},
-                                           {"tuned_task_count", result_["tuned_task_count"]},
-                                           {"untuned_task_count", untuned_tasks_}}));
+    Json facts{{"date", date},
+               {"model_hash", model_hash},
+               {"inputs", input_types(inputs)},
+               {"tuned_task_count", result_["tuned_task_count"]},
+               {"untuned_task_count", untuned_tasks_}};
+    if (cycles_) facts["accelerator"] = cycle_count_json(*cycles_);
+    write_file(baseline_facts_, json_text(facts));
   }
 
   SpeedVerdict start_baseline() {
-    result_["latency_ms"] =
-        1e3 * seconds_alone(Library::load(candidate_, target_.threads, model_.options.workers), inputs_);
+    if (!cycles_) {
+      result_["latency_ms"] =
+          1e3 * seconds_alone(Library::load(candidate_, target_.threads, model_.options.workers), inputs_);
+    }
     return SpeedVerdict::kNew;
   }
 
-  SpeedVerdict race(const Json& facts) {
+  SpeedVerdict compare_with(const Json& facts) {
+    result_["baseline_date"] = facts["date"];
+    if (facts["model_hash"] != result_["model_hash"]) result_["notes"].push_back("the model file has changed");
+    const SpeedVerdict verdict =
+        cycles_ ? compare_cycles(*cycles_, read_cycle_count(facts["accelerator"]).value()) : race();
+    check_coverage(facts);
+    return verdict;
+  }
+
+  SpeedVerdict compare_cycles(const CycleCount& now, const CycleCount& before) {
+    result_["baseline_cycles"] = before.cycles;
+    if (before.cycles > 0) result_["ratio"] = static_cast<double>(now.cycles) / static_cast<double>(before.cycles);
+    // Summing in another order may move the last bits.
+    if (now.offloaded_mac_share < before.offloaded_mac_share - 1e-12) {
+      fail_unless_accepted("offload",
+                           concat(100 * now.offloaded_mac_share, "% of multiply-adds are offloaded, down from ",
+                                  100 * before.offloaded_mac_share, "%; `tune inspect` says why"));
+    }
+    if (now.cycles <= before.cycles) return now.cycles < before.cycles ? SpeedVerdict::kFaster : SpeedVerdict::kSame;
+
+    std::string message = concat(cycles_text(now.cycles - before.cycles), " cycles more than the baseline");
+    for (const auto& [layer, baseline_cycles] : find_losses(before, now)) {
+      result_["slower_kernels"].push_back({{"label", layer.label},
+                                           {"node", layer.node},
+                                           {"baseline_cycles", baseline_cycles},
+                                           {"cycles", layer.cycles}});
+      message += blame(layer.label, layer.node, cycles_text(layer.cycles),
+                       baseline_cycles > 0 ? cycles_text(baseline_cycles) : "");
+    }
+    fail_unless_accepted("slower", message);
+    return SpeedVerdict::kSlower;
+  }
+
+  SpeedVerdict race() {
     const Duel duel{{baseline_, baseline_inputs_}, {candidate_, inputs_}, target_.threads,
                     model_.threshold_percent,      model_.race_time,      model_.options.workers};
     const auto [ratio, rounds, baseline_seconds, candidate_seconds] = race_baseline(duel);
     result_.update({{"latency_ms", 1e3 * candidate_seconds},
                     {"baseline_latency_ms", 1e3 * baseline_seconds},
-                    {"baseline_date", facts["date"]},
                     {"ratio", ratio.median},
                     {"ratio_interval", {ratio.low, ratio.high}},
                     {"rounds", rounds}});
-    if (facts["model_hash"] != result_["model_hash"]) result_["notes"].push_back("the model file has changed");
     if (map_file(baseline_).text() == map_file(candidate_).text()) {
       result_["notes"].push_back("the library has the same bytes as the baseline");
       return SpeedVerdict::kSame;
@@ -186,8 +254,7 @@ class Examination {
     for (const auto& [label, node, before, after] : find_losses(duel)) {
       result_["slower_kernels"].push_back(
           {{"label", label}, {"node", node}, {"baseline_ms", 1e3 * before}, {"ms", 1e3 * after}});
-      text += concat("; ", label, " (node '", node, "') takes ", milliseconds_text(1e3 * after),
-                     before > 0 ? ", up from " + milliseconds_text(1e3 * before) : " and is new");
+      text += blame(label, node, milliseconds_text(1e3 * after), before > 0 ? milliseconds_text(1e3 * before) : "");
     }
     return text;
   }
@@ -218,6 +285,8 @@ class Examination {
   NamedArrays inputs_;
   NamedArrays baseline_inputs_;
   std::int64_t untuned_tasks_ = 0;
+  std::optional<CycleCount> cycles_;  // If the target is an accelerator.
+  bool has_library_ = true;           // A float model has none for int8 hardware without scales.
 };
 
 void tune_further(const SuiteModel& model) {

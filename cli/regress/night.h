@@ -1,7 +1,7 @@
 // One model's night: tune it further, build it, check its outputs, and race it against its baseline.
 //
 // The state folder holds tuning.db, its export tuning.jsonl, and a folder for each kind of machine. That has
-// history.jsonl, with one result a line, and for each model baseline.so and baseline.json.
+// history.jsonl, with one result a line, and for each model baseline.json and, for a CPU, baseline.so.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>

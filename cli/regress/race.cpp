@@ -5,7 +5,9 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <ranges>
 
+#include "cli/regress/blame.h"
 #include "cli/timing.h"
 
 namespace tilewright {
@@ -48,28 +50,6 @@ void keep_shortest(std::vector<StepTime>& best, const std::vector<StepTime>& ste
   for (std::size_t k = 0; k < std::min(best.size(), steps.size()); ++k) {
     best[k].seconds = std::min(best[k].seconds, steps[k].seconds);
   }
-}
-
-// For each of `steps`, the time of its counterpart in `baseline`: the same kernel of the same node if there is one,
-// else the same kernel of a renamed node, else another kernel of the same node.
-std::vector<double> baseline_seconds(const std::vector<StepTime>& steps, std::vector<StepTime> baseline) {
-  using Likeness = bool (*)(const StepTime&, const StepTime&);
-  constexpr std::array<Likeness, 3> kLikenesses{
-      [](const StepTime& a, const StepTime& b) { return a.node == b.node && a.label == b.label; },
-      [](const StepTime& a, const StepTime& b) { return a.label == b.label; },
-      [](const StepTime& a, const StepTime& b) { return a.node == b.node; },
-  };
-  std::vector<double> seconds(steps.size());
-  for (const Likeness alike : kLikenesses) {
-    for (std::size_t k = 0; k < steps.size(); ++k) {
-      if (seconds[k] > 0) continue;
-      const auto match = std::ranges::find_if(baseline, [&](const StepTime& old) { return alike(steps[k], old); });
-      if (match == baseline.end()) continue;
-      seconds[k] = match->seconds;
-      baseline.erase(match);
-    }
-  }
-  return seconds;
 }
 
 }  // namespace
@@ -115,7 +95,7 @@ std::vector<KernelLoss> find_losses(const Duel& duel) {
     profile(candidate, duel.candidate.inputs, new_steps);
   }
 
-  const std::vector<double> before = baseline_seconds(new_steps, old_steps);
+  const std::vector<double> before = counterparts(new_steps, old_steps, &StepTime::seconds);
   std::map<std::pair<std::string, std::string>, KernelLoss> kernels;
   std::map<std::pair<std::string, std::string>, double> worst_step;
   for (std::size_t k = 0; k < new_steps.size(); ++k) {
@@ -129,16 +109,8 @@ std::vector<KernelLoss> find_losses(const Duel& duel) {
       kernel.node = step.node;
     }
   }
-  const auto loss = [](const KernelLoss& kernel) { return kernel.candidate_seconds - kernel.baseline_seconds; };
-  std::vector<KernelLoss> losses;
-  for (const auto& [key, kernel] : kernels) {
-    if (loss(kernel) > 0) losses.push_back(kernel);
-  }
-  std::ranges::sort(losses, std::greater{}, loss);
-  std::size_t kept = 0;
-  while (kept < std::min(losses.size(), 5UZ) && loss(losses[kept]) >= loss(losses[0]) / 4) ++kept;
-  losses.resize(kept);
-  return losses;
+  return worst_of(kernels | std::views::values | std::ranges::to<std::vector>(),
+                  [](const KernelLoss& kernel) { return kernel.candidate_seconds - kernel.baseline_seconds; });
 }
 
 }  // namespace tilewright

@@ -87,6 +87,10 @@ Key shapes_key(Values SharedOptions::* field, const std::function<void(const Val
   };
 }
 
+Key list_key(Values SharedOptions::* field) {
+  return [=](const Setting& setting, SuiteModel& model) { return model.options.*field = setting.texts(); };
+}
+
 Key flag_key(bool SharedOptions::* field) {
   return [=](const Setting& setting, SuiteModel& model) {
     model.options.*field = setting.flag();
@@ -144,7 +148,7 @@ const std::map<std::string, Key>& keys() {
          return Values{s.text()};
        }},
       {"inputs", [](S s, M m) { return Values{m.options.inputs = s.path()}; }},
-      {"worker", [](S s, M m) { return m.options.worker_commands = s.texts(); }},
+      {"worker", list_key(&SharedOptions::worker_commands)},
       {"workers",
        [](S s, M m) {
          m.options.worker_copies = parse_integer(s.text(), s.where(), 1, kMostWorkers);
@@ -167,6 +171,20 @@ const std::map<std::string, Key>& keys() {
       {"dim", shapes_key(&SharedOptions::dims, parse_dims)},
       {"freeze_initializers", flag_key(&SharedOptions::freeze_initializers)},
       {"no_graph_passes", flag_key(&SharedOptions::no_graph_passes)},
+      // Tuning needs no scales, so the next three are not passed on.
+      {"calibrate", for_the_job([](S s, M m) { m.options.calibrate = s.path(); })},
+      {"scales", for_the_job([](S s, M m) { m.options.scales = s.path(); })},
+      {"percentile", for_the_job([](S s, M m) { m.options.percentile = parse_amount(s.text(), s.where()); })},
+      {"requantise", flag_key(&SharedOptions::requantise)},
+      {"deny_op", list_key(&SharedOptions::denied_operators)},
+      {"deny_node", list_key(&SharedOptions::denied_nodes)},
+      {"allow_op", list_key(&SharedOptions::allowed_operators)},
+      {"allow_node", list_key(&SharedOptions::allowed_nodes)},
+      {"host_speed",
+       [](S s, M m) {
+         m.options.host_speed = parse_amount(s.text(), s.where());
+         return Values{s.text()};
+       }},
   };
   return kKeys;
 }

@@ -4,6 +4,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "cli/accelerator.h"
 #include "cli/output.h"
 #include "support/text.h"
 
@@ -24,14 +25,24 @@ std::vector<Column> columns() {
 
 std::string change_text(double ratio) { return concat(ratio >= 1 ? "+" : "", fixed(100 * (ratio - 1), 1), "%"); }
 
-Row row_of(const Json& result) {
+Row timed_cells(const Json& result) {
   const auto latency = [&](const char* key) { return result.contains(key) ? milliseconds_text(result[key]) : ""; };
-  Row row{result["name"], result["passed"] ? "passed" : "FAILED", result["verdict"].is_null() ? "" : result["verdict"],
-          latency("latency_ms"), latency("baseline_latency_ms")};
-  row.push_back(!result.contains("ratio")
-                    ? ""
-                    : concat(change_text(result["ratio"]), " (", change_text(result["ratio_interval"][0]), " to ",
-                             change_text(result["ratio_interval"][1]), ")"));
+  return {latency("latency_ms"), latency("baseline_latency_ms"),
+          !result.contains("ratio")
+              ? ""
+              : concat(change_text(result["ratio"]), " (", change_text(result["ratio_interval"][0]), " to ",
+                       change_text(result["ratio_interval"][1]), ")")};
+}
+
+Row counted_cells(const Json& result) {
+  return {cycles_text(result["cycles"]["tuned"]) + " cycles",
+          result.contains("baseline_cycles") ? cycles_text(result["baseline_cycles"]) + " cycles" : "",
+          result.contains("ratio") ? change_text(result["ratio"]) + " (exact)" : ""};
+}
+
+Row row_of(const Json& result) {
+  Row row{result["name"], result["passed"] ? "passed" : "FAILED", result["verdict"].is_null() ? "" : result["verdict"]};
+  row.append_range(result.contains("cycles") ? counted_cells(result) : timed_cells(result));
   row.push_back(
       !result.contains("task_count") ? "" : result["tuned_task_count"].dump() + " of " + result["task_count"].dump());
   return row;

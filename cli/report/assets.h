@@ -55,8 +55,9 @@ for (const heading of document.querySelectorAll("th")) {
     for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
     heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
     const text = (row) => row.cells[heading.cellIndex].textContent;
+    const number = (row) => parseFloat(text(row).replaceAll(",", "")) || 0;
     const compare = heading.classList.contains("number")
-      ? (a, b) => (parseFloat(text(a)) || 0) - (parseFloat(text(b)) || 0)
+      ? (a, b) => number(a) - number(b)
       : (a, b) => text(a).localeCompare(text(b));
     const body = heading.closest("table").tBodies[0];
     body.append(...[...body.rows].sort((a, b) => (descending ? compare(b, a) : compare(a, b))));

@@ -6,7 +6,6 @@
 #include <limits>
 #include <utility>
 
-#include "cli/output.h"
 #include "support/text.h"
 
 namespace tilewright::report {
@@ -134,30 +133,30 @@ std::string draw(const Plot& plot) {
   return figure(legend, kWidth, kHeight, svg);
 }
 
-std::string draw(const std::vector<BarPair>& pairs) {
+std::string draw(const std::vector<BarPair>& pairs, const std::function<std::string(double)>& time_text) {
   constexpr double kRowHeight = 24;
   constexpr double kLabelWidth = 220;
   constexpr double kLongestBar = 220;
   constexpr std::size_t kLongestLabel = 32;
   double slowest = 1e-9;
-  for (const BarPair& pair : pairs) slowest = std::max({slowest, pair.default_ms, pair.tuned_ms});
+  for (const BarPair& pair : pairs) slowest = std::max({slowest, pair.default_time, pair.tuned_time});
 
   std::string svg;
   double top = 0;
-  for (const auto& [label, default_ms, tuned_ms] : pairs) {
-    const auto length = [&](double milliseconds) { return kLongestBar * milliseconds / slowest; };
-    const auto bar = [&](Ink ink, double offset, double milliseconds) {
+  for (const auto& [label, default_time, tuned_time] : pairs) {
+    const auto length = [&](double time) { return kLongestBar * time / slowest; };
+    const auto bar = [&](Ink ink, double offset, double time) {
       return concat("<rect class='", class_of(ink), "' x='", kLabelWidth, "' y='", top + offset, "' width='",
-                    length(milliseconds), "' height='9'/>");
+                    length(time), "' height='9'/>");
     };
     const std::string shown =
         label.size() > kLongestLabel ? label.substr(0, 12) + "…" + label.substr(label.size() - 19) : label;
-    svg += concat("<g><title>", escaped(label), ": ", milliseconds_text(default_ms), " to ",
-                  milliseconds_text(tuned_ms), "</title>", text_at(kLabelWidth - 6, top + 15, "end", shown),
-                  bar(Ink::kDefault, 2, default_ms), bar(Ink::kTuned, 11, tuned_ms),
-                  text_at(kLabelWidth + length(std::max(default_ms, tuned_ms)) + 6, top + 15, "start",
-                          milliseconds_text(tuned_ms)),
-                  "</g>");
+    svg += concat(
+        "<g><title>", escaped(label), ": ", time_text(default_time), " to ", time_text(tuned_time), "</title>",
+        text_at(kLabelWidth - 6, top + 15, "end", shown), bar(Ink::kDefault, 2, default_time),
+        bar(Ink::kTuned, 11, tuned_time),
+        text_at(kLabelWidth + length(std::max(default_time, tuned_time)) + 6, top + 15, "start", time_text(tuned_time)),
+        "</g>");
     top += kRowHeight;
   }
   return figure(legend_entry(Ink::kDefault, "default") + legend_entry(Ink::kTuned, "tuned"), kWidth, top, svg);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,10 +42,10 @@ std::string draw(const Plot& plot);
 
 struct BarPair {
   std::string label;
-  double default_ms = 0;
-  double tuned_ms = 0;
+  double default_time = 0;
+  double tuned_time = 0;
 };
 
-std::string draw(const std::vector<BarPair>& pairs);
+std::string draw(const std::vector<BarPair>& pairs, const std::function<std::string(double)>& time_text);
 
 }  // namespace tilewright::report

@@ -1,7 +1,10 @@
 #include "cli/report/findings.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
+#include "builder/accelerated.h"
+#include "cli/accelerator.h"
 #include "cli/output.h"
 #include "codegen/codegen.h"
 #include "measure/worker/timing.h"
@@ -63,11 +66,47 @@ std::string outline(const Kernel& kernel) {
 void add_times(TaskFindings& task, const std::optional<Selection>& selection, const std::optional<Record>& best) {
   const WorkloadUse& use = task.resolved.use;
   if (const Choice* choice = selection ? selection->choice_for(key_of(use.workload)) : nullptr) {
-    task.default_ms = static_cast<double>(choice->default_nanoseconds) / 1e6;
-    task.tuned_ms = static_cast<double>(choice->tuned_nanoseconds) / 1e6;
+    task.default_time = static_cast<double>(choice->default_nanoseconds) / 1e6;
+    task.tuned_time = static_cast<double>(choice->tuned_nanoseconds) / 1e6;
   } else if (best && !best->nanoseconds.empty()) {
-    task.tuned_ms = use.count * undisturbed_time(best->nanoseconds) / 1e6;
-    task.default_ms = task.tuned_ms / best->relative_time;
+    task.tuned_time = use.count * undisturbed_time(best->nanoseconds) / 1e6;
+    task.default_time = task.tuned_time / best->relative_time;
+  }
+}
+
+void describe_kernels(Findings& findings, const Log& log) {
+  const Target& target = findings.target;
+  Target host = host_target(host_cpu_name());
+  host.threads = std::min(host.threads, target.threads);
+  if (host == target) findings.peaks = measure_peaks(target);
+
+  const auto selection = findings.history.empty() ? std::nullopt : std::optional(findings.history.front());
+  for (TaskFindings& task : findings.tasks) {
+    const Workload& workload = task.resolved.use.workload;
+    const Space space(workload, target);
+    task.details = outline(space.lower(task.resolved.schedule));
+    add_times(task, selection, log.best(key_of(workload), target));
+    // One kernel timed twice differs by noise, which is no gain or loss.
+    if (task.resolved.schedule == space.default_schedule()) task.default_time = task.tuned_time;
+  }
+}
+
+void describe_layers(Findings& findings, const Recipe& recipe) {
+  using Json = nlohmann::ordered_json;
+  const Json layers = cycle_report(*findings.offload, recipe)["layers"];
+  for (TaskFindings& task : findings.tasks) {
+    const WorkloadUse& use = task.resolved.use;
+    const Json& layer = *std::ranges::find(layers, use.workload.id(),
+                                           [](const Json& row) { return row["workload"].get<std::string>(); });
+    task.default_time = use.count * layer["cycles"]["default"].get<double>();
+    task.tuned_time = use.count * layer["cycles"]["tuned"].get<double>();
+    task.utilisation = layer["utilisation"];
+    for (const auto& [key, title] : {std::pair{"busy", "Busy"}, {"stalls", "Execute unit stalled"}}) {
+      task.details += concat(title, ", in cycles of one use:\n");
+      for (const auto& [name, cycles] : layer[key].items()) {
+        if (cycles > 0) task.details += concat("  ", name, ": ", cycles_text(cycles), "\n");
+      }
+    }
   }
 }
 
@@ -80,24 +119,14 @@ double TaskFindings::operations_per_second(double milliseconds) const {
 Findings gather_findings(const Model& model, const Log& log, const Target& target, const std::string& nightly_state) {
   Findings findings{.model = model.path.substr(model.path.rfind('/') + 1),
                     .target = target,
+                    .offload = model.offload,
                     .history = log.selection_history(key_of(model.graph, model.typical), target),
                     .nights = read_nights(nightly_state, model.path, target)};
-  Target host = host_target(host_cpu_name());
-  host.threads = std::min(host.threads, target.threads);
-  if (host == target) findings.peaks = measure_peaks(target);
-
-  const auto selection = findings.history.empty() ? std::nullopt : std::optional(findings.history.front());
-  for (ResolvedWorkload& resolved : resolve(model, log, target).workloads) {
-    TaskFindings& task = findings.tasks.emplace_back(std::move(resolved));
-    const Workload& workload = task.resolved.use.workload;
-    task.records = log.records(key_of(workload), target);
-    const Space space(workload, target);
-    task.loop_nest = outline(space.lower(task.resolved.schedule));
-    add_times(task, selection, log.best(key_of(workload), target));
-    // One kernel timed twice differs by noise, which is no gain or loss.
-    if (task.resolved.schedule == space.default_schedule()) task.default_ms = task.tuned_ms;
-  }
-  std::ranges::stable_sort(findings.tasks, std::greater{}, &TaskFindings::tuned_ms);
+  const Resolution resolution = resolve(model, log, target);
+  for (const ResolvedWorkload& resolved : resolution.workloads)
+    findings.tasks.push_back({resolved, log.records(key_of(resolved.use.workload), target)});
+  model.offload ? describe_layers(findings, resolution.recipe) : describe_kernels(findings, log);
+  std::ranges::stable_sort(findings.tasks, std::greater{}, &TaskFindings::tuned_time);
   return findings;
 }
 

@@ -1,10 +1,12 @@
 // What a log knows about one model, gathered for the report.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "accelerator/offload.h"
 #include "builder/resolve.h"
 #include "cli/report/nights.h"
 #include "measure/worker/peaks.h"
@@ -14,10 +16,12 @@ namespace tilewright::report {
 struct TaskFindings {
   ResolvedWorkload resolved;
   std::vector<Record> records;  // Oldest first.
-  std::string loop_nest;
-  // For all its uses in one run: inside the model if it has been raced, and else alone. Zero if nothing is known.
-  double default_ms = 0;
-  double tuned_ms = 0;
+  std::string details;          // A kernel's loop nest, or where a layer's cycles go.
+  // For all its uses in one run. An accelerator's are cycles. A CPU's are milliseconds inside the model if it has been
+  // raced, and else alone, and zero if nothing is known.
+  double default_time = 0;
+  double tuned_time = 0;
+  double utilisation = 0;  // Of an accelerator's array.
 
   double operations_per_second(double milliseconds) const;
 };
@@ -25,9 +29,10 @@ struct TaskFindings {
 struct Findings {
   std::string model;
   Target target;
-  std::optional<Peaks> peaks;       // If this machine is the target.
-  std::vector<TaskFindings> tasks;  // The slowest first.
-  std::vector<Selection> history;   // For these sizes and this target, newest first.
+  std::shared_ptr<const Offload> offload;  // If the target is an accelerator.
+  std::optional<Peaks> peaks;              // If this machine is the target.
+  std::vector<TaskFindings> tasks;         // The slowest first.
+  std::vector<Selection> history;          // For these sizes and this target, newest first.
   std::vector<Night> nights;
 };
 

@@ -33,9 +33,11 @@ std::vector<Night> read_nights(const std::string& state, const std::string& mode
         auto night = nlohmann::ordered_json::parse(line, refuse_deep_json(where));
         const std::string name = night.at("name");
         if (night["model_hash"] == hash) names.insert(name);
+        const bool has_cycles = night.contains("cycles");
         by_name[name].push_back({night.at("date"), night["verdict"].is_null() ? "" : night["verdict"],
-                                 night.at("passed"), night.value("latency_ms", 0.0),
-                                 night.value("baseline_latency_ms", 0.0)});
+                                 night.at("passed"),
+                                 has_cycles ? night["cycles"].value("tuned", 0.0) : night.value("latency_ms", 0.0),
+                                 night.value(has_cycles ? "baseline_cycles" : "baseline_latency_ms", 0.0)});
       } catch (const nlohmann::json::exception& error) {
         throw InputError({where, concat("this is no night's result: ", error.what()), "remove the line"});
       }

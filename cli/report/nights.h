@@ -12,8 +12,9 @@ struct Night {
   std::string date;
   std::string verdict;  // Empty if there was no race.
   bool passed = false;
-  double latency_ms = 0;  // Zero if unknown, as is the next.
-  double baseline_ms = 0;
+  // Milliseconds, or an accelerator's cycles. Zero if unknown.
+  double time = 0;
+  double baseline_time = 0;
 };
 
 // Oldest first, under each name that this model file has had in a suite. A missing folder has none.

@@ -1,9 +1,11 @@
 #include "cli/report/page.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <utility>
 
+#include "cli/accelerator.h"
 #include "cli/output.h"
 #include "cli/report/assets.h"
 #include "cli/report/charts.h"
@@ -21,7 +23,11 @@ double milliseconds(std::int64_t nanoseconds) { return static_cast<double>(nanos
 std::string gain_text(double before, double after) {
   return before > 0 && after > 0 ? fixed(before / after, 2) + "×" : "–";
 }
-std::string time_text(double milliseconds) { return milliseconds > 0 ? milliseconds_text(milliseconds) : "–"; }
+std::string time_unit(const Findings& findings) { return findings.offload ? "cycles" : "ms"; }
+std::string time_text(const Findings& findings, double time) {
+  if (time <= 0) return "–";
+  return findings.offload ? cycles_text(std::llround(time)) : milliseconds_text(time);
+}
 
 std::string section(std::string_view id, std::string_view title, std::string_view remark, std::string_view html = "") {
   return concat("<section id='", id, "'><h2>", title, "</h2><p>", remark, "</p>\n", html, "</section>\n");
@@ -45,14 +51,14 @@ std::string table(const std::vector<Column>& columns, const std::vector<Row>& ro
 }
 
 struct Latency {
-  double default_ms = 0;
-  double tuned_ms = 0;
+  double default_time = 0;
+  double tuned_time = 0;
 };
 
 Latency sum_of_tasks(const Findings& findings) {
   Latency sum;
   for (const TaskFindings& task : findings.tasks)
-    sum = {sum.default_ms + task.default_ms, sum.tuned_ms + task.tuned_ms};
+    sum = {sum.default_time + task.default_time, sum.tuned_time + task.tuned_time};
   return sum;
 }
 
@@ -71,12 +77,13 @@ std::string summary(const Findings& findings) {
     return concat("<div><dt>", name, "</dt><dd>", value, "</dd></div>");
   };
   return concat("<h1>", escaped(findings.model), "</h1><p>", escaped(describe(findings.target)), ". ",
-                is_raced      ? "Latencies are from a race of the whole model."
-                : records > 0 ? "No race of the whole model is logged, so latencies are sums over the tuned kernels."
-                              : "The log has no trials of this model on this target.",
-                "</p><dl class='figures'>", figure("Default", time_text(latency.default_ms)),
-                figure("Tuned", time_text(latency.tuned_ms)),
-                figure("Gain", gain_text(latency.default_ms, latency.tuned_ms)), figure("Trials", concat(records)),
+                findings.offload ? "Times are emulated cycles, and leave out the CPU's part."
+                : is_raced       ? "Latencies are from a race of the whole model."
+                : records > 0    ? "No race of the whole model is logged, so latencies are sums over the tuned kernels."
+                                 : "The log has no trials of this model on this target.",
+                "</p><dl class='figures'>", figure("Default", time_text(findings, latency.default_time)),
+                figure("Tuned", time_text(findings, latency.tuned_time)),
+                figure("Gain", gain_text(latency.default_time, latency.tuned_time)), figure("Trials", concat(records)),
                 figure("Tasks tuned", concat(tuned, " of ", findings.tasks.size())), "</dl>\n");
 }
 
@@ -86,12 +93,12 @@ std::string progress_chart(const Findings& findings) {
     double best = 1;
     for (const Record& record : task.records) {
       const double now = record.failure ? best : std::min(best, record.relative_time);
-      savings.emplace(record.stamp.date, task.default_ms * (std::exchange(best, now) - now));
+      savings.emplace(record.stamp.date, task.default_time * (std::exchange(best, now) - now));
     }
   }
   if (savings.empty()) return "";
   const Latency sum = sum_of_tasks(findings);
-  Series curve{"kernels timed alone", Ink::kTuned, Mark::kLine, {{0, sum.default_ms}}};
+  Series curve{findings.offload ? "layers" : "kernels timed alone", Ink::kTuned, Mark::kLine, {{0, sum.default_time}}};
   Point at = curve.points.front();
   for (const auto& [date, saving] : savings) {
     ++at.x;
@@ -101,10 +108,10 @@ std::string progress_chart(const Findings& findings) {
     curve.points.push_back(at);
   }
   curve.points.push_back(at);
-  Plot plot{"trials", "ms", Spacing::kLinear, {curve}};
+  Plot plot{"trials", time_unit(findings), Spacing::kLinear, {curve}};
   if (!findings.history.empty()) {
     plot.series.push_back(
-        {"selected kernels inside the model", Ink::kGuide, Mark::kLine, {{0, sum.tuned_ms}, {at.x, sum.tuned_ms}}});
+        {"selected kernels inside the model", Ink::kGuide, Mark::kLine, {{0, sum.tuned_time}, {at.x, sum.tuned_time}}});
   }
   return section("progress", "Best latency against trials",
                  "The sum over all tasks, each with its best schedule so far.", draw(plot));
@@ -113,12 +120,12 @@ std::string progress_chart(const Findings& findings) {
 std::string kernel_chart(const Findings& findings) {
   std::vector<BarPair> pairs;
   for (const TaskFindings& task : findings.tasks) {
-    if (task.tuned_ms > 0 && pairs.size() < kMostBars)
-      pairs.push_back({task.resolved.use.label, task.default_ms, task.tuned_ms});
+    if (task.tuned_time > 0 && pairs.size() < kMostBars)
+      pairs.push_back({task.resolved.use.label, task.default_time, task.tuned_time});
   }
   if (pairs.empty()) return "";
-  return section("kernels", "Time per kernel", "The slowest tasks, in the selected layouts, with all their uses.",
-                 draw(pairs));
+  return section("kernels", "Time per kernel", "The slowest tasks, with all their uses.",
+                 draw(pairs, [&](double time) { return time_text(findings, time); }));
 }
 
 std::string roofline_chart(const Findings& findings) {
@@ -126,11 +133,11 @@ std::string roofline_chart(const Findings& findings) {
   Series after{"tuned", Ink::kTuned};
   for (const TaskFindings& task : findings.tasks) {
     const WorkloadUse& use = task.resolved.use;
-    if (task.tuned_ms <= 0 || use.workload.operations() <= 0) continue;
+    if (task.tuned_time <= 0 || use.workload.operations() <= 0) continue;
     const double intensity = use.workload.operations() / use.workload.bytes();
-    if (task.default_ms > 0)
-      before.points.push_back({intensity, task.operations_per_second(task.default_ms) / 1e9, use.label});
-    after.points.push_back({intensity, task.operations_per_second(task.tuned_ms) / 1e9, use.label});
+    if (task.default_time > 0)
+      before.points.push_back({intensity, task.operations_per_second(task.default_time) / 1e9, use.label});
+    after.points.push_back({intensity, task.operations_per_second(task.tuned_time) / 1e9, use.label});
   }
   if (after.points.empty()) return "";
   Plot plot{"operations per byte", "GFLOP/s", Spacing::kLogarithmic, {before, after}};
@@ -169,28 +176,44 @@ std::string prediction_chart(const Findings& findings) {
                  draw(Plot{"measured", "predicted", Spacing::kLogarithmic, {trials, exact}}));
 }
 
+std::string partition_table(const Offload& offload) {
+  std::vector<Row> rows;
+  for (const auto& [origin, device, region, macs, reason, fix] : offload.verdicts) {
+    if (device == Device::kNone) continue;
+    rows.push_back({escaped(origin.node), escaped(origin.op_type),
+                    device == Device::kCpu ? "CPU" : concat("region ", region), cycles_text(std::llround(macs)),
+                    escaped(reason + (fix.empty() ? "" : "; fix: " + fix))});
+  }
+  return section("partition", "Partition", escaped(partition_text(offload)) + ".",
+                 table({{"Node"}, {"Operator"}, {"Device"}, {"Multiply-adds", true}, {"Why"}}, rows));
+}
+
+std::string rate_text(const Findings& findings, const TaskFindings& task) {
+  if (findings.offload) return fixed(100 * task.utilisation, 1) + "%";
+  return task.tuned_time > 0 ? fixed(task.operations_per_second(task.tuned_time) / 1e9, 1) : "–";
+}
+
 std::string task_table(const Findings& findings) {
   std::vector<Row> rows;
   for (const TaskFindings& task : findings.tasks) {
     const auto& [use, coverage, schedule, reason] = task.resolved;
     const std::string node = use.origins.empty() ? "" : use.origins.front().node;
-    const std::string details = concat("Layouts: ", use.workload.layouts_text(), "\nSchedule: ", to_text(schedule),
-                                       "\nSource: ", reason, "\n\n", task.loop_nest);
+    const std::string details = concat(findings.offload ? "" : "Layouts: " + use.workload.layouts_text() + "\n",
+                                       "Schedule: ", to_text(schedule), "\nSource: ", reason, "\n\n", task.details);
     rows.push_back({concat("<details><summary>", escaped(use.label), " <small>", escaped(node),
                            "</small></summary><pre>", escaped(details), "</pre></details>"),
-                    concat(use.count), concat(task.records.size()), time_text(task.default_ms),
-                    time_text(task.tuned_ms), gain_text(task.default_ms, task.tuned_ms),
-                    task.tuned_ms > 0 ? fixed(task.operations_per_second(task.tuned_ms) / 1e9, 1) : "–",
-                    std::string(name_of(coverage))});
+                    concat(use.count), concat(task.records.size()), time_text(findings, task.default_time),
+                    time_text(findings, task.tuned_time), gain_text(task.default_time, task.tuned_time),
+                    rate_text(findings, task), std::string(name_of(coverage))});
   }
-  return section("tasks", "Tasks", "Click a heading to sort, or a task for its schedule and loop nest.",
+  return section("tasks", "Tasks", "Click a heading to sort, or a task for its schedule.",
                  table({{"Task"},
                         {"Uses", true},
                         {"Trials", true},
                         {"Default", true},
                         {"Tuned", true},
                         {"Gain", true},
-                        {"GFLOP/s", true},
+                        {findings.offload ? "Utilisation" : "GFLOP/s", true},
                         {"Schedule"}},
                        rows));
 }
@@ -219,8 +242,8 @@ std::string history_table(const Findings& findings) {
     const double before = milliseconds(selection.default_nanoseconds);
     const double after = milliseconds(selection.tuned_nanoseconds);
     rows.push_back({escaped(selection.stamp.date.substr(0, 19)), escaped(selection.stamp.tool),
-                    std::string(name_of(selection.layout_policy)), time_text(before), time_text(after),
-                    gain_text(before, after)});
+                    std::string(name_of(selection.layout_policy)), time_text(findings, before),
+                    time_text(findings, after), gain_text(before, after)});
   }
   if (rows.empty()) return "";
   return section(
@@ -231,22 +254,26 @@ std::string history_table(const Findings& findings) {
 
 std::string nightly_history(const Findings& findings) {
   Series latency{"that night's build", Ink::kTuned, Mark::kLine};
-  Series baseline{"the baseline, raced beside it", Ink::kDefault};
+  Series baseline{"the baseline", Ink::kDefault};
   std::vector<Row> rows;
   for (const Night& night : findings.nights) {
     const std::string day = night.date.substr(0, 10);
     rows.push_back({escaped(day), escaped(night.verdict), night.passed ? "passed" : "failed",
-                    time_text(night.latency_ms), time_text(night.baseline_ms)});
+                    time_text(findings, night.time), time_text(findings, night.baseline_time)});
     const auto number = static_cast<double>(rows.size());
-    if (night.latency_ms > 0) latency.points.push_back({number, night.latency_ms});
-    if (night.baseline_ms > 0) baseline.points.push_back({number, night.baseline_ms, day});
+    if (night.time > 0) latency.points.push_back({number, night.time});
+    if (night.baseline_time > 0) baseline.points.push_back({number, night.baseline_time, day});
   }
   if (rows.empty()) return "";
   std::ranges::reverse(rows);
   return section(
-      "nights", "Nightly history", "A slow night slows the baseline too.",
+      "nights", "Nightly history",
+      findings.offload ? "Cycles are exact, so any change is real."
+                       : "A slow night slows the baseline too, which is raced beside it.",
       concat("<div class='charts'><div>",
-             latency.points.size() < 2 ? "" : draw(Plot{"night", "ms", Spacing::kLinear, {baseline, latency}}),
+             latency.points.size() < 2
+                 ? ""
+                 : draw(Plot{"night", time_unit(findings), Spacing::kLinear, {baseline, latency}}),
              "</div><div>", table({{"Date"}, {"Verdict"}, {"Job"}, {"Latency", true}, {"Baseline", true}}, rows),
              "</div></div>"));
 }
@@ -259,8 +286,9 @@ std::string page_of(const Findings& findings) {
       "<meta name='viewport' content='width=device-width, initial-scale=1'><title>",
       escaped(findings.model), " – Tilewright</title><style>", kStyleSheet, "</style></head><body>\n",
       summary(findings), "<div class='charts'>\n", progress_chart(findings), kernel_chart(findings),
-      roofline_chart(findings), prediction_chart(findings), "</div>\n", task_table(findings), failure_table(findings),
-      history_table(findings), nightly_history(findings), "<script>", kScript, "</script></body></html>\n");
+      findings.offload ? "" : roofline_chart(findings), prediction_chart(findings), "</div>\n", task_table(findings),
+      findings.offload ? partition_table(*findings.offload) : "", failure_table(findings), history_table(findings),
+      nightly_history(findings), "<script>", kScript, "</script></body></html>\n");
 }
 
 }  // namespace tilewright::report

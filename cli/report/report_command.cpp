@@ -18,7 +18,7 @@ ExitStatus write_report(const ReportCommand& command) {
   refuse_to_replace_database(command.output);
   const Target target = chosen_target(command.shared);
   const Log log = chosen_log(command.shared);
-  const Model model = chosen_model(command.shared);
+  const Model model = chosen_model(command.shared, Purpose::kPlanning);
   write_file(command.output, report::page_of(report::gather_findings(model, log, target, command.state)));
   std::cout << "Wrote " << command.output << "\n";
   return ExitStatus::kDone;

@@ -1,6 +1,7 @@
 #include "accelerator/splice.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "graph/passes.h"
@@ -164,8 +165,12 @@ class Splicer {
   void lay_out(Region& region, Step& call) {
     const TensorIds inputs(call.inputs.begin() + 1, call.inputs.end());
     Lifetimes lifetimes = lifetimes_in(region);
-    for (const TensorId id : inputs) lifetimes.at(buffers_.at(id)).first = 0;
-    for (const TensorId id : call.outputs) lifetimes.at(buffers_.at(id)).last = region.operations.size();
+    // An exported program names these, so they share their memory with nothing.
+    for (const TensorId id : std::array{inputs, call.outputs} | std::views::join) {
+      Lifetime& lifetime = lifetimes.at(buffers_.at(id));
+      lifetime.first = 0;
+      lifetime.last = region.operations.size();
+    }
     const std::map<std::size_t, std::int64_t> addresses = addresses_for(lifetimes, region);
     for (Operation& operation : region.operations) {
       for (const auto member : kAddresses) {

@@ -271,10 +271,11 @@ class TimingEngine::Model {
 
   void count(std::int64_t Traffic::* direction, std::uint64_t address, std::int64_t bytes) {
     totals_.bytes.*direction += bytes;
-    const auto tensor = std::ranges::find_if(options_.tensors, [&](const Tensor& candidate) {
-      return address >= candidate.address && address - candidate.address < candidate.bytes;
-    });
-    if (tensor != options_.tensors.end()) totals_.tensor_bytes[tensor - options_.tensors.begin()].*direction += bytes;
+    for (std::size_t i = 0; i < options_.tensors.size(); ++i) {
+      const Tensor& tensor = options_.tensors[i];
+      if (address >= tensor.address && address - tensor.address < tensor.bytes)
+        totals_.tensor_bytes[i].*direction += bytes;
+    }
   }
 
   Hardware hardware_;

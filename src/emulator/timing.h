@@ -18,7 +18,7 @@ namespace tilewright::emulator {
 
 struct TimingOptions {
   std::int64_t cycle_limit = std::numeric_limits<std::int64_t>::max();  // Stops at the first batch that passes it.
-  std::vector<Tensor> tensors;   // Ranges to count bytes for. A transfer belongs to the one that holds its address.
+  std::vector<Tensor> tensors;   // Ranges to count bytes for. A transfer belongs to each that holds its address.
   std::int64_t trace_limit = 0;  // How many events to keep, from the start.
 };
 

@@ -129,3 +129,64 @@ def test_exports(tune, model):
     assert [row["kind"] for row in rows] == ["conv", "conv", "matmul", "matmul"]
     for row, layer in zip(rows, tuned["layers"], strict=True):
         assert int(row["cycles"]) <= int(row["baseline_cycles"]) == layer["cycles"]["default"]
+
+
+def test_an_exported_program_gives_the_librarys_results(tune, make_model):
+    """Three layers are enough for the input's memory to be free when the output needs some."""
+    graph = """g (int8[32,32] x) => (int8[32,32] y) <float s = {0.125}, int8 z = {0}> {
+        p = DequantizeLinear(x, s, z)
+        a = MatMul(p, u)
+        b = MatMul(a, v)
+        c = MatMul(b, w)
+        y = QuantizeLinear(c, s, z)
+    }"""
+    model = make_model(graph, dict.fromkeys("uvw", (32, 32)))
+    (tune.folder / "samples").mkdir()
+    np.savez(tune.folder / "samples/0.npz", np.random.default_rng(0).integers(-30, 30, (32, 32), np.int8))
+    options = (*TARGET, "--calibrate", "samples", "--host-speed", 0.001)
+    (program,) = tune.json("export", model, *options, "-o", "out")["files"]
+    traffic = tune.json("emulate", program, "--inputs", "samples/0.npz", "--outputs", "emulated.npz")["tensors"]
+    assert [(tensor["bytes_read"], tensor["bytes_written"]) for tensor in traffic] == [(1024, 0), (0, 1024)]
+    tune("run", model, *options, "--inputs", "samples/0.npz", "--outputs", "run.npz")
+    (emulated,) = np.load(tune.folder / "emulated.npz").values()
+    assert emulated.any() and emulated.tobytes() == np.load(tune.folder / "run.npz")["y"].tobytes()
+
+
+def night(tune, *options, status=0, **keys):
+    settings = {"target": "gemmini16", "trials": 0, "threshold_percent": 1000, "path": "model.onnx", **keys}
+    lines = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
+    (tune.folder / "suite.toml").write_text("\n".join(["[[model]]", *lines]))
+    (result,) = json.loads(tune("regress", "suite.toml", "--json", *options, status=status).stdout)["models"]
+    return result, [failure["kind"] for failure in result["failures"]]
+
+
+def test_a_night_compares_cycles_exactly(tune, model):
+    first, _ = night(tune)
+    assert (first["verdict"], first["cycles"]) == ("new", tune.json("inspect", model, *TARGET)["cycles"])
+    assert "the outputs were not checked" in first["notes"][0]
+    tuned, _ = night(tune, trials=40)
+    assert (tuned["verdict"], tuned["baseline_cycles"]) == ("faster", first["cycles"]["tuned"])
+    same, _ = night(tune, "--markdown", "summary.md")
+    assert (same["verdict"], same["ratio"]) == ("same", 1)
+    assert f"{tuned['cycles']['tuned']:,} cycles" in (tune.folder / "summary.md").read_text()
+
+    slower, kinds = night(tune, db="empty.db", status=1)
+    assert (slower["verdict"], kinds) == ("slower", ["slower", "coverage"])
+    layers = tune.json("inspect", model, *TARGET, "--db", "nightly-state/tuning.db")["layers"]
+    worst = max(layers, key=lambda layer: layer["cycles"]["default"] - layer["cycles"]["tuned"])
+    blamed = slower["slower_kernels"][0]
+    assert (blamed["node"], blamed["baseline_cycles"]) == (worst["node"], worst["cycles"]["tuned"])
+    assert night(tune, "--accept", db="empty.db")[0]["baseline_updated"]
+
+
+def test_a_night_fails_if_less_is_offloaded_or_the_outputs_are_wrong(tune, model):
+    checked = {"calibrate": ".", "test_data": "."}
+    assert night(tune, **checked)[0]["notes"] == []
+    assert night(tune, **checked, rel_l2=1e-6, status=1)[1] == ["outputs"]
+    fewer, kinds = night(tune, deny_op=["MatMul"], status=1)
+    assert (fewer["verdict"], kinds, fewer["baseline_updated"]) == ("faster", ["offload"], False)
+
+    (facts,) = tune.folder.glob("nightly-state/emulated-*/model/baseline.json")
+    facts.write_text(json.dumps({**json.loads(facts.read_text()), "accelerator": {"cycles": "many"}}))
+    assert "replace it with --accept" in night(tune, status=1)[0]["failures"][0]["message"]
+    assert night(tune, "--accept")[0]["verdict"] == "new"

@@ -71,6 +71,12 @@ def test_a_program_gives_values_cycles_and_a_trace(tune, tmp_path, write_program
     assert "'a' has 1024 bytes, but the program needs 256" in tune.refuses("emulate", "p.twp", "--inputs", "in.npz")
 
 
+def test_tensors_that_overlap_are_both_written(tune, tmp_path, write_program):
+    tensors = [{"name": name, "address": 768, "bytes": 256} for name in ("c", "alias")]
+    tune("emulate", write_program(tensors=tensors), "--outputs", "out.npz")
+    assert list(np.load(tmp_path / "out.npz")) == ["c", "alias"]
+
+
 def test_the_listing_covers_illegal_instructions_too(tune, write_program):
     assert tune.json("emulate", write_program([*PRODUCT, (9, 1, 2)]), "--disassemble")["listing"] == [
         "config_ex a_stride=1 c_stride=1",

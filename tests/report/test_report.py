@@ -77,6 +77,24 @@ def test_an_untuned_model_gets_its_tasks_and_no_charts(tune, model):
     assert not (tune.folder / "tuning.db").exists()
 
 
+def test_an_accelerator_gets_cycles_and_its_partition(tune, model):
+    target = ("--target", "gemmini16")
+    tune("report", model, *target)
+    assert Page(tune.folder / "report.html").sections() == ["kernels", "tasks", "partition", "failures"]
+
+    (tune.folder / "suite.toml").write_text(f'trials = 30\ntarget = "gemmini16"\n[[model]]\npath = "{model.name}"\n')
+    tune("regress", "suite.toml", "--state", "state")
+    log = ("--db", "state/tuning.db")
+    tune("report", model, *target, *log, "--state", "state")
+    page, expected = Page(tune.folder / "report.html"), tune.json("inspect", model, *target, *log)
+    assert {"progress", "kernels", "partition", "nights"} < set(page.sections())
+    default, tuned = (f"{expected['cycles'][key]:,}" for key in ("default", "tuned"))
+    reason = expected["nodes"][-1]["reason"]
+    for text in (f"Default{default}Tuned{tuned}", f"newpassed{tuned}", HOSTILE, reason, "Execute unit stalled"):
+        assert text in page.text
+    assert " ms" not in page.text and [tag for tag, _ in page.tags].count("script") == 1
+
+
 @contextmanager
 def firefox():
     """Gives a function that posts WebDriver commands."""
