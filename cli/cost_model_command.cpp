@@ -61,7 +61,7 @@ Groups groups_of(const CostModelCommand& command) {
   }
   std::erase_if(groups, [](const auto& group) { return group.second.size() < 2; });
   if (groups.empty()) {
-    throw InputError({command.shared.db, "the log has no trials of these models by this version of the tool",
+    throw InputError({command.shared.db, "the log has no trials of these models on a CPU, by this version of the tool",
                       "tune them with --db naming this log"});
   }
   return groups | std::views::values | std::ranges::to<Groups>();
