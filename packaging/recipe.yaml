@@ -1,4 +1,4 @@
-# rattler-build build --recipe packaging/recipe.yaml --output-dir build/conda
+# rattler-build build --recipe packaging/recipe.yaml
 package:
   name: tilewright
   version: "0.1.0"
