@@ -95,7 +95,7 @@ Expr reduction_guide(const Nest& nest, const Context& context) {
 }
 
 std::optional<std::int64_t> boundary(const Expr& comparison, const Expr& axis) {
-  if (comparison[0].type() != DType::kInt64 || reads_memory(comparison)) return std::nullopt;
+  if (comparison[0].type() != DType::kInt64 || comparison->is_data) return std::nullopt;
   // The comparison, or its opposite, as margin - step * axis > 0 with a positive step.
   Expr margin = comparison[1] - comparison[0] + (comparison.op() == Op::kLe ? 1 : 0);
   const std::int64_t stride = stride_along(margin, axis).value_or(0).as_integer().value_or(0);

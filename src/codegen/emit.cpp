@@ -306,7 +306,7 @@ class PhaseEmitter : ValueBuilder {
   int depth_of(const Expr& expr) const {
     if (expr.op() == Op::kAxis) return lane_in(expr) ? depth_ + 1 : symbols_.at(expr->name).depth;
     int depth = 0;
-    for (const Expr& operand : expr->operands) depth = std::max(depth, depth_of(operand));
+    for (const Expr& axis : axes_in(expr)) depth = std::max(depth, depth_of(axis));
     return depth;
   }
 
@@ -356,7 +356,7 @@ class PhaseEmitter : ValueBuilder {
 
   // A comparison that cuts the lanes in two, made in 32 bits instead of 64.
   Value* lane_mask(const Expr& comparison) {
-    if (comparison[0].type() != DType::kInt64 || reads_memory(comparison)) return nullptr;
+    if (comparison[0].type() != DType::kInt64 || comparison->is_data) return nullptr;
     const std::optional<Expr> lane = lane_in(comparison);
     if (!lane) return nullptr;
     const Expr margin = comparison[1] - comparison[0] + (comparison.op() == Op::kLe ? 1 : 0);

@@ -30,10 +30,10 @@ std::optional<Expr> lane_in(const Expr& expr) {
   static const Expr kLane = lane(1);
   if ((expr->names & kLane->names) == 0) return std::nullopt;
   if (expr.op() == Op::kAxis) return expr->name == kLane->name ? std::optional(expr) : std::nullopt;
-  for (const Expr& operand : expr->operands) {
-    if (std::optional<Expr> found = lane_in(operand)) return found;
-  }
-  return std::nullopt;
+  // Other names may share the lane's bit in the filter, so only the first operand that really has it is searched.
+  const auto holder =
+      std::ranges::find_if(expr->operands, [](const Expr& operand) { return depends_on(operand, kLane); });
+  return holder == expr->operands.end() ? std::nullopt : lane_in(*holder);
 }
 
 std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statement> statements) {

@@ -12,6 +12,9 @@ namespace {
 
 // Shape arithmetic is as long as a tensor's rank. Anything longer is left to constant folding.
 constexpr std::int64_t kLongestShape = 64;
+// Along a chain of operators, each extent holds all those before it, and the work on them would grow with the square of
+// its length. One of more nodes than this gets a symbol of its own, from which the next ones start afresh.
+constexpr int kLargestExtent = 256;
 
 Expr element_at(const Exprs::const_iterator& first, std::int64_t begin, std::int64_t end, const Expr& position) {
   if (end - begin == 1) return first[begin];
@@ -59,6 +62,9 @@ Tensor GraphBuilder::constant(Array data) {
 }
 
 Tensor GraphBuilder::compute(Shape shape, const std::function<Expr(const Exprs&)>& element) {
+  for (Expr& extent : shape) {
+    if (extent->tree_size > kLargestExtent && node_count(extent) > kLargestExtent) extent = bound_size(extent);
+  }
   const Expr body = with_standard_reduction_axes(element(axes_of(shape)));
   const TensorIds inputs = loaded_tensors(body);
   const Tensor result = add_step({.action = Compute{body}, .inputs = inputs}, {{body.type(), std::move(shape)}})[0];
@@ -105,13 +111,16 @@ void GraphBuilder::require(const Expr& condition, std::string message) {
 Expr GraphBuilder::fresh_size() { return size_symbol("#" + std::to_string(fresh_sizes_++)); }
 
 Expr GraphBuilder::as_size(const Expr& value) {
-  Expr known = resolve(value);
-  if (!reads_memory(known) && !known->contains(Op::kChecked)) return known;
-  if (const auto bound = open_sizes_.back().find(known); bound != open_sizes_.back().end()) return bound->second;
-  const Tensor scalar = compute({}, [&](const Exprs&) { return known; });
+  const Expr known = resolve(value);
+  return reads_memory(known) || known->contains(Op::kChecked) ? bound_size(known) : known;
+}
+
+Expr GraphBuilder::bound_size(const Expr& value) {
+  if (const auto bound = open_sizes_.back().find(value); bound != open_sizes_.back().end()) return bound->second;
+  const Tensor scalar = compute({}, [&](const Exprs&) { return value; });
   const Expr symbol = fresh_size();
   add_step({.action = BindSize{symbol}, .inputs = {scalar.id}}, {});
-  open_sizes_.back().emplace(known, symbol);
+  open_sizes_.back().emplace(value, symbol);
   return symbol;
 }
 

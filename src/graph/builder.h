@@ -66,10 +66,12 @@ class GraphBuilder {
 
  private:
   Expr resolve_load(const Expr& load);
+  // A symbol to which a step binds the value.
+  Expr bound_size(const Expr& value);
 
   Graph graph_;
   std::vector<Block> open_blocks_;
-  std::vector<std::unordered_map<Expr, Expr>> open_sizes_;  // What `as_size` has bound in each open block.
+  std::vector<std::unordered_map<Expr, Expr>> open_sizes_;  // What `bound_size` has bound in each open block.
   Origin origin_;
   int fresh_sizes_ = 0;
   std::unordered_map<TensorId, Expr> bodies_;  // Of the tensors that `resolve` looks through.

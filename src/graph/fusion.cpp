@@ -10,9 +10,15 @@
 namespace tilewright {
 namespace {
 
-// Compile time grows with the body, and past this size fusing saves next to nothing.
-constexpr int kLargestBody = 300;
 constexpr std::size_t kMostLoadsInReduction = 10;
+
+// Compile time grows with the body, and past this size fusing saves next to nothing. What is shared counts too: it is
+// guarded anew under each select, and a chain of reshapes doubles its indices at each link.
+bool is_small_enough(const Expr& body) {
+  constexpr int kMostNodes = 300;
+  constexpr int kLargestTree = 3000;
+  return (is_of_sizes(*body) || body->tree_size <= kLargestTree) && node_count(body) <= kMostNodes;
+}
 
 // Whether `load` reads each element of its tensor exactly once, with the axes in any order.
 bool is_permutation(const Expr& load, const Shape& loaded, const Shape& reader) {
@@ -44,7 +50,7 @@ void fuse_epilogue(Dataflow& flow, std::size_t reduction, std::vector<bool>& cla
     }
     if (!element_wise) break;
     for (const auto& [member, producer] : members) stage.body = inlined(stage.body, flow.output(member), producer);
-    if (collect(stage.body, Op::kReduce).size() != 1 || node_count(stage.body) > kLargestBody) break;
+    if (collect(stage.body, Op::kReduce).size() != 1 || !is_small_enough(stage.body)) break;
     members.emplace(next, stage);
     if (waiting.empty()) last = next;
     waiting.insert(flow.readers(next).begin(), flow.readers(next).end());
@@ -137,7 +143,7 @@ void inline_where(Graph& graph, const ShouldInline& should_inline) {
         const Expr body = inlined(flow.stage(reader).body, flow.output(step), flow.stage(step));
         const std::optional<Expr> reduction = reduction_in(body);
         if (reduction && collect(*reduction, Op::kLoad).size() > kMostLoadsInReduction) continue;
-        if (node_count(body) <= kLargestBody) flow.absorb(reader, step, body);
+        if (is_small_enough(body)) flow.absorb(reader, step, body);
       }
       if (flow.readers(step).empty()) flow.retire(step);
     }

@@ -28,7 +28,7 @@ Expr node(Op op, const Expr& a, const Expr& b, DType type = DType::kInt64) {
 bool precedes(const Expr& a, const Expr& b) { return !reads_memory(a) && (reads_memory(b) || a->hash < b->hash); }
 
 bool may_wrap(const Expr& expr) {
-  return reads_memory(expr) && (expr->bounds.min == Interval{}.min || expr->bounds.max == Interval{}.max);
+  return expr->is_data && (expr->bounds.min == Interval{}.min || expr->bounds.max == Interval{}.max);
 }
 
 Expr product_of(Exprs factors) {
@@ -128,7 +128,7 @@ bool is_below(const Expr& value, const Expr& limit) {
 Division divide(const Expr& a, const Expr& b) {
   if (b.is(1)) return {a, 0};
   if (b.is(0) || a.is(0)) return {0, 0};
-  if (may_wrap(a) || reads_memory(b) || b->bounds.min < 0) {
+  if (may_wrap(a) || b->is_data || b->bounds.min < 0) {
     return {node(Op::kFloorDiv, a, b), node(Op::kFloorMod, a, b)};
   }
   const auto [whole, x] = take_multiples(a, b);
@@ -156,7 +156,9 @@ Division divide(const Expr& a, const Expr& b) {
     const Expr& atom = sum.terms[0].product;
     const bool is_division = atom.op() == Op::kFloorDiv || atom.op() == Op::kFloorMod;
     const std::int64_t inner = is_division ? atom[1].as_integer().value_or(0) : 0;
-    if (inner > 0 && atom.op() == Op::kFloorDiv && inner <= Interval{}.max / *divisor) {
+    // Moving the constant into the inner dividend could make that wrap.
+    const bool can_join = sum.constant == 0 || !atom->is_data;
+    if (inner > 0 && atom.op() == Op::kFloorDiv && can_join && inner <= Interval{}.max / *divisor) {
       return {whole + floor_div(atom[0] + sum.constant * inner, inner * *divisor), node(Op::kFloorMod, x, b)};
     }
     if (inner > 0 && atom.op() == Op::kFloorMod && sum.constant == 0 && inner % *divisor == 0) {
@@ -169,7 +171,7 @@ Division divide(const Expr& a, const Expr& b) {
 
 bool provably_less(const Expr& a, const Expr& b) {
   if (a->bounds.max < b->bounds.min) return true;
-  return a->bounds.max != Interval{}.max && !reads_memory(a) && provably_at_most(a + 1, b);
+  return a->bounds.max != Interval{}.max && !a->is_data && provably_at_most(a + 1, b);
 }
 
 std::optional<Expr> simplified(Op op, const Expr& a, const Expr& b) {
@@ -272,9 +274,11 @@ Expr Polynomial::expr() const {
 }
 
 std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b) {
-  const bool is_cheap = op == Op::kAdd || op == Op::kSub || !(a->contains(Op::kSize) || b->contains(Op::kSize));
-  if (is_cheap) return simplified(op, a, b);
-  // Every candidate of a search asks the same questions about its sizes.
+  constexpr int kSmallTree = 32;
+  const bool has_sizes = a->contains(Op::kSize) || b->contains(Op::kSize);
+  if (op == Op::kAdd || op == Op::kSub || (!has_sizes && a->tree_size < kSmallTree)) return simplified(op, a, b);
+  // Every candidate of a search asks the same questions about its sizes. And simplifying a division asks again about
+  // each one inside it, as often as that is shared.
   struct Answer {
     std::uint64_t question = 0;
     std::optional<Expr> simpler;
@@ -286,9 +290,47 @@ std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b)
   return recent[slot].simpler;
 }
 
+bool is_data(const ExprNode& node) {
+  // No stride is this long, and no shape has one size this often.
+  constexpr std::int64_t kHugeFactor = std::int64_t{1} << 30;
+  constexpr std::int64_t kHugeOffset = std::int64_t{1} << 61;
+  constexpr std::ptrdiff_t kHighestPower = 4;
+  const auto reaches = [](std::int64_t number, std::int64_t limit) { return number <= -limit || number >= limit; };
+  const Exprs& operands = node.operands;
+  if (node.op == Op::kAxis) return false;
+  if (std::ranges::any_of(operands, [](const Expr& operand) { return operand->is_data; })) return true;
+  switch (node.op) {
+    case Op::kLoad:
+    case Op::kRead:
+    case Op::kVariable:
+    case Op::kBitcast:
+    case Op::kShiftLeft:
+    case Op::kShiftRight:
+      return true;
+    case Op::kAnd:
+    case Op::kOr:
+    case Op::kXor:
+    case Op::kNot:
+      return node.type != DType::kBool;
+    case Op::kSum:
+      return reaches(node.integer, kHugeOffset) ||
+             std::ranges::any_of(node.coefficients, [&](std::int64_t factor) { return reaches(factor, kHugeFactor); });
+    case Op::kFloorMod:
+      return reaches(operands[1].as_integer().value_or(0), kHugeFactor);
+    case Op::kMul:
+      if (node.type != DType::kInt64) return false;
+      return (operands[0]->contains(Op::kAxis) && operands[1]->contains(Op::kAxis)) ||
+             (operands[0].op() == Op::kMul &&
+              std::ranges::count(factors_of(operands[0]), operands[1]) >= kHighestPower);
+    default:
+      return false;
+  }
+}
+
 Interval bounds_of(const ExprNode& node) {
   constexpr std::int64_t kLargestSize = std::int64_t{1} << 48;
-  const bool wraps = node.contains(Op::kLoad) || node.contains(Op::kRead) || node.contains(Op::kVariable);
+  // Bounds that involve no size are real ones, and not just the largest that a size could be.
+  const bool wraps = node.is_data || !node.contains(Op::kSize);
   const auto of = [&](std::size_t operand) { return node.operands[operand]->bounds; };
   const auto below = [](Interval limit) { return Interval{0, std::max<std::int64_t>(limit.max, 1) - 1}; };
   switch (node.op) {
@@ -333,7 +375,7 @@ Interval bounds_of(const ExprNode& node) {
 
 bool provably_at_most(const Expr& a, const Expr& b) {
   if (a->bounds.max <= b->bounds.min || a == b) return true;
-  if (a->bounds.min > b->bounds.max || reads_memory(a) || reads_memory(b)) return false;
+  if (a->bounds.min > b->bounds.max || a->is_data || b->is_data) return false;
   // Exporters write "to the end" as the largest integer, which a subtraction would overflow.
   constexpr std::int64_t kHuge = std::int64_t{1} << 62;
   const auto is_huge = [](const Expr& x) { return x->bounds.min > kHuge || x->bounds.max < -kHuge; };

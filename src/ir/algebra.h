@@ -1,7 +1,8 @@
 // The canonical form of int64 arithmetic: sums of products of atoms, where an atom is anything else.
 //
-// Arithmetic on sizes and axes is assumed not to overflow. Arithmetic on loaded values wraps, and only rules that
-// hold modulo 2^64 apply to it unless its bounds are known.
+// An index or a size is assumed not to overflow, since no tensor is that large. All other arithmetic is on data. It
+// wraps, and only rules that hold modulo 2^64 apply to it unless its bounds are known. Data need not be loaded: with
+// Range inlined, a model's hash of positions is a formula of axes. So it is told from an index by its form.
 #pragma once
 
 #include <cstdint>
@@ -32,6 +33,8 @@ class Polynomial {
 // The simplified form of an operator on two int64 operands, if it has one.
 std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b);
 
+// For the fields of a new node, in this order.
+bool is_data(const ExprNode& node);
 Interval bounds_of(const ExprNode& node);
 
 // False may also mean that no proof was found.
@@ -42,6 +45,12 @@ std::optional<Expr> stride_along(const Expr& index, const Expr& axis);
 
 inline bool reads_memory(const Expr& expr) {
   return expr->contains(Op::kLoad) || expr->contains(Op::kRead) || expr->contains(Op::kVariable);
+}
+
+// Whether it holds nothing but sizes and constants.
+inline bool is_of_sizes(const ExprNode& node) {
+  return !node.contains(Op::kAxis) && !node.contains(Op::kLoad) && !node.contains(Op::kRead) &&
+         !node.contains(Op::kVariable);
 }
 
 }  // namespace tilewright

@@ -76,9 +76,14 @@ bool has_window(const Expr& load, const Exprs& reduction_axes) {
 }
 
 bool is_regular_index(const Expr& index) {
-  if (index.op() == Op::kAxis || !index->contains(Op::kAxis)) return !reads_memory(index);
   constexpr std::array kRegular{Op::kSum, Op::kMul, Op::kFloorDiv, Op::kFloorMod};
-  return std::ranges::contains(kRegular, index.op()) && std::ranges::all_of(index->operands, is_regular_index);
+  bool is_regular = !reads_memory(index);
+  walk(index, [&](const Expr& part) {
+    if (part.op() == Op::kAxis || !part->contains(Op::kAxis)) return false;
+    is_regular = is_regular && std::ranges::contains(kRegular, part.op());
+    return is_regular;
+  });
+  return is_regular;
 }
 
 int arithmetic_cost(const Exprs& values) {
@@ -106,9 +111,11 @@ int node_count(const Expr& expr) {
 }
 
 Exprs conjuncts(const Expr& condition) {
-  if (condition.op() != Op::kAnd) return condition.is(1) ? Exprs{} : Exprs{condition};
-  Exprs terms = conjuncts(condition[0]);
-  std::ranges::copy(conjuncts(condition[1]), std::back_inserter(terms));
+  Exprs terms;
+  walk(condition, [&](const Expr& part) {
+    if (part.op() != Op::kAnd && !part.is(1)) terms.push_back(part);
+    return part.op() == Op::kAnd;
+  });
   return terms;
 }
 

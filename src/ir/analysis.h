@@ -30,7 +30,7 @@ inline int arithmetic_cost(const Expr& value) { return arithmetic_cost(Exprs{val
 
 int node_count(const Expr& expr);
 
-// The terms of a chain of &&.
+// The distinct terms of a chain of &&.
 Exprs conjuncts(const Expr& condition);
 
 }  // namespace tilewright

@@ -17,6 +17,8 @@
 namespace tilewright {
 namespace {
 
+constexpr std::int32_t kLargestTreeSize = 1 << 29;
+
 std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) { return Rng(std::rotl(hash, 23) ^ value).next(); }
 
 bool is_constant(const Expr& expr) { return expr.op() == Op::kConstant; }
@@ -44,14 +46,29 @@ std::optional<Expr> simplify_logic(Op op, const Expr& a, const Expr& b) {
   return a == b ? std::optional(a) : std::nullopt;
 }
 
-// Shape arithmetic that an exporter wrote in int32, as int64. Sizes that overflow int32 were wrong there too.
+// Whether an int64 formula of sizes stays within int32 at any plausible sizes, as an extent does and a hash does not.
+bool is_plausible_in_int32(const Expr& size) {
+  constexpr std::int64_t kLargestFactor = 1 << 19;
+  constexpr std::int64_t kLargestOffset = 1 << 30;
+  const auto is_below = [](std::int64_t number, std::int64_t limit) { return number > -limit && number < limit; };
+  if (size.op() != Op::kSum) return !size->is_data;
+  return !size->is_data && is_below(size->integer, kLargestOffset) &&
+         std::ranges::all_of(size->coefficients, [&](std::int64_t factor) { return is_below(factor, kLargestFactor); });
+}
+
+// Shape arithmetic that an exporter wrote in int32, as int64.
 std::optional<Expr> widened_size(const Expr& narrow) {
+  constexpr int kLargestFormula = 1000;
   if (is_constant(narrow)) return fold_cast(DType::kInt64, narrow);
-  if (narrow.op() == Op::kCast) return narrow[0].type() == DType::kInt64 ? std::optional(narrow[0]) : std::nullopt;
-  if (narrow.op() < Op::kAdd || narrow.op() > Op::kMax) return std::nullopt;
-  const std::optional<Expr> a = widened_size(narrow[0]);
-  const std::optional<Expr> b = widened_size(narrow[1]);
-  return a && b ? std::optional(binary(narrow.op(), *a, *b)) : std::nullopt;
+  std::optional<Expr> wide;
+  if (narrow.op() == Op::kCast && narrow[0].type() == DType::kInt64) {
+    wide = narrow[0];
+  } else if (narrow.op() >= Op::kAdd && narrow.op() <= Op::kMax && narrow->tree_size <= kLargestFormula) {
+    const std::optional<Expr> a = widened_size(narrow[0]);
+    const std::optional<Expr> b = widened_size(narrow[1]);
+    if (a && b) wide = binary(narrow.op(), *a, *b);
+  }
+  return wide && is_plausible_in_int32(*wide) ? wide : std::nullopt;
 }
 
 Expr math_of(MathFunction function, Exprs arguments) {
@@ -71,6 +88,7 @@ Expr::Expr(ExprNode node) {
                     std::bit_cast<std::uint64_t>(node.real));
   node.kinds = std::uint64_t{1} << std::to_underlying(node.op);
   node.names = 0;
+  node.tree_size = 1;
   if (!node.name.empty()) {
     const std::uint64_t name = hash_text(node.name);
     node.hash = mixed(node.hash, name);
@@ -81,7 +99,13 @@ Expr::Expr(ExprNode node) {
     node.kinds |= operand->kinds;
     node.names |= operand->names;
   }
+  for (const Expr& operand : node.operands) {
+    const bool is_leaf = is_of_sizes(*operand) && !is_of_sizes(node);
+    if (node.op != Op::kAxis)
+      node.tree_size = std::min(node.tree_size + (is_leaf ? 1 : operand->tree_size), kLargestTreeSize);
+  }
   for (const std::int64_t coefficient : node.coefficients) node.hash = mixed(node.hash, coefficient);
+  node.is_data = is_data(node);
   node.bounds = node.type == DType::kInt64 ? bounds_of(node) : Interval{};
   node_ = std::make_shared<const ExprNode>(std::move(node));
 }

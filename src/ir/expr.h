@@ -126,6 +126,10 @@ struct ExprNode {
   std::uint64_t kinds = 0;  // One bit for each Op here or below.
   std::uint64_t names = 0;  // A Bloom filter of the names here or below.
   Interval bounds;          // For int64.
+  // The nodes that it would have with nothing shared, up to a cap: this can double with each operator. An axis counts
+  // as one, and so does a formula of sizes within a formula of elements.
+  std::int32_t tree_size = 1;
+  bool is_data = false;  // It is no index or size, so its arithmetic may overflow. See ir/algebra.h.
 
   int id() const { return static_cast<int>(integer); }
   int lanes() const { return static_cast<int>(integer); }

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <utility>
 
+#include "ir/algebra.h"
 #include "ir/kernel.h"
 #include "ir/stage.h"
 #include "support/overloaded.h"
@@ -27,6 +28,10 @@ bool is_infix(const Expr& expr) {
   if (expr.op() == Op::kSum) return true;
   return expr.op() >= Op::kAdd && expr.op() <= Op::kSigmoid && std::isalpha(operator_name(expr.op())[0]) == 0;
 }
+
+// Shared subexpressions are printed each time, so text could grow exponentially. Sizes go into the messages of
+// libraries, and everything else is printed only for those who work on the compiler.
+bool is_too_long_to_print(const Expr& expr) { return expr->tree_size > (is_of_sizes(*expr) ? 40 : 10'000); }
 
 std::string bracketed(const Expr& expr) { return is_infix(expr) ? concat("(", expr, ")") : concat(expr); }
 
@@ -70,6 +75,7 @@ void print(std::ostream& out, const Statements& statements, int depth) {
 }  // namespace
 
 std::ostream& operator<<(std::ostream& out, const Expr& expr) {
+  if (is_too_long_to_print(expr)) return out << "...";
   const auto call = [&](std::string_view name) -> std::ostream& {
     return out << name << "(" << join(expr->operands, ", ") << ")";
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_map>
 
 #include "ir/algebra.h"
 #include "ir/products.h"
@@ -13,43 +14,61 @@ namespace {
 
 constexpr int kProofDepth = 8;
 
-// The value with arbitrary sizes, and each axis at one of its ends. None if there is no such point.
-std::optional<std::int64_t> value_at(const Expr& expr, std::uint64_t point) {
-  if (expr.op() == Op::kConstant) return expr.as_integer();
-  if (expr.op() == Op::kSize) return Rng(expr->hash + point).pick(std::array{1, 2, 7, 16, 37, 64, 250, 401});
-  constexpr std::array kKnown{Op::kSum, Op::kAxis, Op::kMul, Op::kFloorDiv, Op::kFloorMod, Op::kMin, Op::kMax};
-  if (!std::ranges::contains(kKnown, expr.op())) return std::nullopt;
-  std::array<std::int64_t, 2> x{};
-  __int128 total = expr->integer;
-  for (std::size_t i = 0; i < expr->operands.size(); ++i) {
-    const std::optional<std::int64_t> operand = value_at(expr[i], point);
-    if (!operand) return std::nullopt;
-    x[i % 2] = *operand;
-    if (expr.op() == Op::kSum) total += __int128{*operand} * expr->coefficients[i];
+// Evaluates with arbitrary sizes, and each axis at one of its ends.
+class SamplePoint {
+ public:
+  explicit SamplePoint(std::uint64_t number) : number_(number) {}
+
+  // None if there is no such point.
+  std::optional<std::int64_t> value_of(const Expr& expr) {
+    constexpr int kWorthRemembering = 16;
+    if (expr->tree_size < kWorthRemembering) return compute(expr);
+    if (const auto known = values_.find(&*expr); known != values_.end()) return known->second;
+    const std::optional<std::int64_t> value = compute(expr);
+    return values_[&*expr] = value;
   }
-  switch (expr.op()) {
-    case Op::kAxis:
-      return x[0] <= 0 ? std::nullopt : std::optional(Rng(expr->hash + point).chance(0.5) ? 0 : x[0] - 1);
-    case Op::kMul:
-      return static_cast<std::int64_t>(__int128{x[0]} * x[1]);
-    case Op::kFloorDiv:
-      return floor_div(x[0], x[1]);
-    case Op::kFloorMod:
-      return floor_mod(x[0], x[1]);
-    case Op::kMin:
-      return std::min(x[0], x[1]);
-    case Op::kMax:
-      return std::max(x[0], x[1]);
-    default:
-      return static_cast<std::int64_t>(total);
+
+ private:
+  std::optional<std::int64_t> compute(const Expr& expr) {
+    if (expr.op() == Op::kConstant) return expr.as_integer();
+    if (expr.op() == Op::kSize) return Rng(expr->hash + number_).pick(std::array{1, 2, 7, 16, 37, 64, 250, 401});
+    constexpr std::array kKnown{Op::kSum, Op::kAxis, Op::kMul, Op::kFloorDiv, Op::kFloorMod, Op::kMin, Op::kMax};
+    if (!std::ranges::contains(kKnown, expr.op())) return std::nullopt;
+    std::array<std::int64_t, 2> x{};
+    __int128 total = expr->integer;
+    for (std::size_t i = 0; i < expr->operands.size(); ++i) {
+      const std::optional<std::int64_t> operand = value_of(expr[i]);
+      if (!operand) return std::nullopt;
+      x[i % 2] = *operand;
+      if (expr.op() == Op::kSum) total += __int128{*operand} * expr->coefficients[i];
+    }
+    switch (expr.op()) {
+      case Op::kAxis:
+        return x[0] <= 0 ? std::nullopt : std::optional(Rng(expr->hash + number_).chance(0.5) ? 0 : x[0] - 1);
+      case Op::kMul:
+        return static_cast<std::int64_t>(__int128{x[0]} * x[1]);
+      case Op::kFloorDiv:
+        return floor_div(x[0], x[1]);
+      case Op::kFloorMod:
+        return floor_mod(x[0], x[1]);
+      case Op::kMin:
+        return std::min(x[0], x[1]);
+      case Op::kMax:
+        return std::max(x[0], x[1]);
+      default:
+        return static_cast<std::int64_t>(total);
+    }
   }
-}
+
+  std::uint64_t number_;
+  std::unordered_map<const ExprNode*, std::optional<std::int64_t>> values_;
+};
 
 // Most claims are false, and trying a few points shows that far sooner than a search for a proof gives up.
 bool has_counterexample(const Expr& expr) {
   constexpr std::uint64_t kPoints = 24;
   for (std::uint64_t point = 0; point < kPoints; ++point) {
-    if (value_at(expr, point).value_or(0) < 0) return true;
+    if (SamplePoint(point).value_of(expr).value_or(0) < 0) return true;
   }
   return false;
 }
@@ -84,7 +103,7 @@ std::optional<bool> prove_by_bounding(const Expr& rest, const Term& term, Op kin
 bool prove(const Expr& expr, int depth) {
   if (expr->bounds.min >= 0) return true;
   const bool intervals_are_tight = !expr->contains(Op::kSize) && !expr->contains(Op::kMin) && !expr->contains(Op::kMax);
-  if (expr->bounds.max < 0 || depth == 0 || intervals_are_tight || reads_memory(expr)) return false;
+  if (expr->bounds.max < 0 || depth == 0 || intervals_are_tight || expr->is_data) return false;
   if (has_counterexample(expr)) return false;
   // An axis may appear in another's extent or in a minimum, so axes of constant extent go last.
   Polynomial sum(expr);

@@ -26,9 +26,16 @@ bool cannot_stretch(const Expr& from, const Expr& to) {
 
 // Whether `whole` came from broadcasting `extent` with something.
 bool already_covers(const Expr& whole, const Expr& extent) {
-  if (whole == extent || is_capped(extent, whole)) return true;
-  const bool is_broadcast = whole.op() == Op::kSelect && whole[0] == eq(whole[2], 1);
-  return is_broadcast && (already_covers(whole[1], extent) || already_covers(whole[2], extent));
+  Exprs parts{whole};
+  for (std::size_t next = 0; next < parts.size(); ++next) {
+    const Expr part = parts[next];
+    if (part == extent || is_capped(extent, part)) return true;
+    if (part.op() != Op::kSelect || part[0] != eq(part[2], 1)) continue;
+    for (const Expr& side : {part[1], part[2]}) {
+      if (!std::ranges::contains(parts, side)) parts.push_back(side);
+    }
+  }
+  return false;
 }
 
 struct BroadcastExtent {
