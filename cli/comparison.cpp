@@ -75,7 +75,7 @@ bool shapes_fit(const DataSet& data, const LibraryInfo& model) {
 
 }  // namespace
 
-Comparison compare(const NamedArray& actual, const Array& expected, const Tolerance& tolerance) {
+Comparison compare(const NamedArray& actual, const Array& expected, const Tolerance& tolerance, const Leeway& leeway) {
   const auto& [name, array] = actual;
   if (array.type() != expected.type() || array.dims() != expected.dims()) {
     return {name, concat("is ", type_text(array), ", expected ", type_text(expected)), NAN, NAN};
@@ -95,7 +95,7 @@ Comparison compare(const NamedArray& actual, const Array& expected, const Tolera
     squared_error += error * error;
     squared_norm += wanted * wanted;
     result.max_abs_error = std::max(result.max_abs_error, static_cast<double>(error));
-    return error <= limit.absolute + limit.relative * std::abs(wanted);
+    return error <= limit.absolute * (leeway.empty() ? 1 : leeway[position]) + limit.relative * std::abs(wanted);
   };
 
   const std::int64_t size = array.size();
@@ -162,7 +162,9 @@ std::vector<Comparison> run_and_compare(const Library& library, const DataSet& d
   const NamedArrays outputs = library.run(data.inputs);
   std::vector<Comparison> comparisons;
   for (const auto& [name, expected] : data.expected) {
-    comparisons.push_back(compare(*std::ranges::find(outputs, name, &NamedArray::name), expected, tolerance));
+    const NamedArray& actual = *std::ranges::find(outputs, name, &NamedArray::name);
+    comparisons.push_back(
+        compare(actual, expected, tolerance, data.leeways.contains(name) ? data.leeways.at(name) : Leeway{}));
   }
   return comparisons;
 }

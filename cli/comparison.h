@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,12 +33,17 @@ struct Comparison {
   bool passed() const { return difference.empty(); }
 };
 
-Comparison compare(const NamedArray& actual, const Array& expected, const Tolerance& tolerance);
+// For each element of a float tensor, by how much its `atol` grows. Empty if no element's does.
+using Leeway = std::vector<float>;
+
+Comparison compare(const NamedArray& actual, const Array& expected, const Tolerance& tolerance,
+                   const Leeway& leeway = {});
 
 struct DataSet {
   std::string name;
   NamedArrays inputs;
   NamedArrays expected;
+  std::map<std::string, Leeway> leeways;  // By output.
 };
 
 // The folders test_data_set_K of `folder`, in order, or `folder` itself if it is one data set. Never none.

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
+#include <ranges>
 
 #include "builder/resolve.h"
+#include "cli/output.h"
 #include "graph/interpreter.h"
 #include "support/error.h"
+#include "support/patterns.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -50,14 +54,70 @@ Tolerance scaled_to(const Array& expected, Tolerance tolerance) {
   return tolerance;
 }
 
+DataSet evaluated(const Graph& graph, std::string name, const NamedArrays& inputs) {
+  const std::vector<Array> outputs = evaluate(graph, arguments_for(graph, inputs)).outputs;
+  DataSet data{.name = std::move(name), .inputs = inputs};
+  for (std::size_t k = 0; k < outputs.size(); ++k) data.expected.push_back({graph.output_names[k], outputs[k]});
+  return data;
+}
+
+// A lone number is a setting, and a few integers are a shape or lengths.
+bool holds_data(const Array& input) {
+  constexpr std::int64_t kLongestList = 16;
+  if (is_float(input.type())) return input.size() > 1;
+  return (is_integer(input.type()) || input.type() == DType::kBool) && input.size() > kLongestList;
+}
+
+// Sums of it stay far below the largest value of the type.
+double outlier_for(DType type) { return is_half(type) ? 100 : 1e4; }
+
+// Outputs that the outlier reaches have rounding errors in proportion to it. All others must be as right as ever.
+Leeway leeway_for_outlier(const Array& with, const Array& without) {
+  if (!is_float(with.type())) return {};
+  double largest = outlier_for(with.type());
+  for (std::int64_t position = with.size(); position-- > 0;) {
+    if (std::isfinite(with.real_at(position))) largest = std::max(largest, std::abs(with.real_at(position)));
+  }
+  Leeway leeway(with.size(), static_cast<float>(largest));
+  for (std::int64_t position = 0; with.dims() == without.dims() && position < std::ssize(leeway); ++position) {
+    if (with.real_at(position) == without.real_at(position)) leeway[position] = 1;
+  }
+  return leeway;
+}
+
 }  // namespace
 
 DataSet reference_data_set(const SharedOptions& options, const NamedArrays& inputs) {
+  return evaluated(import_model(options.model, model_options(options).import), "reference", inputs);
+}
+
+std::vector<DataSet> varied_data_sets(const SharedOptions& options, const NamedArrays& smooth) {
   const Graph graph = import_model(options.model, model_options(options).import);
-  const std::vector<Array> outputs = evaluate(graph, arguments_for(graph, inputs)).outputs;
-  DataSet data{.name = "reference", .inputs = inputs};
-  for (std::size_t k = 0; k < outputs.size(); ++k) data.expected.push_back({graph.output_names[k], outputs[k]});
-  return data;
+  std::vector<DataSet> sets{evaluated(graph, "reference", smooth)};
+  Rng rng(options.seed);
+  const auto add = [&](const char* name, bool floats_only, const std::function<Array(const Array&, Rng&)>& vary) {
+    NamedArrays inputs = smooth;
+    bool differs = false;
+    for (auto& [input_name, array] : inputs) {
+      if (!holds_data(array) || (floats_only && !is_float(array.type()))) continue;
+      array = vary(array, rng);
+      differs = true;
+    }
+    try {
+      if (differs) sets.push_back(evaluated(graph, concat("reference, ", name), inputs));
+      return differs;
+    } catch (const InputError& error) {
+      note(concat("the model refuses ", name, ", so that is not tried: ", error.problem().cause));
+      return false;
+    }
+  };
+  add("zeros and ones", false, as_zeros_and_ones);
+  add("sparse data", false, made_sparse);
+  if (add("an outlier", true, [](const Array& x, Rng& rng) { return with_outlier(x, outlier_for(x.type()), rng); })) {
+    for (const auto& [with, without] : std::views::zip(sets.back().expected, sets.front().expected))
+      sets.back().leeways[with.name] = leeway_for_outlier(with.array, without.array);
+  }
+  return sets;
 }
 
 NodeComparison compare_nodes(const SharedOptions& options, const NamedArrays& inputs, const Tolerance& tolerance) {

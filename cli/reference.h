@@ -11,6 +11,10 @@ namespace tilewright {
 // The inputs, which are named, with the outputs that the interpreter gives for them.
 DataSet reference_data_set(const SharedOptions& options, const NamedArrays& inputs);
 
+// That data set for generated inputs, and then the same with zeros and ones, with sparse data and with an outlier.
+// A variant that the model refuses is left out, with a note.
+std::vector<DataSet> varied_data_sets(const SharedOptions& options, const NamedArrays& smooth);
+
 struct Departure {
   Origin origin;
   Comparison comparison;

@@ -86,6 +86,14 @@ void print_as_text(bool passed, const std::vector<Verdict>& verdicts, const std:
   std::cout << (passed ? "PASSED\n" : "FAILED\n");
 }
 
+std::vector<DataSet> data_sets_for(const std::string& test_data, const Subject& subject, const SharedOptions& options) {
+  if (!test_data.empty()) return read_data_sets(test_data, subject.library.info(), options);
+  const NamedArrays inputs = inputs_for(subject, options);
+  // An accelerator's scales hold only for data like its calibration's.
+  const bool may_vary = options.inputs.empty() && !subject.model.value().offload;
+  return may_vary ? varied_data_sets(options, inputs) : std::vector{reference_data_set(options, inputs)};
+}
+
 ExitStatus verify(const VerifyCommand& command) {
   SharedOptions options = with_workers(command.shared);
   const bool has_test_data = !command.test_data.empty();
@@ -99,8 +107,7 @@ ExitStatus verify(const VerifyCommand& command) {
   const Tolerance tolerance = tolerance_on(subject.library, command.tolerance, usual);
 
   std::vector<Verdict> verdicts;
-  for (const DataSet& data : has_test_data ? read_data_sets(command.test_data, subject.library.info(), options)
-                                           : std::vector{reference_data_set(options, inputs_for(subject, options))}) {
+  for (const DataSet& data : data_sets_for(command.test_data, subject, options)) {
     verdicts.push_back({data, run_and_compare(subject.library, data, tolerance)});
   }
   const Verdict& worst = *std::ranges::min_element(verdicts, {}, &Verdict::passed);

@@ -78,7 +78,13 @@ class RandomGraph:
         if np.prod(shape) > MOST_ELEMENTS:
             raise UnfitError
         whole = self.rng.integers(-16, 17, shape)
-        return np.asarray(whole / 8 if np.dtype(dtype).kind == "f" else whole).astype(dtype)
+        return np.asarray(self.patterned(whole / 8) if np.dtype(dtype).kind == "f" else whole).astype(dtype)
+
+    def patterned(self, smooth):
+        """Now and then zeros and ones, sparse data or an outlier, since smooth data hides faults."""
+        chances = self.rng.random(np.shape(smooth))
+        with_outlier = np.where(chances == np.max(chances, initial=0), -256, smooth)
+        return self.pick([smooth, smooth, smooth, chances < 0.5, smooth * (chances < 0.15), with_outlier])
 
     def value(self, kinds="fib", ranks=range(9), exact=False, filled=False):
         """An earlier result, most often a recent one."""
