@@ -5,8 +5,6 @@
 #include <cmath>
 #include <tuple>
 
-#include "ir/algebra.h"
-#include "schedules/decisions.h"
 #include "schedules/search_space.h"
 #include "schedules/space.h"
 #include "support/error.h"
@@ -73,17 +71,6 @@ std::string origin_text(const WorkloadKey& from, const Target& from_target, cons
                 from_target == target ? "" : " on " + describe(from_target));
 }
 
-// Whether a float that should be a whole number, but is a little less, would give another answer.
-bool may_count_in_floats(const WorkloadUse& use) {
-  const auto is_abrupt = [](const Expr& part) {
-    return is_float(part[0].type()) && reads_memory(part) && !(part.op() == Op::kCast && is_float(part.type()));
-  };
-  return std::ranges::any_of(use.workload.task->stages, [&](const Stage& stage) {
-    return std::ranges::any_of(std::array{Op::kCast, Op::kFloor, Op::kCeil, Op::kEq},
-                               [&](Op kind) { return std::ranges::any_of(collect(stage.body, kind), is_abrupt); });
-  });
-}
-
 class Resolver {
  public:
   Resolver(const Log& log, const Target& target, const std::optional<Selection>& selection, bool selection_is_exact)
@@ -110,6 +97,9 @@ class Resolver {
     if (best && is_legal(best->schedule)) {
       return {use, Coverage::kTuned, best->schedule, "its best record, of " + day_of(best->stamp)};
     }
+    if (const std::optional<std::string> flaw = best ? space.inexactness(best->schedule) : std::nullopt) {
+      return {use, Coverage::kTuned, best_exact_schedule(space, key), "not its best record, since " + *flaw};
+    }
     if (choice != nullptr && log_.best(choice->workload, selection_->target) && is_legal(choice->schedule)) {
       return {use, Coverage::kBorrowed, choice->schedule,
               "borrowed from this model" + origin_text(choice->workload, selection_->target, key, target_)};
@@ -124,6 +114,17 @@ class Resolver {
   }
 
  private:
+  // A log knows no weights and no readers, so its best record may be from a layer that could afford more.
+  Schedule best_exact_schedule(const Space& space, const WorkloadKey& key) const {
+    std::vector<Record> records = log_.records(key, target_);
+    std::erase_if(records, [&](const Record& record) { return record.failure || space.objection(record.schedule); });
+    if (records.empty()) return space.default_schedule();
+    return std::ranges::min(
+               records, {},
+               [](const Record& record) { return std::pair(-record.stamp.generator, record.relative_time); })
+        .schedule;
+  }
+
   // Only from what an export has too, so failed trials count as none.
   std::string why_unmatched(const Workload& workload) const {
     if (logged_targets_.empty()) return "the log has no correct trial of any task";
@@ -182,15 +183,8 @@ Resolution resolve(const Model& model, const Log& log, const Target& target) {
   if (resolution.selection && resolution.selection->layout_policy != policy) resolution.selection.reset();
 
   const Resolver resolver(log, target, resolution.selection, is_exact);
-  const std::vector<WorkloadUse> uses = list_workloads(model, policy, target);
-  const bool needs_exact_sums = !is_exact && std::ranges::any_of(uses, may_count_in_floats);
-  for (const WorkloadUse& use : uses) {
-    ResolvedWorkload& resolved = resolution.workloads.emplace_back(resolver(use));
-    if (needs_exact_sums && resolved.schedule.form == form::kPaired) {
-      resolved.schedule = Space(use.workload, target).default_schedule();
-      resolved.reason = "the default, since the model rounds floats and no race has checked it with paired steps";
-    }
-    resolution.recipe.schedules[use.workload.id()] = resolved.schedule;
+  for (const WorkloadUse& use : list_workloads(model, policy, target)) {
+    resolution.recipe.schedules[use.workload.id()] = resolution.workloads.emplace_back(resolver(use)).schedule;
   }
   return resolution;
 }

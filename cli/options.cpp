@@ -58,6 +58,7 @@ void add_model_options(Command command, SharedOptions& options, const std::strin
   command.flag("--freeze-initializers", options.freeze_initializers,
                "Make constants of inputs that have a default, so that they can be folded and packed");
   command.flag("--no-graph-passes", options.no_graph_passes, "Neither simplify nor fuse, to track down a difference");
+  command.flag("--exact", options.exact, "Plain sums only: no form that saves multiplications of floats");
   add_accelerator_options(command, options);
 }
 
@@ -125,7 +126,7 @@ ModelOptions model_options(const SharedOptions& options) {
                                  .freeze_initializers = options.freeze_initializers,
                                  .sample_inputs = options.inputs.empty() ? options.test_inputs : options.inputs},
                       .inputs = options.inputs,
-                      .passes = {.simplify_and_fuse = !options.no_graph_passes}};
+                      .passes = {.simplify_and_fuse = !options.no_graph_passes, .exact = options.exact}};
   for (const std::string& text : options.opt_shapes) result.opt_shapes.push_back(parse_shapes({text}, "--opt-shapes"));
   return result;
 }

@@ -28,6 +28,7 @@ struct SharedOptions {
   std::vector<std::string> opt_shapes;
   bool freeze_initializers = false;
   bool no_graph_passes = false;
+  bool exact = false;
   std::string inputs;
   std::string test_inputs;  // A data set of --test-data.
   std::int64_t seed = 0;

@@ -14,10 +14,11 @@ namespace tilewright {
 namespace {
 
 Subject load_library(const SharedOptions& options) {
-  if (!options.target.empty() || options.no_graph_passes || options.freeze_initializers) {
-    throw InputError({options.model,
-                      "--target, --freeze-initializers and --no-graph-passes cannot change a library that is built",
-                      "give the .onnx file instead"});
+  if (!options.target.empty() || options.no_graph_passes || options.freeze_initializers || options.exact) {
+    throw InputError(
+        {options.model,
+         "--target, --exact, --freeze-initializers and --no-graph-passes cannot change a library that is built",
+         "give the .onnx file instead"});
   }
   const Library library = Library::load(options.model, static_cast<int>(options.threads.value_or(0)), options.workers);
   Target target = parse_target(library.info().target, options.model);

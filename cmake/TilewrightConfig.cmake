@@ -2,7 +2,7 @@
 #
 #   tilewright_add_model(<name> MODEL m.onnx [LOG m.jsonl] [TARGET prod.json] [THREADS n] [REQUIRE_TUNED]
 #                        [SHARED | STATIC] [INPUT_SHAPES s...] [OPT_SHAPES s...] [DIM name=n...] [INPUTS in.npz]
-#                        [FREEZE_INITIALIZERS])
+#                        [FREEZE_INITIALIZERS] [EXACT])
 #
 # It makes the library target <name>, whose header is <name>.h and whose symbols start with <name>_.
 if(CMAKE_VERSION VERSION_LESS 3.20)
@@ -18,7 +18,7 @@ if(NOT TARGET Tilewright::tune)
 endif()
 
 function(tilewright_add_model name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "REQUIRE_TUNED;FREEZE_INITIALIZERS;SHARED;STATIC"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "REQUIRE_TUNED;FREEZE_INITIALIZERS;EXACT;SHARED;STATIC"
                         "MODEL;LOG;TARGET;THREADS;INPUTS" "INPUT_SHAPES;OPT_SHAPES;DIM")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tilewright_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
@@ -47,7 +47,7 @@ function(tilewright_add_model name)
   foreach(value IN LISTS arg_LOG)
     list(APPEND options "--db=${value}")
   endforeach()
-  foreach(keyword TARGET THREADS INPUTS INPUT_SHAPES OPT_SHAPES DIM REQUIRE_TUNED FREEZE_INITIALIZERS)
+  foreach(keyword TARGET THREADS INPUTS INPUT_SHAPES OPT_SHAPES DIM REQUIRE_TUNED FREEZE_INITIALIZERS EXACT)
     string(TOLOWER "--${keyword}" flag)
     string(REPLACE "_" "-" flag "${flag}")
     foreach(value IN LISTS arg_${keyword})

@@ -39,6 +39,8 @@ GraphKey key_of(const Graph& graph, const std::vector<SizeValues>& typical) {
       sized_tasks.insert(concat(run->key, ':', join(evaluate_sizes(run->sizes, values), ",")));
     }
   });
+  // A race among plain sums says nothing of the other forms, so it is filed apart, as if it were at other sizes.
+  if (graph.is_exact) sized_tasks.insert("exact");
   return {to_hex(hash_text(join(tasks, " "))), to_hex(hash_text(join(sized_tasks, " ")))};
 }
 

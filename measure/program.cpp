@@ -47,7 +47,7 @@ KernelImage ProgramCompiler::compile(const Kernel& kernel) {
     const bool fits_cores = bytes_if(BufferRole::kInput) <= 2 * target_.threads * target_.l2_bytes;
     program.slots.push_back({.packed_bytes = bytes_if(BufferRole::kPacked),
                              .temporary_bytes = bytes_if(BufferRole::kTemporary),
-                             .is_weight = is_constant && used[i],
+                             .is_weight = is_constant && used[i] && !buffer.is_cold,
                              .is_fresh = buffer.role == BufferRole::kInput && !is_constant && fits_cores});
   }
 

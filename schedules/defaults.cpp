@@ -333,7 +333,7 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
     for (const auto& [rows, vectors] : register_tiles(anatomy, context))
       consider(direct_schedule(rows, vectors, anatomy, context));
   }
-  if (suits_winograd(anatomy, context)) {
+  if (may_save_multiplications(anatomy, context) && suits_winograd(anatomy, context)) {
     for (const std::int64_t side : distinct_winograd_tiles(anatomy)) {
       for (const std::int64_t vectors : {context.target.vector_registers > 16 ? 4 : 3, 2}) {
         const std::int64_t rows = tallest_tile(vectors, context, spare_registers(anatomy, context));
@@ -342,7 +342,7 @@ std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& 
       }
     }
   }
-  if (suits_pairs(anatomy, context)) {
+  if (may_save_multiplications(anatomy, context) && suits_pairs(anatomy, context)) {
     for (std::int64_t vectors = 2; vectors <= context.target.vector_registers / 8; ++vectors)
       consider(paired_schedule(vectors, anatomy, context));
   }

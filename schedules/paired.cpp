@@ -6,11 +6,13 @@
 // sum's steps are paired in this way, which keeps the adders and the multipliers busy together.
 //
 // Adding an input to a weight loses the digits of the smaller. So both are first balanced: the weights of each step,
-// then each column of weights and each row of inputs, are scaled to a mean magnitude of one.
+// then each column of weights and each row of inputs, are scaled to a mean magnitude of one. A row that
+// cannot be, as with an infinity in it, is computed again with plain steps.
 #include <algorithm>
 #include <limits>
 #include <ranges>
 
+#include "graph/dataflow.h"
 #include "ir/analysis.h"
 #include "schedules/forms.h"
 #include "schedules/operands.h"
@@ -40,8 +42,9 @@ Nest in_panels(const Nest& root, const Expr& rows, const Expr& panel, const Expr
 
 class PairedForm {
  public:
-  PairedForm(const Anatomy& anatomy, const Schedule& schedule, const Context& context)
-      : schedule_(schedule),
+  PairedForm(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs repairs)
+      : repairs_(repairs),
+        schedule_(schedule),
         context_(context),
         root_(anatomy.roots[0]),
         roles_(roles_of(root_, context)),
@@ -62,6 +65,8 @@ class PairedForm {
     const Factor weights = balanced_weights(reduction[0][constant]);
     const Factor inputs = balanced_inputs(reduction[0][1 - constant]);
     const Expr total = sum({group_, member_}, inputs.value * weights.value) - inputs.excess - weights.excess;
+    const Expr level_input = in_group(by_step(reduction[0][1 - constant] * step_scale_), member_);
+    plain_ = with_replaced(root_, reduction, sum({group_, member_}, level_input * weights.value) * weights.magnitude);
     add_passes(with_replaced(root_, reduction, total * inputs.magnitude * weights.magnitude));
   }
 
@@ -87,8 +92,13 @@ class PairedForm {
   }
 
   Factor balanced_weights(const Expr& weight) {
-    step_magnitude_ = tabulate(mean(roles_.columns, abs(weight)), roles_.reduced, context_, outline_);
-    const Expr level = weight * inverse(step_magnitude_);
+    // Inputs of one sign, as after a Relu, would make the excess grow with every pair, until it dwarfed the sum. So
+    // every other pair has one of its steps negated, in both factors.
+    const Expr step = flatten_index(roles_.reduced, extents_of(roles_.reduced));
+    const Expr sign = select(eq(floor_mod(step, 2 * kStepsWithPair), 0), -1.0F, 1.0F);
+    const Expr step_magnitude = tabulate(mean(roles_.columns, abs(weight)), roles_.reduced, context_, outline_);
+    step_scale_ = tabulate(step_magnitude * sign, roles_.reduced, context_, outline_);
+    const Expr level = weight * inverse(step_magnitude) * sign;
     const Expr magnitude = tabulate(mean(roles_.reduced, abs(level)), roles_.columns, context_, outline_);
     const Expr balanced = by_step(level * inverse(magnitude));
     const Nest product{root_.axes, {{root_.destination(), sum({group_, member_}, in_group(balanced, member_))}}};
@@ -101,9 +111,9 @@ class PairedForm {
   Factor balanced_inputs(const Expr& input) {
     Exprs elements = roles_.rows;
     elements.insert(elements.end() - 1, step_);
-    const Expr magnitude = add_local(roles_.rows, mean(roles_.reduced, abs(input) * step_magnitude_));
+    const Expr magnitude = add_local(roles_.rows, mean(roles_.reduced, abs(input * step_scale_)));
     const Expr scale = add_local(roles_.rows, inverse(magnitude));
-    const Expr balanced = add_local(elements, by_step(input * step_magnitude_) * scale);
+    const Expr balanced = add_local(elements, by_step(input * step_scale_) * scale);
     return {in_group(balanced, member_), magnitude, add_local(roles_.rows, excess_of(balanced))};
   }
 
@@ -123,16 +133,39 @@ class PairedForm {
       return in_order(root_.axes, roles_, static_cast<LoopOrder>(schedule_.get(order)));
     };
     product.axes = axes_by(decision::kTileOrder);
+    const Exprs item_order = axes_by(decision::kItemOrder);
+    Pass pass;
     if (schedule_.get(decision::kUnfused) != 0) {
-      const Blocked item = block(balance_apart(product), blocks, axes_by(decision::kItemOrder));
-      outline_.run.push_back({item.items, {{item.nest, tiling_}}});
-      return;
+      const Blocked item = block(balance_apart(product), blocks, item_order);
+      pass = {item.items, {{item.nest, tiling_}}};
+    } else {
+      const Blocked item = block(product, blocks, item_order);
+      const std::vector<Nest> nests = place_locals(locals_, item.nest, context_, outline_);
+      pass.items = item.items;
+      for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_balancing(nest, pass);
+      pass.nests.push_back({nests.back(), tiling_});
     }
-    const Blocked item = block(product, blocks, axes_by(decision::kItemOrder));
-    const std::vector<Nest> nests = place_locals(locals_, item.nest, context_, outline_);
-    Pass& pass = outline_.run.emplace_back(item.items);
-    for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_balancing(nest, pass);
-    pass.nests.push_back({nests.back(), tiling_});
+    if (repairs_ == Repairs::kIncluded)
+      pass.repair = repair_of(block(plain_, blocks, item_order).nest, pass.nests.back().nest);
+    outline_.run.push_back(std::move(pass));
+  }
+
+  // Both nests are one work item's. The second knows where that keeps its rows' magnitudes.
+  Repair repair_of(Nest plain, const Nest& product) const {
+    constexpr float kLargest = 1e30F;
+    const Expr magnitude = loads_of(product.value(), locals_.front().buffer).front();
+    const Expr is_balanced = eq(magnitude, 0) || (1 / kLargest <= magnitude && magnitude <= kLargest);
+    const auto is_row = [&](const Expr& axis) {
+      return std::ranges::contains(roles_.rows, axis->name, [](const Expr& row) { return row->name; });
+    };
+    const Exprs rows = plain.axes | std::views::filter(is_row) | std::ranges::to<Exprs>();
+    std::erase_if(plain.axes, is_row);
+    Tiling tiling = tiling_;
+    tiling.pairs_steps = tiling.prefetch = tiling.prefetch_data = false;
+    tiling.unroll = kStepsWithPair;
+    tiling.chunks = 1;
+    tiling.strip = 0;
+    return {.parts = rows, .is_needed = !is_balanced, .plain = {plain, tiling}};
   }
 
   // The inputs are then balanced only once, however finely the columns are divided. Returns the product, which reads
@@ -161,6 +194,7 @@ class PairedForm {
     }
   }
 
+  Repairs repairs_;
   const Schedule& schedule_;
   const Context& context_;
   Nest root_;
@@ -170,7 +204,8 @@ class PairedForm {
   Expr group_;
   Expr member_;
   Outline outline_;
-  Expr step_magnitude_;  // Of the weights, which the inputs take over.
+  Expr step_scale_;  // What the weights of each step give up, and the inputs take over.
+  Nest plain_;       // The same product, of the same packed weights, without pairs.
   std::vector<Local> locals_;
 };
 
@@ -185,17 +220,16 @@ bool suits_pairs(const Anatomy& anatomy, const Context& context) {
   };
   const auto is_constant = [&](const Operand& operand) { return context.is_constant(operand.value); };
   const std::int64_t steps = product(extents_of(roles.reduced)).as_integer().value_or(0);
-  // A sum that is rounded to an integer may rely on being exact.
-  return is_float(root.value().type()) && std::ranges::all_of(anatomy.operands, is_plain) &&
-         std::ranges::count_if(anatomy.operands, is_constant) == 1 && roles.batch.empty() && !roles.rows.empty() &&
-         has_fixed_extents(roles.columns) && std::ranges::contains(roles.columns, vector_axis_of(root, {}, context)) &&
-         steps > kStepsWithPair && steps % kStepsWithPair == 0;
+  return std::ranges::all_of(anatomy.operands, is_plain) && std::ranges::count_if(anatomy.operands, is_constant) == 1 &&
+         roles.batch.empty() && !roles.rows.empty() && has_fixed_extents(roles.columns) &&
+         std::ranges::contains(roles.columns, vector_axis_of(root, {}, context)) && steps > kStepsWithPair &&
+         steps % kStepsWithPair == 0;
 }
 
-Outline paired_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
+Outline paired_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs repairs) {
   Schedule along_columns = schedule;
   along_columns.decisions.erase(decision::kVectorAxis);
-  return PairedForm(anatomy, along_columns, context).outline();
+  return PairedForm(anatomy, along_columns, context, repairs).outline();
 }
 
 }  // namespace tilewright

@@ -30,6 +30,18 @@ std::int64_t largest_divisor(std::int64_t value, std::int64_t most) {
   return divisor;
 }
 
+struct SumBlocks {
+  std::int64_t longest_whole;  // A sum of no more steps is one block.
+  std::int64_t steps;
+  DType type;  // Of the total.
+};
+
+// A contraction's terms have both signs, and its tile has no time to spare. Other sums are mostly of one sign, so that
+// their errors add up, and they wait for memory anyway.
+SumBlocks blocks_of(const Expr& reduction) {
+  return is_contraction(reduction) ? SumBlocks{1024, 256, DType::kFloat32} : SumBlocks{128, 32, DType::kFloat64};
+}
+
 // A choice between sources that all lanes make alike, as in a concatenation of symbolic lengths, is a real branch.
 Statement branching(const Store& store) {
   const Expr& value = store.value;
@@ -182,19 +194,22 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
     out.emplace_back(Assign{sum, identity_of((*reduction_)->reducer(), reduction_->type())});
   if (chunk.number.is(0)) {
     out.append_range(prefetch_data());
-    reduce(0, {}, out);
+    sum_in_blocks(steps_below(0), [&] { reduce(0, {}, out); }, out);
     out.append_range(corrections);
     out.append_range(finish());
     return out;
   }
   const Expr& chunks = extent_of(chunk.number);
   const Expr length = floor_div(extent_of(reduced_[0]), chunks);
-  Statements resume;
-  for (const Element& element : elements_) resume.emplace_back(Assign{accumulator(element), partial_sum(element)});
-  out.emplace_back(If{0 < chunk.number, resume});
   if (tiling_.prefetch_data) out.emplace_back(If{eq(chunk.number + 1, chunks), prefetch_data()});
-  reduce_range(0, chunk.number * length, length, {}, out);
+  sum_in_blocks(length * steps_below(1), [&] { reduce_range(0, chunk.number * length, length, {}, out); }, out);
   out.append_range(corrections);
+  Statements resume;
+  for (const Element& element : elements_) {
+    const Expr sum = accumulator(element);
+    resume.emplace_back(Assign{sum, combine((*reduction_)->reducer(), sum, partial_sum(element))});
+  }
+  out.emplace_back(If{0 < chunk.number, resume});
   out.emplace_back(If{chunk.number + 1 < chunks, save_partial_sums(), finish()});
   return out;
 }
@@ -258,8 +273,68 @@ void RegisterTile::reduce_range(std::size_t level, const Expr& begin, const Expr
   if (iteration.is(0)) {
     out.append_range(std::move(body));
   } else {
-    out.emplace_back(For{iteration, 0, iterations, std::move(body)});
+    loop(iteration, factor * steps_below(level + 1), std::move(body), out);
   }
+}
+
+// How many terms each accumulator takes in the reduction's loops from `level` inwards.
+Expr RegisterTile::steps_below(std::size_t level) const {
+  Shape extents = extents_of(reduced_);
+  if (reduces_along_lanes_) extents.back() = ceil_div(extents.back(), tiling_.lanes);
+  return product({extents.begin() + static_cast<std::ptrdiff_t>(level), extents.end()});
+}
+
+// A float sum's rounding error grows with its length, so a long one is cut into blocks, whose totals are summed apart.
+void RegisterTile::sum_in_blocks(const Expr& steps, const std::function<void()>& reduce, Statements& out) {
+  const Expr& reduction = reduction_.value();
+  const bool rounds = reduction->reducer() == Reducer::kSum && reduction.type() == DType::kFloat32;
+  is_in_blocks_ = rounds ? blocks_of(reduction).longest_whole < steps : Expr(false);
+  if (is_in_blocks_.is(0)) return reduce();
+  Statements start;
+  Statements end;
+  for (const Element& element : elements_) {
+    const Expr sum = accumulator(element);
+    const Expr total = total_of_blocks(element);
+    start.emplace_back(Store{total->id(), total[0], Expr::real(total.type(), 0)});
+    end.emplace_back(Assign{sum, cast(sum.type(), total + cast(total.type(), sum))});
+  }
+  append_if(is_in_blocks_, std::move(start), out);
+  reduce();
+  append_if(is_in_blocks_, std::move(end), out);
+}
+
+Expr RegisterTile::total_of_blocks(const Element& element) {
+  const DType type = blocks_of(reduction_.value()).type;
+  if (!totals_of_blocks_) {
+    totals_of_blocks_ = static_cast<int>(buffers_.size());
+    buffers_.push_back({BufferRole::kScratch, type, points() * (reduces_along_lanes_ ? tiling_.lanes : 1)});
+  }
+  const Expr lanes = lane_or_zero(accumulator(element)->lanes());
+  return read(type, *totals_of_blocks_, element.position * tiling_.lanes + lanes, true);
+}
+
+// One loop of the reduction. In a long sum, a block ends after as many iterations as fill it.
+void RegisterTile::loop(const Expr& iteration, const Expr& steps_in_each, Statements body, Statements& out) {
+  const Expr& iterations = extent_of(iteration);
+  const std::int64_t block_steps = blocks_of(reduction_.value()).steps;
+  if (is_in_blocks_.is(0) || (iterations * steps_in_each <= block_steps).is(1)) {
+    out.emplace_back(For{iteration, 0, iterations, std::move(body)});
+    return;
+  }
+  Statements end_of_block;
+  for (const Element& element : elements_) {
+    const Expr total = total_of_blocks(element);
+    end_of_block.emplace_back(Store{total->id(), total[0], total + cast(total.type(), accumulator(element))});
+  }
+  for (const Expr& sum : sums_) end_of_block.emplace_back(Assign{sum, 0.0F});
+
+  const Expr length = max(floor_div(block_steps, max(steps_in_each, 1)), 1);
+  const Expr block = axis(iteration->name + "_block", ceil_div(iterations, length));
+  // The last block is left open, to be ended by the loop around this one.
+  Statements each;
+  append_if(is_in_blocks_ && 0 < block, std::move(end_of_block), each);
+  each.emplace_back(For{iteration, block * length, min((block + 1) * length, iterations), std::move(body)});
+  out.emplace_back(For{block, 0, extent_of(block), std::move(each)});
 }
 
 bool RegisterTile::is_depthwise() const {
@@ -275,7 +350,7 @@ void RegisterTile::reduce_along_lanes(Bindings step, Statements& out) {
     step.insert_or_assign(whole->name, vector * tiling_.lanes + lane_or_zero(tiling_.lanes));
     Statements body;
     update(step, false, body);
-    out.emplace_back(For{vector, 0, vectors, std::move(body)});
+    loop(vector, 1, std::move(body), out);
   }
   if (floor_mod(extent_of(whole), tiling_.lanes).is(0)) return;
   step.insert_or_assign(whole->name, vectors * tiling_.lanes + lane_or_zero(tiling_.lanes));
@@ -359,16 +434,20 @@ Statements RegisterTile::prefetch_data() const {
   return out;
 }
 
+std::int64_t RegisterTile::points() const {
+  std::int64_t count = 1;
+  for (const Expr& axis : nest_.axes) count *= tiling_.points_along(axis);
+  return count;
+}
+
 Expr RegisterTile::partial_sum(const Element& element) {
-  std::int64_t points = 1;
-  for (const Expr& axis : nest_.axes) points *= tiling_.points_along(axis);
   const DType type = reduction_.value().type();
   if (!partial_sums_) {
     partial_sums_ = static_cast<int>(buffers_.size());
-    buffers_.push_back({BufferRole::kScratch, type, slots_ * points});
+    buffers_.push_back({BufferRole::kScratch, type, slots_ * points()});
   }
   return read(type, *partial_sums_,
-              chunk_.slot * points + element.position * tiling_.lanes + lane_or_zero(element.lanes), true);
+              chunk_.slot * points() + element.position * tiling_.lanes + lane_or_zero(element.lanes), true);
 }
 
 Statements RegisterTile::save_partial_sums() {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -59,6 +60,7 @@ class RegisterTile {
   Statements centre_bytes();
   void reduce(std::size_t level, Bindings step, Statements& out);
   void reduce_range(std::size_t level, const Expr& begin, const Expr& length, Bindings step, Statements& out);
+  void loop(const Expr& iteration, const Expr& steps_in_each, Statements body, Statements& out);
   bool is_depthwise() const;
   void reduce_along_lanes(Bindings step, Statements& out);
   void reduce_with_pair(Bindings step, Statements& out);
@@ -67,6 +69,11 @@ class RegisterTile {
 
   Statements prefetch_data() const;
 
+  Expr steps_below(std::size_t level) const;
+  void sum_in_blocks(const Expr& steps, const std::function<void()>& reduce, Statements& out);
+  Expr total_of_blocks(const Element& element);
+
+  std::int64_t points() const;
   Expr partial_sum(const Element& element);
   Statements save_partial_sums();
   Statements finish();
@@ -82,12 +89,14 @@ class RegisterTile {
   bool reduces_along_lanes_;
   std::array<std::optional<Reads>, 2> reads_;
   std::optional<int> partial_sums_;
+  std::optional<int> totals_of_blocks_;
 
   // Of the body being written.
   std::vector<Span> spans_;
   Chunk chunk_;
   std::vector<Element> elements_;
   Exprs sums_;                  // The elements' accumulators, and any that serve to correct those.
+  Expr is_in_blocks_;           // Whether the sum is long enough for that.
   std::array<Exprs, 2> terms_;  // Each sum's term, and the same for a masked last vector.
 };
 

@@ -11,10 +11,7 @@ std::int64_t Schedule::get(const std::string& name, std::int64_t plain) const {
   return found == decisions.end() ? plain : found->second;
 }
 
-bool rounds_coarsely(const Schedule& schedule) {
-  return schedule.form == form::kPaired ||
-         (schedule.form == form::kWinograd && schedule.get(decision::kWinogradTile) > 4);
-}
+bool rounds_coarsely(const Schedule& schedule) { return schedule.form == form::kPaired; }
 
 std::string to_text(const Schedule& schedule) {
   std::string text = schedule.form;

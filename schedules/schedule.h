@@ -18,9 +18,8 @@ struct Schedule {
   auto operator<=>(const Schedule&) const = default;
 };
 
-// Paired steps and Winograd's two largest tiles round up to ten times as badly as a plain sum, and a deep network can
-// magnify that past any tolerance. So they are no default, and tuning keeps them only if the whole model's outputs stay
-// close.
+// Paired steps round a few times as badly as a plain sum, and a deep network can magnify that. So they are no default,
+// and tuning drops them if they move the whole model's outputs.
 bool rounds_coarsely(const Schedule& schedule);
 
 // As "direct tile.rows=6 tile.vectors=4".

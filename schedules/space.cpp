@@ -12,6 +12,7 @@
 #include "schedules/knobs.h"
 #include "schedules/shipped_model.h"
 #include "schedules/tile_emitter.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -174,6 +175,15 @@ std::optional<std::string> Space::objection(const Schedule& schedule) const {
   }
   if (!fits_registers(schedule, state_->anatomy, state_->context))
     return "its tile does not fit the target's registers";
+  return inexactness(schedule);
+}
+
+std::optional<std::string> Space::inexactness(const Schedule& schedule) const {
+  if (schedule.form != form::kWinograd && schedule.form != form::kPaired) return std::nullopt;
+  if (!may_save_multiplications(state_->anatomy, state_->context)) return "this layer needs plain sums";
+  const bool is_in_floats = is_float(state_->anatomy.operands[0].value.type());
+  if (is_in_floats && schedule.get(decision::kWinogradTile) > kLargestAdmittedWinogradTile)
+    return "its Winograd tile rounds too coarsely";
   return std::nullopt;
 }
 
@@ -194,7 +204,8 @@ std::vector<float> Space::features(const Schedule& schedule) const {
 std::span<const std::string> Space::feature_names() { return names_of_features(); }
 
 Kernel Space::lower(const Schedule& schedule) const {
-  return emit_kernel(outline_of(state_->anatomy, schedule, state_->context), state_->context);
+  check(!inexactness(schedule), "a schedule is as exact as its task needs");
+  return emit_kernel(outline_of(state_->anatomy, schedule, state_->context, Repairs::kIncluded), state_->context);
 }
 
 // Winograd's transforms cancel large terms, the more so the larger the tile.

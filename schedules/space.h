@@ -39,6 +39,9 @@ class Space {
   // Why a schedule from elsewhere, such as a log, is not legal here.
   std::optional<std::string> objection(const Schedule& schedule) const;
 
+  // The part of `objection` that is about accuracy. No such schedule is ever proposed or lowered.
+  std::optional<std::string> inexactness(const Schedule& schedule) const;
+
   // Whether a legal schedule is not worth a trial, since by a rough estimate it does several times the work it needs
   // to.
   bool is_hopeless(const Schedule& schedule) const;

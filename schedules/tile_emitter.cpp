@@ -1,9 +1,11 @@
 #include "schedules/tile_emitter.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <set>
 
+#include "schedules/guards.h"
 #include "schedules/register_tile.h"
 #include "support/arithmetic.h"
 
@@ -21,14 +23,6 @@ void add_tail_lengths(const Expr& extent, std::int64_t tile, std::set<std::int64
       add_tail_lengths(replace(extent, choices[0], choice), tile, lengths);
   } else {
     lengths.insert(-1);
-  }
-}
-
-void append_if(const Expr& condition, Statements body, Statements& out) {
-  if (condition.is(1)) {
-    out.append_range(std::move(body));
-  } else if (!condition.is(0)) {
-    out.emplace_back(If{condition, std::move(body)});
   }
 }
 
@@ -114,6 +108,16 @@ class NestEmitter {
   std::vector<Span> spans_;
 };
 
+Statements emit_repair(const Repair& repair, const Context& context, std::vector<Buffer>& buffers) {
+  Statements out;
+  for (const TiledNest& tiled : repair.survey) out.append_range(NestEmitter(tiled, context, buffers).emit());
+  const Expr is_needed = with_guarded_reads({repair.is_needed}, [](const Expr&) { return Expr(true); })[0];
+  Statements body{If{is_needed, NestEmitter(repair.plain, context, buffers).emit()}};
+  for (const Expr& part : repair.parts | std::views::reverse) body = {For{part, 0, extent_of(part), body}};
+  out.append_range(std::move(body));
+  return out;
+}
+
 Phase emit_phase(const Pass& pass, const Context& context, std::vector<Buffer>& buffers) {
   const Shape counts = extents_of(pass.items);
   Phase phase{.item = axis("item", product(counts))};
@@ -121,6 +125,7 @@ Phase emit_phase(const Pass& pass, const Context& context, std::vector<Buffer>& 
     phase.body.emplace_back(Assign{item, index});
   }
   for (const TiledNest& tiled : pass.nests) phase.body.append_range(NestEmitter(tiled, context, buffers).emit());
+  if (pass.repair) phase.body.append_range(emit_repair(*pass.repair, context, buffers));
   return phase;
 }
 
@@ -129,16 +134,21 @@ Phase emit_phase(const Pass& pass, const Context& context, std::vector<Buffer>& 
 Kernel emit_kernel(const Outline& outline, const Context& context) {
   Kernel kernel{.buffers = outline.buffers, .sizes = context.workload.task->sizes};
   for (const Pass& pass : outline.prepare) kernel.prepare.push_back(emit_phase(pass, context, kernel.buffers));
+  const std::size_t end_of_prepare = kernel.buffers.size();
   for (const Pass& pass : outline.run) kernel.run.push_back(emit_phase(pass, context, kernel.buffers));
 
-  constexpr std::int64_t kAlignment = 64;
-  Expr scratch_bytes = 0;
-  for (Buffer& buffer : kernel.buffers) {
+  // Packing knows no sizes, so the scratch buffers of its tiles are laid out apart.
+  std::array<Expr, 2> scratch_bytes{0, 0};
+  for (std::size_t id = 0; id < kernel.buffers.size(); ++id) {
+    constexpr std::int64_t kAlignment = 64;
+    Buffer& buffer = kernel.buffers[id];
     if (buffer.role != BufferRole::kScratch) continue;
-    buffer.scratch_offset = scratch_bytes;
-    scratch_bytes = scratch_bytes + ceil_div(buffer.elements * bytes_of(buffer.type), kAlignment) * kAlignment;
+    Expr& end = scratch_bytes[id >= outline.buffers.size() && id < end_of_prepare ? 0 : 1];
+    buffer.scratch_offset = end;
+    end = end + ceil_div(buffer.elements * bytes_of(buffer.type), kAlignment) * kAlignment;
   }
-  for (Phase& phase : kernel.run) phase.scratch_bytes = scratch_bytes;
+  for (Phase& phase : kernel.prepare) phase.scratch_bytes = scratch_bytes[0];
+  for (Phase& phase : kernel.run) phase.scratch_bytes = scratch_bytes[1];
   return kernel;
 }
 

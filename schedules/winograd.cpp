@@ -2,7 +2,12 @@
 // memory: it transforms the patches' inputs, multiplies them by the transformed weights (a matrix product for each
 // frequency), and transforms the products back, with the epilogue. Unfused, the inputs are transformed in a pass of
 // their own, so that the output channels can be divided finely without repeating that work.
+//
+// In float, every output of a patch gets rounding errors in proportion to the patch's largest inputs. So the transform
+// also sums their squares, and a patch that is far louder than one of its windows is computed again, directly.
 #include <algorithm>
+#include <cmath>
+#include <functional>
 #include <ranges>
 
 #include "ir/analysis.h"
@@ -16,7 +21,7 @@ namespace {
 
 class Winograd {
  public:
-  Winograd(const Anatomy& anatomy, const Schedule& schedule, const Context& context)
+  Winograd(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs repairs)
       : context_(context),
         root_(anatomy.roots[0]),
         image_(anatomy.operands[0]),
@@ -32,30 +37,40 @@ class Winograd {
       std::erase(channel_axes_, window.tap);
     }
     channel_ = axis("channel", product(extents_of(channel_axes_)));
-    build(schedule);
+    build(schedule, repairs == Repairs::kIncluded && is_float(type()));
   }
 
   Outline outline() && { return std::move(outline_); }
 
  private:
+  using Planes = std::function<Expr(const Expr& plane, const Expr& patch, const Expr& position)>;
+
+  // A work item's patch and output channel: counted within the item, and within the whole.
+  struct Place {
+    Expr patch;
+    Expr column;
+    Expr global_patch;
+    Expr global_column;
+  };
+
   DType type() const { return weights_.type(); }
   Expr times(const Expr& input, const Expr& weight) const {
     return with_operands(root_.reduction().value()[0], {input, weight});
   }
 
-  // The buffer holds a row of `length` for each patch and frequency. Rows are padded so that they do not all fall
-  // into the same sets of the cache.
-  auto planes(BufferRole role, std::int64_t patches, std::int64_t length) {
+  // The buffer holds a row of `length` for each patch, in each of `count` planes. Rows are padded so that they do not
+  // all fall into the same sets of the cache.
+  Planes planes(BufferRole role, std::int64_t count, std::int64_t patches, std::int64_t length) {
     const std::int64_t lanes = context_.lanes_for(type());
     const std::int64_t pitch = (ceil_div(length, lanes) | 1) * lanes;
     const std::int64_t plane = (patches * pitch / lanes | 1) * lanes;
-    const int buffer = outline_.add_buffer({role, type(), patch_.frequencies() * plane});
-    return [=, this](const Expr& frequency, const Expr& patch, const Expr& position) {
-      return load(type(), buffer, {frequency * plane + patch * pitch + position});
+    const int buffer = outline_.add_buffer({role, type(), count * plane});
+    return [=, this](const Expr& number, const Expr& patch, const Expr& position) {
+      return load(type(), buffer, {number * plane + patch * pitch + position});
     };
   }
 
-  void build(const Schedule& schedule) {
+  void build(const Schedule& schedule, bool repairs) {
     const Expr all_patches = axis("patch", product(extents_of(patch_axes_)));
     const Expr all_columns = axis("column", product(extents_of(roles_.columns)));
     const Expr frequency = axis("frequency", patch_.frequencies());
@@ -79,14 +94,29 @@ class Winograd {
 
     const bool is_unfused = schedule.get(decision::kUnfused) != 0 && has_fixed_extents(roles_.rows);
     const Expr input_row = is_unfused ? global_patch : patch;
-    const auto inputs = planes(is_unfused ? BufferRole::kTemporary : BufferRole::kScratch,
-                               (is_unfused ? all_patches : patch)->bounds.max + 1, extent_of(channel_)->integer);
-    const auto products = planes(BufferRole::kScratch, patch->bounds.max + 1, column->bounds.max + 1);
+    const auto input_planes = [&](std::int64_t count) {
+      return planes(is_unfused ? BufferRole::kTemporary : BufferRole::kScratch, count,
+                    (is_unfused ? all_patches : patch)->bounds.max + 1, extent_of(channel_)->integer);
+    };
+    const Planes inputs = input_planes(patch_.frequencies());
+    const Planes products =
+        planes(BufferRole::kScratch, patch_.frequencies(), patch->bounds.max + 1, column->bounds.max + 1);
     const Expr weights = substitute(pack_weights(all_columns, frequency, tiling), {{all_columns->name, global_column}});
 
     Nest forward{.axes = {is_unfused ? all_patches : patch, channel_}};
+    const Exprs pixels = inputs_of(is_unfused ? all_patches : global_patch);
+    std::optional<Repair> repair;
+    if (repairs) {
+      const Exprs squares = patch_.sums_of_squares(pixels);
+      const Planes stored = input_planes(std::ssize(squares));
+      for (const auto& [k, value] : std::views::enumerate(squares))
+        forward.writes.push_back({stored(k, forward.axes.front(), channel_), value});
+      const Expr region = axis("region", std::ssize(squares));
+      repair = repair_of({patch, column, global_patch, global_column}, region, stored(region, input_row, channel_),
+                         all_columns, tiling);
+    }
     Exprs gathered;
-    for (const auto& [f, value] : std::views::enumerate(transformed_inputs(is_unfused ? all_patches : global_patch))) {
+    for (const auto& [f, value] : std::views::enumerate(patch_.transform_inputs(pixels))) {
       forward.writes.push_back({inputs(f, forward.axes.front(), channel_), value});
       gathered.push_back(products(f, patch, column));
     }
@@ -97,7 +127,7 @@ class Winograd {
       std::swap(multiply.axes[0], multiply.axes[1]);
     Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
     for (Nest* nest : {&forward, &multiply, &backward}) std::erase(nest->axes, Expr(0));
-    Pass pass{item.items, {{multiply, tiling}, along_last_axis(backward, schedule)}};
+    Pass pass{item.items, {{multiply, tiling}, along_last_axis(backward, schedule)}, repair};
     if (is_unfused) {
       add_pass_for(along_last_axis(forward, schedule));
     } else {
@@ -159,7 +189,7 @@ class Winograd {
     return exists;
   }
 
-  Exprs transformed_inputs(const Expr& patch) const {
+  Exprs inputs_of(const Expr& patch) const {
     Bindings corner;
     bind_digits(patch_axes_, patch, corner);
     Bindings bindings = corner;
@@ -169,7 +199,7 @@ class Winograd {
       const Expr exists = bind_point(corner, point, &Window::span, bindings);
       inputs.push_back(select(exists, substitute(image_.unwindowed, bindings), 0));
     }
-    return patch_.transform_inputs(inputs);
+    return inputs;
   }
 
   std::vector<Write> finished(const Exprs& products, const Expr& patch, const Expr& column) const {
@@ -193,6 +223,63 @@ class Winograd {
       writes.push_back({at_point[0], guarded, exists});
     }
     return writes;
+  }
+
+  // `squares` is one channel's part of the energy in a region of the patch (see WinogradPatch::sums_of_squares).
+  Repair repair_of(const Place& place, const Expr& region, const Expr& squares, const Expr& all_columns,
+                   const Tiling& tiling) {
+    const Expr& regions = extent_of(region);
+    const int buffer = outline_.add_buffer({BufferRole::kScratch, type(), regions * (place.patch->bounds.max + 1)});
+    const auto energy = [&](const Expr& of) { return load(type(), buffer, {place.patch * regions + of}); };
+    Nest survey{{place.patch, region}, {{energy(region), sum({channel_}, squares)}}};
+    std::erase(survey.axes, Expr(0));
+    const Schedule along_channels{.decisions = {{decision::kVectorAxis, vector_axis_number(survey, channel_)},
+                                                {decision::kRows, std::min<std::int64_t>(regions->integer, 5)}}};
+
+    Bindings corner;
+    bind_digits(patch_axes_, place.global_patch, corner);
+    Expr quietest = Expr::real(type(), INFINITY);
+    for (const auto& [k, output] : std::views::enumerate(patch_.first_outputs_of_cores())) {
+      Bindings unused;
+      quietest = select(bind_point(corner, output, &Window::position, unused), min(quietest, energy(k + 1)), quietest);
+    }
+    // Even data gives a ratio of 4 to 20. At this one, a lone pixel is 90 times as large as those around it.
+    constexpr float kLargestRatio = 2048;
+    const Expr is_even = energy(0) - quietest * kLargestRatio <= 0;  // False for NaN, and so for two infinities.
+    return {.survey = {{survey, make_tiling(survey, along_channels, context_)}},
+            .parts = place.patch.is(0) ? Exprs{} : Exprs{place.patch},
+            .is_needed = !is_even,
+            .plain = direct_patch(place, corner, all_columns, tiling)};
+  }
+
+  // Outputs past the edge repeat the last real one.
+  TiledNest direct_patch(const Place& place, const Bindings& corner, const Expr& all_columns, Tiling tiling) {
+    Bindings bindings = corner;
+    bind_digits(roles_.columns, all_columns, bindings);
+    bind_digits(channel_axes_, channel_, bindings);
+    Exprs axes{place.column};
+    for (const auto& [window, line] : std::views::zip(image_.windows, patch_.lines())) {
+      const std::string& name = window.position->name;
+      axes.push_back(axis(name + "_in_patch", line.outputs()));
+      bindings[name] = min(corner.at(name) * line.outputs() + axes.back(), extent_of(window.position) - 1);
+    }
+    const Exprs steps{image_.windows[0].tap, image_.windows[1].tap, channel_};
+    const Panels panels({all_columns}, steps, tiling);
+    const int buffer = outline_.add_buffer(
+        {.role = BufferRole::kPacked, .type = type(), .elements = panels.elements, .is_cold = true});
+    const Expr packed = load(type(), buffer, {panels.offset});
+    panels.fill({{packed, substitute(weights_, bindings)}}, context_, outline_);
+
+    const Expr total = variable("total", type(), 1);
+    const Nest epilogue = substitute(with_replaced(root_, root_.reduction().value(), total), bindings, axes);
+    const Nest whole = with_replaced(epilogue, total, sum(steps, substitute(image_.value, bindings) * packed));
+    const std::int64_t width = tiling.points_along(all_columns);
+    const std::int64_t row = patch_.lines()[1].outputs();
+    const bool row_fits = (row + 1) * width < context_.target.vector_registers * tiling.lanes;
+    tiling.points = {{all_columns->name, width}, {axes.back()->name, row_fits ? row : 1}};
+    tiling.unroll = 1;
+    tiling.prefetch = tiling.prefetch_data = false;
+    return {substitute(whole, {{all_columns->name, place.global_column}}, axes), tiling};
   }
 
   const Context& context_;
@@ -226,8 +313,8 @@ bool suits_winograd(const Anatomy& anatomy, const Context& context) {
          roles.reduced.size() > 2 && has_fixed_extents(roles.reduced) && WinogradPatch::fitting(2, anatomy);
 }
 
-Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
-  return Winograd(anatomy, schedule, context).outline();
+Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs repairs) {
+  return Winograd(anatomy, schedule, context, repairs).outline();
 }
 
 }  // namespace tilewright

@@ -40,6 +40,9 @@ std::int64_t outputs_along(const Window& window, std::int64_t tile) {
   return std::min(as_fine, (kMostFrequencies - taps) / window.stride + 1);
 }
 
+// Core k covers the inputs 2k + 1 and 2k + 2. At a stride of 1 it serves two outputs, and at a stride of 2 one.
+std::int64_t cores_along(const WinogradLine& line) { return ceil_div(line.outputs() * line.stride(), 2L); }
+
 }  // namespace
 
 std::optional<WinogradPatch> WinogradPatch::fitting(std::int64_t tile, const Anatomy& anatomy) {
@@ -97,13 +100,45 @@ Exprs WinogradPatch::transform_products(const Exprs& products) const {
   return each(totals, [&](const Expr& total) { return binary(Op::kShiftRight, total * odd_inverse, twos); });
 }
 
+Exprs WinogradPatch::sums_of_squares(const Exprs& inputs) const {
+  const auto& [down, across] = lines_;
+  const auto add_square = [](std::optional<Expr>& total, const Expr& x) { total = total ? *total + x * x : x * x; };
+  std::vector<std::optional<Expr>> cores(cores_along(down) * cores_along(across));
+  std::vector<std::optional<Expr>> rims(down.frequencies());  // One for each row, so that the sums overlap in time.
+  for (const auto& [point, x] : std::views::enumerate(inputs)) {
+    const std::int64_t row = point / across.frequencies();
+    const std::int64_t core_row = floor_div(row - 1, 2L);
+    const std::int64_t core_column = floor_div(point % across.frequencies() - 1, 2L);
+    const bool is_in_core =
+        core_row >= 0 && core_row < cores_along(down) && core_column >= 0 && core_column < cores_along(across);
+    add_square(is_in_core ? cores[core_row * cores_along(across) + core_column] : rims[row], x);
+  }
+  Exprs sums{rims[0].value()};
+  for (const std::optional<Expr>& rim : rims | std::views::drop(1)) sums[0] = sums[0] + rim.value();
+  for (const std::optional<Expr>& core : cores) {
+    sums[0] = sums[0] + core.value();
+    sums.push_back(core.value());
+  }
+  return sums;
+}
+
+std::vector<std::int64_t> WinogradPatch::first_outputs_of_cores() const {
+  const auto& [down, across] = lines_;
+  std::vector<std::int64_t> outputs;
+  for (std::int64_t row = 0; row < cores_along(down); ++row) {
+    for (std::int64_t column = 0; column < cores_along(across); ++column)
+      outputs.push_back(2 * row / down.stride() * across.outputs() + 2 * column / across.stride());
+  }
+  return outputs;
+}
+
 std::vector<std::int64_t> distinct_winograd_tiles(const Anatomy& anatomy) {
   const auto outputs = [&](std::int64_t tile) {
     const auto [down, across] = WinogradPatch::fitting(tile, anatomy).value().lines();
     return std::pair(down.outputs(), across.outputs());
   };
   std::vector<std::int64_t> tiles{2};
-  for (std::int64_t tile = 3; tile <= kLargestWinogradTile; ++tile) {
+  for (std::int64_t tile = 3; tile <= kLargestAdmittedWinogradTile; ++tile) {
     if (outputs(tile) != outputs(tiles.back())) tiles.push_back(tile);
   }
   return tiles;

@@ -25,6 +25,12 @@ class WinogradPatch {
   Exprs transform_weights(const Exprs& taps) const;
   Exprs transform_products(const Exprs& products) const;
 
+  // Of all the inputs, and then of each core. The cores are squares of two by two inputs, of which every window holds
+  // one. So no window is quieter than the quietest core.
+  Exprs sums_of_squares(const Exprs& inputs) const;
+  // For each core, the first output whose window holds it.
+  std::vector<std::int64_t> first_outputs_of_cores() const;
+
  private:
   WinogradPatch(WinogradLines lines, bool is_in_words) : lines_(std::move(lines)), is_in_words_(is_in_words) {}
 

@@ -171,6 +171,7 @@ const std::map<std::string, Key>& keys() {
       {"dim", shapes_key(&SharedOptions::dims, parse_dims)},
       {"freeze_initializers", flag_key(&SharedOptions::freeze_initializers)},
       {"no_graph_passes", flag_key(&SharedOptions::no_graph_passes)},
+      {"exact", flag_key(&SharedOptions::exact)},
       // Tuning needs no scales, so the next three are not passed on.
       {"calibrate", for_the_job([](S s, M m) { m.options.calibrate = s.path(); })},
       {"scales", for_the_job([](S s, M m) { m.options.scales = s.path(); })},

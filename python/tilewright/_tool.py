@@ -26,6 +26,7 @@ class ModelOptions(TypedDict, total=False):
     opt_shapes: Shapes | Sequence[Shapes]
     inputs: StrPath
     freeze_initializers: bool
+    exact: bool
 
 
 def _is_ours(program: str | None) -> bool:

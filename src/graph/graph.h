@@ -59,6 +59,7 @@ struct RunTask {
   std::shared_ptr<const Task> task;
   std::string key;
   Exprs sizes;
+  bool may_mix = false;  // Its sum may take a form that mixes values: see graph/exactness.h.
 };
 
 // A routine of the runtime, for what is no tensor expression: sorting, NonZero, scatter, strings.
@@ -103,6 +104,7 @@ struct Graph {
   std::vector<std::string> output_names;
   std::map<std::string, Array> input_defaults;  // For inputs that the caller may leave out.
   std::map<std::string, std::string> metadata;
+  bool is_exact = false;  // Its user has asked for plain sums only.
 
   const TensorInfo& operator[](TensorId id) const { return tensors[static_cast<std::size_t>(id)]; }
   TensorInfo& operator[](TensorId id) { return tensors[static_cast<std::size_t>(id)]; }

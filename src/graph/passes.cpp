@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "graph/dataflow.h"
+#include "graph/exactness.h"
 
 namespace tilewright {
 namespace {
@@ -78,7 +79,10 @@ Graph optimise(Graph graph, const PassOptions& options) {
       verify(graph);
     }
   }
+  graph.is_exact = options.exact;
+  const std::vector<bool> may_mix = sums_that_may_mix(graph);
   extract_tasks(graph, options.simplify_and_fuse);
+  mark_tasks_that_may_mix(graph, may_mix);
   verify(graph);
   return graph;
 }

@@ -8,6 +8,7 @@ namespace tilewright {
 struct PassOptions {
   // Without it each stage becomes a task of its own, and every tensor that the model names is kept.
   bool simplify_and_fuse = true;
+  bool exact = false;  // Plain sums only: see graph/exactness.h.
 };
 
 // Replaces every Compute step with RunTask steps. Tensors keep their ids, names and meaning; unused ones lose their

@@ -72,7 +72,8 @@ double Workload::bytes() const {
 
 Workload workload_of(const Step& step, const std::vector<Layout>& layouts, const SizeValues& typical) {
   const auto& run = std::get<RunTask>(step.action);
-  Workload workload{.task = run.task, .task_key = run.key, .sizes = evaluate_sizes(run.sizes, typical)};
+  Workload workload{
+      .task = run.task, .task_key = run.key, .sizes = evaluate_sizes(run.sizes, typical), .may_mix = run.may_mix};
   for (const TensorId input : step.inputs) workload.layouts.push_back(layouts[input]);
   workload.layouts.push_back(layouts[step.outputs[0]]);
   return workload;

@@ -19,6 +19,7 @@ struct Workload {
   std::vector<std::int64_t> sizes;  // They guide the schedule. The kernel is right at every size.
   // On an accelerator: what it runs. `task` is then only an outline of that work, and `task_key` is the layer's.
   std::shared_ptr<const Layer> layer;
+  bool may_mix = false;  // As RunTask's. It is the same for all of a model's workloads of one task.
 
   SizeValues size_values() const;
   std::string layouts_text() const;

@@ -95,6 +95,14 @@ Expr across_lanes(Reducer reducer, const Expr& vector) {
       .op = Op::kAcrossLanes, .type = vector.type(), .operands = {vector}, .integer = std::to_underlying(reducer)});
 }
 
+void append_if(const Expr& condition, Statements body, Statements& out) {
+  if (condition.is(1)) {
+    out.append_range(std::move(body));
+  } else if (!condition.is(0)) {
+    out.emplace_back(If{condition, std::move(body)});
+  }
+}
+
 std::vector<bool> buffers_used(const Kernel& kernel, const std::vector<Phase>& phases) {
   std::vector<bool> used(kernel.buffers.size());
   for (const Phase& phase : phases) {

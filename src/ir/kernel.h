@@ -57,6 +57,9 @@ struct Statement : std::variant<For, If, Assign, Store, Prefetch> {
   using variant::variant;
 };
 
+// Appends an If, unless the condition is a constant.
+void append_if(const Expr& condition, Statements body, Statements& out);
+
 // Independent work items, one for each value of `item`. A barrier separates a phase from the next.
 struct Phase {
   Expr item;
@@ -78,7 +81,8 @@ struct Buffer {
   BufferRole role = BufferRole::kInput;
   DType type = DType::kFloat32;
   Expr elements;
-  Expr scratch_offset;  // In bytes.
+  Expr scratch_offset;   // In bytes.
+  bool is_cold = false;  // A packed buffer that ordinary data never needs, so that its pages can stay on disk.
 };
 
 struct Kernel {

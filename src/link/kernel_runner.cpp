@@ -49,9 +49,10 @@ Array run_kernel(const Kernel& kernel, const Target& target, std::span<const Arr
                  std::span<const std::int64_t> sizes) {
   const SizeValues values = named(kernel, sizes);
   std::vector<Array> buffers(inputs.begin(), inputs.end());
-  for (const auto& [role, type, elements, scratch_offset] : std::span(kernel.buffers).subspan(inputs.size())) {
-    buffers.push_back(zeroed_buffer(type, role == BufferRole::kScratch ? 0 : evaluate_size(elements, values)));
-    if (role != BufferRole::kPacked) std::ranges::fill(buffers.back().bytes(), std::byte{0xff});
+  for (const Buffer& buffer : std::span(kernel.buffers).subspan(inputs.size())) {
+    const std::int64_t elements = buffer.role == BufferRole::kScratch ? 0 : evaluate_size(buffer.elements, values);
+    buffers.push_back(zeroed_buffer(buffer.type, elements));
+    if (buffer.role != BufferRole::kPacked) std::ranges::fill(buffers.back().bytes(), std::byte{0xff});
   }
   ThreadPool pool(target.threads);
   for (const auto* phases : {&kernel.prepare, &kernel.run}) {

@@ -93,8 +93,7 @@ std::string archive_start(const std::string& prefix, std::int64_t member_bytes) 
 CompiledModel compile_model(const ScheduledGraph& scheduled, const Target& target, const LibraryIdentity& identity) {
   KernelSet kernels(scheduled, target);
   ModelObjectWriter writer;
-  plan::Plan plan =
-      make_plan(scheduled.graph, kernels, [&](std::span<const std::byte> bytes) { return writer.add_weights(bytes); });
+  plan::Plan plan = make_plan(scheduled.graph, kernels, std::bind_front(&ModelObjectWriter::add_weights, &writer));
   plan.about = {.name = identity.name,
                 .model_hash = identity.model_hash,
                 .tool_version = TILEWRIGHT_VERSION,

@@ -165,13 +165,14 @@ std::vector<std::byte> lay_out_code(std::span<const KernelCode> code, ElfWriter&
 
 }  // namespace
 
-std::int64_t ModelObjectWriter::add_weights(std::span<const std::byte> bytes) {
+std::int64_t ModelObjectWriter::add_weights(std::span<const std::byte> bytes, bool is_cold) {
   const auto [entry, is_new] = offsets_.try_emplace({hash_bytes(bytes, 1), hash_bytes(bytes, 2)}, weight_bytes_);
   if (is_new) {
     file_.write_at(kWeightsStart + weight_bytes_, bytes);
     // A kernel may read a cache line of an empty buffer.
     weight_bytes_ += std::max(round_up(std::ssize(bytes), kCacheLineBytes), kCacheLineBytes);
   }
+  if (!is_cold) hot_bytes_ = weight_bytes_;
   return entry->second;
 }
 
@@ -180,7 +181,7 @@ File ModelObjectWriter::finish(const plan::Plan& plan, std::span<const KernelCod
   ElfWriter elf(file_, is_x86);
   const std::size_t weights = elf.add_symbol("weights", STT_OBJECT, kWeights, 0, weight_bytes_);
   elf.add_pointer(weights);
-  elf.add_pointer(weights, weight_bytes_);
+  elf.add_pointer(weights, hot_bytes_);
   std::vector<std::uint64_t> offsets;
   const std::vector<std::byte> text = lay_out_code(code, elf, offsets);
   elf.add_symbol("tilewright_weights", STT_OBJECT, kPointers, 0, 0, STB_GLOBAL);

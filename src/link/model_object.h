@@ -22,7 +22,8 @@ inline constexpr std::string_view kPrefixMarker{"Tilewright\0\0", 12};
 class ModelObjectWriter {
  public:
   // Equal weights are stored once. Returns their offset, which is aligned to a cache line.
-  std::int64_t add_weights(std::span<const std::byte> bytes);
+  // Cold ones must come last. The runtime leaves their pages untouched.
+  std::int64_t add_weights(std::span<const std::byte> bytes, bool is_cold);
   std::int64_t weight_bytes() const { return weight_bytes_; }
 
   File finish(const plan::Plan& plan, std::span<const KernelCode> code, const Target& target) &&;
@@ -30,6 +31,7 @@ class ModelObjectWriter {
  private:
   File file_ = File::temporary();
   std::int64_t weight_bytes_ = 0;
+  std::int64_t hot_bytes_ = 0;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> offsets_;  // By two hashes.
 };
 

@@ -76,6 +76,7 @@ class Planner {
       const TensorId id = graph_.main.results[k];
       plan_.outputs.push_back(port_for(graph_.output_names[k], graph_[id].type.shape, values_[id]));
     }
+    values_.store_cold_constants();
     plan_.strings = values_.strings();
     return std::move(plan_);
   }
@@ -190,7 +191,8 @@ class Planner {
     const std::vector<Array> arrays =
         kernels_.pack(chosen, [&](std::size_t input) { return values_.constant_data(step.inputs[input]); });
     for (std::size_t k = 0; k < buffers.size(); ++k) {
-      if (buffers[k].role == BufferRole::kPacked && code.used_to_run[k]) entry->second[k] = values_.constant(arrays[k]);
+      if (buffers[k].role != BufferRole::kPacked || !code.used_to_run[k]) continue;
+      entry->second[k] = buffers[k].is_cold ? values_.cold_constant(arrays[k]) : values_.constant(arrays[k]);
     }
     return entry->second;
   }

@@ -11,8 +11,8 @@
 
 namespace tilewright {
 
-// Puts bytes among the library's weights, and returns their offset.
-using StoreWeights = std::function<std::int64_t(std::span<const std::byte>)>;
+// Puts bytes among the library's weights, and returns their offset. The cold ones (see Buffer) come last.
+using StoreWeights = std::function<std::int64_t(std::span<const std::byte>, bool is_cold)>;
 
 // Fills all of the plan but `about`. Weights are packed and stored as the plan comes to need them, one kernel's at a
 // time.

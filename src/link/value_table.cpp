@@ -50,10 +50,15 @@ ValueId ValueTable::operator[](TensorId id) {
 }
 
 ValueId ValueTable::constant(const Array& array) {
-  return add({.type = array.type(),
-              .dims = sizes_.compile(Exprs(array.dims().begin(), array.dims().end())),
-              .storage = Storage::kWeights,
-              .offset = store_(to_handles(array, strings_).bytes())});
+  const ValueId id = add_weights(array);
+  plan_.values[id].offset = store_(to_handles(array, strings_).bytes(), false);
+  return id;
+}
+
+ValueId ValueTable::cold_constant(const Array& array) { return cold_.emplace_back(add_weights(array), array).first; }
+
+void ValueTable::store_cold_constants() {
+  for (const auto& [id, array] : std::exchange(cold_, {})) plan_.values[id].offset = store_(array.bytes(), true);
 }
 
 Array ValueTable::constant_data(TensorId id) {
@@ -137,6 +142,12 @@ std::vector<std::string> ValueTable::strings() const {
 ValueId ValueTable::add(plan::Value value) {
   plan_.values.push_back(std::move(value));
   return static_cast<ValueId>(plan_.values.size() - 1);
+}
+
+ValueId ValueTable::add_weights(const Array& array) {
+  return add({.type = array.type(),
+              .dims = sizes_.compile(Exprs(array.dims().begin(), array.dims().end())),
+              .storage = Storage::kWeights});
 }
 
 bool ValueTable::is_sure_before_run(SizeId id) const {

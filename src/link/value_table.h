@@ -20,6 +20,9 @@ class ValueTable {
   // A constant is stored when it is first asked for.
   plan::ValueId operator[](TensorId id);
   plan::ValueId constant(const Array& array);
+  // One that is held back until `store_cold_constants`.
+  plan::ValueId cold_constant(const Array& array);
+  void store_cold_constants();
   // As kernels read it, with strings as handles.
   Array constant_data(TensorId id);
 
@@ -45,6 +48,7 @@ class ValueTable {
 
  private:
   plan::ValueId add(plan::Value value);
+  plan::ValueId add_weights(const Array& array);
   bool is_sure_before_run(plan::SizeId id) const;
 
   const Graph& graph_;
@@ -55,6 +59,7 @@ class ValueTable {
   std::vector<std::optional<plan::ValueId>> values_;  // By tensor.
   std::unordered_set<TensorId> shared_;               // Those that pass from one block to another.
   std::unordered_map<TensorId, int> outputs_;
+  std::vector<std::pair<plan::ValueId, Array>> cold_;
   int depth_ = 0;
 };
 

@@ -19,7 +19,8 @@ struct twmodel_session;
 #pragma GCC visibility push(hidden)
 extern "C" const std::byte tilewright_plan[];
 extern "C" const tilewright::PhaseFunction tilewright_phases[];
-// Its start and its end. Code could not reach them directly, since they may be more than 2 GB away.
+// Their start, and the end of those that every run reads. Code could not reach them directly, since they may be more
+// than 2 GB away.
 extern "C" const std::byte* const tilewright_weights[];
 #pragma GCC visibility pop
 

@@ -29,7 +29,7 @@ Space product_space(const Target& target, std::int64_t rows = kRows, std::int64_
   const Task task{
       .inputs = {{{DType::kFloat32, {rows, kSteps}}}, {{DType::kFloat32, {kSteps, columns}}, true}},
       .stages = {{shape, sum({k}, load(DType::kFloat32, 0, {i[0], k}) * load(DType::kFloat32, 1, {k, i[1]}))}}};
-  return {{.task = std::make_shared<Task>(task), .layouts = std::vector<Layout>(3)}, target};
+  return {{.task = std::make_shared<Task>(task), .layouts = std::vector<Layout>(3), .may_mix = true}, target};
 }
 
 Schedule paired() { return {form::kPaired, {{decision::kRows, 4}, {decision::kVectors, 2}}}; }
@@ -88,6 +88,17 @@ TEST(PairedSteps, KeepANanInItsOwnRow) {
   const Array x = matrix(kRows, kSteps, [](auto i, auto k) { return i == 2 && k == 7 ? NAN : 1; });
   const Array got = product(x, matrix(kSteps, kColumns, [](auto, auto) { return 1; }));
   for (std::int64_t i = 0; i < got.size(); ++i) EXPECT_EQ(std::isnan(got.real_at(i)), i / kColumns == 2) << i;
+}
+
+TEST(PairedSteps, GiveAnInfinityItsSignAndSurviveTheExtremesOfFloat) {
+  Rng rng(3);
+  const Array w =
+      matrix(kSteps, kColumns, [&](auto, auto j) { return (j % 2 == 0 ? 1e-3 : -1e-3) * (1 + rng.uniform()); });
+  const Array got = product(matrix(kRows, kSteps, [](auto i, auto k) { return i == 2 && k == 7 ? INFINITY : 1; }), w);
+  for (std::int64_t j = 0; j < kColumns; ++j)
+    EXPECT_EQ(got.real_at(2 * kColumns + j), j % 2 == 0 ? INFINITY : -INFINITY);
+  expect_accurate(matrix(kRows, kSteps, [&](auto i, auto) { return (i == 4 ? 3e38 : 1e-33) * (rng.uniform() - 0.5); }),
+                  w);
 }
 
 TEST(PairedSteps, AreTriedOnlyWhereAddersAreApartAndAreNeverTheDefault) {

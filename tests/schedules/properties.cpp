@@ -15,6 +15,7 @@
 #include "runtime/mapped_code.h"
 #include "schedules/space.h"
 #include "support/arithmetic.h"
+#include "support/patterns.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -48,8 +49,8 @@ Array beside_guard_page(DType type, const Dims& dims, bool ends_there) {
 }
 
 // Every buffer, and each phase's scratch memory, starts or ends at such a page. The items run last to first.
-Array run_between_guards(const Kernel& kernel, const Target& target, std::vector<Array> buffers, const Workload& at,
-                         Rng& rng) {
+Array run_between_guards(const Kernel& kernel, const std::array<CodeImage, 2>& images, std::vector<Array> buffers,
+                         const Workload& at, Rng& rng) {
   const SizeValues sizes = at.size_values();
   const std::size_t output = buffers.size();
   for (const Buffer& buffer : std::span(kernel.buffers).subspan(output)) {
@@ -59,8 +60,7 @@ Array run_between_guards(const Kernel& kernel, const Target& target, std::vector
   }
   std::vector<void*> pointers;
   for (const Array& buffer : buffers) pointers.push_back(buffer.bytes().data());
-  for (const auto* phases : {&kernel.prepare, &kernel.run}) {
-    const CodeImage image = compile_image(kernel, *phases, target);
+  for (const auto& [phases, image] : std::views::zip(std::array{&kernel.prepare, &kernel.run}, images)) {
     const MappedCode code(image.bytes);
     for (const auto& [phase, entry] : std::views::zip(*phases, image.entries)) {
       const std::int64_t scratch_bytes = round_up(evaluate_size(phase.scratch_bytes, sizes), kCacheLineBytes);
@@ -107,32 +107,76 @@ SizeValues random_sizes(const SizeValues& least, Rng& rng) {
   return sizes;
 }
 
-void expect_close(const Array& actual, const Array& expected, const Layout& layout, double tolerance) {
+double largest_finite(const Array& array) {
   double largest = 1;
-  for (std::int64_t i = 0; i < expected.size(); ++i) {
-    if (std::isfinite(expected.real_at(i))) largest = std::max(largest, std::abs(expected.real_at(i)));
+  for (std::int64_t i = 0; i < array.size(); ++i) {
+    if (std::isfinite(array.real_at(i))) largest = std::max(largest, std::abs(array.real_at(i)));
   }
-  for (std::int64_t i = 0; i < expected.size(); ++i) {
-    const double got = actual.real_at(stored_position(i, expected.dims(), layout));
-    const double wanted = expected.real_at(i);
-    ASSERT_TRUE(got == wanted || std::abs(got - wanted) <= tolerance * largest)
-        << "element " << i << " is " << got << ", not " << wanted;
+  return largest;
+}
+
+// A task's operands, laid out for its kernel, and what the interpreter makes of them.
+struct Sample {
+  std::string name;
+  std::vector<Array> stored;
+  Array expected;
+  std::vector<double> scales;  // For each element, what its error is measured by.
+};
+
+// Smooth data, then zeros and ones, sparse data, and outliers. Constants stay as they are.
+std::vector<Sample> samples_for(const Workload& workload, Rng& rng) {
+  constexpr double kHuge = -1e9;
+  const Task& task = *workload.task;
+  std::vector<Array> smooth;
+  for (const TaskInput& input : task.inputs)
+    smooth.push_back(random_array(input.type.element, evaluate_sizes(input.type.shape, workload.size_values()), rng));
+  std::vector<Sample> samples;
+  const auto add = [&](std::string name, const std::function<Array(const Array&, Rng&)>& vary) -> Sample& {
+    Sample& sample = samples.emplace_back(std::move(name));
+    std::vector<Array> inputs;
+    for (const auto& [input, array, layout] : std::views::zip(task.inputs, smooth, workload.layouts)) {
+      inputs.push_back(input.is_constant || array.type() != DType::kFloat32 ? array : vary(array, rng));
+      sample.stored.push_back(laid_out(inputs.back(), layout, rng));
+    }
+    sample.expected = evaluate(task, inputs, workload.size_values());
+    sample.scales.assign(sample.expected.size(), largest_finite(sample.expected));
+    return sample;
+  };
+  const Sample plain = add("smooth data", [](const Array& x, Rng&) { return x; });
+  const auto looks_up = [](const Stage& stage) { return stage.body->contains(Op::kChecked); };
+  if (std::ranges::any_of(task.stages, looks_up)) return samples;  // Other data could put an index out of range.
+  add("zeros and ones", as_zeros_and_ones);
+  add("sparse data", made_sparse);
+  // What an outlier would make of an integer is not specified.
+  if (!is_float(plain.expected.type())) return samples;
+  for (const double outlier : {kHuge, rng.pick(std::array<double, 2>{NAN, INFINITY})}) {
+    Sample& sample =
+        add(concat("an outlier of ", outlier), [&](const Array& x, Rng&) { return with_outlier(x, outlier, rng); });
+    for (const auto& [i, scale] : std::views::enumerate(sample.scales)) {
+      const bool is_reached = sample.expected.real_at(i) != plain.expected.real_at(i);
+      scale = is_reached ? std::max(scale, outlier == kHuge ? -kHuge : 0) : plain.scales[i];
+    }
+  }
+  return samples;
+}
+
+void expect_close(const Array& actual, const Sample& sample, const Layout& layout, double tolerance) {
+  for (const auto& [i, scale] : std::views::enumerate(sample.scales)) {
+    const double got = actual.real_at(stored_position(i, sample.expected.dims(), layout));
+    const double wanted = sample.expected.real_at(i);
+    ASSERT_TRUE(got == wanted || (std::isnan(got) && std::isnan(wanted)) || std::abs(got - wanted) <= tolerance * scale)
+        << "with " << sample.name << ", element " << i << " is " << got << ", not " << wanted;
   }
 }
 
 // With a `form`, only schedules of that form. Returns whether the task has any.
 bool check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const Target& target,
                 const std::optional<std::string>& form, Rng& rng) {
-  const Workload tuned = workload_of(step, layouts, random_sizes(least, rng));
+  Workload tuned = workload_of(step, layouts, random_sizes(least, rng));
+  tuned.may_mix = true;  // A short filter of random weights may happen to have one sign.
   // The kernel runs at other sizes than it was scheduled for.
   const Workload actual = workload_of(step, layouts, random_sizes(least, rng));
-  std::vector<Array> inputs;
-  std::vector<Array> stored;
-  for (const TaskInput& input : tuned.task->inputs) {
-    inputs.push_back(random_array(input.type.element, evaluate_sizes(input.type.shape, actual.size_values()), rng));
-    stored.push_back(laid_out(inputs.back(), tuned.layouts[stored.size()], rng));
-  }
-  const Array expected = evaluate(*tuned.task, inputs, actual.size_values());
+  const std::vector<Sample> samples = samples_for(actual, rng);
 
   Rng guard_rng = rng;
   const Space space(tuned, target);
@@ -146,8 +190,11 @@ bool check_task(const Step& step, const std::vector<Layout>& layouts, const Size
     EXPECT_EQ(space.features(schedule).size(), Space::feature_names().size());
     const Kernel kernel = space.lower(schedule);
     verify(kernel);
-    expect_close(run_between_guards(kernel, target, stored, actual, guard_rng), expected, tuned.layouts.back(),
-                 is_float(expected.type()) ? space.tolerance(schedule) : 0);
+    const std::array images{compile_image(kernel, kernel.prepare, target), compile_image(kernel, kernel.run, target)};
+    for (const Sample& sample : samples) {
+      expect_close(run_between_guards(kernel, images, sample.stored, actual, guard_rng), sample, tuned.layouts.back(),
+                   is_float(sample.expected.type()) ? space.tolerance(schedule) : 0);
+    }
     if (!form) schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
   }
   return true;

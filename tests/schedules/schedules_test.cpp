@@ -117,12 +117,14 @@ TEST(RandomSchedules, Convolution) {
 }
 
 TEST(RandomSchedules, ConvolutionThatSuitsWinograd) {
-  expect_schedules_match_reference(12, [](Model& m) {
+  const auto write = [](Model& m) {
     const Slide down = Slide::for_winograd(m.rng);
     const Slide across = Slide::for_winograd(m.rng);
     const Tensor x = random_image(m, m.channels() + 16, 6);
     return epilogue(m, convolution(m, x, m.channels() + 16, 1, down, across));
-  });
+  };
+  expect_schedules_match_reference(6, write);
+  expect_schedules_match_reference(12, write, form::kWinograd);
 }
 
 TEST(RandomSchedules, ConvolutionOfBytesThatSuitsWinograd) {
@@ -217,6 +219,20 @@ TEST(RandomSchedules, PointwiseConvolutionInPairedSteps) {
     return epilogue(m, convolution(m, x, m.channels() + 16, 1, slide, slide));
   };
   expect_schedules_match_reference(18, write, form::kPaired);
+}
+
+TEST(RandomSchedules, SumsLongEnoughForBlocks) {
+  expect_schedules_match_reference(18, [](Model& m) {
+    const Exprs k{axis("j", m.extent()), axis("k", m.extent() * m.rng.pick(std::array{5, 64, 171}))};
+    const Tensor x = m.input({m.extent(), extent_of(k[0]), extent_of(k[1]) + 1});
+    const Tensor w = m.input({extent_of(k[0]), extent_of(k[1]), m.channels()});
+    const std::size_t kind = m.rng.below(3);
+    return m.compute({kind == 1 ? 1 : x.extent(0), kind == 0 ? 1 : w.extent(2)}, [&](const Exprs& i) {
+      const Expr row = x({i[0], k[0], k[1]});
+      const Expr column = w({k[0], k[1], i[1]});
+      return sum(k, std::array{row, column, row * column}[kind]);
+    });
+  });
 }
 
 TEST(RandomSchedules, Pooling) {

@@ -6,9 +6,7 @@ import pty
 import random
 import resource
 import signal
-import sqlite3
 import time
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -71,7 +69,7 @@ def test_it_stops_when_the_space_runs_out_or_the_time_or_the_gain(tune, model, m
     assert tune.json(model, "--trials", 100000, "--time-budget", "2s")["stopped_by"] == "time"
 
 
-def test_a_model_that_counts_in_floats_keeps_its_exact_sums(tune, make_model):
+def test_a_model_that_counts_in_floats_is_tuned_with_plain_sums(tune, make_model):
     rng = np.random.default_rng(0)
     x, w = rng.integers(0, 9, (128, 256), np.int32), rng.integers(0, 9, (256, 1024))
     graph = """g (int32[128,256] x) => (float[128,1024] sums, int64[128,1024] counts) {
@@ -82,16 +80,10 @@ def test_a_model_that_counts_in_floats_keeps_its_exact_sums(tune, make_model):
     model = make_model(graph, {"w": w.astype(np.float32)})
     np.savez(tune.folder / "in.npz", x=x)
     (tune.folder / "zen.json").write_text(json.dumps(tune.json("target") | {"cpu": "znver3"}))
-    options = [model, "--target", "zen.json", "-o", "model.so"]
-    tune(*options, "--trials", 12, "--inputs", "in.npz")
-    with closing(sqlite3.connect(tune.folder / "tuning.db")) as log, log:
-        assert log.execute("UPDATE records SET relative_time = 0.1 WHERE schedule LIKE '%paired%'").rowcount > 0
-        log.execute("DELETE FROM selections")
-
-    for command in (["build", *options], [*options, "--trials", 0, "--inputs", "in.npz"]):
-        tune(*command)
-        tune("run", "model.so", "--inputs", "in.npz", "--outputs", "out.npz")
-        np.testing.assert_array_equal(np.load(tune.folder / "out.npz")["counts"], x @ w)
+    tune(model, "--target", "zen.json", "-o", "model.so", "--trials", 12)
+    assert query(tune.folder, "SELECT count(*) FROM records WHERE schedule LIKE '%paired%'") == [(0,)]
+    tune("run", "model.so", "--inputs", "in.npz", "--outputs", "out.npz")
+    np.testing.assert_array_equal(np.load(tune.folder / "out.npz")["counts"], x @ w)
 
 
 def test_a_model_without_tasks(tune, make_model):
