@@ -6,9 +6,12 @@ Needs torch, timm, scikit-image, pillow, onnx and onnxruntime, and downloads tim
 """
 
 import argparse
+import os
 import subprocess
 from importlib import metadata
 from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
 
 import numpy as np
 import onnxruntime

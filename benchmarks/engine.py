@@ -30,6 +30,7 @@ def load_tilewright(library: str, inputs: Inputs, threads: int) -> Loaded:
 
 
 def load_onnxruntime(model: str, inputs: Inputs, threads: int, *, fixes_shapes: bool = True) -> Loaded:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
     import onnxruntime as ort
 
     options = ort.SessionOptions()

@@ -18,6 +18,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
+
 import onnx
 import onnxruntime as ort
 from onnxruntime.tools.onnx_model_utils import make_input_shape_fixed

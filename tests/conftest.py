@@ -5,6 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use. Subprocesses inherit it.
+
 import numpy as np
 import onnx
 import onnxruntime

@@ -6,9 +6,12 @@ Needs torch, torchvision, timm, transformers, onnx and onnxruntime. Nothing is d
 """
 
 import argparse
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
 
 import onnx
 import timm

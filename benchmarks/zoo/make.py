@@ -11,11 +11,14 @@ import argparse
 import gzip
 import json
 import logging
+import os
 import tempfile
 import time
 import zlib
 from pathlib import Path
 from typing import Any
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
 
 import numpy as np
 import onnx

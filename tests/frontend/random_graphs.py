@@ -5,7 +5,10 @@ one that ONNX Runtime refuses or that overflows is dropped. Shapes, axes and the
 and inputs have named dimensions at random, so that one operator meets all three kinds of size.
 """
 
+import os
 from dataclasses import dataclass
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
 
 import numpy as np
 import onnx

@@ -18,3 +18,17 @@ def test_no_two_types_share_a_name(root):
                 files["::".join([*namespaces, defined[1]])].append(str(path.relative_to(root)))
     assert files["tilewright::Target"] == ["src/target/target.h"]
     assert {name: paths for name, paths in files.items() if len(paths) > 1} == {}
+
+
+def test_peers_are_imported_with_their_usage_reports_off(root):
+    switches = {"onnxruntime": 'environ["ORT_DISABLE_TELEMETRY"] = "1"', "openvino": '["openvino_telemetry"] = None'}
+    importers = []
+    for path in (path for top in ("benchmarks", "examples", "python", "tests") for path in (root / top).rglob("*.py")):
+        if path.name.startswith("test_"):
+            continue  # conftest.py runs first.
+        text = path.read_text()
+        for peer, switch in switches.items():
+            if found := re.search(rf"^ *(import|from) {peer}\b", text, re.MULTILINE):
+                importers.append(path.name)
+                assert switch in text[: found.start()], path
+    assert {"conftest.py", "engine.py", "make.py"} <= set(importers)
