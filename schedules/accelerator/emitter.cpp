@@ -1,6 +1,7 @@
 #include "schedules/accelerator/emitter.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -23,6 +24,40 @@ struct Range {
 Block moved(Block block, std::int64_t rows_on, std::int64_t rows, std::int64_t columns) {
   return {static_cast<std::uint32_t>(block.address + rows_on), rows, columns};
 }
+
+// How much of one axis a tile covers.
+struct Window {
+  std::int64_t outputs = 0;
+  std::int64_t taps = 0;
+  bool operator==(const Window&) const = default;
+};
+
+// A window may hold entries that no multiply reads, and nothing waits for the loads of those. So a short tile leaves
+// out the ones that a full tile does read, or its load could land on top of that tile's.
+std::vector<Range> entries_to_load(const WindowPlan& plan, Window tile, Window full) {
+  const std::int64_t entries = plan.entries(tile.outputs, tile.taps);
+  if (tile == full) return {{0, entries}};
+  const auto reads = [&](Window window, std::int64_t entry) {
+    for (std::int64_t tap = 0; tap < window.taps; ++tap) {
+      const auto [output, rest] = std::div(entry - tap * plan.axis.dilation, plan.entries_per_output());
+      if (rest == 0 && output >= 0 && output < window.outputs) return true;
+    }
+    return false;
+  };
+  std::vector<Range> ranges;
+  for (std::int64_t entry = 0; entry < entries; ++entry) {
+    if (reads(full, entry) && !reads(tile, entry)) continue;
+    if (ranges.empty() || ranges.back().end() != entry) ranges.push_back({entry, 0});
+    ++ranges.back().count;
+  }
+  return ranges;
+}
+
+struct Load {
+  emulator::LoadConfig config;
+  std::uint64_t from = 0;
+  Block to;
+};
 
 // Knows which tile each of an operand's buffers holds, and gives a new tile the oldest.
 class Ring {
@@ -113,6 +148,7 @@ class Emitter {
     if (starts) lay_out_sums();
     if (layer_.kind == LayerKind::kCopy) {
       for (std::int64_t block = 0; block < blocks(kOutputs); block += tiling_.input_width) start_sums(block);
+      finish_loads();
     } else {
       multiply_tile(starts);
     }
@@ -124,10 +160,17 @@ class Emitter {
     return {begin, std::min(pool.position(outputs.end() - 1, pool.taps), pool.input) - begin};
   }
 
+  // A row of a copy that falls between a pool's windows is not loaded, since nothing would wait for that load.
+  bool is_ever_read(std::int64_t sum_row) const {
+    if (layer_.kind != LayerKind::kCopy || !layer_.pool) return true;
+    const LayerAxis& pool = layer_.pool->rows;
+    return (sum_row + pool.before) % pool.stride < pool.taps;
+  }
+
   void lay_out_sums() {
     sum_rows_ = layer_.pool ? sums_under(layer_.pool->rows, tile_[kRows]) : tile_[kRows];
     sum_columns_ = layer_.pool ? sums_under(layer_.pool->columns, tile_[kColumns]) : tile_[kColumns];
-    sum_base_ = sum_tiles_++ % tiling_.sum_buffers * (plan_.hardware.accumulator_rows() / 2);
+    sum_base_ = sum_tiles_++ % tiling_.sum_buffers * plan_.hardware.accumulator_bank_rows();
     const std::int64_t width = sum_columns_.count;
     const std::int64_t chunk_rows = blocks(kOutputs) * dim_;
     sum_block_rows_ = plan_.interleaves_sums() ? dim_ : tile_[kBatch].count * sum_rows_.count * width;
@@ -136,13 +179,16 @@ class Emitter {
     for (std::int64_t n = 0; n < tile_[kBatch].count; ++n) {
       for (std::int64_t y = 0; y < sum_rows_.count; ++y) {
         const std::int64_t line = n * plan_.window_height + y * plan_.rows.entries_per_output();
-        for (std::int64_t x = 0; x < width; x += runs_.back().count) {
+        for (std::int64_t x = 0; x < width;) {
           const bool is_short = tiling_.short_first != 0 && x == 0;
           const std::int64_t count = is_short ? (width - 1) % dim_ + 1 : std::min(dim_, width - x);
           if (plan_.interleaves_sums() && row % chunk_rows + count > dim_) row = round_up(row, chunk_rows);
-          runs_.push_back({tile_[kBatch].begin + n, sum_rows_.begin + y, sum_columns_.begin + x, count, row,
-                           line * plan_.window_width + x * plan_.columns.entries_per_output()});
+          if (is_ever_read(sum_rows_.begin + y)) {
+            runs_.push_back({tile_[kBatch].begin + n, sum_rows_.begin + y, sum_columns_.begin + x, count, row,
+                             line * plan_.window_width + x * plan_.columns.entries_per_output()});
+          }
           row += count;
+          x += count;
         }
       }
     }
@@ -179,41 +225,62 @@ class Emitter {
     out_.load(config.channel, from, to);
   }
 
+  // Loads may land in any order (see emulator/load_order.h). So the second load of a row belongs to round 1 and the
+  // third to round 2, and those rounds are held back until `finish_loads` puts a fence before each.
+  void load_in_round(std::size_t round, const emulator::LoadConfig& config, std::uint64_t from, Block to) {
+    round == 0 ? load(config, from, to) : later_rounds_.at(round - 1).push_back({config, from, to});
+  }
+
+  void finish_loads() {
+    for (std::vector<Load>& round : later_rounds_) {
+      if (!round.empty()) out_.fence();
+      for (const auto& [config, from, to] : round) load(config, from, to);
+      round.clear();
+    }
+  }
+
   // Loads the pixels of one row of the input from the position `x` on, padding included.
   void load_pixels(emulator::LoadConfig config, std::int64_t n, std::int64_t y, std::int64_t x, Range part, Block to) {
     const std::int64_t step = plan_.columns.positions_per_entry();
-    const std::int64_t span = tiling_.packed != 0 ? layer_.columns.taps : 1;
-    const auto transfer = [&](std::int64_t begin, std::int64_t end, std::int64_t columns, bool is_padding) {
+    const auto transfer = [&](std::int64_t begin, std::int64_t end, std::int64_t columns, bool is_padding,
+                              std::size_t round) {
       if (!is_padding || layer_.pads_with_value)
         config.stride = is_padding ? 0 : step * layer_.input.column * element_bytes_;
-      for (std::int64_t at = begin; at < end && columns > 0; at += dim_) {
+      for (std::int64_t at = begin; at < end; at += dim_) {
         const std::int64_t offset = layer_.input.at(group_, n, y, x + at * step) + part.begin;
         const std::uint64_t padding = layer_.pads_with_value ? operands_.padding : 0;
-        load(config,
-             is_padding ? padding
-                        : (layer_.is_paired && y == 1 ? operands_.addend : operands_.input) + offset * element_bytes_,
-             moved(to, at, std::min(dim_, end - at), columns));
+        load_in_round(round, config,
+                      is_padding
+                          ? padding
+                          : (layer_.is_paired && y == 1 ? operands_.addend : operands_.input) + offset * element_bytes_,
+                      moved(to, at, std::min(dim_, end - at), columns));
       }
     };
     config.stride = step * layer_.input.column * element_bytes_;
-    if (y < 0 || y >= layer_.rows.input) return transfer(0, to.rows, part.count, true);
+    if (y < 0 || y >= layer_.rows.input) return transfer(0, to.rows, part.count, true, 0);
 
-    // A load fills lanes from the first on, so a packed pixel that is partly padding is made by overwriting.
+    // A load fills lanes from the first on, so a packed pixel that is partly padding is made by overwriting: the
+    // padding on its right, then its data, then the padding on its left.
     const auto edge = [&](std::int64_t begin, std::int64_t end) {
-      transfer(begin, end, part.count, true);
-      for (std::int64_t at = begin; at < end && span > 1; ++at) {
+      if (tiling_.packed == 0) return transfer(begin, end, part.count, true, 0);
+      for (std::int64_t at = begin; at < end; ++at) {
         const auto lanes_before = [&](std::int64_t position) {
           return std::clamp<std::int64_t>((position - x - at * step) * layer_.inputs - part.begin, 0, part.count);
         };
-        if (lanes_before(0) == lanes_before(layer_.columns.input)) continue;
-        transfer(at, at + 1, lanes_before(layer_.columns.input), false);
-        transfer(at, at + 1, lanes_before(0), true);
+        const std::int64_t data_begin = lanes_before(0);
+        const std::int64_t data_end = lanes_before(layer_.columns.input);
+        const bool has_data = data_begin < data_end;
+        std::size_t round = 0;
+        if (!has_data || data_end < part.count) transfer(at, at + 1, part.count, true, round++);
+        if (has_data) transfer(at, at + 1, data_end, false, round++);
+        if (has_data && data_begin > 0) transfer(at, at + 1, data_begin, true, round);
       }
     };
+    const std::int64_t span = tiling_.packed != 0 ? layer_.columns.taps : 1;
     const std::int64_t first = std::clamp<std::int64_t>(ceil_div(-x, step), 0, to.rows);
     const std::int64_t last = std::clamp(floor_div(layer_.columns.input - span - x, step) + 1, first, to.rows);
     edge(0, first);
-    transfer(first, last, part.count, false);
+    transfer(first, last, part.count, false, 0);
     edge(last, to.rows);
   }
 
@@ -223,14 +290,22 @@ class Emitter {
     const Range part = channels(is_dense() ? kInputs : kOutputs, block, tiling_.input_width);
     const std::int64_t top = layer_.rows.position(sum_rows_.begin, tile_[kKernelRows].begin);
     const std::int64_t left = layer_.columns.position(sum_columns_.begin, tile_[kKernelColumns].begin);
-    const std::int64_t height = plan_.rows.entries(sum_rows_.count, tile_[kKernelRows].count);
-    const std::int64_t width = plan_.columns.entries(sum_columns_.count, tile_[kKernelColumns].count);
-    for (std::int64_t n = 0; n < tile_[kBatch].count; ++n) {
-      for (std::int64_t y = 0; y < height; ++y) {
-        const std::int64_t row = block * input_block_rows() + (n * plan_.window_height + y) * plan_.window_width;
+    const std::vector<Range> lines = entries_to_load(plan_.rows, {sum_rows_.count, tile_[kKernelRows].count},
+                                                     {plan_.sum_height, tiling_.sizes[kKernelRows]});
+    const std::vector<Range> stretches =
+        entries_to_load(plan_.columns, {sum_columns_.count, tile_[kKernelColumns].count},
+                        {plan_.sum_width, tiling_.sizes[kKernelColumns]});
+    const auto load_line = [&](std::int64_t n, std::int64_t y) {
+      const std::int64_t row = block * input_block_rows() + (n * plan_.window_height + y) * plan_.window_width;
+      for (const auto [x, count] : stretches) {
         load_pixels({.channel = kInputChannel, .block_stride = input_block_rows()}, tile_[kBatch].begin + n,
-                    top + y * plan_.rows.positions_per_entry(), left, part,
-                    emulator::scratchpad(input_base_ + row, width, part.count));
+                    top + y * plan_.rows.positions_per_entry(), left + x * plan_.columns.positions_per_entry(), part,
+                    emulator::scratchpad(input_base_ + row + x, count, part.count));
+      }
+    };
+    for (std::int64_t n = 0; n < tile_[kBatch].count; ++n) {
+      for (const Range range : lines) {
+        for (std::int64_t y = range.begin; y < range.end(); ++y) load_line(n, y);
       }
     }
   }
@@ -269,30 +344,34 @@ class Emitter {
   // Writes all that is not a product into `input_width` blocks of the sums.
   void start_sums(std::int64_t first) {
     const Range part = channels(kOutputs, first, tiling_.input_width);
-    bool adds = layer_.has_bias || clears_sums();
-    if (adds) {
+    // The first source overwrites, and each further one adds in a round of its own.
+    std::size_t round = 0;
+    if (layer_.kind == LayerKind::kCopy) {
+      for (const Run& run : runs_) {
+        load_pixels({kInputChannel, 0, sum_block_rows_, operands_.input_scale, true}, run.n,
+                    layer_.rows.position(run.y, 0), layer_.columns.position(run.x, 0), part,
+                    sums(run, first, part.count));
+      }
+      ++round;
+    }
+    if (layer_.has_bias || clears_sums()) {
       const std::vector<Run> runs = joined([](const Run&) { return 0; }, 0);
       const std::int64_t widest = plan_.hardware.max_columns(emulator::kSumBytes);
       for (std::int64_t at = 0; at < part.count; at += widest) {
         const std::int64_t channel = group_ * layer_.outputs + part.begin + at;
         for (const Run& run : runs) {
-          load({kSumChannel, 0, sum_block_rows_}, layer_.has_bias ? operands_.bias + channel * emulator::kSumBytes : 0,
-               sums(run, first + at / dim_, std::min(widest, part.count - at)));
+          load_in_round(round, {kSumChannel, 0, sum_block_rows_},
+                        layer_.has_bias ? operands_.bias + channel * emulator::kSumBytes : 0,
+                        sums(run, first + at / dim_, std::min(widest, part.count - at)).adding(round > 0));
         }
       }
-    }
-    if (layer_.kind == LayerKind::kCopy) {
-      for (const Run& run : runs_) {
-        load_pixels({kInputChannel, 0, sum_block_rows_, operands_.input_scale, true}, run.n,
-                    layer_.rows.position(run.y, 0), layer_.columns.position(run.x, 0), part,
-                    sums(run, first, part.count).adding(adds));
-      }
-      adds = true;
+      ++round;
     }
     if (!layer_.addend) return;
     for (const Run& run : runs_) {
-      load({kSumChannel, layer_.addend->column * element_bytes_, sum_block_rows_, operands_.addend_scale, true},
-           address(operands_.addend, *layer_.addend, run, part.begin), sums(run, first, part.count).adding(adds));
+      load_in_round(
+          round, {kSumChannel, layer_.addend->column * element_bytes_, sum_block_rows_, operands_.addend_scale, true},
+          address(operands_.addend, *layer_.addend, run, part.begin), sums(run, first, part.count).adding(round > 0));
     }
   }
 
@@ -323,6 +402,8 @@ class Emitter {
     std::int64_t loaded_blocks = input.is_loaded ? input_blocks : 0;
     std::int64_t started_blocks = starts ? 0 : blocks(kOutputs);
     const auto prepare = [&](std::int64_t output_block, std::int64_t input_block) {
+      // Sums of two sources need a fence, which all the blocks can share.
+      if (layer_.has_bias && layer_.addend) output_block = blocks(kOutputs) - 1;
       for (; started_blocks <= output_block; started_blocks += tiling_.input_width) start_sums(started_blocks);
       for (; loaded_blocks <= input_block; loaded_blocks += tiling_.input_width) load_input(loaded_blocks);
     };
@@ -340,6 +421,7 @@ class Emitter {
       for (const Step& step : steps) load_weights(step);
       for (const Step& step : steps) {
         prepare(step.output_block, is_dense() ? step.input_block : step.output_block);
+        finish_loads();
         multiply(step, !overwrites || step.r + step.s + step.input_block > 0);
       }
     }
@@ -444,6 +526,7 @@ class Emitter {
   std::vector<Run> runs_;
   std::vector<Run> multiplied_runs_;
   std::vector<Step> steps_;
+  std::array<std::vector<Load>, 2> later_rounds_;
 };
 
 }  // namespace

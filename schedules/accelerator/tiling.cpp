@@ -107,13 +107,32 @@ std::int64_t WindowPlan::entries(std::int64_t outputs, std::int64_t taps) const 
 
 TilePlan::TilePlan(const Layer& layer, const Tiling& given, const Hardware& hardware)
     : layer(layer), hardware(hardware), tiling(given), extents(extents_of(layer, given)), order(kTileLoops) {
+  permute(std::span(order).first(kOutputLoops), tiling.output_order);
+  permute(std::span(order).subspan(kOutputLoops), tiling.reduction_order);
+  lay_out();
+  if (layer.pool && misfit().empty()) shrink_to_one_bank();
+}
+
+// A pooling store may not read across the accumulator's two banks, as it could with one buffer that fills both.
+void TilePlan::shrink_to_one_bank() {
+  for (const TileLoop loop : {kOutputs, kBatch, kRows, kColumns}) {
+    const std::int64_t unit = loop == kOutputs ? hardware.dim : 1;
+    for (std::int64_t& size = tiling.sizes[loop]; size > unit && sum_rows > hardware.accumulator_bank_rows(); lay_out())
+      size = round_up(ceil_div(size, 2), unit);
+  }
+  if (misfit().empty()) return;
+  // Smaller tiles overlap more, so keeping them all may no longer fit. One of each does.
+  tiling.keep_input = tiling.keep_weights = kKeepTile;
+  tiling.input_buffers = tiling.weight_buffers = 1;
+  lay_out();
+}
+
+void TilePlan::lay_out() {
   PerLoop& size = tiling.sizes;
   for (const TileLoop loop : kTileLoops) {
     size[loop] = std::min(size[loop], extents[loop]);
     trips[loop] = ceil_div(extents[loop], size[loop]);
   }
-  permute(std::span(order).first(kOutputLoops), tiling.output_order);
-  permute(std::span(order).subspan(kOutputLoops), tiling.reduction_order);
 
   const bool is_dense = layer.kind == LayerKind::kDense;
   const bool is_copy = layer.kind == LayerKind::kCopy;

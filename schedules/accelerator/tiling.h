@@ -90,7 +90,7 @@ struct Slots {
 };
 
 struct TilePlan {
-  // Sizes past the layer's extents are clipped.
+  // Sizes past the layer's extents are clipped, and so are those of a pooled tile that passes one bank.
   TilePlan(const Layer& layer, const Tiling& given, const Hardware& hardware);
 
   // Why the hardware cannot run it, or empty.
@@ -124,6 +124,8 @@ struct TilePlan {
   Slots weights;
 
  private:
+  void lay_out();
+  void shrink_to_one_bank();
   std::int64_t tiles_inside(const Slots& operand, std::size_t level) const;
   void count_slots(Slots& operand, std::int64_t buffers, std::int64_t keep) const;
 };

@@ -36,6 +36,7 @@ Decoder::Decoder(const Hardware& hardware)
       most_sums_(hardware.max_columns(kSumBytes)),
       scratchpad_rows_(hardware.scratchpad_rows()),
       accumulator_rows_(hardware.accumulator_rows()),
+      accumulator_bank_rows_(hardware.accumulator_bank_rows()),
       has_extensions_(hardware.extensions) {}
 
 void Decoder::configure(const Instruction& instruction) {
@@ -110,6 +111,12 @@ Transfer Decoder::decode_store(const Instruction& instruction) const {
     }
     block.rows = pooling.source_rows * pooling.source_columns;
     check_size("the pooled image", block, block.rows, dim_);
+    // Gemmini makes other instructions wait for a pooling store only up to the end of the bank where it starts.
+    const std::int64_t last_row = block.row() + block.rows - 1;
+    if (block.in_accumulator() && block.row() < accumulator_bank_rows_ && last_row >= accumulator_bank_rows_) {
+      trap(kPoolAcrossBanks, "the pooled image has rows ", block.row(), " to ", last_row,
+           ", but the accumulator's second bank starts at row ", accumulator_bank_rows_);
+    }
   } else {
     check_size("the block", block, dim_, moves_sums ? most_sums_ : most_elements_);
   }

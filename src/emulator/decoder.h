@@ -135,6 +135,7 @@ class Decoder {
   std::int64_t most_sums_;
   std::int64_t scratchpad_rows_;
   std::int64_t accumulator_rows_;
+  std::int64_t accumulator_bank_rows_;
   bool has_extensions_;
 
   std::optional<ExecuteConfig> execute_;

@@ -7,9 +7,10 @@
 namespace tilewright::emulator {
 
 std::string_view to_text(FaultKind kind) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"unknown funct", "unknown mode", "address out of range", "oversized block", "unwritten lane",
-       "unset configuration", "unpaired PRELOAD or COMPUTE", "no weights", "missing FENCE", "no extensions"});
+  constexpr auto kNames = std::to_array<std::string_view>({"unknown funct", "unknown mode", "address out of range",
+                                                           "oversized block", "unwritten lane", "unset configuration",
+                                                           "unpaired PRELOAD or COMPUTE", "no weights", "missing FENCE",
+                                                           "no extensions", "unordered loads", "pooling across banks"});
   return kNames[static_cast<std::size_t>(kind)];
 }
 

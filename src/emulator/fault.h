@@ -18,6 +18,8 @@ enum class FaultKind : std::uint8_t {
   kNoWeights,
   kMissingFence,
   kNoExtensions,
+  kUnorderedLoads,
+  kPoolAcrossBanks,
 };
 
 struct Fault {

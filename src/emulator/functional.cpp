@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "emulator/decoder.h"
+#include "emulator/load_order.h"
 #include "emulator/main_memory.h"
 #include "emulator/systolic_array.h"
 
@@ -94,6 +95,7 @@ class Datapath {
       : dim_(hardware.dim),
         scratchpad_("scratchpad", hardware.scratchpad_rows(), dim_),
         accumulator_("accumulator", hardware.accumulator_rows(), dim_),
+        load_order_(hardware),
         array_(dim_),
         zeros_(hardware.max_columns(1) * kSumBytes),
         scales_(hardware.max_columns(1)),
@@ -104,17 +106,22 @@ class Datapath {
     memory_.attach(arena);
     scratchpad_.forget();
     accumulator_.forget();
+    load_order_.reset();
     has_scales_ = has_lut_ = false;
   }
 
   void tile(bool /*is_phased*/) {}
-  void fence() { memory_.fence(); }
+  void fence() {
+    memory_.fence();
+    load_order_.fence();
+  }
 
   void load(const Transfer& load, const LoadConfig& config) {
     const bool is_zeros = load.address == 0;
     const std::byte* source =
         is_zeros ? zeros_.data() : memory_.readable(load.address, load.stride, load.block.rows, load.row_bytes());
     if (load.block.adds()) accumulator_.check_written(load);
+    load_order_.load(load);
     const auto put_all = [&](auto value_at) {
       for_each_piece(load, [&](std::int64_t row, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
         const std::byte* piece = source + (is_zeros ? 0 : row * load.stride) + column * load.value_bytes;
@@ -146,6 +153,7 @@ class Datapath {
     if (multiply.has_new_weights) scratchpad_.check_written(multiply.weight_rows(), multiply.weights.columns);
     scratchpad_.check_written(multiply.a_rows(), multiply.a.columns);
     if (multiply.sums.adds()) accumulator_.check_written(sums, multiply.sums.columns);
+    load_order_.multiply(multiply);
     array_.multiply(multiply, scratchpad_.read(0));
     for (std::int64_t i = 0; i < sums.count; ++i) {
       put(multiply.sums, sums[i], multiply.sums.columns,
@@ -159,6 +167,7 @@ class Datapath {
     } else {
       scratchpad_.check_written(store);
     }
+    load_order_.store(store);
     if (config.pooling.stride != 0) return store_pooled(store, config);
     memory_.check_bounds(store.address, store.stride, store.block.rows, store.row_bytes());
     for_each_piece(store, [&](std::int64_t row, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
@@ -253,6 +262,7 @@ class Datapath {
   MainMemory memory_;
   OnChipMemory<float> scratchpad_;
   OnChipMemory<Sum> accumulator_;
+  LoadOrder load_order_;
   SystolicArray array_;
   std::vector<std::byte> zeros_;
 

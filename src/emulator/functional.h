@@ -27,7 +27,7 @@ class FunctionalEngine final : public Sink {
   bool consume(std::span<const Instruction> instructions) override;
   const std::optional<Fault>& fault() const;
 
-  // Starts a new stream on a machine that remembers nothing. Allocates only for an arena larger than any before.
+  // Starts a new stream on a machine that remembers nothing. It keeps its buffers.
   void reset(std::span<std::byte> arena);
 
  private:

@@ -45,6 +45,7 @@ struct Hardware {
   std::int64_t scratchpad_rows() const { return scratchpad_kib * 1024 / (dim * element_bytes()); }
   std::int64_t accumulator_rows() const { return accumulator_kib * 1024 / (dim * kSumBytes); }
   std::int64_t bank_rows() const { return scratchpad_rows() / banks; }
+  std::int64_t accumulator_bank_rows() const { return accumulator_rows() / 2; }
 
   // The widest load or store of values of this many bytes: element_bytes(), or kSumBytes for raw sums.
   std::int64_t max_columns(std::int64_t value_bytes) const {

@@ -164,6 +164,29 @@ TEST(Layers, AWrongOrFaultingCandidateFailsItsCheck) {
   EXPECT_THAT(failure_with(setting.operands.weights).value().cause, testing::HasSubstr("plain reference"));
 }
 
+// Logs hold such schedules, so they stay legal.
+TEST(Layers, APooledTileThatFillsBothBanksIsShrunkToOne) {
+  Layer layer = *convolution(30, 3, 16, 3);
+  const LayerAxis pool{30, 15, 3, 2, 1, 1};
+  layer.pool = {pool, pool};
+  layer.output = image(1, 15, 15, 16);
+  const LayerSpace space(std::make_shared<const Layer>(layer), {});
+  const Schedule whole{"systolic",
+                       {{"buffers.sums", 1},
+                        {"packed", 1},
+                        {"tile.rows", 15},
+                        {"tile.columns", 15},
+                        {"tile.outputs", 16},
+                        {"tile.inputs", 9}}};
+  ASSERT_EQ(space.objection(whole), std::nullopt);
+  const LayerSetting setting = layer_setting(layer, {}, 1);
+  Request request{.reference = packed(space, space.default_schedule(), setting.operands, 0),
+                  .emulation = setting.emulation};
+  request.candidate = packed(space, whole, setting.operands, 1);
+  const Reply reply = EmulationBench([] {}).answer(request);
+  EXPECT_FALSE(reply.failure) << reply.failure->cause;
+}
+
 struct Pinned {
   std::int64_t side, inputs, outputs, taps, stride;
   accelerator::PerLoop sizes;
@@ -171,7 +194,7 @@ struct Pinned {
 };
 
 // Every gain is measured against these. The replay is a separate rendering of the library's loops, which differs in
-// giving every buffer a bank of its own.
+// giving every buffer a bank of its own, and in loading the pixels past a short tile's last window.
 TEST(Baseline, HasTheLibrarysTilesAndCycles) {
   for (const auto& [side, inputs, outputs, taps, stride, sizes, cycles] : std::vector<Pinned>{
            {16, 768, 768, 1, 1, {1, 1, 80, 80, 1, 1, 768}, 754'138},
@@ -179,8 +202,8 @@ TEST(Baseline, HasTheLibrarysTilesAndCycles) {
            {56, 64, 64, 3, 1, {1, 22, 23, 16, 3, 3, 64}, 486'764},
            {14, 256, 256, 3, 1, {1, 14, 14, 32, 3, 3, 240}, 630'995},
            {7, 512, 512, 3, 1, {1, 7, 7, 112, 3, 3, 119}, 700'809},
-           {28, 128, 128, 3, 2, {1, 22, 23, 16, 3, 3, 48}, 1'162'551},
-           {112, 3, 64, 7, 2, {1, 22, 23, 16, 7, 7, 3}, 2'595'660},
+           {28, 128, 128, 3, 2, {1, 22, 23, 16, 3, 3, 48}, 1'095'258},
+           {112, 3, 64, 7, 2, {1, 22, 23, 16, 7, 7, 3}, 2'594'685},
        }) {
     using namespace accelerator;
     const auto layer = convolution(side, inputs, outputs, taps, stride);
@@ -194,7 +217,7 @@ TEST(Baseline, HasTheLibrarysTilesAndCycles) {
         {taps > 1, {inputs, outputs, layer->columns.output, layer->rows.output, taps, taps}, stride},
         {size[kInputs], size[kOutputs], size[kColumns], size[kRows], size[kKernelColumns], size[kKernelRows]},
         "QPKSRC"};
-    EXPECT_NEAR(static_cast<double>(counted) / static_cast<double>(predict_cycles(library, {})), 1, 0.05)
+    EXPECT_NEAR(static_cast<double>(counted) / static_cast<double>(predict_cycles(library, {})), 1, 0.06)
         << to_text(*layer);
   }
 }

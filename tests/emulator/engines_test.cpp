@@ -240,6 +240,11 @@ TEST(Faults, NameTheInstructionAndTheCause) {
       {kUnpairedPreload, "no PRELOAD", {compute(Funct::kComputeKeep, kA)}},
       {kUnpairedPreload, "no COMPUTE", {preload, preload}},
       {kMissingFence, "address 3327", {load(3072 + 255, scratchpad(0, 1, 1))}, true},
+      {kUnorderedLoads, "scratchpad row 99", {load(64, scratchpad(90, 10, 16)), load(0, scratchpad(99, 1, 3))}, true},
+      {kUnorderedLoads, "accumulator row 0", {load(64, kC), load(64, kC.adding())}, true},
+      {kPoolAcrossBanks,
+       "rows 509 to 512",
+       {encode(StoreConfig{.pooling = {2, 2, 0, 0, 1, 1, 1, 2, 2}}), store(64, accumulator(509, 1, 16))}},
       {kNoExtensions, "X_LUT", {{Funct::kLut, 64}}},
   };
   const auto expect_fault = [](const Case& test, std::vector<Instruction> program) {
@@ -272,6 +277,33 @@ TEST(Faults, OnlyTheStoredBytesNeedAFence) {
     out.fence();
     out.load(0, 64, kA);
   })));
+}
+
+TEST(Faults, ASecondLoadOfARowMustFollowSomethingThatWaitsForTheFirst) {
+  constexpr Block kTop = scratchpad(0, 8, 16), kBottom = scratchpad(8, 8, 16);
+  const auto races = [](const Writer& between, Block again = kA, bool is_read = true) {
+    std::vector<std::byte> arena(4096);
+    FunctionalEngine engine({}, arena);
+    engine.consume(assemble([&](Assembler& out) {
+      out.load(0, 1024, kB);
+      out.load(0, 2048, kA);
+      between(out);
+      out.load_zeros(0, again);
+      out.fence();
+      if (is_read) out.store(3072, kA);
+    }));
+    EXPECT_TRUE(!engine.fault() || engine.fault()->kind == FaultKind::kUnorderedLoads);
+    return engine.fault().has_value();
+  };
+  const Writer reads_the_top = [&](Assembler& out) { out.multiply(kTop, kB, kC); };
+  const Writer reads_other_rows = [](Assembler& out) { out.multiply(kB, kB, kC); };
+  EXPECT_FALSE(races([](Assembler& out) { out.fence(); }));
+  EXPECT_FALSE(races([](Assembler& out) { out.store(64, kA); }));
+  EXPECT_FALSE(races(reads_the_top));
+  EXPECT_TRUE(races(reads_the_top, kBottom));  // This load does not wait for that multiply.
+  EXPECT_TRUE(races([](Assembler& out) { out.tile(true); }));
+  EXPECT_TRUE(races(reads_other_rows));
+  EXPECT_FALSE(races(reads_other_rows, kA, false));
 }
 
 Instruction damaged(Instruction instruction, Rng& rng) {
@@ -314,7 +346,7 @@ TEST(Faults, DamagedProgramsNeverCrashAndBothEnginesAgree) {
       seen.insert(fault->kind);
       ASSERT_FALSE(disassemble(stream.at(fault->index)).empty());
       const bool needs_data = fault->kind == FaultKind::kUnwrittenLane || fault->kind == FaultKind::kMissingFence ||
-                              fault->detail.contains("arena");
+                              fault->kind == FaultKind::kUnorderedLoads || fault->detail.contains("arena");
       ASSERT_TRUE(needs_data || (timing.fault() && to_text(*timing.fault()) == to_text(*fault))) << to_text(*fault);
     }
     EXPECT_EQ(std::ranges::count(std::span(guarded).first(kGuard), std::byte{0}), kGuard);
