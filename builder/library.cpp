@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -79,6 +80,10 @@ class InProcess {
       : handle_(::dlopen(unique_spelling(file, path).c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (!handle_) {
       const std::string_view cause = ::dlerror();
+      if (struct statvfs mount{}; ::fstatvfs(file.descriptor(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0) {
+        throw InputError({path, "cannot load the library: its file system is mounted noexec",
+                          "copy it to a folder from which programs may run"});
+      }
       throw InputError(
           {path, concat("cannot load the library", cause.substr(cause.rfind(':'))), "build it for this machine"});
     }
@@ -133,13 +138,16 @@ class Elsewhere {
     const MappedFile mapped = map_file(file.proc_path());
     const std::optional<ModelSections> sections = find_model_sections({mapped.data.get(), mapped.size});
     if (!sections) throw InputError({path_, "the library has lost its table of sections", "build it again"});
-    description_ = std::make_unique<PlanDescription>(plan::decode(sections->plan.data()));
+    const plan::Plan plan = plan::decode(sections->plan.data());
+    description_ = std::make_unique<PlanDescription>(plan);
     if (!workers) return;
     if (!worker_version().starts_with(concat(info().tool_version, ","))) {
       throw InputError(
           {path_, concat("a worker cannot run a library of version ", info().tool_version), "build it again"});
     }
-    const auto missing = features_missing_on(workers->hello().machine, parse_target(info().target, path_));
+    Target needed = parse_target(info().target, path_);
+    needed.features = plan.about.cpu_features;
+    const auto missing = features_missing_on(workers->hello().machine, needed);
     if (!missing.empty()) {
       throw InputError({path_, concat("the worker's CPU lacks ", join(missing, ", ")),
                         "build it for the target that `tune target --worker COMMAND` describes"});

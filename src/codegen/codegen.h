@@ -16,7 +16,11 @@ namespace tilewright {
 struct CodeImage {
   std::vector<std::byte> bytes;
   std::vector<std::uint64_t> entries;  // The offset of each phase's PhaseFunction.
+  std::vector<std::string> features;   // That a CPU needs to run it.
 };
+
+// Those of the target's features that the phases are compiled with.
+std::vector<std::string> features_needed(const std::vector<Phase>& phases, const Target& target);
 
 // Compiles phases of `kernel` (its `prepare` or its `run`) and links them with ORC.
 CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);

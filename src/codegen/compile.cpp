@@ -32,7 +32,7 @@ void set_option(const char* name, const char* value) {
   llvm::cl::getRegisteredOptions().lookup(name)->addOccurrence(0, name, value);
 }
 
-std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
+std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target, const std::vector<std::string>& enabled) {
   static std::once_flag initialised;
   std::call_once(initialised, [] {
     LLVMInitializeX86TargetInfo();
@@ -60,7 +60,8 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target) {
   }
   const std::string_view baseline = triple.isAArch64() ? kBaselineArmCpu : kBaselineCpu;
   std::vector<std::string> features;
-  for (const std::string& feature : target.features) features.push_back("+" + feature);
+  features.reserve(enabled.size());
+  for (const std::string& feature : enabled) features.push_back("+" + feature);
   std::unique_ptr<llvm::TargetMachine> machine(
       backend->createTargetMachine(triple, baseline, join(features, ","), {}, llvm::Reloc::PIC_));
   if (!machine->getMCSubtargetInfo()->isCPUStringValid(target.cpu)) {
@@ -84,7 +85,7 @@ void set_attributes(llvm::Function& function, const Target& target) {
 
 llvm::SmallString<0> compile(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target,
                              llvm::CodeGenFileType format) {
-  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(target);
+  const std::unique_ptr<llvm::TargetMachine> machine = machine_for(target, features_needed(phases, target));
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("", context);

@@ -72,7 +72,7 @@ CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, 
   note(linker.add(library,
                   llvm::MemoryBuffer::getMemBufferCopy({reinterpret_cast<const char*>(object.data()), object.size()})));
 
-  CodeImage image;
+  CodeImage image{.features = features_needed(phases, target)};
   for (std::size_t i = 0; i < phases.size(); ++i) {
     auto entry =
         session.lookup({{&library, orc::JITDylibLookupFlags::MatchAllSymbols}}, session.intern(concat("phase_", i)));

@@ -1,5 +1,6 @@
 #include "ir/kernel.h"
 
+#include <algorithm>
 #include <set>
 #include <span>
 #include <utility>
@@ -101,6 +102,14 @@ std::vector<bool> buffers_used(const Kernel& kernel, const std::vector<Phase>& p
     for_each_buffer(phase.body, [&](int buffer) { used.at(static_cast<std::size_t>(buffer)) = true; });
   }
   return used;
+}
+
+bool contains(const Statements& statements, Op kind) {
+  return std::ranges::any_of(statements, [&](const Statement& statement) {
+    const Parts parts = parts_of(statement);
+    return std::ranges::any_of(parts.inputs, [&](const Expr& input) { return input->contains(kind); }) ||
+           std::ranges::any_of(parts.bodies, [&](const Statements* body) { return contains(*body, kind); });
+  });
 }
 
 void verify(const Kernel& kernel) {

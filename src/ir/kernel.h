@@ -91,6 +91,8 @@ struct Kernel {
 // For each buffer, whether any of the phases touches it. A constant that `run` does not touch need not be shipped.
 std::vector<bool> buffers_used(const Kernel& kernel, const std::vector<Phase>& phases);
 
+bool contains(const Statements& statements, Op kind);
+
 // Throws InternalError unless every axis, variable, size and buffer is defined where it is used.
 void verify(const Kernel& kernel);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cctype>
+#include <set>
 
 #include "link/model_object.h"
 #include "link/planner.h"
@@ -62,6 +63,12 @@ std::string header_text(const plan::Plan& plan) {
                 "\n#define ", guard, "\n\n", read_header("c_types.h"), "\n", functions, "\n#endif\n");
 }
 
+std::vector<std::string> features_of(std::span<const KernelCode> kernels) {
+  std::set<std::string> features;
+  for (const KernelCode& kernel : kernels) features.insert_range(kernel.image.features);
+  return {features.begin(), features.end()};
+}
+
 std::string archive_member_header(std::string_view name, std::int64_t size) {
   std::string header;
   for (const auto& [field, width] : std::initializer_list<std::pair<std::string, std::size_t>>{
@@ -99,7 +106,7 @@ CompiledModel compile_model(const ScheduledGraph& scheduled, const Target& targe
                 .model_hash = identity.model_hash,
                 .tool_version = TILEWRIGHT_VERSION,
                 .target = to_json_text(target),
-                .cpu_features = target.features,
+                .cpu_features = features_of(kernels.code()),
                 .threads = target.threads,
                 .metadata = {scheduled.graph.metadata.begin(), scheduled.graph.metadata.end()}};
   const std::int64_t weight_bytes = writer.weight_bytes();

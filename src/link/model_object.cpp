@@ -149,7 +149,7 @@ std::vector<std::byte> lay_out_code(std::span<const KernelCode> code, ElfWriter&
                                     std::vector<std::uint64_t>& offsets) {
   std::vector<std::byte> text;
   for (const KernelCode& kernel : code) {
-    const auto& [bytes, entries] = kernel.image;
+    const auto& [bytes, entries, features] = kernel.image;
     const std::size_t start = round_up(std::ssize(text), kPageBytes);
     text.resize(start);
     text.append_range(bytes);

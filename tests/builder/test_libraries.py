@@ -131,6 +131,18 @@ def test_a_build_for_another_cpu_gives_the_same_answers(tune, small_model, tmp_p
     np.testing.assert_allclose(session.run(None, {"x": x})[0], run_onnxruntime(small_model, {"x": x})["y"], atol=1e-5)
 
 
+def test_a_float_library_runs_on_a_cpu_without_its_targets_dot_products(tune, small_model, make_data_set, tmp_path):
+    target = tune.json("target")
+    lacking = {"avxvnni"} - set(target["features"]) or {"avx512vnni"} - set(target["features"])
+    if not lacking or "avx2" not in target["features"]:
+        pytest.skip("this CPU lacks no such feature")
+    (tmp_path / "newer.json").write_text(json.dumps({**target, "features": sorted({*target["features"], *lacking})}))
+    tune("build", small_model, "--target", "newer.json", "-o", "m.so")
+    make_data_set(small_model, {"x": np.random.default_rng(0).standard_normal((2, 3, 9, 9), np.float32)})
+    tune("verify", "m.so", "--test-data", ".")
+    tune("verify", "m.so", "--test-data", ".", "--worker", f"'{tune.program}' worker")
+
+
 def test_a_library_is_a_good_guest(tune, make_model, tmp_path):
     model = make_model("g (float[256,256] x) => (float[256,256] y) { square = Mul(x, x) \n y = Add(square, x) }")
     tune("build", model, "-o", "model.so", "--threads", 2)

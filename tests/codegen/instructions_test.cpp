@@ -14,12 +14,16 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
-std::string assembly(const Task& task, const char* preset, const std::vector<std::string>& features = {}) {
+std::pair<Kernel, Target> lowered(const Task& task, const char* preset, const std::vector<std::string>& features) {
   Target target = preset_target(preset).value();
   target.features.append_range(features);
   const Space space({.task = std::make_shared<Task>(task), .layouts = std::vector<Layout>(task.inputs.size() + 1)},
                     target);
-  const Kernel kernel = space.lower(space.default_schedule());
+  return {space.lower(space.default_schedule()), target};
+}
+
+std::string assembly(const Task& task, const char* preset, const std::vector<std::string>& features = {}) {
+  const auto [kernel, target] = lowered(task, preset, features);
   return compile_to_assembly(kernel, kernel.run, target);
 }
 
@@ -37,6 +41,23 @@ TEST(Instructions, ProductsOfBytesNeverSaturate) {
   EXPECT_THAT(assembly(task, "x86-64-v3", {"avxvnni"}), ContainsRegex("vpdpbusd\t.*ymm"));
   for (const char* preset : {"x86-64", "x86-64-v3", "x86-64-v4"})
     EXPECT_THAT(assembly(task, preset), AllOf(HasSubstr("pmaddwd"), Not(HasSubstr("pmaddubsw")))) << preset;
+}
+
+TEST(Instructions, CodeDemandsOnlyTheDotProductThatItUses) {
+  const auto demanded = [](const Task& task, const char* preset, const std::vector<std::string>& features) {
+    const auto [kernel, target] = lowered(task, preset, features);
+    std::vector<std::string> beyond = compile_image(kernel, kernel.run, target).features;
+    for (const std::string& feature : preset_target(preset).value().features) std::erase(beyond, feature);
+    return beyond;
+  };
+  const std::vector<std::string> both{"avx512vnni", "avxvnni"};
+  EXPECT_THAT(demanded(product_of(DType::kFloat32, DType::kFloat32, DType::kFloat32, 64), "x86-64-v4", both),
+              testing::IsEmpty());
+  // With eight columns the vectors are narrow enough for either encoding.
+  const Task bytes = product_of(DType::kUInt8, DType::kInt8, DType::kInt32, 8);
+  EXPECT_THAT(demanded(bytes, "x86-64-v4", both), testing::ElementsAre("avx512vnni"));
+  EXPECT_THAT(assembly(bytes, "x86-64-v4", both), AllOf(HasSubstr("vpdpbusd"), Not(HasSubstr("{vex}"))));
+  EXPECT_THAT(demanded(bytes, "x86-64-v3", {"avxvnni"}), testing::ElementsAre("avxvnni"));
 }
 
 TEST(Instructions, ArmMultipliesByLaneInAllItsRegisters) {

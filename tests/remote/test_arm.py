@@ -59,4 +59,11 @@ def test_a_tuning_run(tune, arm_worker, small_model, make_data_set):
 
     assert tune.json("inspect", "model.so")["target"]["cpu"] == "cortex-a55"
     assert "name such a machine with --worker" in tune.refuses("bench", "model.so")
+    tune("verify", "model.so", "--test-data", data, "--worker", arm_worker("cortex-a53"))
+
+
+def test_only_products_of_bytes_need_the_dot_product(tune, arm_worker, make_model):
+    graph = "g (uint8[9,80] a) => (int32[9,37] y) { y = MatMulInteger(a, b) }"
+    model = make_model(graph, {"b": codes(np.int8, 80, 37)})
+    tune("build", model, "--target", "cortex-a55", "-o", "model.so", timeout=3600)
     assert "lacks dotprod" in tune.refuses("bench", "model.so", "--worker", arm_worker("cortex-a53"))
