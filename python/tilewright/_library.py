@@ -12,6 +12,7 @@ from typing import Any
 from tilewright._errors import Error, InputError
 
 _PREFIX_MARKER = b"Tilewright\0\0"
+_LIBC = ctypes.CDLL(None)
 _ERRORS: dict[int, type[Exception]] = {1: InputError, 2: MemoryError}
 
 
@@ -89,6 +90,10 @@ def when_collected(owner: object, cleanup: Callable[..., object], *arguments: ob
     finalizer.atexit = False
 
 
+def forbids_programs(path: str | Path) -> bool:
+    return bool(os.statvfs(path).f_flag & os.ST_NOEXEC)
+
+
 def _read_prefix(path: Path) -> str:
     """Looks before anything in the file gets to run."""
     with path.open("rb") as file:
@@ -107,15 +112,20 @@ def _unique_spelling(path: Path) -> str:
 
 
 class Library:
-    """Stays loaded for as long as a session or an array refers to it."""
+    """Stays loaded for as long as a session refers to it."""
 
     def __init__(self, path: Path) -> None:
         prefix = _read_prefix(path)
         try:
             handle = ctypes.CDLL(_unique_spelling(path))
         except OSError as error:
+            if forbids_programs(path):
+                raise InputError(
+                    f"{path}: cannot load the library: its file system is mounted noexec\n"
+                    "fix: copy it to a folder from which programs may run"
+                ) from None
             raise InputError(f"{path}: cannot load the library:{str(error).rpartition(':')[2]}") from None
-        when_collected(self, ctypes.CDLL(None).dlclose, c_void_p(handle._handle))
+        when_collected(self, _LIBC.dlclose, c_void_p(handle._handle))
 
         def function(name: str, result: Any, *parameters: Any) -> Any:
             return ctypes.CFUNCTYPE(result, *parameters)((f"{prefix}_{name}", handle))
@@ -130,3 +140,15 @@ class Library:
     def check(self, status: int) -> None:
         if status != 0:
             raise _ERRORS.get(status, Error)(self._last_error().decode(errors="replace"))
+
+
+def release_when_collected(owner: object, library: Library, output: Output) -> None:
+    """A result does not keep its library loaded, since the file may be overwritten once its sessions are gone."""
+    when_collected(owner, _release, weakref.ref(library), Output.from_buffer_copy(output))
+
+
+def _release(library: weakref.ref[Library], output: Output) -> None:
+    if loaded := library():
+        loaded.release(output, 1)  # Which keeps the memory for a later run.
+    else:
+        _LIBC.free(c_void_p(output.allocation))

@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from numpy.typing import NDArray
 
 from tilewright._errors import InputError
-from tilewright._library import Input, Library, Output, TensorInfo, decode, encode, when_collected
+from tilewright._library import Input, Library, Output, TensorInfo, decode, encode, forbids_programs, when_collected
 from tilewright._tensors import ELEMENT_TYPES, from_output, to_input
 from tilewright._tool import ModelOptions, build
 
@@ -49,6 +49,11 @@ def _load(path: Path, threads: int | None, options: ModelOptions) -> Library:
         if options:
             raise InputError(f"{path}: {', '.join(options)} cannot change a library that is built")
         return Library(path)
+    if forbids_programs(tempfile.gettempdir()):
+        raise InputError(
+            f"{path}: the library would be built in {tempfile.gettempdir()}, which is mounted noexec\n"
+            "fix: set TMPDIR to a folder from which programs may run, or open a library from tilewright.build"
+        )
     with tempfile.TemporaryDirectory() as folder:
         built = Path(folder, "model.so")
         build(path, built, threads=threads, quiet=True, **options)

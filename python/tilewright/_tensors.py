@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright._errors import InputError
-from tilewright._library import Input, Library, Output, String, decode, encode, when_collected
+from tilewright._library import Input, Library, Output, String, decode, encode, release_when_collected
 
 
 @dataclass(frozen=True)
@@ -111,17 +111,13 @@ class _Result:
     """Owns the memory of one output, for the array that NumPy makes of it."""
 
     def __init__(self, library: Library, output: Output) -> None:
-        when_collected(self, _release, library, Output.from_buffer_copy(output))
+        release_when_collected(self, library, output)
         self.__array_interface__ = {
             "version": 3,
             "typestr": "|u1",
             "shape": (output.bytes,),
             "data": (output.data, False),
         }
-
-
-def _release(library: Library, output: Output) -> None:
-    library.release(output, 1)
 
 
 def from_output(library: Library, output: Output) -> NDArray[Any]:

@@ -1,5 +1,7 @@
 // Memory for results. malloc returns a run's many outputs to the system when they are freed together, and the next run
 // then spends longer on their page faults than on writing them. So released blocks are kept for that run.
+//
+// Every block is malloc's own. The Python package relies on that to free a result after its library is unloaded.
 #pragma once
 
 #include <array>

@@ -18,6 +18,7 @@
 #include "runtime/memory.h"
 #include "runtime/run_error.h"
 #include "runtime/system.h"
+#include "runtime/worker_affinity.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
@@ -142,12 +143,13 @@ class ThreadPool::Team {
     stopping_ = true;
     bedtime_ += 2;
     futex_wake(bedtime_);
-    for (const pthread_t worker : workers_) ::pthread_join(worker, nullptr);
+    for (const WorkerAffinity& worker : workers_) ::pthread_join(worker.thread(), nullptr);
   }
 
   void start_workers() {
     const SignalsBlocked blocked;
     workers_.reserve(shares_.size());
+    const cpu_set_t cores = cores_for(threads());
     for (int thread = 1; thread < threads(); ++thread) {
       pthread_t worker{};
       const auto main = [](void* team) -> void* {
@@ -157,7 +159,7 @@ class ThreadPool::Team {
       if (const int error = ::pthread_create(&worker, nullptr, main, this)) {
         throw RunError(message("cannot start ", threads(), " threads: ", std::strerror(error)), RunFailure::kSystem);
       }
-      workers_.push_back(worker);
+      workers_.emplace_back(worker, cores);
     }
   }
 
@@ -254,15 +256,13 @@ class ThreadPool::Team {
     caller_sleeps_ = false;
   }
 
-  // The system likes to wake a thread on its waker's core, and may take milliseconds to part the two.
   void keep_workers_off_this_core() {
     const int cpu = ::sched_getcpu();
     if (cpu == caller_cpu_) return;
     caller_cpu_ = cpu;
-    cpu_set_t others = cpus_;
-    CPU_CLR(cpu, &others);
-    if (!has_spare_cores_ || CPU_COUNT(&others) == 0 || lost_threads()) return;
-    for (const pthread_t worker : workers_) ::pthread_setaffinity_np(worker, sizeof others, &others);
+    if (!has_spare_cores_ || lost_threads()) return;
+    const cpu_set_t program_cores = cores_of_the_program();
+    for (WorkerAffinity& worker : workers_) worker.avoid(cpu, program_cores);
   }
 
   // Read by all, and seldom written.
@@ -283,8 +283,7 @@ class ThreadPool::Team {
   alignas(kApart) std::uint32_t due_ = 0;  // What `reported_` will be when the job is done.
   int caller_cpu_ = -1;
   const pid_t process_ = ::getpid();
-  const cpu_set_t cpus_ = cores_for(threads());
-  std::vector<pthread_t> workers_;
+  std::vector<WorkerAffinity> workers_;
 };
 
 int available_threads() {

@@ -153,12 +153,67 @@ def test_results_outlive_their_session_and_then_all_is_given_back(small_model, t
     (result,) = session.run(None, {"x": image(1)})
     copy = result.copy()
     session.run(None, {"x": image(1, seed=1)})
+    assert "unloaded.so" in Path("/proc/self/maps").read_text()
     del session
     np.testing.assert_array_equal(result, copy)
-    assert "unloaded.so" in Path("/proc/self/maps").read_text()
-    del result
     assert "unloaded.so" not in Path("/proc/self/maps").read_text()
     assert len(list(Path("/proc/self/task").iterdir())) <= threads
+
+
+def test_a_library_may_be_overwritten_while_its_results_live(make_model, root, tmp_path):
+    for operator in ("Relu", "Neg"):
+        graph = f"g (float[9000] x) => (float[9000] y) {{ y = {operator}(x) }}"
+        tilewright.build(make_model(graph), tmp_path / f"{operator}.so")
+    script = """
+import shutil, numpy, tilewright
+results = []
+for operator in ("Relu", "Neg", "Relu"):
+    shutil.copyfile(f"{operator}.so", "m.so")
+    results += tilewright.InferenceSession("m.so").run(None, {"x": numpy.full(9000, 3, "f")})
+print(*(result.mean() for result in results))
+del results
+"""
+    environment = {**os.environ, "PYTHONPATH": str(root / "python")}
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment) == b"3.0 -3.0 3.0\n"
+
+
+def test_workers_stay_in_a_mask_that_is_set_later(make_model):
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        pytest.skip("there is one core")
+    graph = "g (float[256,256] x) => (float[256,256] y) { y = MatMul(x, x) }"
+    library = make_model(graph).with_suffix(".so")
+    tilewright.build(library.with_suffix(".onnx"), library, threads=2)
+
+    def job():
+        session = tilewright.InferenceSession(library, threads=2)
+        threads = [int(task.name) for task in Path("/proc/self/task").iterdir()]
+        for mask in [cores, cores[:1], cores[1:2], cores[:1], cores, cores[1:2], cores, cores[:1]] * 3:
+            for thread in threads:
+                os.sched_setaffinity(thread, mask)
+            session.run(None, {"x": np.ones((256, 256), np.float32)})
+            assert all(os.sched_getaffinity(thread) <= set(mask) for thread in threads)
+        return len(threads) > 1
+
+    assert in_child(job)
+
+
+def test_a_noexec_folder_is_named_as_the_cause(tune, small_model, root, tmp_path):
+    tilewright.build(small_model, tmp_path / "m.so")
+    (tmp_path / "strict").mkdir()
+    script = 'mount -t tmpfs -o noexec none strict && cp m.so strict && TMPDIR=strict exec "$@"'
+
+    def with_noexec(*command):
+        line = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *command]
+        environment = {**os.environ, "PYTHONPATH": str(root / "python")}
+        return subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    if with_noexec("true").returncode != 0:
+        pytest.skip("this user cannot mount a folder")
+    opening = [sys.executable, "-c", "import sys, tilewright; tilewright.InferenceSession(sys.argv[1])"]
+    assert "mounted noexec\nfix: set TMPDIR" in with_noexec(*opening, small_model).stderr
+    assert "mounted noexec\nfix: copy it" in with_noexec(*opening, "strict/m.so").stderr
+    assert "mounted noexec\nfix: copy it" in with_noexec(tune.program, "bench", "strict/m.so").stderr
 
 
 def test_a_rebuilt_library_is_loaded_afresh(make_model, tmp_path):
