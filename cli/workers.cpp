@@ -1,10 +1,12 @@
 #include "cli/workers.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "cli/output.h"
 #include "measure/remote_model.h"
+#include "runtime/system.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -26,12 +28,26 @@ std::vector<std::string> all_commands(const SharedOptions& options) {
   return commands;
 }
 
+// Inside an allocation, srun starts a step, which gets only one core for each task unless it asks for all.
+void note_narrow_slurm_step(const SharedOptions& options, const Hello& hello) {
+  const char* allocated = std::getenv("SLURM_JOB_CPUS_PER_NODE");  // As "16(x2),8".
+  const auto is_narrow = [](const std::string& command) {
+    return command.contains("srun") && !command.contains("--whole");
+  };
+  if (allocated == nullptr || leading_number(allocated) <= std::ssize(hello.cores) ||
+      std::ranges::none_of(options.worker_commands, is_narrow))
+    return;
+  note(concat("the worker has ", hello.cores.size(), " of this job's ", leading_number(allocated),
+              " cores; `srun -n1 --whole` gives it all"));
+}
+
 }  // namespace
 
 SharedOptions with_workers(SharedOptions options, std::optional<RunnerOptions> base) {
   if (options.worker_commands.empty()) {
     if (!options.worker_copies) return options;
-    throw InputError({"--workers", "there is no command to start", "add one, such as --worker 'srun tune worker'"});
+    throw InputError(
+        {"--workers", "there is no command to start", "add one, such as --worker 'ssh board tune worker'"});
   }
   RunnerOptions runner =
       base ? std::move(*base) : RunnerOptions{.on_news = [](const std::string& news) { note(printable(news)); }};
@@ -48,7 +64,9 @@ SharedOptions with_workers(SharedOptions options, std::optional<RunnerOptions> b
     };
   }
   options.workers = std::make_shared<Runner>(std::move(runner));
-  if (const Hello hello = options.workers->hello(); hello.little_cores > 0) {
+  const Hello hello = options.workers->hello();
+  note_narrow_slurm_step(options, hello);
+  if (hello.little_cores > 0) {
     note(concat("the worker uses its ", count_of(std::ssize(hello.cores), "big core"), ", and not its ",
                 count_of(hello.little_cores, "little one")));
   }

@@ -51,10 +51,11 @@ struct Runner::Slot {
   bool is_busy = false;
   std::optional<std::string> loss;  // What a conversation has found, for the slot's thread to act on.
   bool has_worked = false;
+  bool is_abandoned = false;
   int losses_in_a_row = 0;
 
   bool is_up() const { return process != nullptr && !loss; }
-  bool is_hopeless() const { return !has_worked && losses_in_a_row >= kMostFalseStarts; }
+  bool is_hopeless() const { return is_abandoned || (!has_worked && losses_in_a_row >= kMostFalseStarts); }
   std::string name() const { return command.empty() ? "the worker" : concat("worker '", command, "'"); }
 };
 
@@ -69,13 +70,16 @@ Runner::~Runner() { std::ranges::for_each(threads_, &std::jthread::request_stop)
 
 void Runner::keep_running(Slot& slot, const std::stop_token& stop) {
   while (!stop.stop_requested()) {
+    std::optional<WorkerProcess> process;
     try {
-      WorkerProcess process(slot.command, options_.longest_silence, stop);
-      admit(slot, process.await_hello(options_.longest_wait));
-      feed(slot, process, stop);
+      process.emplace(slot.command, options_.longest_silence, stop);
+      admit(slot, process->await_hello(options_.longest_wait));
+      feed(slot, *process, stop);
     } catch (const Interrupted&) {
       return;
     } catch (const std::exception& error) {
+      if (process && process->has_twin()) return abandon(slot, error.what());
+      process.reset();
       note_loss(slot, error.what());
       Lock lock(mutex_);
       const Duration pause = std::min(kShortestPause * (1 << std::min(slot.losses_in_a_row - 1, 20)), kLongestPause);
@@ -104,6 +108,14 @@ void Runner::note_loss(Slot& slot, const std::string& cause) {
   const Lock lock(mutex_);
   latest_loss_ = concat(slot.name(), slot.has_worked ? " was lost: " : " did not start: ", cause);
   if (slot.losses_in_a_row++ == 0) news_.push_back(latest_loss_ + "; it will be started again");
+  changed_.notify_all();
+}
+
+void Runner::abandon(Slot& slot, const std::string& cause) {
+  const Lock lock(mutex_);
+  latest_loss_ = concat(slot.name(), " cannot be used: ", cause);
+  news_.push_back(latest_loss_);
+  slot.is_abandoned = true;
   changed_.notify_all();
 }
 

@@ -68,6 +68,7 @@ class Runner {
   void keep_running(Slot& slot, const std::stop_token& stop);
   void admit(Slot& slot, const Hello& hello);
   void feed(Slot& slot, WorkerProcess& process, const std::stop_token& stop);
+  void abandon(Slot& slot, const std::string& cause);
   void note_loss(Slot& slot, const std::string& cause);
 
   bool may_start(const Slot& slot) const;

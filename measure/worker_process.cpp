@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -137,8 +138,15 @@ void WorkerProcess::receive(std::span<std::byte> bytes, Duration patience) {
 }
 
 Bytes WorkerProcess::next_message() {
+  bool is_length = true;  // Lengths and messages take turns.
   const auto fill = [&](std::span<std::byte> bytes) {
     receive(bytes, longest_silence_);
+    // No message is as long as the first bytes of a greeting would claim.
+    if (std::exchange(is_length, !is_length) &&
+        std::ranges::equal(bytes, std::as_bytes(std::span(kGreeting)).first(bytes.size()))) {
+      has_twin_ = true;
+      throw WorkerLost("it starts several workers on one stream; make it start one, as `srun -n1 --whole` does");
+    }
     return true;
   };
   Bytes message;

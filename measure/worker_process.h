@@ -36,6 +36,8 @@ class WorkerProcess {
   Hello await_hello(Duration patience);
   Reply ask(const Bytes& order);
   void check_alive();
+  // Whether a second worker has greeted, as it will each time that the command is started.
+  bool has_twin() const { return has_twin_; }
 
   // What it has been sent: models for as long as the tuner has them, and the hash of the latest inputs.
   std::map<std::uint64_t, std::weak_ptr<const void>> models;
@@ -54,6 +56,7 @@ class WorkerProcess {
   pid_t guard_ = 0;  // It leads the child's process group.
   int socket_ = -1;
   int lifeline_ = -1;
+  bool has_twin_ = false;
 };
 
 }  // namespace tilewright

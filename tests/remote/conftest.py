@@ -92,13 +92,15 @@ def slurm(tmp_path_factory):
         "AuthType": "auth/none",
         "CredType": "cred/none",
         "ProctrackType": "proctrack/linuxproc",
-        "TaskPlugin": "task/none",
+        "TaskPlugin": "task/affinity",
+        "SelectType": "select/cons_tres",
+        "SelectTypeParameters": "CR_CPU",
         "MailProg": "/bin/true",
         "StateSaveLocation": folder,
         "SlurmdSpoolDir": folder,
         "SlurmctldPidFile": folder / "controller.pid",
         "SlurmdPidFile": folder / "node.pid",
-        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs=1",
+        "NodeName": f"{host} NodeAddr=127.0.0.1 CPUs={os.cpu_count()}",
         "PartitionName": f"all Nodes={host} Default=YES State=UP",
     }
     (folder / "slurm.conf").write_text("".join(f"{key}={value}\n" for key, value in settings.items()))

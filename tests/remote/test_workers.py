@@ -53,6 +53,22 @@ def test_slurm_queues_the_copies_and_keeps_no_job(tune, slurm, worker, small_mod
     wait_until(lambda: not subprocess.check_output(["squeue", "--noheader"], env=slurm))
 
 
+def test_inside_an_allocation_a_worker_needs_a_whole_step(tune, slurm, worker, small_model):
+    if os.cpu_count() < 2:
+        pytest.skip("the cluster has one CPU")
+
+    def in_allocation(request, step, *command):
+        line = ["salloc", "--quiet", *request.split(), tune.program, *command, "--worker", f"srun {step} {worker}"]
+        return subprocess.run(line, cwd=tune.folder, env=slurm, capture_output=True, text=True, timeout=120)
+
+    for request in ("-n1 -c2", "-n2"):
+        assert json.loads(in_allocation(request, "-n1 --whole", "target").stdout)["threads"] == 2
+    narrow = in_allocation("--exclusive", "--exclusive", "target")
+    assert json.loads(narrow.stdout)["threads"] < os.cpu_count() and "srun -n1 --whole" in narrow.stderr
+    twins = in_allocation("-n2", "--exclusive", small_model, "--trials=4")
+    assert twins.returncode == 2 and "several workers on one stream" in twins.stderr
+
+
 def test_a_queued_command_gets_time_to_leave_its_queue(tune, worker, small_model):
     queued = "(trap 'sleep 0.3; touch left; exit' TERM; touch queued; sleep 600 & wait); true"
     working = f"until [ -e queued ]; do sleep 0.05; done; exec {worker}"
@@ -143,6 +159,7 @@ def test_python_and_suites_take_workers(tune, fake, small_model, tmp_path):
         (["--worker", "no-such-program"], "'no-such-program' did not start: exit status 127"),
         (["--worker", "yes"], "something else than a worker's greeting"),
         (["--worker", "echo tilewright worker; echo nonsense; cat"], "garbled"),
+        (["--worker", "echo tilewright worker; exec {fake}"], "several workers on one stream"),
         (["--worker", "{fake} version=0.0.1"], "it is version 0.0.1"),
         (["--worker", "sleep 100", "--worker-wait", "1s"], "--worker-wait allows more time"),
         (["--worker", "{fake}", "--target", "cortex-a72"], "lacks the aarch64 instruction set"),
