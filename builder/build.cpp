@@ -1,11 +1,14 @@
 #include "builder/build.h"
 
+#include <algorithm>
+#include <cctype>
 #include <filesystem>
 
 #include "builder/accelerated.h"
 #include "link/link.h"
 #include "schedules/space.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -26,8 +29,6 @@ CompiledModel compile(const Model& model, const Recipe& recipe, const Target& ta
       {model.graph, assign_layouts(model.graph, recipe.layout_policy, target.vector_bytes), model.typical, lower},
       target, {options.name, to_hex(model.hash)});
 }
-
-std::string header_path(const std::string& path) { return std::filesystem::path(path).replace_extension(".h"); }
 
 std::string as_make_word(const std::string& path) {
   std::string word;
@@ -56,10 +57,8 @@ BuildSummary build_library(const Model& model, const Recipe& recipe, const Targe
   const bool is_static = path.ends_with(".a");
   File library = File::pending(path, is_static ? 0666 : 0777);
   is_static ? link_static_library(compiled, library) : link_shared_library(compiled, library);
-  File header = File::pending(header_path(path));
-  header.append(compiled.header);
   if (!options.depfile.empty()) write_depfile(model, path, options.depfile);
-  header.publish();
+  if (const std::string header = header_path(path); !header.empty()) write_file(header, compiled.header);
   library.publish();
   return {header_path(path), compiled.kernel_count, compiled.weight_bytes, library.size()};
 }
@@ -70,28 +69,24 @@ File build_in_memory(const Model& model, const Recipe& recipe, const Target& tar
   return library;
 }
 
+std::string header_path(const std::string& path) {
+  if (destination_of(path).is_stream && !path.ends_with(".so") && !path.ends_with(".a")) return "";
+  return std::filesystem::path(path).replace_extension(".h");
+}
+
 void check_destination(const std::string& path, const BuildOptions& options) {
-  namespace fs = std::filesystem;
   check_prefix(options.name);
-  const fs::path extension = fs::path(path).extension();
+  std::string extension = std::filesystem::path(path).extension();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string fix = "end its name in .so, or in .a for a static one";
   for (const char* other : {".h", ".onnx", ".db", ".jsonl", ".json", ".npz"}) {
-    if (extension == other)
+    if (extension == other) throw InputError({path, concat("a library cannot be a ", other, " file"), fix});
+  }
+  for (const char* foreign : {".dll", ".lib", ".exe", ".pyd", ".dylib", ".wasm"}) {
+    if (extension == foreign)
       throw InputError(
-          {path, concat("a library cannot be a ", other, " file"), "end its name in .so, or in .a for a static one"});
+          {path, concat("a ", foreign, " file is for another system, and libraries are built only for Linux"), fix});
   }
-  if (!fs::path(path).has_filename())
-    throw InputError({"-o", concat("'", path, "' names no file"), "give one such as model.so"});
-  for (const std::string& file : {path, header_path(path)}) {
-    if (fs::exists(file) && !fs::is_regular_file(file)) {
-      throw InputError({file, fs::is_directory(file) ? "this is a folder" : "this is not a regular file",
-                        "choose another name for the library"});
-    }
-  }
-  if (const fs::path folder = fs::absolute(path).parent_path(); !fs::is_directory(folder)) {
-    throw InputError(
-        {path, concat("the folder '", fs::path(path).parent_path().string(), "' does not exist"), "create it first"});
-  }
-  File::pending(path);
 }
 
 }  // namespace tilewright

@@ -37,7 +37,11 @@ BuildSummary build_library(const Model& model, const Recipe& recipe, const Targe
 // The same, but into a file in memory, and with no header.
 File build_in_memory(const Model& model, const Recipe& recipe, const Target& target);
 
-// Throws the InputError that `build_library` would for this path and name, so that tuning can fail before it starts.
+// Empty for a library that goes to a stream such as /dev/stdout, which has no place beside it.
+std::string header_path(const std::string& path);
+
+// Throws the InputError that `build_library` would for the form of these names, so that tuning can fail before it
+// starts.
 void check_destination(const std::string& path, const BuildOptions& options = {});
 
 }  // namespace tilewright

@@ -7,7 +7,6 @@
 #include <queue>
 
 #include "codegen/codegen.h"
-#include "database/log.h"
 #include "frontend/model_nodes.h"
 #include "measure/parallel.h"
 #include "support/error.h"
@@ -123,10 +122,6 @@ Scales calibrate(const Model& model, const ImportedModel& imported, const Tensor
 }
 
 void write_scales(const std::string& path, const Model& model) {
-  refuse_to_replace_database(path);
-  std::error_code missing;
-  if (fs::equivalent(path, model.path, missing))
-    throw InputError({path, "this is the model, and would be replaced", "name another file"});
   const Json json{{"format", kScalesFormat},
                   {"model_hash", to_hex(model.hash)},
                   {"scales", model.scales->steps},

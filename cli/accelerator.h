@@ -28,6 +28,9 @@ std::string cycles_summary(const nlohmann::ordered_json& report);
 // Rounding to int8 moves every element a little, so unless told otherwise such a model is judged as a whole.
 Tolerance tolerance_on(const Library& library, const Tolerance& given, const Tolerance& usual);
 
+// Where the scales go beside a library. Empty if it has no header either.
+std::string scales_path(const std::string& library);
+
 // Saves the scales of a calibration beside a library, unless --scales has said where.
 void save_scales_beside(const std::string& library, const Model& model, const SharedOptions& options);
 

@@ -47,7 +47,6 @@ void save_trace(const std::string& path, const Json& report, std::span<const emu
     const std::int64_t start = spans.empty() ? 0 : spans.back().end;
     spans.push_back({layer["label"], start, start + layer["cycles"]["tuned"].get<std::int64_t>()});
   }
-  refuse_to_replace_database(path);
   emulator::save_chrome_trace(path, hardware_of(target_from_json(report["accelerator"], path)), events, spans);
 }
 

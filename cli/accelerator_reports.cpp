@@ -69,9 +69,13 @@ Tolerance tolerance_on(const Library& library, const Tolerance& given, const Tol
   return {.rel_l2 = kInt8RelL2};
 }
 
+std::string scales_path(const std::string& library) {
+  return header_path(library).empty() ? "" : std::filesystem::path(library).replace_extension(".scales.json");
+}
+
 void save_scales_beside(const std::string& library, const Model& model, const SharedOptions& options) {
-  if (!model.scales || !options.scales.empty()) return;
-  const std::string path = std::filesystem::path(library).replace_extension(".scales.json");
+  const std::string path = scales_path(library);
+  if (!model.scales || !options.scales.empty() || path.empty()) return;
   write_scales(path, model);
   note(concat("the scales are in ", path, "; give it to --scales to build without calibrating"));
 }

@@ -5,6 +5,7 @@
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/subject.h"
 #include "cli/timing.h"
 #include "cli/workers.h"
@@ -108,6 +109,7 @@ int runs_to_time(const BenchCommand& command, const Library& library, const Name
 }
 
 ExitStatus bench(const BenchCommand& command) {
+  OutputGuard(command.shared).writes("--trace", command.trace).check();
   const SharedOptions options = with_workers(command.shared);
   if (bench_cycles(options, {command.runs, command.duration.count(), command.trace})) return ExitStatus::kDone;
   if (!command.trace.empty())

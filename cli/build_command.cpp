@@ -5,6 +5,7 @@
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/subject.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -32,6 +33,7 @@ void report_untuned(const Resolution& resolution, const SharedOptions& options) 
 ExitStatus build(const BuildCommand& command) {
   const SharedOptions& options = command.shared;
   check_destination(command.output, command.build);
+  OutputGuard(options).writes_library(command.output, options).writes("--depfile", command.build.depfile).check();
   const Target target = chosen_target(options);
   const Log log = chosen_log(options);
   if (options.target.empty()) require_like_target(log, target);
@@ -61,7 +63,8 @@ ExitStatus build(const BuildCommand& command) {
     print_json(json);
   } else {
     std::cout << "Wrote " << command.output << " (" << fixed(static_cast<double>(summary.library_bytes) / 1e6, 1)
-              << " MB) and " << summary.header_path << " for " << describe(target) << "\n"
+              << " MB)" << (summary.header_path.empty() ? "" : " and ") << summary.header_path << " for "
+              << describe(target) << "\n"
               << coverage_text(resolution) << "\n";
     if (model.offload) std::cout << partition_text(*model.offload) << "\n";
   }

@@ -8,6 +8,7 @@
 #include "cli/cost_model_option.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cost_model/judgement.h"
 #include "database/log.h"
 #include "measure/parallel.h"
@@ -68,7 +69,9 @@ Groups groups_of(const CostModelCommand& command) {
 }
 
 ExitStatus train(const CostModelCommand& command) {
-  refuse_to_replace_database(command.output);
+  OutputGuard guard(command.shared);
+  for (const std::string& model : command.models) guard.uses({.model = model, .db = ""});
+  guard.writes("-o", command.output).check();
   const Groups groups = groups_of(command);
   write_file(command.output, CostModel::pretrain(groups, feature_version()));
   const std::int64_t trials = std::ranges::distance(groups | std::views::join);

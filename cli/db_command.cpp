@@ -4,9 +4,11 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/subject.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/open_file.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -118,6 +120,7 @@ void list(const DbCommand& command) {
 }
 
 void explain(const DbCommand& command) {
+  OutputGuard(command.shared).check();
   const Target target = chosen_target(command.shared);
   const Log log = chosen_log(command.shared);
   const Resolution resolution = resolve(chosen_model(command.shared), log, target);
@@ -145,6 +148,7 @@ void explain(const DbCommand& command) {
 void export_log(const DbCommand& command) {
   const std::string& db = command.shared.db;
   require_log(db);
+  OutputGuard(command.shared).writes("-o", command.output, {.kind = FileKind::kExportedLog}).check();
   const std::string text = Log::open_to_read(db).to_json_lines();
   if (command.output.empty()) {
     if (command.shared.json)
@@ -152,9 +156,10 @@ void export_log(const DbCommand& command) {
     std::cout << text;
     return;
   }
-  refuse_to_replace_database(command.output);
   write_file(command.output, text);
-  const LogCounts written = Log::open_to_read(command.output).counts();
+  const File copy = File::in_memory();  // The output may be a pipe.
+  copy.append(text);
+  const LogCounts written = Log::open_to_read(copy.proc_path()).counts();
   if (command.shared.json) return print_json(json_of(written));
   std::cout << "Wrote " << counts_text(written) << " to " << command.output << "\n";
 }

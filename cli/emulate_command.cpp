@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "emulator/files/hardware_file.h"
 #include "emulator/files/program.h"
 #include "emulator/files/replay.h"
@@ -203,6 +204,12 @@ void export_program(const EmulateCommand& command, const emulator::Program& prog
 
 void emulate(const EmulateCommand& command) {
   check_usage(command);
+  OutputGuard(command.shared)
+      .reads(command.program, "the program")
+      .writes_tensors("--outputs", command.outputs)
+      .writes("--trace", command.trace)
+      .writes("--export-c", command.export_c)
+      .check();
   if (!command.replay.empty()) return replay_tilings(command);
   emulator::Program program = emulator::load_program(command.program);
   if (!command.shared.target.empty()) program.hardware = emulator::load_hardware(command.shared.target);

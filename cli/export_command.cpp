@@ -5,6 +5,7 @@
 #include "builder/accelerated.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/subject.h"
 #include "emulator/files/program.h"
 #include "link/link.h"
@@ -25,6 +26,10 @@ struct ExportCommand {
   std::string output;
   std::string format = "program";
   std::string name = "model";
+
+  // Of the files' names. A region's has its number between the two.
+  std::string stem() const { return name + (format == "tiles" ? "_tiles" : "_region"); }
+  std::string extension() const { return format == "tiles" ? ".csv" : format == "c" ? ".c" : ".twp"; }
 };
 
 emulator::Program program_of(const Region& region, const Offload& offload, const Recipe& recipe) {
@@ -48,11 +53,11 @@ Paths export_regions(const ExportCommand& command, const Model& model, const Rec
   Paths paths;
   for (const Region& region : model.offload->regions) {
     const emulator::Program program = program_of(region, *model.offload, recipe);
-    const std::string name = concat(command.name, "_region", paths.size() + 1);
+    const std::string name = concat(command.stem(), paths.size() + 1);
     std::ostringstream c;
     if (command.format == "c") emulator::export_c(program, name, c);
     std::filesystem::create_directories(command.output);
-    paths.push_back(std::filesystem::path(command.output) / concat(name, command.format == "c" ? ".c" : ".twp"));
+    paths.push_back(std::filesystem::path(command.output) / concat(name, command.extension()));
     command.format == "c" ? write_file(paths.back(), c.view()) : emulator::save_program(program, paths.back());
   }
   return paths;
@@ -90,7 +95,7 @@ Paths export_tiles(const ExportCommand& command, const Model& model, const Log& 
                     is_matrix_product ? ",matmul," : ",conv,", join(numbers, ","), "\n");
   }
   std::filesystem::create_directories(command.output);
-  const std::string path = std::filesystem::path(command.output) / concat(command.name, "_tiles.csv");
+  const std::string path = std::filesystem::path(command.output) / concat(command.stem(), command.extension());
   write_file(path, table);
   return {path};
 }
@@ -102,6 +107,7 @@ ExitStatus run(const ExportCommand& command) {
     throw InputError({"--target", "only an accelerator has programs and tile sizes to export",
                       "add --target gemmini16, or use `tune build`"});
   check_prefix(command.name);
+  OutputGuard(options).writes_series("-o", command.output, command.stem(), command.extension()).check();
   const Model model = chosen_model(options, command.format == "tiles" ? Purpose::kPlanning : Purpose::kRunning);
   const Log log = chosen_log(options);
   const Paths paths = command.format == "tiles" ? export_tiles(command, model, log, target)

@@ -5,6 +5,7 @@
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/subject.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -159,6 +160,7 @@ void add_inspect_command(Command program) {
   add_shared_options(command, options,
                      {Shared::kModelOrLibrary, Shared::kInputs, Shared::kDb, Shared::kTarget, Shared::kJson});
   command.on_run([&options] {
+    OutputGuard(options).check();
     Findings findings(options.json);
     (is_library_file(options.model) ? inspect_library : inspect_model)(options, findings);
     findings.finish();

@@ -4,11 +4,15 @@
 #include <filesystem>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/regress/night.h"
+#include "cli/regress/state.h"
 #include "cli/regress/summaries.h"
+#include "support/destination.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -25,13 +29,24 @@ struct RegressCommand {
   std::string shard;
   std::string junit;
   std::string markdown;
+  bool require_state = false;
 };
 
 // A mistake in a path should not cost a night.
-void prepare_destination(const std::string& path) {
-  if (path.empty()) return;
-  if (fs::is_directory(path)) throw InputError({path, "this is a folder", "name a file"});
-  fs::create_directories(fs::absolute(path).parent_path());
+void guard_outputs(const RegressCommand& command, const std::vector<SuiteModel>& models) {
+  OutputGuard guard;
+  guard.reads(command.suite, "the suite");
+  for (const std::string& file : baseline_files(command.night.state)) guard.reads(file, "a baseline");
+  std::set<std::string> exports;
+  for (const SuiteModel& model : models) {
+    guard.uses(model.options);
+    if (!exports.insert(model.exported_log).second) continue;
+    guard.writes("the export of " + model.options.db, model.exported_log,
+                 {.kind = FileKind::kExportedLog, .makes_folders = true, .fix = "give another --state"});
+  }
+  guard.writes("--junit", command.junit, {.makes_folders = true})
+      .writes("--markdown", command.markdown, {.makes_folders = true})
+      .check();
 }
 
 // Until the program ends.
@@ -60,16 +75,22 @@ std::vector<SuiteModel> shard_of(std::vector<SuiteModel> models, const std::stri
 }
 
 ExitStatus regress(const RegressCommand& command) {
-  const std::vector<SuiteModel> models = shard_of(read_suite(command.suite), command.shard);
-  prepare_destination(command.junit);
-  prepare_destination(command.markdown);
+  std::vector<SuiteModel> suite = read_suite(command.suite);
+  assign_logs(suite, command.night.state);
+  const std::vector<SuiteModel> models = shard_of(suite, command.shard);
+  guard_outputs(command, suite);
+  for (const std::string& summary : {command.junit, command.markdown}) {
+    if (!summary.empty()) fs::create_directories(fs::absolute(destination_of(summary).path).parent_path());
+  }
   claim_state(command.night.state);
+  NightOptions night = command.night;
+  night.state_is_lost = command.require_state && baseline_files(night.state).empty();
 
   auto results = nlohmann::ordered_json::array();
   bool passed = true;
   for (const SuiteModel& model : models) {
     std::cerr << "[" << results.size() + 1 << "/" << models.size() << "] " << printable(model.name) << "\n";
-    results.push_back(run_night(model, command.night));
+    results.push_back(run_night(model, night));
     passed = passed && results.back()["passed"];
   }
   if (!command.junit.empty()) write_file(command.junit, junit_summary(results));
@@ -99,6 +120,8 @@ void add_regress_command(Command program) {
   command.option("--junit", "FILE", state.junit, "Write the results as JUnit XML");
   command.option("--markdown", "FILE", state.markdown, "Write a summary in Markdown");
   command.flag("--accept", state.night.accept, "Make each correct build the baseline, even if it is slower");
+  command.flag("--require-state", state.require_state,
+               "Fail if the state has no baseline, as after a cache has lost it");
   add_shared_options(command, state.shared, {Shared::kJson});
   command.on_run([&state] { return regress(state); });
 }

@@ -1,13 +1,12 @@
 #include <algorithm>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/subject.h"
 #include "cli/workers.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace tilewright {
 namespace {
@@ -18,12 +17,8 @@ struct RunCommand {
 };
 
 ExitStatus run(const RunCommand& command) {
+  OutputGuard(command.shared).writes_tensors("--outputs", command.outputs).check();
   const SharedOptions options = with_workers(command.shared);
-  std::error_code missing;
-  if (std::filesystem::is_regular_file(command.outputs, missing) &&
-      std::filesystem::equivalent(options.inputs, command.outputs, missing)) {
-    throw InputError({"--outputs", concat("'", command.outputs, "' holds the inputs"), "choose another file"});
-  }
   const Subject subject = open_subject(options);
   if (options.inputs.empty() && !std::ranges::all_of(subject.library.info().inputs, &Port::has_default)) {
     throw InputError({"tune run", "--inputs is required", "give an .npz or .npy file, or a folder of input_K.pb"});

@@ -5,6 +5,7 @@
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/progress.h"
 #include "cli/subject.h"
 #include "measure/interrupt.h"
@@ -57,6 +58,9 @@ void print(const Json& results) {
 }
 
 ExitStatus sweep(const SweepCommand& command) {
+  OutputGuard guard(command.shared);
+  for (const std::string& hardware : command.hardware) guard.uses({.db = "", .target = hardware});
+  guard.check();
   // A mistake in the last file should not wait for the others' trials.
   std::vector<std::pair<SharedOptions, Model>> designs;
   for (const std::string& hardware : command.hardware) {

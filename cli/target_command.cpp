@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/workers.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -41,6 +42,7 @@ ExitStatus list_operators(const Target& target, bool as_json) {
 }
 
 ExitStatus describe_target(const TargetCommand& command) {
+  OutputGuard(command.shared).writes("-o", command.output).check();
   const Target target = chosen_target(with_workers(command.shared));
   if (command.lists_operators) return list_operators(target, command.shared.json);
   if (!command.output.empty()) write_file(command.output, to_json_text(target));

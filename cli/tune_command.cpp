@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/cost_model_option.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/progress.h"
 #include "cli/subject.h"
 #include "cli/workers.h"
@@ -103,6 +104,10 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   if (command.timeout <= Seconds{})
     throw InputError({"--timeout", "no kernel can run in no time", "try --timeout 10s"});
   if (!command.output.empty()) check_destination(command.output, command.build);
+  OutputGuard(command.shared)
+      .reads(command.cost_model == "none" ? "" : command.cost_model, "the cost model")
+      .writes_library(command.output, command.shared)
+      .check();
   const SharedOptions shared =
       with_workers(command.shared, RunnerOptions{.timeout = command.timeout, .on_news = display.observer().on_warning});
   // Time in a queue is not spent from the budget.

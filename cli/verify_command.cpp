@@ -6,6 +6,7 @@
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/reference.h"
 #include "cli/subject.h"
 #include "cli/workers.h"
@@ -87,6 +88,7 @@ void print_as_text(bool passed, const std::vector<Verdict>& verdicts, const std:
 }
 
 ExitStatus verify(const VerifyCommand& command) {
+  OutputGuard(command.shared).check();
   SharedOptions options = with_workers(command.shared);
   const bool has_test_data = !command.test_data.empty();
   if ((!has_test_data || command.per_node) && is_library_file(options.model)) {

@@ -2,6 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/output_guard.h"
 #include "codegen/codegen.h"
 #include "link/support_files.h"
 #include "measure/worker/serve.h"
@@ -29,6 +30,7 @@ void write_program(const Target& target, const std::string& path) {
 
 ExitStatus run(const WorkerCommand& command) {
   if (!command.output.empty()) {
+    OutputGuard(command.shared).reads("/proc/self/exe", "the running tool").writes("-o", command.output).check();
     write_program(chosen_target(command.shared), command.output);
   } else if (!command.shared.target.empty()) {
     throw InputError(

@@ -1,7 +1,5 @@
 #include "database/log.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -58,12 +56,6 @@ std::set<std::int64_t> spread_of(std::vector<RecordRow> rows, const std::optiona
 }
 
 }  // namespace
-
-void refuse_to_replace_database(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || kind_of_file(path) != FileKind::kDatabase) return;
-  throw InputError({.where = path, .cause = "this is a database, and would be replaced", .fix = "name another file"});
-}
 
 // The database. That of an export is in memory, and gets each task's records when they are first asked for.
 class Log::Store {

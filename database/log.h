@@ -83,9 +83,6 @@ class Log {
   std::shared_ptr<Store> store_;
 };
 
-// For commands about to write a file: a slip such as `-o tuning.db` must not cost a log.
-void refuse_to_replace_database(const std::string& path);
-
 // Zero for equal targets. It grows from another thread count, through other caches and another CPU with the same
 // features, to other features and other vectors. Nothing if the architectures differ.
 std::optional<double> distance(const Target& a, const Target& b);

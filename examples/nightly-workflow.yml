@@ -22,13 +22,13 @@ jobs:
   regress:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           lfs: true
 
       - name: Restore Tilewright
         id: tool
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: |
             .tilewright
@@ -36,7 +36,7 @@ jobs:
           key: tilewright-${{ runner.arch }}-${{ vars.TILEWRIGHT_REF }}
       - name: Fetch Tilewright
         if: steps.tool.outputs.cache-hit != 'true'
-        uses: actions/checkout@v4
+        uses: actions/checkout@v7
         with:
           repository: ${{ vars.TILEWRIGHT_REPOSITORY }}
           ref: ${{ vars.TILEWRIGHT_REF }}
@@ -46,7 +46,7 @@ jobs:
         run: .tilewright/scripts/tune --version
       - name: Save Tilewright
         if: steps.tool.outputs.cache-hit != 'true'
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: |
             .tilewright
@@ -56,18 +56,19 @@ jobs:
       # A cache entry never changes, so each night saves a new one and restores the latest.
       - name: Restore the state
         id: state
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v6
         with:
           path: nightly-state
           key: nightly-state-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: nightly-state-
+      # GitHub evicts caches. From the second run on, an empty state fails the job until a run with `accept`.
       - name: Tune, check and race
         run: >
           .tilewright/scripts/tune regress nightly.toml --state nightly-state --junit junit.xml --markdown summary.md
-          ${{ inputs.accept && '--accept' || '' }}
+          ${{ github.run_number > 1 && '--require-state' || '' }} ${{ inputs.accept && '--accept' || '' }}
       - name: Save the state
         if: ${{ !cancelled() && hashFiles('summary.md') != '' }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v6
         with:
           path: nightly-state
           key: ${{ steps.state.outputs.cache-primary-key }}
@@ -76,7 +77,7 @@ jobs:
         run: cat summary.md >> "$GITHUB_STEP_SUMMARY"
       - name: Upload the log
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: tuning-log
           path: |

@@ -18,19 +18,19 @@ jobs:
       matrix:
         check: [memory, threads, fuzz]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/cache@v4
+      - uses: actions/checkout@v7
+      - uses: actions/cache@v6
         with:
           path: ~/.cache/tilewright/env
           key: environment-${{ runner.arch }}-${{ hashFiles('environment.yml') }}
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         with:
           path: ~/.cache/ccache
           key: ccache-${{ github.sha }}
           restore-keys: ccache-
       - run: scripts/check-faults ${{ matrix.check }}
       - if: ${{ failure() && matrix.check == 'fuzz' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: findings
           path: build/fuzz/*-*

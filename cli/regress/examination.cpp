@@ -11,6 +11,7 @@
 #include "cli/reference.h"
 #include "cli/regress/cycles.h"
 #include "cli/regress/race.h"
+#include "cli/regress/state.h"
 #include "cli/subject.h"
 #include "frontend/import.h"
 #include "support/error.h"
@@ -56,13 +57,15 @@ std::string blame(const std::string& label, const std::string& node, const std::
 
 class Examination {
  public:
-  Examination(const SuiteModel& model, const fs::path& folder, bool accept, Json& result)
+  Examination(const SuiteModel& model, const fs::path& folder, const NightOptions& options, Json& result)
       : model_(model),
         target_(chosen_target(model.options)),
         candidate_(folder / "latest.so"),
         baseline_(folder / "baseline.so"),
         baseline_facts_(folder / "baseline.json"),
-        accept_(accept),
+        accept_(options.accept),
+        baseline_is_lost_(!fs::exists(baseline_facts_) &&
+                          (options.state_is_lost || history_has_baseline(folder.parent_path(), model.name))),
         result_(result) {}
 
   void run() {
@@ -161,6 +164,11 @@ class Examination {
   }
 
   SpeedVerdict start_baseline() {
+    if (baseline_is_lost_) {
+      fail_unless_accepted("state",
+                           "the baseline of earlier nights is lost, so nothing was compared; restore the "
+                           "state, or start again with --accept");
+    }
     if (!cycles_) {
       result_["latency_ms"] =
           1e3 * seconds_alone(Library::load(candidate_, target_.threads, model_.options.workers), inputs_);
@@ -254,6 +262,7 @@ class Examination {
   std::string baseline_;
   std::string baseline_facts_;
   bool accept_;
+  bool baseline_is_lost_;
   Json& result_;
   NamedArrays inputs_;
   NamedArrays baseline_inputs_;
@@ -264,8 +273,8 @@ class Examination {
 
 }  // namespace
 
-void examine(const SuiteModel& model, const fs::path& folder, bool accept, Json& result) {
-  Examination(model, folder, accept, result).run();
+void examine(const SuiteModel& model, const fs::path& folder, const NightOptions& options, Json& result) {
+  Examination(model, folder, options, result).run();
 }
 
 void add_failure(Json& result, std::string_view kind, const std::string& message) {

@@ -1,6 +1,5 @@
 #include "cli/regress/night.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -8,13 +7,13 @@
 #include "cli/output.h"
 #include "cli/regress/examination.h"
 #include "cli/regress/isolation.h"
+#include "cli/regress/state.h"
 #include "cli/workers.h"
 #include "codegen/codegen.h"
 #include "database/log.h"
 #include "measure/runner.h"
 #include "support/error.h"
 #include "support/files.h"
-#include "support/hash.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -25,13 +24,6 @@ namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
 
 constexpr auto kNoMachine = "unknown";  // No worker could be reached.
-
-// A name as a folder's. Different names get different folders.
-std::string folder_name(const std::string& name) {
-  std::string safe = name.substr(0, 64);
-  std::ranges::replace_if(safe, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '-'; }, '_');
-  return safe == name ? name : concat(safe, ".", to_hex(hash_text(name)));
-}
 
 // Times compare only on one model of CPU, and with one target. Cycles are the same on any.
 std::string machine_name(const SharedOptions& options) {
@@ -50,27 +42,20 @@ void tune_further(const SuiteModel& model) {
   });
 }
 
-void export_log(const std::string& log, const fs::path& state) {
-  if (!fs::exists(log)) return;
-  const fs::path exported = state / fs::path(log).filename().replace_extension(".jsonl");
-  write_file(exported, Log::open_to_read(log).to_json_lines());
-}
-
-void append_to_history(const fs::path& path, const Json& result) {
-  std::string history = fs::exists(path) ? std::string(map_file(path).text()) : "";
-  if (!history.empty() && !history.ends_with('\n')) history += '\n';
-  write_file(path, concat(history, result.dump(-1, ' ', false, Json::error_handler_t::replace), "\n"));
+void export_log(const SuiteModel& model, Json& result) {
+  if (model.exported_log.empty() || !fs::exists(model.options.db)) return;
+  write_file(model.exported_log, Log::open_to_read(model.options.db).to_json_lines());
+  result["exported_log"] = model.exported_log;
 }
 
 }  // namespace
 
-Json run_night(SuiteModel model, const NightOptions& options) {
+Json run_night(const SuiteModel& model, const NightOptions& options) {
   const auto start = std::chrono::steady_clock::now();
   const fs::path state = options.state;
-  if (model.options.db.empty()) model.options.db = state / "tuning.db";
   // Workers come with threads, which a process that forks must not have. So each isolated part starts its own.
   std::string machine = kNoMachine;
-  const auto folder = [&] { return state / machine / folder_name(model.name); };
+  const auto folder = [&] { return state / machine / file_name_for(model.name); };
 
   const Stamp stamp = Stamp::now();
   Json result{{"name", model.name},        {"date", stamp.date},     {"tool", stamp.tool},
@@ -83,13 +68,13 @@ Json run_night(SuiteModel model, const NightOptions& options) {
     fs::create_directories(folder());
     if (model.options.worker_commands.empty()) require_runnable(chosen_target(model.options), model.options);
     if (model.tunes) tune_further(model);
-    export_log(model.options.db, state);
+    export_log(model, result);
     result = Json::parse(run_isolated([&] {
       SuiteModel started = model;
       started.options = with_workers(model.options);
       if (machine_name(started.options) != machine)
         throw InputError({"worker", "the workers are now on another kind of machine", "name like machines only"});
-      examine(started, folder(), options.accept, result);
+      examine(started, folder(), options, result);
       return json_text(result);
     }));
   } catch (const InputError& error) {
@@ -101,7 +86,7 @@ Json run_night(SuiteModel model, const NightOptions& options) {
   result["passed"] = result["failures"].empty();
   result["seconds"] = Seconds(std::chrono::steady_clock::now() - start).count();
   result = Json::parse(json_text(result));  // From here on, all of its text is UTF-8.
-  if (machine != kNoMachine) append_to_history(state / machine / "history.jsonl", result);
+  if (machine != kNoMachine) append_to_history(state / machine, result);
   return result;
 }
 

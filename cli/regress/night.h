@@ -1,7 +1,4 @@
 // One model's night: tune it further, build it, check its outputs, and race it against its baseline.
-//
-// The state folder holds tuning.db, its export tuning.jsonl, and a folder for each kind of machine. That has
-// history.jsonl, with one result a line, and for each model baseline.json and, for a CPU, baseline.so.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -14,9 +11,10 @@ namespace tilewright {
 struct NightOptions {
   std::string state;
   bool accept = false;
+  bool state_is_lost = false;  // Earlier nights have left baselines, and the state has none.
 };
 
 // Returns the result, whose fields docs/nightly.md lists, and adds it to the history. A broken model is a result too.
-nlohmann::ordered_json run_night(SuiteModel model, const NightOptions& options);
+nlohmann::ordered_json run_night(const SuiteModel& model, const NightOptions& options);
 
 }  // namespace tilewright

@@ -14,6 +14,7 @@ struct SuiteModel {
   SharedOptions options;                      // `db` is empty unless the suite names a log.
   std::vector<std::string> tuning_arguments;  // The same for `tune`, with the budget but without the log.
   bool tunes = true;                          // False for `trials = 0`.
+  std::string exported_log;                   // See `assign_logs`. Empty if the log is that file itself.
   std::string test_data;
   Tolerance tolerance;
   double threshold_percent = 5;

@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/output_guard.h"
 #include "cli/report/page.h"
 #include "cli/subject.h"
 #include "support/files.h"
@@ -15,7 +16,7 @@ struct ReportCommand {
 };
 
 ExitStatus write_report(const ReportCommand& command) {
-  refuse_to_replace_database(command.output);
+  OutputGuard(command.shared).writes("-o", command.output).check();
   const Target target = chosen_target(command.shared);
   const Log log = chosen_log(command.shared);
   const Model model = chosen_model(command.shared, Purpose::kPlanning);

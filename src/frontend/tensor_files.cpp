@@ -9,6 +9,7 @@
 
 #include "frontend/limits.h"
 #include "frontend/tensor_formats.h"
+#include "support/destination.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -144,9 +145,13 @@ NamedArrays read_tensors(const std::string& path, TensorRole role) {
       {path, "this is not a .npz, .npy or .pb file", "save the arrays with numpy.savez(FILE, NAME=array, ...)"});
 }
 
+bool is_tensor_file(const std::string& path) {
+  return path.ends_with(".npz") || path.ends_with(".npy") || destination_of(path).is_stream;
+}
+
 void write_tensors(const std::string& path, const NamedArrays& arrays, TensorRole role) {
-  if (path.ends_with(".npz")) return write_npz(path, arrays);
-  if (!path.ends_with(".npy")) return write_folder(path, arrays, role);
+  if (!is_tensor_file(path)) return write_folder(path, arrays, role);
+  if (!path.ends_with(".npy")) return write_npz(path, arrays);
   if (arrays.size() != 1) {
     throw InputError({path, concat("a .npy file holds one array, but there are ", arrays.size()), "name a .npz file"});
   }

@@ -10,7 +10,9 @@
 #include <cstring>
 #include <filesystem>
 #include <utility>
+#include <vector>
 
+#include "support/destination.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -28,6 +30,7 @@ File::File(int descriptor, std::string path) : descriptor_(descriptor), path_(st
 File::File(File&& other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)),
       path_(std::move(other.path_)),
+      destination_(std::move(other.destination_)),
       partial_path_(std::exchange(other.partial_path_, "")) {}
 
 File::~File() {
@@ -47,6 +50,15 @@ File File::temporary() {
 }
 
 File File::pending(const std::string& path, int permissions) {
+  const Destination destination = destination_of(path);
+  if (destination.is_stream && !destination.descriptor && ::access(path.c_str(), W_OK) != 0) refuse_file(path, "write");
+  File file = destination.is_stream ? temporary() : beside(destination.path, permissions);
+  file.path_ = path;
+  file.destination_ = destination;
+  return file;
+}
+
+File File::beside(const std::string& path, int permissions) {
   const std::filesystem::path folder = std::filesystem::path(path).parent_path() / ".";
   if (const int nameless = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, permissions); nameless >= 0) {
     return {nameless, path};
@@ -84,18 +96,34 @@ std::string File::read(std::int64_t most_bytes) const {
 }
 
 void File::publish() {
+  if (destination_.is_stream) return copy_to_stream();
+  const std::string& path = destination_.path;
   const auto link_as = [&](const std::string& name) {
     return ::linkat(AT_FDCWD, proc_path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
   };
   if (partial_path_.empty()) {
-    if (link_as(path_)) return;
+    if (link_as(path)) return;
     // Only a renaming can replace a file.
-    partial_path_ = partial_name(path_);
+    partial_path_ = partial_name(path);
     ::unlink(partial_path_.c_str());
     if (!link_as(partial_path_)) fail("write");
   }
-  if (std::rename(partial_path_.c_str(), path_.c_str()) != 0) fail("write");
+  if (std::rename(partial_path_.c_str(), path.c_str()) != 0) fail("write");
   partial_path_.clear();
+}
+
+void File::copy_to_stream() const {
+  // Opening a descriptor's file anew would lose its position, and with it what a shell's >> asked for.
+  const File stream(destination_.descriptor ? ::fcntl(*destination_.descriptor, F_DUPFD_CLOEXEC, 0)
+                                            : ::open(path_.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC),
+                    path_);
+  std::vector<char> piece(1 << 16);
+  for (std::int64_t copied = 0; copied < size();) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::pread(descriptor_, piece.data(), piece.size(), copied));
+    const ssize_t written = count < 0 ? count : TEMP_FAILURE_RETRY(::write(stream.descriptor_, piece.data(), count));
+    if (written < 0) fail("write");
+    copied += written;
+  }
 }
 
 void File::fail(std::string_view action) const { refuse_file(path_, action); }

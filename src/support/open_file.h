@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "support/destination.h"
+
 namespace tilewright {
 
 // Failures throw InputError, since the usual cause is a full disk or a wrong path.
@@ -15,6 +17,7 @@ class File {
   static File in_memory();
   static File temporary();  // On the disk of TMPDIR.
   // Appears at `path` on `publish`, and else not at all. Where the file system allows, it has no name until then.
+  // A symbolic link is followed, and a pipe or a device is written into.
   static File pending(const std::string& path, int permissions = 0666);
   static File open(const std::string& path);
 
@@ -36,10 +39,13 @@ class File {
 
  private:
   File(int descriptor, std::string path);
+  static File beside(const std::string& path, int permissions);
+  void copy_to_stream() const;
   [[noreturn]] void fail(std::string_view action) const;
 
   int descriptor_;
-  std::string path_;          // For messages, and for `publish`.
+  std::string path_;          // For messages.
+  Destination destination_;   // Of a pending file.
   std::string partial_path_;  // The name of a pending file, if it has one.
 };
 

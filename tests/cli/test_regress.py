@@ -102,6 +102,42 @@ def test_a_damaged_baseline_is_replaced_only_with_accept(night, small_model, tmp
     assert night("--accept")["verdict"] == "new"
 
 
+@pytest.mark.parametrize(("lost", "options"), [("*/net", []), ("*/", ["--require-state"])])
+def test_a_lost_baseline_fails_every_night_until_it_is_accepted(night, small_model, tmp_path, lost, options):
+    night()
+    assert night(*options)["verdict"] == "same"
+    shutil.rmtree(next((tmp_path / "nightly-state").glob(lost)))
+    for _ in range(2):
+        result = night(*options, status=1)
+        assert [failure["kind"] for failure in result["failures"]] == ["state"] and not result["baseline_updated"]
+    assert night(*options, "--accept")["baseline_updated"]
+    assert night(*options)["verdict"] == "same"
+
+
+def test_a_new_model_or_machine_is_no_lost_state(night, suite, small_model):
+    night()
+    for text in (SUITE.replace('"net"', '"other"'), SUITE + "threads = 2\n"):
+        suite.write_text(text)
+        assert night("--require-state")["verdict"] == "new"
+
+
+def test_logs_of_one_name_each_keep_their_export(tune, make_model, suite):
+    logs = {"one": 'db = "one/tuning.db"', "two": 'db = "two/tuning.db"', "own": ""}
+    for width, name in enumerate(logs, 8):
+        make_model(f"g (float[{width}] x) => (float[{width}] y) {{ y = Relu(x) }}", path=f"{name}/{name}.onnx")
+    suite.write_text("trials = 1\n" + "".join(f'[[model]]\npath = "{n}/{n}.onnx"\n{db}\n' for n, db in logs.items()))
+    exports = [result["exported_log"] for result in tune.json("regress", suite, "--state", "s")["models"]]
+    assert exports == ["s/tuning-one.jsonl", "s/tuning-two.jsonl", "s/tuning.jsonl"]
+    for name, export in zip(logs, exports, strict=True):
+        tune("build", f"{name}/{name}.onnx", "--db", export, "--require-tuned", "-o", "model.so")
+
+
+def test_a_summary_does_not_replace_the_state(tune, night, suite, small_model, tmp_path):
+    night()
+    for name, cause in (("history.jsonl", "the history of a nightly job"), ("baseline.json", "this is a baseline")):
+        assert cause in tune.refuses("regress", suite, "--markdown", next(tmp_path.rglob(name)))
+
+
 def test_a_broken_model_stops_nothing_and_names_stay_text(tune, suite, small_model, tmp_path):
     name = '../<b>|"&*'
     suite.write_text(f"[[model]]\nname = '{name}'\npath = 'missing.onnx'\n[[model]]\npath = 'model.onnx'\ntrials = 0\n")

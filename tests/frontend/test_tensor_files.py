@@ -54,10 +54,10 @@ def test_arrays_match_by_name_and_unnamed_ones_by_position(save, make_model, tun
 
 def test_a_folder_keeps_no_output_of_an_earlier_run(identity, tune, tmp_path):
     (tmp_path / "data").mkdir()
-    onnx.save_tensor(numpy_helper.from_array(BLOCK), tmp_path / "data/input_0.pb")
+    onnx.save_tensor(numpy_helper.from_array(BLOCK), tmp_path / "in.pb")
     onnx.save_tensor(numpy_helper.from_array(BLOCK), tmp_path / "data/output_1.pb")
-    tune("run", identity(BLOCK), "--inputs", "data", "--outputs", "data")
-    assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["input_0.pb", "output_0.pb"]
+    tune("run", identity(BLOCK), "--inputs", "in.pb", "--outputs", "data")
+    assert sorted(path.name for path in (tmp_path / "data").iterdir()) == ["output_0.pb"]
     np.testing.assert_array_equal(numpy_helper.to_array(onnx.load_tensor(tmp_path / "data/output_0.pb")), BLOCK)
 
 
