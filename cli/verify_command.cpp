@@ -6,6 +6,7 @@
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "cli/output_guard.h"
 #include "cli/reference.h"
 #include "cli/subject.h"
 #include "cli/workers.h"
@@ -95,6 +96,7 @@ std::vector<DataSet> data_sets_for(const std::string& test_data, const Subject& 
 }
 
 ExitStatus verify(const VerifyCommand& command) {
+  OutputGuard(command.shared).check();
   SharedOptions options = with_workers(command.shared);
   const bool has_test_data = !command.test_data.empty();
   if ((!has_test_data || command.per_node) && is_library_file(options.model)) {
