@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "builder/random_models.h"
 #include "builder/resolve.h"
 #include "graph/interpreter.h"
 #include "support/error.h"
@@ -63,7 +64,7 @@ DataSet reference_data_set(const SharedOptions& options, const NamedArrays& inpu
 NodeComparison compare_nodes(const SharedOptions& options, const NamedArrays& inputs, const Tolerance& tolerance) {
   ModelOptions unfused = model_options(options);
   unfused.passes.simplify_and_fuse = false;
-  Model model = load_model(options.model, unfused);
+  Model model = with_repeating_draws(load_model(options.model, unfused));
   const TensorIds exposed = expose_named_tensors(model.graph);
   const Target target = chosen_target(options);
   const Recipe recipe = resolve(model, Log::open_to_read(options.db), target).recipe;

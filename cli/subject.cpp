@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "builder/random_models.h"
 #include "cli/output.h"
 #include "cli/workers.h"
 #include "support/error.h"
@@ -70,11 +71,12 @@ void add_coverage_fields(nlohmann::ordered_json& json, const Resolution& resolut
   json["borrowed_task_count"] = resolution.count(Coverage::kBorrowed);
 }
 
-Subject open_subject(const SharedOptions& options) {
+Subject open_subject(const SharedOptions& options, bool repeats_draws) {
   if (is_library_file(options.model)) return load_library(options);
   const Target target = chosen_target(options);
   require_runnable(target, options);
   Model model = chosen_model(options);
+  if (repeats_draws) model = with_repeating_draws(std::move(model));
   const Resolution resolution = resolve(model, chosen_log(options), target);
   if (resolution.count(Coverage::kDefault) < std::ssize(resolution.workloads)) note(coverage_text(resolution));
   return {Library::build(model, resolution.recipe, target, options.workers), model.offload ? model.host : target,

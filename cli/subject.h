@@ -26,8 +26,8 @@ struct Subject {
   std::optional<Model> model;  // If MODEL is an .onnx file.
 };
 
-// Loads a built library, or builds an .onnx file with the log's best schedules.
-Subject open_subject(const SharedOptions& options);
+// Loads a built library, or builds an .onnx file with the log's best schedules. See `with_repeating_draws`.
+Subject open_subject(const SharedOptions& options, bool repeats_draws = false);
 
 // --inputs, or else generated ones, with a note.
 NamedArrays inputs_for(const Subject& subject, const SharedOptions& options);

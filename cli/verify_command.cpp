@@ -3,6 +3,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "builder/random_models.h"
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -95,7 +96,10 @@ ExitStatus verify(const VerifyCommand& command) {
   }
   if (has_test_data) options.test_inputs = data_set_folders(command.test_data).front();
   const Tolerance usual = has_test_data ? tolerance_for(command.test_data, command.tolerance) : command.tolerance;
-  const Subject subject = open_subject(options);
+  const Subject subject = open_subject(options, !has_test_data);
+  if (has_test_data && subject.model && draws_without_a_seed(*subject.model)) {
+    note("the model draws random numbers without a seed, so stored outputs may not match; leave out --test-data");
+  }
   const Tolerance tolerance = tolerance_on(subject.library, command.tolerance, usual);
 
   std::vector<Verdict> verdicts;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "builder/random_models.h"
 #include "measure/interrupt.h"
 #include "measure/parallel.h"
 #include "schedules/accelerator/layer_space.h"
@@ -52,7 +53,7 @@ std::int64_t nanoseconds(double seconds) { return std::llround(seconds * 1e9); }
 }  // namespace
 
 Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed, std::shared_ptr<Runner> workers)
-    : model_(model),
+    : model_(with_repeating_draws(model)),
       target_(std::move(target)),
       log_(std::move(log)),
       workers_(std::move(workers)),

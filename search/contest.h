@@ -13,7 +13,7 @@ namespace tilewright {
 
 class Contest {
  public:
-  // Builds the default library. `model` must outlive this. An accelerator has one layout and exact cycles, which count
+  // Builds the default library. An accelerator has one layout and exact cycles, which count
   // as nanoseconds here, so nothing is built or raced for it.
   // The model runs on one of `workers`, or without those in this process.
   Contest(const Model& model, Target target, Log log, std::uint64_t seed, std::shared_ptr<Runner> workers);
@@ -55,7 +55,7 @@ class Contest {
                   std::size_t holder);
   Recipe best_mix(std::vector<Recipe> recipes);
 
-  const Model& model_;
+  const Model model_;
   Target target_;
   Log log_;
   std::shared_ptr<Runner> workers_;

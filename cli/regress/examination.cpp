@@ -6,6 +6,7 @@
 #include <set>
 
 #include "builder/accelerated.h"
+#include "builder/random_models.h"
 #include "cli/accelerator.h"
 #include "cli/output.h"
 #include "cli/reference.h"
@@ -90,6 +91,8 @@ class Examination {
     has_library_ = !model.offload || model.offload->unscaled.empty() || !model_.options.scales.empty();
     if (has_library_) {
       build_library(model, resolution.recipe, target_, candidate_);
+      if (model_.test_data.empty() && draws_without_a_seed(model))
+        repeating_ = Library::build(with_repeating_draws(model), resolution.recipe, target_, model_.options.workers);
     } else {
       result_["notes"].push_back("the outputs were not checked, which needs `calibrate` or `scales`");
     }
@@ -106,7 +109,8 @@ class Examination {
   }
 
   bool outputs_are_right() {
-    const Library library = Library::load(candidate_, target_.threads, model_.options.workers);
+    const Library library =
+        repeating_ ? *repeating_ : Library::load(candidate_, target_.threads, model_.options.workers);
     const bool is_stored = !model_.test_data.empty();
     const Tolerance usual = is_stored ? tolerance_for(model_.test_data, model_.tolerance) : model_.tolerance;
     const Tolerance tolerance = tolerance_on(library, model_.tolerance, usual);
@@ -255,6 +259,7 @@ class Examination {
   std::string baseline_facts_;
   bool accept_;
   Json& result_;
+  std::optional<Library> repeating_;  // Checked in place of a candidate whose random numbers no reference could match.
   NamedArrays inputs_;
   NamedArrays baseline_inputs_;
   std::int64_t untuned_tasks_ = 0;

@@ -15,13 +15,6 @@ namespace {
 
 [[noreturn]] void refuse(std::string cause) { throw InputError({.cause = std::move(cause)}); }
 
-const Value* look_up(const std::string& name, const Scope& innermost) {
-  for (const Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
-    if (const auto found = scope->values.find(name); found != scope->values.end()) return &found->second;
-  }
-  return nullptr;
-}
-
 Values inputs_of(const NodeDef& node, const Scope& scope) {
   Values inputs;
   for (const std::string& name : node.inputs) {
@@ -92,7 +85,11 @@ Values Importer::import_graph(const GraphDef& graph, Scope scope) {
   while (!pending.empty()) {
     const NodeDef& node = *pending.front();
     pending.pop_front();
-    record(node, scope, [&] { is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope); });
+    if (is_squeeze_without_axes(node)) {
+      import_squeeze(node, graph, pending, scope);
+    } else {
+      record(node, scope, [&] { is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope); });
+    }
   }
   set_origin(caller);
 
@@ -123,9 +120,9 @@ std::vector<InputError> Importer::problems_of(const GraphDef& graph, Scope scope
   const auto imports = [&](const NodeDef& node) {
     if (!is_supported(model_, node) || std::ranges::any_of(names_read_by(node), is_unknown)) return false;
     try {
-      const int before = dropped_branch_count_;
+      const int before = dropped_branch_count_ + kept_extent_count_;
       import_node(node, scope);
-      return dropped_branch_count_ == before;
+      return dropped_branch_count_ + kept_extent_count_ == before;
     } catch (const InputError& error) {
       problems.push_back(error);
       return false;
@@ -189,22 +186,39 @@ Values Importer::lower(const NodeDef& node, int opset, Values inputs, const Scop
 }
 
 Values Importer::lower_operator(const Operator& op, const NodeDef& node, int opset, Values inputs, const Scope& scope) {
+  const auto is_rounded = [&](const Value& input) {
+    const auto* tensor = std::get_if<Tensor>(&input);
+    return tensor != nullptr && unrounded_.contains(tensor->id);
+  };
+  const bool widens =
+      op.halves == Halves::kWidened || (op.halves == Halves::kMoved && std::ranges::any_of(inputs, is_rounded));
   std::optional<DType> first_float;
   for (Value& input : inputs) {
     auto* tensor = std::get_if<Tensor>(&input);
-    if (op.halves == Halves::kKept || tensor == nullptr || !is_float(tensor->type)) continue;
+    if (!widens || tensor == nullptr || !is_float(tensor->type)) continue;
     first_float = first_float.value_or(tensor->type);
-    *tensor = widened(builder_, *tensor);
+    *tensor = widened(*tensor);
   }
   const Node view(*this, scope, node, opset, std::move(inputs));
   Values outputs = op.lower(view);
-  view.refuse_unread_attributes();
+  view.refuse_what_is_unread();
   if (!first_float || !is_half(*first_float)) return outputs;
   for (Value& output : outputs) {
     auto* tensor = std::get_if<Tensor>(&output);
-    if (tensor != nullptr && tensor->type == DType::kFloat32) *tensor = converted(builder_, *tensor, *first_float);
+    if (tensor != nullptr && tensor->type == DType::kFloat32) *tensor = rounded(*tensor, *first_float);
   }
   return outputs;
+}
+
+Tensor Importer::widened(const Tensor& x) {
+  if (const auto found = unrounded_.find(x.id); found != unrounded_.end()) return found->second;
+  return is_half(x.type) ? converted(builder_, x, DType::kFloat32) : x;
+}
+
+Tensor Importer::rounded(const Tensor& x, DType type) {
+  Tensor result = converted(builder_, x, type);
+  if (is_half(type) && x.type == DType::kFloat32) unrounded_.emplace(result.id, x);
+  return result;
 }
 
 Values Importer::call_function(const FunctionDef& function, bool is_standard, const NodeDef& node, const Values& inputs,
@@ -227,6 +241,13 @@ Values Importer::call_function(const FunctionDef& function, bool is_standard, co
 void Importer::set_origin(const Origin& origin) {
   origin_ = origin;
   builder_.set_origin(origin);
+}
+
+const Value* look_up(const std::string& name, const Scope& innermost) {
+  for (const Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
+    if (const auto found = scope->values.find(name); found != scope->values.end()) return &found->second;
+  }
+  return nullptr;
 }
 
 bool is_supported(const ModelDef& model, const NodeDef& node) {

@@ -28,6 +28,8 @@ struct Scope {
   std::string prefix;                     // Of its nodes' names: the calls that led here.
   int depth = 0;
   std::unordered_map<std::string, Value> values;
+  // For each Squeeze without axes, by its output: which open extents it removes, and which it keeps.
+  std::unordered_map<std::string, std::unordered_map<Expr, bool>> squeezed_extents;
 };
 
 class Importer {
@@ -44,7 +46,13 @@ class Importer {
   // `node` holds no attribute references.
   Values lower(const NodeDef& node, int opset, Values inputs, const Scope& scope);
 
+  // As in ONNX Runtime, float32 is kept between operators on float16 or bfloat16: `widened` gives float32 for these
+  // types, and for a result of `rounded` it gives the tensor from before the rounding.
+  Tensor widened(const Tensor& x);
+  Tensor rounded(const Tensor& x, DType type);
+
   void report_differing_ranks() { ++dropped_branch_count_; }
+  void report_kept_extent() { ++kept_extent_count_; }
 
   // Imports as much of a graph as it can, and gives the errors of the supported nodes whose inputs could be had.
   std::vector<InputError> problems_of(const GraphDef& graph, Scope scope);
@@ -52,11 +60,14 @@ class Importer {
  private:
   using Pending = std::deque<const NodeDef*>;
   struct Draft;
+  class OpenSqueeze;
 
   void bind_initializers(const GraphDef& graph, Scope& scope);
   void import_node(const NodeDef& node, Scope& scope);
   // May take further nodes off the front of `pending`, which holds the rest of `graph`. See importer_branches.cpp.
   void import_if(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
+  // The same for a Squeeze without axes. See importer_squeezes.cpp.
+  void import_squeeze(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
   Draft draft_of(const NodeDef& node, const Scope& scope);
   void adopt(Draft& draft, Scope& scope);
   void record(const NodeDef& node, const Scope& scope, const std::function<void()>& import);
@@ -71,8 +82,17 @@ class Importer {
   Origin origin_;
   std::int64_t node_count_ = 0;
   std::int64_t redrafted_node_count_ = 0;
+  std::int64_t tried_node_count_ = 0;  // For the sake of Squeezes.
   int dropped_branch_count_ = 0;
+  int kept_extent_count_ = 0;
+  std::unordered_map<TensorId, Tensor> unrounded_;
 };
+
+// Null if no scope has the name.
+const Value* look_up(const std::string& name, const Scope& innermost);
+
+// The names among `made` that the graph gives or that the `rest` of it reads.
+Names still_needed(const Names& made, const GraphDef& graph, const std::deque<const NodeDef*>& rest);
 
 // Whether the node has a lowering, a function in the model, or a body in ONNX's standard.
 bool is_supported(const ModelDef& model, const NodeDef& node);

@@ -22,16 +22,6 @@ constexpr std::int64_t kMostRedraftedNodes = 20'000;
 
 using Nodes = std::deque<const NodeDef*>;
 
-// The names among `made` that the graph gives or that the `rest` of it reads.
-Names still_needed(const Names& made, const GraphDef& graph, const Nodes& rest) {
-  std::unordered_set<std::string> needed;
-  for (const ValueDef& output : graph.outputs) needed.insert(output.name);
-  for (const NodeDef* node : rest) needed.insert_range(names_read_by(*node));
-  Names names = made;
-  std::erase_if(names, [&](const std::string& name) { return !needed.contains(name); });
-  return names;
-}
-
 // The branch of `node`, then the followers. None if a name of the branch would hide one that the followers mean.
 std::optional<GraphDef> continued(GraphDef branch, const NodeDef& node, const Nodes& followers, const Names& outputs) {
   std::unordered_set<std::string> own;
@@ -72,6 +62,15 @@ std::optional<NodeDef> with_followers(const NodeDef& node, const Nodes& follower
 }
 
 }  // namespace
+
+Names still_needed(const Names& made, const GraphDef& graph, const Nodes& rest) {
+  std::unordered_set<std::string> needed;
+  for (const ValueDef& output : graph.outputs) needed.insert(output.name);
+  for (const NodeDef* node : rest) needed.insert_range(names_read_by(*node));
+  Names names = made;
+  std::erase_if(names, [&](const std::string& name) { return !needed.contains(name); });
+  return names;
+}
 
 // A node that was imported but not yet placed.
 struct Importer::Draft {

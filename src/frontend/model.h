@@ -98,6 +98,11 @@ Names names_read_by(const NodeDef& node);
 
 inline bool is_if(const NodeDef& node) { return node.domain.empty() && node.op_type == "If"; }
 
+inline bool is_squeeze_without_axes(const NodeDef& node) {
+  return node.domain.empty() && node.op_type == "Squeeze" && node.attributes.empty() && node.outputs.size() == 1 &&
+         (node.inputs.size() == 1 || (node.inputs.size() == 2 && node.inputs[1].empty()));
+}
+
 // As "node 'stem/conv' (Conv)".
 std::string describe_node(const std::string& name, const std::string& op_type);
 

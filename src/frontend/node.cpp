@@ -1,5 +1,7 @@
 #include "frontend/node.h"
 
+#include <ranges>
+
 #include "frontend/importer.h"
 #include "frontend/limits.h"
 #include "frontend/operators/sizes.h"
@@ -25,7 +27,18 @@ bool Node::has_input(int position) const {
   return position < input_count() && !std::holds_alternative<std::monostate>(inputs_[position]);
 }
 
+const Values& Node::values() const {
+  read_inputs_.insert_range(std::views::iota(0, input_count()));
+  return inputs_;
+}
+
+Value Node::value(int position) const {
+  read_inputs_.insert(position);
+  return has_input(position) ? inputs_[position] : Value{};
+}
+
 const Tensor& Node::input(int position) const {
+  read_inputs_.insert(position);
   if (!has_input(position)) fail("input ", position, " is missing");
   const auto* tensor = std::get_if<Tensor>(&inputs_[position]);
   if (tensor == nullptr) fail("input ", position, " must be a tensor, not a sequence or an optional");
@@ -110,11 +123,19 @@ const Array& Node::array(std::string_view name) const { return *find<Array>(name
 const GraphDef& Node::graph(std::string_view name) const { return **find<std::shared_ptr<const GraphDef>>(name, true); }
 const DeclaredType& Node::declared_type(std::string_view name) const { return *find<DeclaredType>(name, true); }
 
-void Node::refuse_unread_attributes() const {
+void Node::refuse_what_is_unread() const {
   for (const auto& [name, attribute] : definition_.attributes) {
     if (!read_.contains(name)) fail("the attribute '", name, "' is not supported at opset ", opset_);
   }
+  for (int position = 0; position < input_count(); ++position) {
+    if (has_input(position) && !read_inputs_.contains(position)) {
+      fail("its input ", position, " ('", definition_.inputs[position], "') is not supported");
+    }
+  }
 }
+
+Tensor Node::widened(const Tensor& x) const { return importer_.widened(x); }
+Tensor Node::rounded(const Tensor& x, DType type) const { return importer_.rounded(x, type); }
 
 Tensor Node::compute(const Shape& shape, const std::function<Expr(const Exprs&)>& element) const {
   return builder().compute(shape, [&](const Exprs& indices) {
@@ -147,6 +168,19 @@ Values Node::import_graph(const GraphDef& graph, const Values& inputs) const {
 }
 
 void Node::report_differing_ranks() const { importer_.report_differing_ranks(); }
+
+std::optional<bool> Node::squeezes(const Expr& extent) const {
+  const auto choices = scope_.squeezed_extents.find(definition_.outputs.front());
+  if (choices == scope_.squeezed_extents.end() || !choices->second.contains(extent)) return std::nullopt;
+  return choices->second.at(extent);
+}
+
+void Node::keep_open_extent(const Expr& extent) const {
+  require(ne(extent, 1), "an open extent of its input ", input(0),
+          " is 1, and the lower rank that this gives was not compiled; fix the sizes with --input-shapes or --dim, "
+          "or export the model with the axes to squeeze");
+  importer_.report_kept_extent();
+}
 
 void Node::fail_with_fix(std::string cause, std::string fix) const {
   throw InputError({.cause = std::move(cause), .fix = std::move(fix)});

@@ -1,7 +1,7 @@
 // A node as its operator's lowering sees it: inputs, attributes, opset, and ways to add steps and to fail.
 //
 // The importer has checked the number and types of the inputs against ONNX's schema, if there is one. Afterwards it
-// refuses any attribute that the lowering did not read. An InputError with no `where` is given the node's.
+// refuses any attribute or input that the lowering did not read. An InputError with no `where` is given the node's.
 #pragma once
 
 #include <functional>
@@ -55,7 +55,8 @@ class Node {
 
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int position) const;
-  const Values& values() const { return inputs_; }
+  const Values& values() const;
+  Value value(int position) const;  // It may have been left out.
   // These fail for a container, and the first two also for an input that was left out.
   const Tensor& input(int position) const;
   Tensors inputs(int first = 0) const;
@@ -87,9 +88,14 @@ class Node {
   const Array& array(std::string_view name) const;
   const GraphDef& graph(std::string_view name) const;
   const DeclaredType& declared_type(std::string_view name) const;
-  // For an attribute that cannot change the result.
+  // For an attribute or an input that cannot change the result.
   void ignore(std::string_view name) const { read_.emplace(name); }
-  void refuse_unread_attributes() const;
+  void ignore_input(int position) const { read_inputs_.insert(position); }
+  void refuse_what_is_unread() const;
+
+  // See Importer::widened and Importer::rounded.
+  Tensor widened(const Tensor& x) const;
+  Tensor rounded(const Tensor& x, DType type) const;
 
   // GraphBuilder::compute, within the limit on a tensor's size.
   Tensor compute(const Shape& shape, const std::function<Expr(const Exprs&)>& element) const;
@@ -104,6 +110,10 @@ class Node {
   Values import_graph(const GraphDef& graph, const Values& inputs) const;
   // Says that an If was lowered without one branch, because their ranks differ. The importer then looks for a way out.
   void report_differing_ranks() const;
+  // For a Squeeze without axes: whether it removes an open extent, if the importer has settled that.
+  std::optional<bool> squeezes(const Expr& extent) const;
+  // Otherwise it keeps the extent, and a run in which that is 1 ends. The importer then looks for a way out.
+  void keep_open_extent(const Expr& extent) const;
 
   template <typename... Parts>
   [[noreturn]] void fail(const Parts&... cause) const {
@@ -128,6 +138,7 @@ class Node {
   int opset_;
   Values inputs_;
   mutable std::set<std::string, std::less<>> read_;
+  mutable std::set<int> read_inputs_;
 };
 
 // An axis that may count from the back, counted from the front.

@@ -115,7 +115,7 @@ class GraphInterpreter {
   Arrays perform(const Call& call, const Step& step) {
     std::vector<DType> types;
     for (const TensorId id : step.outputs) types.push_back(graph_[id].type.element);
-    return call_routine(call.routine, call.options, values_of(step.inputs), types);
+    return call_routine(call.routine, call.options, values_of(step.inputs), types, draws_);
   }
 
   Arrays perform(const BindSize& bind, const Step& step) {
@@ -195,6 +195,7 @@ class GraphInterpreter {
   std::unordered_map<TensorId, Array> values_;
   SizeValues sizes_;  // Those in scope.
   SizeValues last_sizes_;
+  Draws draws_ = Draws::repeating();
 };
 
 }  // namespace

@@ -15,7 +15,10 @@ bool is_softmax_numerator(const Dataflow& flow, const Expr& value) {
   const Expr body = flow.stage(*step).body;
   if (body.op() != Op::kMath || body->function() != MathFunction::kExp || body[0].op() != Op::kSub) return false;
   const std::optional<std::size_t> peak = body[0][1].op() == Op::kLoad ? flow.producer(body[0][1]->id()) : std::nullopt;
-  return peak && flow.stage(*peak).body.op() == Op::kReduce && flow.stage(*peak).body->reducer() == Reducer::kMax;
+  if (!peak) return false;
+  const auto is_maximum = [](const Expr& part) { return part.op() == Op::kReduce && part->reducer() == Reducer::kMax; };
+  const Expr shift = flow.stage(*peak).body;
+  return is_maximum(shift) || (shift.op() == Op::kMax && std::ranges::any_of(shift->operands, is_maximum));
 }
 
 void defer_normalisation(Dataflow& flow, std::size_t step) {

@@ -53,7 +53,7 @@ Array from_handles(const Array& handles, const StringTable& strings) {
 }
 
 std::vector<Array> call_routine(std::string_view name, std::span<const std::int64_t> options,
-                                std::span<const Array> inputs, std::span<const DType> output_types) {
+                                std::span<const Array> inputs, std::span<const DType> output_types, Draws& draws) {
   const Routine routine = find_routine(name);
   check(routine != nullptr, message("the runtime has the routine '", name, "'"));
   StringTable strings;
@@ -65,7 +65,7 @@ std::vector<Array> call_routine(std::string_view name, std::span<const std::int6
   }
   ArrayOutputs outputs(output_types);
   ThreadPool pool(1);
-  routine({views, options, outputs, strings, pool});
+  routine({views, options, outputs, strings, pool, draws});
   return std::move(outputs).with_strings(strings);
 }
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/draws.h"
 #include "runtime/string_table.h"
 #include "support/array.h"
 
@@ -17,6 +18,6 @@ Array from_handles(const Array& handles, const StringTable& strings);
 
 // Runs a routine (see routine.h). Strings are real strings on both sides. Throws RunError if it refuses the data.
 std::vector<Array> call_routine(std::string_view name, std::span<const std::int64_t> options,
-                                std::span<const Array> inputs, std::span<const DType> output_types);
+                                std::span<const Array> inputs, std::span<const DType> output_types, Draws& draws);
 
 }  // namespace tilewright

@@ -125,6 +125,7 @@ TensorView Executor::output(std::size_t output) { return view(plan_.outputs[outp
 void Executor::end_run() {
   for (const ValueId id : dynamic_values_) values_[id] = {};
   heap_.end_run();
+  draws_.end_run();
   strings_.truncate(plan_.strings.size());
 }
 
@@ -235,7 +236,7 @@ void Executor::execute(const plan::RunRoutine& call) {
   for (const ValueId id : call.inputs) operands_.push_back(view(id, operand_dims_[operands_.size()]));
   RoutineResults results(*this, call);
   try {
-    routines_[call.step]({operands_, call.options, results, strings_, *pool_});
+    routines_[call.step]({operands_, call.options, results, strings_, *pool_, draws_});
   } catch (const RunError& error) {
     rethrow_at(call.where, error);
   }

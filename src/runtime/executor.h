@@ -95,6 +95,7 @@ class Executor {
   Pages arena_;
   Heap heap_;
   StringTable strings_;
+  Draws draws_;
   bool ready_for_shapes_ = false;
 
   // Of the current run.

@@ -11,6 +11,7 @@
 #include <span>
 #include <string_view>
 
+#include "runtime/draws.h"
 #include "runtime/run_error.h"
 #include "runtime/string_table.h"
 #include "runtime/thread_pool.h"
@@ -57,6 +58,7 @@ struct RoutineCall {
   RoutineOutputs& outputs;
   StringTable& strings;
   ThreadPool& pool;
+  Draws& draws;
 };
 
 using Routine = void (*)(const RoutineCall& call);

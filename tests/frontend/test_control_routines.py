@@ -125,6 +125,9 @@ REFUSALS = {
         "(float[n] x, int64[1] k) => (v, i) { v, i = TopK(x, k) }", [[(3,), integers(4)]]
     ),
     "(Cast): the string '1x' is not a number": Model("(string[1] x) => (y) { y = Cast<to=1>(x) }", [[strings("1x")]]),
+    "(StringNormalizer): the letter cases of the locale 'tr_TR' are not supported": Model(
+        '(string[1] x) => (y) { y = StringNormalizer<case_change_action="LOWER", locale="tr_TR">(x) }', [[strings("I")]]
+    ),
     "(RegexFullMatch): cannot use the pattern '(a': its parentheses": Model(
         '(string[1] x) => (y) { y = RegexFullMatch<pattern="(a">(x) }', [[strings("a")]]
     ),

@@ -39,6 +39,15 @@ MODELS = {
         {"starts": integers(-4, 5), "ends": integers(9, -(2**63)), "axes": integers(0, 1), "steps": integers(2, -3)},
         [{"x": (1, 1)}, {"x": (11, 9)}, {"x": (20, 4)}, {"x": (0, 3)}],
     ),
+    "slices_backwards_to_the_largest_integer": (
+        17, "float[n,m] x, int64[1] end", "t = Slice(x, starts, ends, axes, steps) y = Slice(t, last, end, last, last)",
+        {"starts": integers(-1, 3), "ends": integers(2**63 - 1, 2**31 - 1), "axes": integers(0, 1),
+         "steps": integers(-1, -2), "last": integers(-1)},
+        [{"x": (5, 6), "end": integers(end)} for end in (2**63 - 1, 2**31 - 1, 0, 9)],
+    ),
+    "product_that_ignores_its_addend": (
+        17, "float[n,3] x", "y = Gemm<beta=0.0>(x, w, c)", {"w": (3, 2), "c": (2,)}, [{"x": (4, 3)}],
+    ),
     "same_padding": (
         17, IMAGE, 'c = Conv<auto_pad="SAME_LOWER", strides=[2,3]>(x, k) '
         'y = AveragePool<auto_pad="SAME_UPPER", kernel_shape=[3,2], strides=[2,1]>(c)', {"k": (3, 4, 4, 3)}, IMAGES,

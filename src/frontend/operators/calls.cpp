@@ -39,8 +39,9 @@ Tensors called(const Node& node, std::string routine, const Tensors& inputs, Dim
   std::vector<DType> types;
   for (const TensorType& output : outputs) types.push_back(output.element);
   Tensors results;
+  Draws unused;
   try {
-    for (const Array& result : call_routine(routine, options, known, types)) {
+    for (const Array& result : call_routine(routine, options, known, types, unused)) {
       results.push_back(node.builder().constant(result));
     }
   } catch (const RunError& error) {

@@ -2,24 +2,13 @@
 #include <array>
 #include <cmath>
 
+#include "frontend/operators/attention.h"
 #include "frontend/operators/fused.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
 namespace tilewright::frontend {
 namespace {
-
-// From [batch, position, head * feature] to [batch, head, position, feature].
-Tensor split_into_heads(const Node& node, const Tensor& x, const Expr& heads) {
-  const Expr features = floor_div(x.extent(2), heads);
-  node.require(0 < heads && eq(features * heads, x.extent(2)), "the last axis of ", x, " does not divide into ", heads,
-               " heads");
-  return transposed(node, reshaped(node, x, {x.extent(0), x.extent(1), heads, features}), {0, 2, 1, 3});
-}
-
-Tensor merged_heads(const Node& node, const Tensor& x) {
-  return reshaped(node, transposed(node, x, {0, 2, 1, 3}), {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
-}
 
 // Turns pairs of leading features by the angles of their positions. The inputs from `tables` on hold the cosines and
 // the sines, as [position, pair].
@@ -84,26 +73,26 @@ class GroupQueryAttention {
       node.fail("a quantised cache is not supported");
     }
     node.ignore("kv_cache_bit_width");
+    for (const int input : {kKeyScale, kValueScale}) node.ignore_input(input);
     node.ignore("qk_output");  // It chooses what an unsupported output holds.
     total_ = size_of(node, cast(DType::kInt64, scalar_of(node, node.input(kTotalLength))));
     node.require(fresh() <= total_, "its total length is less than the length of the query ", query_);
     room_ = node.has_input(kPastKey) ? max(total_, node.input_of_rank(kPastKey, 4).extent(2)) : total_;
 
-    const Tensor& lasts = node.input(kLastPositions);
-    node.require(eq(product(lasts.shape), batch()), "it needs one length for each sequence of ", query_, ", but has ",
-                 lasts);
-    const Tensor last = reshaped(node, lasts, {batch()});
-    // In a first call the query is the whole sequence, and shorter sequences are padded at the end.
+    last_positions_ = for_each_sequence(kLastPositions);
+    if (node.has_input(kQueryLengths)) query_lengths_ = for_each_sequence(kQueryLengths);
     past_lengths_ = node.compute({batch()}, [&](const Exprs& i) {
-      const Expr length = select(eq(total_, fresh()), 0, cast(DType::kInt64, last(i)) + 1 - fresh());
+      const Expr length = select(is_first_prompt(), 0, last_positions_(i) + 1 - query_length(i[0]));
       const Expr stored = node.has_input(kPastKey) ? node.input(kPastKey).extent(2) : Expr(0);
-      return checked_index(length, min(stored, total_ - fresh()) + 1);
+      return checked_index(length, min(stored, query_lengths_ ? total_ : total_ - fresh()) + 1);
     });
   }
 
   Values lower() const {
     auto [query, key, value] = by_head();
+    // Without `do_rotary` these have no use.
     node_.ignore("rotary_interleaved");
+    for (const int input : {kCosines, kSines, kPositions}) node_.ignore_input(input);
     if (node_.flag("do_rotary")) {
       const Tensor places = positions();
       for (Tensor* x : {&query, &key}) *x = rotated(node_, *x, places, kCosines, node_.flag("rotary_interleaved"));
@@ -126,11 +115,28 @@ class GroupQueryAttention {
     kSines,
     kPositions,
     kBias,
-    kSinks
+    kSinks,
+    kKeyScale,
+    kValueScale,
+    kQueryLengths = 16
   };
 
   const Expr& batch() const { return query_.extent(0); }
   const Expr& fresh() const { return query_.extent(1); }
+
+  // Then the query is the whole sequence, and shorter sequences are padded at the end.
+  Expr is_first_prompt() const { return query_lengths_ ? Expr(false) : eq(total_, fresh()); }
+
+  Expr query_length(const Expr& sequence) const {
+    return query_lengths_ ? checked_index((*query_lengths_)({sequence}), fresh() + 1) : fresh();
+  }
+
+  Tensor for_each_sequence(int input) const {
+    const Tensor& values = node_.input(input);
+    node_.require(Expr(is_integer(values.type)) && eq(product(values.shape), batch()),
+                  "it needs one length for each sequence of ", query_, ", but has ", values);
+    return converted(node_.builder(), reshaped(node_, values, {batch()}), DType::kInt64);
+  }
 
   // The query, the key and the value, which may all come in the first input.
   std::array<Tensor, 3> by_head() const {
@@ -151,8 +157,15 @@ class GroupQueryAttention {
   }
 
   Tensor positions() const {
-    if (node_.has_input(kPositions)) return node_.input(kPositions);
-    return node_.compute({batch(), fresh()}, [&](const Exprs& i) { return past_lengths_({i[0]}) + i[1]; });
+    const std::optional<Tensor> given = node_.optional_input(kPositions);
+    if (given) require_shape(node_, *given, {batch(), fresh()}, "the list of positions");
+    return node_.compute({batch(), fresh()}, [&](const Exprs& i) {
+      const auto given_at = [&](const Exprs& at) { return cast(DType::kInt64, (*given)(at)); };
+      // A first prompt counts on from the very first position, and ignores the others.
+      const Expr place =
+          given ? select(is_first_prompt(), given_at({0, 0}) + i[1], given_at(i)) : past_lengths_({i[0]}) + i[1];
+      return select(i[1] < query_length(i[0]), place, 0);  // Padding may lie beyond the tables.
+    });
   }
 
   // Each sequence's past, then `x`, then zeros.
@@ -163,7 +176,7 @@ class GroupQueryAttention {
     if (past) require_shape(node_, *past, replaced(x.shape, 2, node_.input(kPastKey).extent(2)), "the past");
     return node_.compute(replaced(x.shape, 2, room_), [&](const Exprs& i) {
       const Expr step = i[2] - past_lengths_({i[0]});
-      const Expr value = select(within(step, fresh()), x(replaced(i, 2, step)), 0);
+      const Expr value = select(within(step, query_length(i[0])), x(replaced(i, 2, step)), 0);
       return past ? select(step < 0, cast(x.type, (*past)(i)), value) : value;
     });
   }
@@ -173,7 +186,8 @@ class GroupQueryAttention {
     const std::int64_t window = node_.integer("local_window_size", -1);
     const Tensor mask = node_.compute({batch(), 1, fresh(), total_}, [&](const Exprs& i) {
       const Expr age = past_lengths_({i[0]}) + i[2] - i[3];
-      return select(window < 0 ? 0 <= age : within(age, window), 0, Expr::real(query.type, -INFINITY));
+      const Expr is_token = i[3] <= last_positions_({i[0]});
+      return select(is_token && (window < 0 ? 0 <= age : within(age, window)), 0, Expr::real(query.type, -INFINITY));
     });
     return node_.has_input(kBias) ? node_.apply("Add", {mask, node_.input_of_rank(kBias, 4)}) : mask;
   }
@@ -196,15 +210,23 @@ class GroupQueryAttention {
         return select(i[3] < total_, broadcast_at(added, scores, i), sinks ? cast(query.type, (*sinks)({i[1]})) : 0);
       });
     }
-    Attributes attributes{{"softcap", node_.real("softcap", 0)}};
-    if (node_.real("scale", 0) != 0) attributes.emplace("scale", node_.real("scale"));
-    return node_.apply("Attention", {query, keys, values, added}, attributes);
+    Attention attention{.query = query,
+                        .key = keys,
+                        .value = values,
+                        .mask = added,
+                        .softcap = node_.real("softcap", 0),
+                        .hidden_rows = HiddenRows::kZeroUnlessScoresAreNan};
+    if (node_.real("scale", 0) != 0) attention.scale = node_.real("scale");
+    return attend(node_, attention).result;
   }
 
   const Node& node_;
   Tensor query_;
   Expr total_;  // The longest sequence, with its past.
   Expr room_;   // The length of the new cache, which a longer old one keeps.
+  // For each sequence: the position of its last token, how many of its queries are not padding, and its old length.
+  Tensor last_positions_;
+  std::optional<Tensor> query_lengths_;
   Tensor past_lengths_;
 };
 

@@ -65,10 +65,13 @@ Expr sign(const Node& /*node*/, const Expr& x) {
   return select(x > 0, 1, has_negatives ? select(x < 0, -1, x) : x);
 }
 
-Expr is_infinite(const Node& node, const Expr& x) {
-  const Expr real = as_number(node, x);
-  return (Expr(node.flag("detect_positive", true)) && eq(real, INFINITY)) ||
-         (Expr(node.flag("detect_negative", true)) && eq(real, -INFINITY));
+// It sees a half as rounded, since models ask it whether a result fits that type.
+Tensor lower_is_inf(const Node& node) {
+  return mapped(node, node.input(0), [&](const Expr& x) {
+    const Expr real = as_number(node, x);
+    return (Expr(node.flag("detect_positive", true)) && eq(real, INFINITY)) ||
+           (Expr(node.flag("detect_negative", true)) && eq(real, -INFINITY));
+  });
 }
 
 Expr modulo(const Node& node, const Expr& a, const Expr& b) {
@@ -118,6 +121,7 @@ Tensor lower_clip(const Node& node) {
 Values lower_dropout(const Node& node) {
   node.ignore("ratio");
   node.ignore("seed");
+  node.ignore_input(1);  // The ratio matters only in training.
   if (node.has_input(2)) {
     const Expr drops = node.has_input(1) ? ne(as_number(node, scalar_of(node, node.input(1))), 0) : Expr(true);
     node.require(!(scalar_of(node, node.input(2)) && drops),
@@ -194,7 +198,7 @@ void add_elementwise_operators(OperatorTable& table) {
   add_functions(table);
   add_primitives(table);
   add_activations(table);
-  add_unary(table, "IsInf", is_infinite);
+  table.add("IsInf", lower_is_inf, Halves::kKept);
   add_unary(table, "IsNaN", [](const Node& node, const Expr& x) {
     const Expr real = as_number(node, x);
     return ne(real, real);
@@ -209,7 +213,7 @@ void add_elementwise_operators(OperatorTable& table) {
   add_binary(table, "GreaterOrEqual", [](const Node&, const Expr& a, const Expr& b) { return a >= b; });
   add_binary(table, "Mod", modulo);
   table.add("Clip", lower_clip);
-  table.add("Dropout", lower_dropout, Halves::kKept);
+  table.add("Dropout", lower_dropout, Halves::kMoved);
   table.add("Mean", [](const Node& node) {
     return mapped(node, folded(node, Op::kAdd), [&](const Expr& total) { return total / node.input_count(); });
   });
@@ -219,7 +223,7 @@ void add_elementwise_operators(OperatorTable& table) {
       [](const Node& node) {
         return mapped(node, node.inputs(), [](const Exprs& x) { return select(x[0], x[1], x[2]); });
       },
-      Halves::kKept);
+      Halves::kMoved);
 }
 
 }  // namespace tilewright::frontend

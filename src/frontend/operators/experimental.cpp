@@ -43,8 +43,8 @@ Tensor lower_crop(const Node& node) {
 
 void add_experimental_operators(OperatorTable& table) {
   table.add("Affine", lower_affine);
-  table.add("Crop", lower_crop, Halves::kKept);
-  table.add("DynamicSlice", [](const Node& node) { return node.call("Slice", node.values()); }, Halves::kKept);
+  table.add("Crop", lower_crop, Halves::kMoved);
+  table.add("DynamicSlice", [](const Node& node) { return node.call("Slice", node.values()); }, Halves::kMoved);
   table.add("ImageScaler", lower_image_scaler);
   table.add("ParametricSoftplus", [](const Node& node) { return rescaled(node, "Softplus"); });
   table.add("ScaledTanh", [](const Node& node) { return rescaled(node, "Tanh"); });

@@ -9,9 +9,6 @@ namespace tilewright::frontend {
 
 inline constexpr const char* kMicrosoftDomain = "com.microsoft";
 
-// An input, which may have been left out.
-inline Value value_at(const Node& node, int input) { return node.has_input(input) ? node.values()[input] : Value{}; }
-
 // `x` plus an input, unless that was left out.
 inline Tensor plus_input(const Node& node, const Tensor& x, int input) {
   return node.has_input(input) ? node.apply("Add", {x, node.input(input)}) : x;

@@ -12,7 +12,7 @@ namespace {
 
 // An input that its scale and its zero point follow.
 Quantised quantised_input(const Node& node, int input) {
-  return {node.input(input), node.input(input + 1), value_at(node, input + 2)};
+  return {node.input(input), node.input(input + 1), node.value(input + 2)};
 }
 
 Tensor dequantised(const Node& node, int input) {
@@ -106,8 +106,8 @@ Tensor lower_dynamic_matmul(const Node& node) {
 }
 
 Tensor lower_integer_matmul(const Node& node) {
-  const Tensor y = quantised_product(node, {node.input(0), node.input(2), value_at(node, 4)},
-                                     {node.input(1), node.input(3), value_at(node, 5)});
+  const Tensor y = quantised_product(node, {node.input(0), node.input(2), node.value(4)},
+                                     {node.input(1), node.input(3), node.value(5)});
   return plus_input(node, y, 6);
 }
 

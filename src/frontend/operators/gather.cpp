@@ -126,12 +126,12 @@ Tensor lower_tensor_scatter(const Node& node) {
 }  // namespace
 
 void add_gather_operators(OperatorTable& table) {
-  table.add("Gather", lower_gather, Halves::kKept);
-  table.add("GatherElements", lower_gather_elements, Halves::kKept);
-  table.add("GatherND", lower_gather_nd, Halves::kKept);
+  table.add("Gather", lower_gather, Halves::kMoved);
+  table.add("GatherElements", lower_gather_elements, Halves::kMoved);
+  table.add("GatherND", lower_gather_nd, Halves::kMoved);
   table.add("OneHot", lower_one_hot, Halves::kKept);
-  table.add("ReverseSequence", lower_reverse_sequence, Halves::kKept);
-  table.add("TensorScatter", lower_tensor_scatter, Halves::kKept);
+  table.add("ReverseSequence", lower_reverse_sequence, Halves::kMoved);
+  table.add("TensorScatter", lower_tensor_scatter, Halves::kMoved);
 }
 
 }  // namespace tilewright::frontend

@@ -29,6 +29,7 @@ Tensor lower_gemm(const Node& node) {
                         trans_b ? " transposed" : "", ": the inner extents ", left[1], " and ", right[0], " differ"));
   const Shape shape{left[0], right[1]};
   const float beta = node.real("beta", 1);
+  if (beta == 0) node.ignore_input(2);
   const std::optional<Tensor> c = beta == 0 ? std::nullopt : node.optional_input(2);
   if (c) require_broadcasts_to(node, *c, shape);
   return node.compute(shape, [&](const Exprs& i) {

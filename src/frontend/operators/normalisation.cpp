@@ -34,7 +34,7 @@ Standardised standardised(const Node& node, const Tensor& x, int first_axis) {
 }
 
 Tensor with_operand(const Node& node, Op op, const Tensor& x, int input) {
-  const Tensor operand = converted(node.builder(), node.input(input), x.type);
+  const Tensor operand = converted(node.builder(), node.widened(node.input(input)), x.type);
   require_broadcasts_to(node, operand, x.shape);
   return node.compute(x.shape, [&](const Exprs& i) { return binary(op, x(i), broadcast_at(operand, x.shape, i)); });
 }
@@ -44,10 +44,10 @@ Values lower_layer_normalization(const Node& node) {
   const Tensor& x = node.input(0);
   const DType stash = node.element_type("stash_type", DType::kFloat32);
   if (!is_float(stash)) node.fail("the attribute 'stash_type' must be a float type");
-  const Standardised standard = standardised(node, widened(builder, x), node.axis("axis", x.rank(), -1));
+  const Standardised standard = standardised(node, node.widened(x), node.axis("axis", x.rank(), -1));
   Tensor y = with_operand(node, Op::kMul, standard.values, 1);
   if (node.has_input(2)) y = with_operand(node, Op::kAdd, y, 2);
-  y = converted(builder, y, x.type);
+  y = node.rounded(y, x.type);
   if (node.output_count() == 1) return y;
   return Tensors{y, converted(builder, standard.mean, stash),
                  mapped(node, standard.deviation, [&](const Expr& deviation) { return cast(stash, 1 / deviation); })};
@@ -55,10 +55,10 @@ Values lower_layer_normalization(const Node& node) {
 
 Tensor lower_rms_normalization(const Node& node) {
   node.ignore("stash_type");
-  const Tensor x = widened(node.builder(), node.input(0));
+  const Tensor x = node.widened(node.input(0));
   const AxisFlags flags = axis_range(node.axis("axis", x.rank(), -1), x.rank(), x.rank());
   const Tensor unit = combined(node, Op::kDiv, x, root_of(node, mean_square(node, x, flags)));
-  return converted(node.builder(), with_operand(node, Op::kMul, unit, 1), node.input(1).type);
+  return node.rounded(with_operand(node, Op::kMul, unit, 1), node.input(1).type);
 }
 
 // x * scale + shift, where these have the shape of the axes that follow the batch.

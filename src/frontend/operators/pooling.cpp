@@ -16,8 +16,30 @@ Shape kernel_of(const Node& node) {
   return {taps.begin(), taps.end()};
 }
 
+// A window that overhangs the whole input by less than a stride gives one element in ONNX Runtime, and none by the
+// specification. Models that pool a small image with a window meant for a larger one rely on the element.
+void allow_short_input(const Node& node, WindowAxis& axis) {
+  const Expr shortfall = axis.span() - axis.before - axis.after - axis.input;
+  const Expr is_short = 0 < axis.input && 0 < shortfall && shortfall < axis.stride;
+  const Expr shortest_fit = shortfall + axis.input;
+  if (axis.stride == 1 || is_short.is(0) || (shortest_fit <= 1).is(1)) return;
+  // The usual small windows would have to test every tap, for the sake of images of one or two pixels.
+  constexpr std::int64_t kLargestUsualWindow = 3;
+  if (!is_short.is(1) && (shortest_fit <= kLargestUsualWindow).is(1)) {
+    node.require(!is_short, "its window of ", axis.span(),
+                 " is longer than its input, and that was not compiled; fix the sizes with --input-shapes");
+    return;
+  }
+  axis.output = max(axis.output, select(is_short, 1, 0));
+  axis.may_overhang = true;
+}
+
 Window pooling_window(const Node& node) {
-  return sliding_window(node, part(image_of(node).shape, 2), kernel_of(node), node.flag("ceil_mode"));
+  const bool rounds_up = node.flag("ceil_mode");
+  Window window = sliding_window(node, part(image_of(node).shape, 2), kernel_of(node), rounds_up);
+  if (rounds_up || auto_pad_of(node).starts_with("SAME")) return window;
+  for (WindowAxis& axis : window) allow_short_input(node, axis);
+  return window;
 }
 
 // One element of a pool's result.
@@ -76,9 +98,13 @@ Expr counted_taps(const WindowAxis& axis, const Expr& at, bool counts_padding) {
 Tensor lower_average_pool(const Node& node) {
   const Window window = pooling_window(node);
   const bool counts_padding = node.flag("count_include_pad");
+  // Before opset 19, ONNX Runtime takes for padding whatever a window has beyond a short input.
+  const bool counts_all = counts_padding && node.opset() < 19 && !node.flag("ceil_mode");
   const auto count_at = [&](const Exprs& at) {
     Expr count = 1;
-    for (std::size_t d = 0; d < window.size(); ++d) count = count * counted_taps(window[d], at[d], counts_padding);
+    for (std::size_t d = 0; d < window.size(); ++d) {
+      count = count * (counts_all ? window[d].taps : counted_taps(window[d], at[d], counts_padding));
+    }
     return cast(image_of(node).type, max(count, 1));
   };
   const Shape places = each(window, &WindowAxis::output);
@@ -123,7 +149,7 @@ AxisFlags spatial_axes(const Node& node) {
 void add_pooling_operators(OperatorTable& table) {
   table.add("AveragePool", lower_average_pool);
   table.add("MaxPool", lower_max_pool);
-  table.add("MaxUnpool", lower_max_unpool, Halves::kKept);
+  table.add("MaxUnpool", lower_max_unpool, Halves::kMoved);
   table.add("LpPool", [](const Node& node) {
     return pooled(node, pooling_window(node),
                   [&](const PoolSite& site) { return lp_norm(node, site.taps, site.padded_with(0)); });

@@ -16,7 +16,7 @@ Tensor lower_cast(const Node& node, DType type) {
   const Tensor& x = node.input(0);
   if (x.type == type) return x;
   if (type == DType::kString) return printed(node, x);
-  return mapped(node, x.type == DType::kString ? parsed(node, x, type) : x,
+  return mapped(node, x.type == DType::kString ? parsed(node, x, type) : node.widened(x),
                 [&](const Expr& element) { return as_stored(as_number(node, element), type, narrowing); });
 }
 

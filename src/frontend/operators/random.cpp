@@ -1,18 +1,21 @@
 // The random operators, as formulas of uniform numbers.
 #include <bit>
 #include <numbers>
+#include <utility>
 
 #include "frontend/operators/calls.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
+#include "runtime/draws.h"
 
 namespace tilewright::frontend {
 namespace {
 
 // In [0, 1), and precise enough to make numbers of the given type.
 Tensor uniform(const Node& node, const Shape& shape, DType type) {
+  const Seeding seeding = node.has_attribute("seed") ? Seeding::kGiven : Seeding::kFresh;
   return call_at_run_time(node, "random_uniform", {shape_tensor(node, shape)},
-                          {std::bit_cast<std::uint32_t>(node.real("seed", 0))},
+                          {std::bit_cast<std::uint32_t>(node.real("seed", 0)), std::to_underlying(seeding)},
                           {{type == DType::kFloat64 ? type : DType::kFloat32, shape}})[0];
 }
 
@@ -46,7 +49,7 @@ Tensor lower_random_normal(const Node& node) {
 
 Tensor lower_bernoulli(const Node& node) {
   const DType type = node.element_type("dtype", node.input(0).type);
-  const Tensor chances = widened(node.builder(), node.input(0));
+  const Tensor chances = node.widened(node.input(0));
   const Tensor hits = combined(node, Op::kLt, uniform(node, chances.shape, chances.type), chances);
   return node.apply("Cast", hits, {{"to", static_cast<int>(type)}});
 }

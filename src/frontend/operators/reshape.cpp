@@ -34,13 +34,14 @@ Tensor lower_range(const Node& node) {
     return is_float(value.type()) ? value : cast(DType::kInt64, value);
   };
   const Expr start = scalar(0);
-  const Expr span = scalar(1) - start;
+  const Expr limit = scalar(1);
   const Expr delta = scalar(2);
   node.require(ne(delta, 0), "its step must not be zero");
-  const Expr steps =
-      is_float(start.type())
-          ? cast(DType::kInt64, unary(Op::kCeil, cast(DType::kFloat64, span) / cast(DType::kFloat64, delta)))
-          : ceil_div(select(delta > 0, span, -span), abs(delta));
+  // In float32, rounding the span can add an element.
+  const auto wide = [](const Expr& value) { return cast(DType::kFloat64, value); };
+  const Expr steps = is_float(start.type())
+                         ? cast(DType::kInt64, unary(Op::kCeil, (wide(limit) - wide(start)) / wide(delta)))
+                         : ceil_div(select(delta > 0, limit - start, start - limit), abs(delta));
   return node.compute({size_of(node, max(steps, 0))}, [&](const Exprs& i) {
     return cast(node.input(0).type, start + cast(start.type(), i[0]) * delta);
   });
@@ -82,6 +83,26 @@ bool is_plain_extent(const Expr& value) {
   return is_size(value) && value.op() != Op::kConstant && (value->bounds.min >= 0 || !value->contains(Op::kSelect));
 }
 
+// A plain extent that comes to 0 is still the code for the input's extent. Allowing for that would hide from every
+// later operator which extents are equal, so a run ends instead if the code gives another shape that is valid.
+// `shape` has 1 for an extent that is to be inferred.
+void refuse_computed_zeros(const Node& node, const Tensor& x, Shape shape, const Expr& infers) {
+  Expr differs = false;
+  for (std::size_t axis = 0; axis < std::min(shape.size(), x.shape.size()); ++axis) {
+    if (shape[axis] == x.shape[axis] || !is_plain_extent(shape[axis])) continue;
+    const Expr is_zero = eq(shape[axis], 0);
+    differs = differs || (is_zero && 0 < x.shape[axis]);
+    shape[axis] = select(is_zero, x.shape[axis], shape[axis]);
+  }
+  if (differs.is(0)) return;
+  const Expr count = product(shape);
+  const Expr total = product(x.shape);
+  const Expr is_valid = (infers && 0 < count && eq(floor_mod(total, count), 0)) || (!infers && eq(count, total));
+  node.require(!(differs && is_valid),
+               "an extent of its shape comes to 0, which stands for the input's extent, and that was not compiled; "
+               "fix the sizes with --input-shapes, or set allowzero=1 if it is meant to be 0");
+}
+
 Tensor lower_reshape(const Node& node) {
   const Tensor& x = node.input(0);
   const Exprs asked = integers_of(node, node.input(1));
@@ -98,6 +119,7 @@ Tensor lower_reshape(const Node& node) {
     shape.push_back(may_copy ? select(eq(value, 0), x.shape[shape.size()], given) : given);
   }
   node.require(inferred_count <= 1, "its shape may hold -1 only once");
+  if (zero_copies) refuse_computed_zeros(node, x, shape, eq(inferred_count, 1));
   const Expr rest = inferred_count.is(0) ? Expr(1) : quotient_of(x.shape, shape);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const Expr extent = select(is_inferred[axis], rest, shape[axis]);
@@ -119,9 +141,12 @@ Tensor lower_squeeze(const Node& node) {
   const Tensor& x = node.input(0);
   Exprs axes = integers_of(node, "axes", 1);
   if (axes.empty()) {
-    // The result's rank must be fixed, so an extent that is unknown here stays.
     for (int axis = 0; axis < x.rank(); ++axis) {
-      if (x.extent(axis).is(1)) axes.emplace_back(axis);
+      const Expr& extent = x.extent(axis);
+      if (never_one(extent)) continue;
+      const std::optional<bool> is_removed = extent.is(1) ? true : node.squeezes(extent);
+      if (!is_removed) node.keep_open_extent(extent);
+      if (is_removed.value_or(false)) axes.emplace_back(axis);
     }
   }
   const AxisFlags flags = listed_axes(node, axes, x.rank());
@@ -214,26 +239,31 @@ Tensor lower_space_to_depth(const Node& node) {
 }  // namespace
 
 void add_reshape_operators(OperatorTable& table) {
-  const auto add = [&](std::string op_type, Lowering lower) {
+  const auto add_maker = [&](std::string op_type, Lowering lower) {
     table.add(std::move(op_type), std::move(lower), Halves::kKept);
   };
-  add("Constant", [](const Node& node) { return node.builder().constant(constant_value(node)); });
-  add("ConstantOfShape", lower_constant_of_shape);
+  add_maker("Constant", [](const Node& node) { return node.builder().constant(constant_value(node)); });
+  add_maker("ConstantOfShape", lower_constant_of_shape);
+  add_maker("EyeLike", lower_eye_like);
+  add_maker("Shape", lower_shape);
+  add_maker("Size", [](const Node& node) {
+    return node.builder().from_elements(DType::kInt64, {}, {product(node.input(0).shape)});
+  });
+  table.add("Range", lower_range);
+
+  const auto add = [&](std::string op_type, Lowering lower) {
+    table.add(std::move(op_type), std::move(lower), Halves::kMoved);
+  };
   add("DepthToSpace", lower_depth_to_space);
   add("Expand", lower_expand);
-  add("EyeLike", lower_eye_like);
   add("Flatten", lower_flatten);
   add("Identity", [](const Node& node) { return node.values(); });
   add("Reshape", lower_reshape);
-  add("Shape", lower_shape);
-  add("Size",
-      [](const Node& node) { return node.builder().from_elements(DType::kInt64, {}, {product(node.input(0).shape)}); });
   add("SpaceToDepth", lower_space_to_depth);
   add("Squeeze", lower_squeeze);
   add("Tile", lower_tile);
   add("Transpose", lower_transpose);
   add("Unsqueeze", lower_unsqueeze);
-  table.add("Range", lower_range);
 }
 
 }  // namespace tilewright::frontend

@@ -116,6 +116,7 @@ std::vector<ResizedAxis> resized_axes(const Node& node, const Options& options) 
         listed.empty() ? axis_range(0, x.rank(), x.rank()) : listed_axes(node, listed, x.rank());
     keep_aspect_ratio(node, policy == "not_larger" ? Reducer::kMin : Reducer::kMax, is_listed, axes);
   }
+  node.ignore_input(1);  // A region of interest serves only for cropping.
   if (!options.crops()) return axes;
 
   const Exprs region = optional_list(node, 1);
@@ -170,7 +171,11 @@ Expr nearest_index(const Options& options, const ResizedAxis& axis, const Expr& 
   if (options.rounding == "floor") return floored(at);
   if (options.rounding == "ceil") return raised(at);
   if (options.rounding == "by_direction") return select(axis.scale < 1, raised(at), floored(at));
-  return options.rounding == "round_prefer_floor" ? raised(at - 0.5) : floored(at + 0.5);
+  // A coordinate that should be halfway can miss by a rounding error, for which ONNX Runtime allows this much.
+  constexpr float kTieWidth = 1e-6F;
+  const Expr past_half = at - unary(Op::kFloor, at) - 0.5;
+  const Expr goes_up = options.rounding == "round_prefer_floor" ? past_half > kTieWidth : past_half >= -kTieWidth;
+  return floored(at) + select(goes_up, 1, 0);
 }
 
 Tensor nearest(const Node& node, const Options& options, const std::vector<ResizedAxis>& axes, const Shape& shape) {

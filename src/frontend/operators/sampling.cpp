@@ -90,7 +90,7 @@ Neighbours grid_neighbours(const GridOptions& options, const Expr& normalised, c
 Tensor lower_grid_sample(const Node& node) {
   constexpr int kHighestRank = 6;  // The number of neighbours is exponential in it.
   const Tensor& given = node.input_of_rank(0, 3, kHighestRank);
-  const Tensor grid = widened(node.builder(), node.input_of_rank(1, given.rank()));
+  const Tensor grid = node.widened(node.input_of_rank(1, given.rank()));
   const int spatial = given.rank() - 2;
   const Shape places = part(grid.shape, 1, 1 + spatial);
   require_shape(node, grid, joined(joined({given.extent(0)}, places), {spatial}), "the grid");
@@ -98,16 +98,17 @@ Tensor lower_grid_sample(const Node& node) {
   if (given.type == DType::kString) node.fail("cannot interpolate ", given);
   const GridOptions options{node.choice("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"}),
                             node.choice("padding_mode", {"zeros", "border", "reflection"}), node.flag("align_corners")};
-  const Tensor x = converted(node.builder(), given, given.type == DType::kFloat64 ? given.type : DType::kFloat32);
-  return node.compute(joined(part(x.shape, 0, 2), places), [&](const Exprs& i) {
+  const Tensor x = is_float(given.type) ? node.widened(given) : converted(node.builder(), given, DType::kFloat32);
+  const Tensor y = node.compute(joined(part(x.shape, 0, 2), places), [&](const Exprs& i) {
     std::vector<Neighbours> axes;
     axes.reserve(spatial);
     for (int d = 0; d < spatial; ++d) {
       axes.push_back(
           grid_neighbours(options, grid(joined(joined({i[0]}, part(i, 2)), {spatial - 1 - d})), x.extent(2 + d)));
     }
-    return cast(given.type, interpolated(x, part(i, 0, 2), axes));
+    return cast(is_half(given.type) ? x.type : given.type, interpolated(x, part(i, 0, 2), axes));
   });
+  return node.rounded(y, given.type);
 }
 
 Tensor lower_affine_grid(const Node& node) {

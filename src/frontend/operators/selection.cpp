@@ -86,7 +86,7 @@ Tensor scattered(const Node& node, std::string routine, const Dims& more_options
   const DType type = is_half(data.type) && options[0] != 0 ? DType::kFloat32 : data.type;
   const Tensors inputs{converted(builder, data, type), converted(builder, node.input(1), kIndex),
                        converted(builder, node.input(2), type)};
-  return converted(builder, called(node, std::move(routine), inputs, options, {{type, data.shape}})[0], data.type);
+  return node.rounded(called(node, std::move(routine), inputs, options, {{type, data.shape}})[0], data.type);
 }
 
 Tensor lower_scatter_elements(const Node& node) {
@@ -133,15 +133,15 @@ Tensor lower_det(const Node& node) {
 }  // namespace
 
 void add_selection_operators(OperatorTable& table) {
-  table.add("Compress", lower_compress, Halves::kKept);
+  table.add("Compress", lower_compress, Halves::kMoved);
   table.add("CumProd", [](const Node& node) { return lower_cumulative(node, Combination::kMultiply); });
   table.add("CumSum", [](const Node& node) { return lower_cumulative(node, Combination::kAdd); });
   table.add("Det", lower_det);
   table.add("NonMaxSuppression", lower_non_max_suppression);
   table.add("NonZero", [](const Node& node) { return non_zero(node, node.input(0)); });
-  table.add("Scatter", lower_scatter_elements, Halves::kKept);
-  table.add("ScatterElements", lower_scatter_elements, Halves::kKept);
-  table.add("ScatterND", lower_scatter_nd, Halves::kKept);
+  table.add("Scatter", lower_scatter_elements, Halves::kMoved);
+  table.add("ScatterElements", lower_scatter_elements, Halves::kMoved);
+  table.add("ScatterND", lower_scatter_nd, Halves::kMoved);
   table.add("TopK", lower_top_k);
   table.add("Unique", lower_unique);
 }

@@ -59,6 +59,13 @@ bool is_size(const Expr& value) {
   return !reads_memory(value) && !value->contains(Op::kCast) && !value->contains(Op::kChecked);
 }
 
+bool never_one(const Expr& extent) {
+  if (eq(extent, 1).is(0)) return true;
+  return std::ranges::any_of(extent->coefficients, [&](std::int64_t factor) {
+    return floor_mod(extent, std::abs(factor)).is(0) && std::abs(factor) > 1;
+  });
+}
+
 Expr size_of(const Node& node, const Expr& value) {
   Expr size = node.builder().as_size(value);
   node.require(0 <= size, "it would make an extent of ", size, ", which must not be negative");

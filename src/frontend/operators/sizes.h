@@ -24,6 +24,8 @@ std::int64_t constant_of(const Node& node, const Expr& value, std::string_view w
 
 // Whether an expression is made of sizes and integers alone.
 bool is_size(const Expr& value);
+// False may also mean that no proof was found.
+bool never_one(const Expr& extent);
 // A value that extents and indices may use. The first must not be negative.
 Expr size_of(const Node& node, const Expr& value);
 Expr signed_size_of(const Node& node, const Expr& value);

@@ -14,6 +14,12 @@ struct Run {
 // Past this a step is as good as infinite, and arithmetic with it still cannot overflow.
 constexpr std::int64_t kLongestStep = std::int64_t{1} << 48;
 
+// Exporters write "to the end" as the largest integer of either width, and some do so when going backwards too.
+Expr means_the_end(const Expr& end) {
+  if (is_size(end) && !end.as_integer()) return false;
+  return eq(end, Interval{}.max) || eq(end, std::numeric_limits<std::int32_t>::max());
+}
+
 Run slice_of_axis(const Node& node, const Expr& extent, const Expr& start, const Expr& end, const Expr& given_step) {
   node.require(ne(given_step, 0), "its steps must not be zero");
   const Expr step = clamp(given_step, -kLongestStep, kLongestStep);
@@ -21,7 +27,7 @@ Run slice_of_axis(const Node& node, const Expr& extent, const Expr& start, const
   // A start beyond the end needs no clamping when going forwards, since nothing is read.
   const Expr from = max(from_front(start, extent), 0);
   const Expr first = select(forwards, from, min(from, extent - 1));
-  const Expr to = from_front(end, extent);
+  const Expr to = select(!forwards && means_the_end(end), -1, from_front(end, extent));
   const Expr distance = select(forwards, min(max(to, 0), extent) - first, first - max(min(to, extent), -1));
   const Expr length = node.builder().as_size(max(ceil_div(distance, abs(step)), 0));
   if (length.is(0)) return {0, 1, 0};
@@ -45,7 +51,6 @@ Tensor lower_slice(const Node& node) {
   std::vector<Run> runs;
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    // Exporters write "to the end" as the largest integer of either width.
     const bool reaches_end = ends[axis] == x.extent(axis) || ends[axis].is(Interval{}.max) ||
                              (ends[axis].is(std::numeric_limits<std::int32_t>::max()) && !x.extent(axis).as_integer());
     const bool is_whole = starts[axis].is(0) && steps[axis].is(1) && reaches_end;
@@ -161,11 +166,11 @@ void add_slice_operators(OperatorTable& table) {
   table.add(
       "Concat",
       [](const Node& node) { return concatenated(node, node.inputs(), node.axis("axis", node.input(0).rank())); },
-      Halves::kKept);
-  table.add("Pad", lower_pad, Halves::kKept);
-  table.add("Slice", lower_slice, Halves::kKept);
-  table.add("Split", lower_split, Halves::kKept);
-  table.add("Trilu", lower_trilu, Halves::kKept);
+      Halves::kMoved);
+  table.add("Pad", lower_pad, Halves::kMoved);
+  table.add("Slice", lower_slice, Halves::kMoved);
+  table.add("Split", lower_split, Halves::kMoved);
+  table.add("Trilu", lower_trilu, Halves::kMoved);
 }
 
 }  // namespace tilewright::frontend

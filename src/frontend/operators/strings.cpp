@@ -67,8 +67,13 @@ Tensor lower_normalizer(const Node& node) {
   using enum routines::LetterCase;
   const Tensor& x = node.input_of_rank(0, 1, 2);
   if (x.rank() == 2) require_shape(node, x, {1, x.extent(1)}, "its input");
-  node.ignore("locale");  // Letters change case as Unicode says.
   const std::string action = node.choice("case_change_action", {"NONE", "LOWER", "UPPER"});
+  // Letters change case as Unicode says, which suits every language but those with a dotless i.
+  const std::string locale = node.text("locale", "");
+  const bool has_dotless_i = std::ranges::contains(Names{"tr", "az"}, locale.substr(0, locale.find_first_of("_-.")));
+  if (has_dotless_i && (action != "NONE" || !node.flag("is_case_sensitive"))) {
+    node.fail("the letter cases of the locale '", locale, "' are not supported");
+  }
   const Dims options{static_cast<int>(action == "NONE"    ? kUnchanged
                                       : action == "LOWER" ? kLower
                                                           : kUpper),

@@ -16,7 +16,8 @@ using Lowering = std::function<Values(const Node&)>;
 // What a lowering sees of float16 and bfloat16 inputs.
 enum class Halves : std::uint8_t {
   kWidened,  // float32. If the first float input was a half, float32 results are rounded to its type.
-  kKept,     // For operators that only move data, or that choose their results' types.
+  kMoved,    // For operators that only move data: widened if an input has been rounded from float32, and else kept.
+  kKept,     // For operators that choose their results' types.
 };
 
 struct Operator {
@@ -48,6 +49,7 @@ void add_convolution_operators(OperatorTable& table);
 void add_decoder_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);
 void add_experimental_operators(OperatorTable& table);
+void add_fused_attention_operators(OperatorTable& table);
 void add_fused_operators(OperatorTable& table);
 void add_fused_quantised_operators(OperatorTable& table);
 void add_gather_operators(OperatorTable& table);

@@ -12,13 +12,6 @@ bool is_capped(const Expr& a, const Expr& b) {
   return a.op() == Op::kMin && (caps(a[0], a[1]) || caps(a[1], a[0]));
 }
 
-bool never_one(const Expr& extent) {
-  if (eq(extent, 1).is(0)) return true;
-  return std::ranges::any_of(extent->coefficients, [&](std::int64_t factor) {
-    return floor_mod(extent, std::abs(factor)).is(0) && std::abs(factor) > 1;
-  });
-}
-
 // Whether two extents that broadcast must be equal.
 bool cannot_stretch(const Expr& from, const Expr& to) {
   return from == to || never_one(from) || is_capped(from, to) || is_capped(to, from);
@@ -98,10 +91,6 @@ Expr element_of_pieces(std::span<const Piece> pieces, int axis, const Exprs& at)
 
 Tensor converted(GraphBuilder& builder, const Tensor& x, DType type) {
   return x.type == type ? x : builder.compute(x.shape, [&](const Exprs& i) { return cast(type, x(i)); });
-}
-
-Tensor widened(GraphBuilder& builder, const Tensor& x) {
-  return is_half(x.type) ? converted(builder, x, DType::kFloat32) : x;
 }
 
 Expr zero_of(const Node& node, DType type) {

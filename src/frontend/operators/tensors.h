@@ -11,8 +11,6 @@ namespace tilewright::frontend {
 
 // Between the types that kernels compute with. See storage_types.h for the others.
 Tensor converted(GraphBuilder& builder, const Tensor& x, DType type);
-// float16 and bfloat16 become float32.
-Tensor widened(GraphBuilder& builder, const Tensor& x);
 
 // Zero, false or the empty string.
 Expr zero_of(const Node& node, DType type);

@@ -31,8 +31,7 @@ void scatter_slices(const RoutineCall& call);
 void accumulate(const RoutineCall& call);
 // float64 [..., n, n] -> float64 [...], workspace[n, n]
 void determinant(const RoutineCall& call);
-// int64 shape; seed -> float32 or float64 in [0, 1)
-// Every call in a process draws new numbers, and the same calls in the same order draw the same ones.
+// int64 shape; seed, Seeding -> float32 or float64 in [0, 1)
 void random_uniform(const RoutineCall& call);
 
 // A sequence is the elements of its items one after another, and int64 shapes[count, rank].

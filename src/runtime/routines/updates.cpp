@@ -1,7 +1,6 @@
 // Routines whose writes depend on their order, or go where the data says.
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -171,8 +170,7 @@ void determinant(const RoutineCall& call) {
 }
 
 void random_uniform(const RoutineCall& call) {
-  static std::atomic<std::uint64_t> calls = 0;
-  Rng rng(Rng(call.options[0]).next() ^ Rng(~calls++).next());
+  Rng rng(call.draws.next_seed(static_cast<Seeding>(call.options[1]), call.options[0]));
   const TensorView result = call.outputs.allocate(0, call.inputs[0].elements<std::int64_t>());
   if (result.type == DType::kFloat64) {
     std::ranges::generate(result.elements<double>(), [&] { return rng.uniform(); });

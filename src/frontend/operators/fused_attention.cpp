@@ -1,0 +1,149 @@
+// The attention operators that ONNX Runtime's optimiser leaves in a model. Its CPU kernels define what they mask.
+#include <limits>
+
+#include "frontend/operators/attention.h"
+#include "frontend/operators/calls.h"
+#include "frontend/operators/fused.h"
+#include "frontend/operators/table.h"
+#include "frontend/operators/tensors.h"
+
+namespace tilewright::frontend {
+namespace {
+
+constexpr float kLowest = std::numeric_limits<float>::lowest();
+
+// What a mask adds to the scores, as [batch, 1, query or 1, key].
+Tensor mask_bias(const Node& node, const Tensor& mask, const Shape& scores, const Expr& hidden) {
+  const Expr& batch = scores[0];
+  if (!is_integer(mask.type)) node.fail("its mask must hold integers, but is ", mask);
+  if (mask.rank() == 1) {
+    // The ends of the sequences, and after them perhaps their starts.
+    const Expr has_starts = eq(mask.extent(0), 2 * batch);
+    node.require(eq(mask.extent(0), batch) || has_starts, "its mask ", mask,
+                 " must hold one or two values for each sequence");
+    return node.compute({batch, 1, 1, scores[3]}, [&](const Exprs& i) {
+      const auto at = [&](const Expr& place) { return cast(DType::kInt64, mask({place})); };
+      const Expr start = mask.extent(0) == batch ? Expr(0) : select(has_starts, at(batch + i[0]), 0);
+      return select(start <= i[3] && i[3] < at(i[0]), 0, hidden);
+    });
+  }
+  const Shape shape{batch, 1, mask.rank() == 3 ? scores[2] : 1, scores[3]};
+  const Tensor flags =
+      reshaped(node, mask, {mask.extent(0), 1, mask.rank() == 3 ? mask.extent(1) : 1, mask.shape.back()});
+  require_broadcasts_to(node, flags, shape);
+  return node.compute(shape, [&](const Exprs& i) { return select(broadcast_at(flags, shape, i) > 0, 0, hidden); });
+}
+
+// The causal mask in full: it replaces `padding` by the lowest finite number, and hides nothing from the last query.
+Tensor with_causal_mask(const Node& node, const std::optional<Tensor>& padding, const Shape& scores, const Expr& past,
+                        DType type) {
+  const Shape shape{padding ? scores[0] : 1, 1, scores[2], scores[3]};
+  return node.compute(shape, [&](const Exprs& i) {
+    const Expr is_visible = i[3] <= past + i[2] || eq(i[2], scores[2] - 1);
+    return select(is_visible, padding ? broadcast_at(*padding, shape, i) : Expr::real(type, 0), kLowest);
+  });
+}
+
+struct AttentionInputs {
+  Tensor query;  // [batch, position, feature]
+  Tensor key;    // Like the query, or [batch, head, position, feature].
+  Tensor value;
+  std::optional<Tensor> past_key;
+  std::optional<Tensor> past_value;
+  int mask_input;
+  std::optional<Tensor> bias;
+};
+
+// The result, and the keys and values with their past.
+Tensors attended(const Node& node, const AttentionInputs& in) {
+  const std::int64_t heads = node.integer("num_heads");
+  const auto by_head = [&](const Tensor& x, const std::optional<Tensor>& past) {
+    const Tensor fresh = x.rank() == 4 ? x : split_into_heads(node, x, heads);
+    return past ? node.apply("Concat", {*past, fresh}, {{"axis", 2}}) : fresh;
+  };
+  Attention attention{.query = by_head(in.query, {}),
+                      .key = by_head(in.key, in.past_key),
+                      .value = by_head(in.value, in.past_value),
+                      .past_length = in.past_key ? in.past_key->extent(2) : Expr(0),
+                      .hidden_rows = HiddenRows::kNan};
+  if (node.real("scale", 0) != 0) attention.scale = node.real("scale");
+  if (!is_float(in.query.type)) node.fail("its query must be float, but is ", in.query);
+
+  const Shape scores = replaced(attention.query.shape, 3, attention.key.extent(2));
+  const float hidden = node.real("mask_filter_value", -10000);
+  std::optional<Tensor>& mask = attention.mask;
+  if (node.has_input(in.mask_input)) {
+    mask = mask_bias(node, node.input_of_rank(in.mask_input, 1, 3), scores, Expr::real(in.query.type, hidden));
+  }
+  if (node.flag("unidirectional")) {
+    // The plain triangle is the same if each query has a key of its own, and no visible score can sink as low.
+    const bool is_square = scores[3] == *attention.past_length + scores[2];
+    attention.is_causal = is_square && !in.bias && (!mask || hidden > kLowest);
+    if (!attention.is_causal) mask = with_causal_mask(node, mask, scores, *attention.past_length, in.query.type);
+  }
+  if (in.bias) {
+    node.require(in.bias->rank() > 0 ? eq(in.bias->shape.back(), scores[3]) : Expr(false), "its attention bias ",
+                 *in.bias, " must have an element for each key");
+    mask = mask ? node.apply("Add", {*in.bias, *mask}) : in.bias;
+  }
+  return {merged_heads(node, attend(node, attention).result), attention.key, attention.value};
+}
+
+// `projected` holds the query, the key and the value side by side. The past holds keys and values along its first axis.
+Values self_attention(const Node& node, const Tensor& projected, int mask_input, int past_input,
+                      const std::optional<Tensor>& bias) {
+  if (node.flag("do_rotary") || node.flag("past_present_share_buffer")) {
+    node.fail("the attributes 'do_rotary' and 'past_present_share_buffer' are not supported");
+  }
+  if (projected.rank() != 3) node.fail("its input must have rank 3");
+  const Dims given = node.integers("qkv_hidden_sizes");
+  const Shape widths = given.empty() ? Shape(3, floor_div(projected.extent(2), 3)) : Shape(given.begin(), given.end());
+  const Values parts = node.call("Split", {projected, shape_tensor(node, widths)}, {{"axis", 2}}, 3);
+  const auto past = [&](int half) -> std::optional<Tensor> {
+    if (!node.has_input(past_input)) return {};
+    return node.apply("Gather", {node.input_of_rank(past_input, 5), scalar_tensor(node, DType::kInt64, half)});
+  };
+  const Tensors results = attended(node, {std::get<Tensor>(parts[0]), std::get<Tensor>(parts[1]),
+                                          std::get<Tensor>(parts[2]), past(0), past(1), mask_input, bias});
+  if (!node.has_output(1)) return results[0];
+  const auto half = [&](int k) { return node.apply("Unsqueeze", {results[k], shape_tensor(node, {0})}); };
+  return {results[0], concatenated(node, {half(1), half(2)}, 0)};
+}
+
+Values lower_attention(const Node& node) {
+  const Tensor projected = plus_input(node, node.apply("MatMul", {node.input(0), node.input(1)}), 2);
+  node.ignore_input(6);  // The length of a cache that is updated in place.
+  return self_attention(node, projected, 3, 4, node.optional_input(5));
+}
+
+Values lower_quantised_attention(const Node& node) {
+  const Tensor product = quantised_product(node, {node.input(0), node.input(3), node.value(6)},
+                                           {node.input(1), node.input(4), node.value(7)});
+  return self_attention(node, plus_input(node, product, 2), 5, 8, {});
+}
+
+Values lower_multi_head_attention(const Node& node) {
+  if (node.has_input(8) || node.has_input(9)) node.fail("a cache that is updated in place is not supported");
+  Tensors parts{node.input_of_rank(0, 3), node.input_of_rank(1, 3, 4), node.input_of_rank(2, 3, 4)};
+  Expr start = 0;
+  for (Tensor& x : parts) {
+    // Keys and values that come by head have had their bias added.
+    if (!node.has_input(3) || x.rank() == 4) break;
+    const Tensor& bias = node.input_of_rank(3, 1);
+    node.require(start + x.extent(2) <= bias.extent(0), "the bias ", bias, " is too short");
+    x = node.apply("Add", {x, sliced(node, bias, 0, start, x.extent(2))});
+    start = start + x.extent(2);
+  }
+  return attended(
+      node, {parts[0], parts[1], parts[2], node.optional_input(6), node.optional_input(7), 4, node.optional_input(5)});
+}
+
+}  // namespace
+
+void add_fused_attention_operators(OperatorTable& table) {
+  table.add_to_domain(kMicrosoftDomain, "Attention", lower_attention);
+  table.add_to_domain(kMicrosoftDomain, "MultiHeadAttention", lower_multi_head_attention);
+  table.add_to_domain(kMicrosoftDomain, "QAttention", lower_quantised_attention);
+}
+
+}  // namespace tilewright::frontend
