@@ -4,6 +4,7 @@
 
 #include "builder/accelerated.h"
 #include "builder/bound_sizes.h"
+#include "builder/integer_values.h"
 #include "builder/library.h"
 #include "codegen/codegen.h"
 #include "link/kernel_set.h"
@@ -25,6 +26,15 @@ SizeValues observe_sizes(const Model& model) {
   return sizes;
 }
 
+// Where generated lengths have to fit the other inputs, so do the sizes that are bound from them. A guess would not.
+void add_sizes_from_lengths(const Graph& graph, SizeValues& sizes) {
+  std::vector<Port> ports = input_ports(graph);
+  std::erase_if(ports, [](const Port& port) { return is_float(port.type.element); });
+  if (std::ranges::none_of(ports, [](const Port& port) { return port.type.shape.size() <= 1; })) return;
+  NamedArrays inputs = generate_inputs(ports, sizes);
+  if (choose_valid_lengths(graph, inputs, sizes)) sizes = integer_values(graph, inputs, sizes).sizes;
+}
+
 Model load_for_cpu(const std::string& path, const ModelOptions& options) {
   Model model{.path = path, .graph = optimise(import_model(path, options.import), options.passes)};
   model.hash = model_hash(path);
@@ -40,7 +50,10 @@ Model load_for_cpu(const std::string& path, const ModelOptions& options) {
 
   const std::vector<SizeValues> of_inputs = model.typical;
   bool has_guesses = false;
-  for (SizeValues& sizes : model.typical) has_guesses |= complete_sizes(model.graph, sizes);
+  for (SizeValues& sizes : model.typical) {
+    if (model.given_inputs.empty()) add_sizes_from_lengths(model.graph, sizes);
+    has_guesses |= complete_sizes(model.graph, sizes);
+  }
   if (!has_guesses) return model;
   if (model.given_inputs.empty()) {
     model.notes.emplace_back("some sizes depend on the data and are guessed; give real inputs with --inputs");
@@ -67,7 +80,9 @@ Model load_model(const std::string& path, const ModelOptions& options) {
 
 NamedArrays sample_inputs(const Model& model, std::uint64_t seed, std::size_t set) {
   if (!model.given_inputs.empty()) return model.given_inputs;
-  return generate_inputs(input_ports(model.graph), model.typical.at(set), seed);
+  NamedArrays inputs = generate_inputs(input_ports(model.graph), model.typical.at(set), seed);
+  choose_valid_lengths(model.graph, inputs, model.typical.at(set));
+  return inputs;
 }
 
 std::vector<WorkloadUse> list_workloads(const Model& model, LayoutPolicy policy, const Target& target) {

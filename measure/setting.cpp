@@ -6,7 +6,9 @@
 #include <unordered_set>
 
 #include "graph/interpreter.h"
+#include "ir/interpreter.h"
 #include "measure/worker/operands.h"
+#include "support/error.h"
 #include "support/hash.h"
 #include "support/random.h"
 #include "support/text.h"
@@ -150,6 +152,21 @@ Array in_row_major_order(const Array& stored, const Layout& layout) {
   return plain;
 }
 
+std::vector<Array> inputs_of(const Workload& workload, const Setting& setting) {
+  std::vector<Array> inputs;
+  for (std::size_t i = 0; i < setting.inputs.size(); ++i) {
+    const Dims dims = evaluate_sizes(workload.task->inputs[i].type.shape, workload.size_values());
+    const Array stored(setting.inputs[i].type, dims);
+    generate(setting.inputs[i], stored);
+    inputs.push_back(in_row_major_order(stored, workload.layouts[i]));
+  }
+  return inputs;
+}
+
+bool reads_strings(const Task& task) {
+  return std::ranges::any_of(task.inputs, [](const TaskInput& input) { return input.type.element == DType::kString; });
+}
+
 std::set<Dims> probe_indices(const Dims& dims, int count, Rng rng) {
   std::set<Dims> chosen;
   for (int i = 0; i < count; ++i) {
@@ -165,7 +182,7 @@ std::set<Dims> probe_indices(const Dims& dims, int count, Rng rng) {
 
 }  // namespace
 
-Setting setting_for(const Workload& workload, const Target& target, Weights weights) {
+Setting setting_for(const Workload& workload, const Target& target, Weights weights, const OperandRanges& ranges) {
   const Task& task = *workload.task;
   const SizeValues sizes = workload.size_values();
   Setting setting{.id = hash_text(workload.id()),
@@ -187,22 +204,37 @@ Setting setting_for(const Workload& workload, const Target& target, Weights weig
     for (const Expr& reduction : collect(stage.body, Op::kReduce)) scale_weights(workload, reduction, setting.inputs);
   }
   limit_indices(workload, setting.inputs);
+  for (const auto& [position, range] : ranges) {
+    constexpr std::int64_t kExactInDouble = std::int64_t{1} << 53;
+    if (range.min < -kExactInDouble || range.max > kExactInDouble) continue;
+    setting.inputs[position].low = static_cast<double>(range.min);
+    setting.inputs[position].high = static_cast<double>(range.max);
+  }
   return setting;
+}
+
+bool is_defined_on(const Workload& workload, const Setting& setting) {
+  const bool is_small = workload.operations() + static_cast<double>(setting.output_elements) < kProbeOperations;
+  try {
+    if (is_small && !reads_strings(*workload.task)) {
+      evaluate(*workload.task, inputs_of(workload, setting), workload.size_values());
+    } else {
+      probes_for(workload, setting);
+    }
+    return true;
+  } catch (const OutOfBoundsError&) {
+    return false;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 Probes probes_for(const Workload& workload, const Setting& setting) {
   const Task& task = *workload.task;
-  const auto holds_strings = [](const TaskInput& input) { return input.type.element == DType::kString; };
-  if (setting.output_elements == 0 || std::ranges::any_of(task.inputs, holds_strings)) return {};
+  if (setting.output_elements == 0 || reads_strings(task)) return {};
 
   const SizeValues sizes = workload.size_values();
-  std::vector<Array> inputs;
-  for (std::size_t i = 0; i < task.inputs.size(); ++i) {
-    const Array stored(setting.inputs[i].type, evaluate_sizes(task.inputs[i].type.shape, sizes));
-    generate(setting.inputs[i], stored);
-    inputs.push_back(in_row_major_order(stored, workload.layouts[i]));
-  }
-
+  const std::vector<Array> inputs = inputs_of(workload, setting);
   const Dims dims = evaluate_sizes(task.output().shape, sizes);
   const double cost = workload.operations() / static_cast<double>(setting.output_elements);
   const int count = static_cast<int>(std::clamp(kProbeOperations / (cost + 1), 2.0 * kMostCorners, 256.0));

@@ -21,11 +21,11 @@ double rounded(double value) { return std::max(std::round(value * 1e5), 1.0) / 1
 
 class KernelExaminer final : public Examiner {
  public:
-  KernelExaminer(const Workload& workload, const Target& target, Weights weights)
+  KernelExaminer(const Workload& workload, const Target& target, Weights weights, const OperandRanges& ranges)
       : workload_(workload),
         space_(workload, target),
         compiler_(workload, target),
-        setting_(setting_for(workload, target, weights)) {}
+        setting_(setting_for(workload, target, weights, ranges)) {}
 
   std::uint64_t fingerprint_of(const Schedule& schedule) const override { return fingerprint(space_.lower(schedule)); }
 
@@ -173,8 +173,9 @@ class LayerExaminer final : public Examiner {
 
 }  // namespace
 
-std::unique_ptr<Examiner> kernel_examiner(const Workload& workload, const Target& target, Weights weights) {
-  return std::make_unique<KernelExaminer>(workload, target, weights);
+std::unique_ptr<Examiner> kernel_examiner(const Workload& workload, const Target& target, Weights weights,
+                                          const OperandRanges& ranges) {
+  return std::make_unique<KernelExaminer>(workload, target, weights, ranges);
 }
 
 std::unique_ptr<Examiner> layer_examiner(const Workload& workload, const Target& accelerator) {

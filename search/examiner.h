@@ -47,7 +47,8 @@ class Examiner {
   virtual Outcome judge(const Candidate& candidate, const Timing& timing, double rival, const Record* best) = 0;
 };
 
-std::unique_ptr<Examiner> kernel_examiner(const Workload& workload, const Target& target, Weights weights);
+std::unique_ptr<Examiner> kernel_examiner(const Workload& workload, const Target& target, Weights weights,
+                                          const OperandRanges& ranges);
 std::unique_ptr<Examiner> layer_examiner(const Workload& workload, const Target& accelerator);
 
 }  // namespace tilewright

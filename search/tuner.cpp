@@ -5,9 +5,10 @@
 #include <deque>
 #include <limits>
 #include <map>
+#include <mutex>
 #include <utility>
 
-#include "ir/interpreter.h"
+#include "builder/integer_values.h"
 #include "measure/interrupt.h"
 #include "measure/parallel.h"
 #include "measure/setting.h"
@@ -40,14 +41,30 @@ Weights where_weights_are(const Graph& graph, const Target& target) {
   return 4 * bytes > target.l3_bytes ? Weights::kInMemory : Weights::kInCache;
 }
 
-// At sizes that the model would have refused, or never reached, a task may read outside its operands.
-bool is_defined_at_its_sizes(const Workload& workload, const Target& target) {
-  try {
-    probes_for(workload, setting_for(workload, target, Weights::kInCache));
-    return true;
-  } catch (const OutOfBoundsError&) {
-    return false;
+// At each set of typical sizes.
+std::vector<IntegerValues> sample_integer_values(const Model& model, std::uint64_t seed) {
+  std::vector<IntegerValues> values;
+  for (std::size_t set = 0; set < model.typical.size() && !model.offload; ++set) {
+    values.push_back(integer_values(model.graph, sample_inputs(model, seed, set), model.typical[set]));
   }
+  return values;
+}
+
+// Varied integers check a kernel best, but a length or an offset may have to be one that the model produces. Gives
+// nothing if the task reads outside its operands either way, as it may at sizes that the model never reaches.
+std::optional<OperandRanges> valid_ranges(const Workload& workload, const Target& target, bool has_run,
+                                          const std::vector<IntegerValues>& produced) {
+  const auto is_integer_input = [](const TaskInput& input) {
+    return is_integer(input.type.element) && bytes_of(input.type.element) >= 4;
+  };
+  if (has_run && (workload.layer || std::ranges::none_of(workload.task->inputs, is_integer_input)))
+    return OperandRanges{};
+  std::vector<OperandRanges> candidates(1);
+  for (const IntegerValues& values : produced) candidates.push_back(values.ranges_for(workload));
+  const auto valid = std::ranges::find_if(candidates, [&](const OperandRanges& ranges) {
+    return is_defined_on(workload, setting_for(workload, target, Weights::kInCache, ranges));
+  });
+  return valid != candidates.end() ? std::optional(*valid) : std::nullopt;
 }
 
 class Tuner {
@@ -65,17 +82,21 @@ class Tuner {
                  *obstacle));
     }
     contest_.choose_layouts(options.seconds);
-    const WorkloadSearchOptions shared{target, options.strategy, options.seed, where_weights_are(model.graph, target)};
+    const std::vector<IntegerValues> produced = sample_integer_values(model, options.seed);
+    WorkloadSearchOptions shared{target, options.strategy, options.seed, where_weights_are(model.graph, target)};
     for (WorkloadUse& use : list_workloads(model, contest_.layout_policy(), target)) {
       stop_if_interrupted();
       const double operations = use.workload.operations();
       const double bytes = use.workload.bytes();
       const double default_seconds = contest_.starting_point().seconds_in(use.workload.id());
-      if (default_seconds == 0 && !is_defined_at_its_sizes(use.workload, target)) {
-        observer_.on_warning(
-            concat(use.label, " cannot run at the typical sizes, so it is not tuned; give real inputs with --inputs"));
+      const std::optional<OperandRanges> ranges = valid_ranges(use.workload, target, default_seconds > 0, produced);
+      if (!ranges) {
+        observer_.on_warning(concat(use.label,
+                                    " cannot run at the typical sizes, so it is not tuned; give "
+                                    "real inputs with --inputs"));
         continue;
       }
+      shared.operand_ranges = *ranges;
       entries_.push_back(
           {std::make_unique<WorkloadSearch>(std::move(use), shared, log), operations, bytes, default_seconds});
       roofline_.observe(operations, bytes, entries_.back().search->seconds());
@@ -235,13 +256,34 @@ class Tuner {
     return [this, groups = std::move(groups)] { cost_model_.train(groups); };
   }
 
+  // One task's trouble ends only its own search.
   void compile_round(const std::vector<Visit>& visits) {
+    std::mutex mutex;
+    std::map<const Entry*, std::string> troubles;
+    const auto attempt = [&](const Entry* entry, const WorkloadSearch::Job& job) {
+      try {
+        job();
+      } catch (const std::exception& error) {
+        const std::scoped_lock lock(mutex);
+        troubles.emplace(entry, error.what());
+      }
+    };
     std::deque<WorkloadSearch::Job> jobs;
-    for (const Visit& visit : visits) jobs.append_range(visit.entry->search->start_batch(visit.count, cost_model_));
+    for (const Visit& visit : visits) {
+      attempt(visit.entry, [&] {
+        for (WorkloadSearch::Job& job : visit.entry->search->start_batch(visit.count, cost_model_)) {
+          jobs.emplace_back([&attempt, entry = visit.entry, job = std::move(job)] { attempt(entry, job); });
+        }
+      });
+    }
     if (auto training = training_job()) jobs.push_front(std::move(*training));
     parallel_for(jobs.size(), [&](std::size_t i) {
       if (!was_interrupted()) jobs[i]();
     });
+    for (const auto& [entry, cause] : troubles) {
+      entry->search->abandon();
+      observer_.on_warning(concat(entry->search->use().label, " is tuned no further: ", cause));
+    }
   }
 
   // A trial begins as late as it can, so that it meets the latest winner. But other machines get one in reserve each,

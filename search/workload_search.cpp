@@ -20,8 +20,9 @@ WorkloadSearch::WorkloadSearch(WorkloadUse use, const WorkloadSearchOptions& opt
       log_(std::move(log)),
       space_(use_.workload, target_),
       proposer_(space_, options.strategy, 0),
-      examiner_(target_.is_accelerator() ? layer_examiner(use_.workload, target_)
-                                         : kernel_examiner(use_.workload, target_, options.weights)) {
+      examiner_(target_.is_accelerator()
+                    ? layer_examiner(use_.workload, target_)
+                    : kernel_examiner(use_.workload, target_, options.weights, options.operand_ranges)) {
   const std::vector<Record> records = log_.records(key_of(use_.workload), target_);
   // A later run draws other numbers, or it would spend its attempts on what the log already has.
   proposer_ = Proposer(space_, options.strategy, hash_text(use_.workload.id(), options.seed) + records.size());
@@ -41,7 +42,9 @@ void WorkloadSearch::remember(const Record& record) {
   history_.push_back(relative_time());
 }
 
-bool WorkloadSearch::is_finished() const { return default_failed_ || barren_tries_ >= kMostBarrenTries; }
+bool WorkloadSearch::is_finished() const {
+  return is_abandoned_ || default_failed_ || barren_tries_ >= kMostBarrenTries;
+}
 
 double WorkloadSearch::seconds() const {
   return best_ && !best_->nanoseconds.empty() ? undisturbed_time(best_->nanoseconds) * 1e-9 : 0;
@@ -104,6 +107,11 @@ std::optional<Trial> WorkloadSearch::begin_trial() {
 void WorkloadSearch::drop_trial(const Trial& trial) {
   --under_way_;
   default_failed_ = default_failed_ || trial.is_default;
+}
+
+void WorkloadSearch::abandon() {
+  is_abandoned_ = true;
+  batch_.clear();
 }
 
 Record WorkloadSearch::end_trial(const Trial& trial, const Reply& reply) {

@@ -18,6 +18,7 @@ struct WorkloadSearchOptions {
   Strategy strategy = Strategy::kGuided;
   std::uint64_t seed = 0;
   Weights weights = Weights::kInCache;
+  OperandRanges operand_ranges;
 };
 
 // A kernel between its batch and the log.
@@ -43,6 +44,8 @@ class WorkloadSearch {
   Record end_trial(const Trial& trial, const Reply& reply);
   // For one that no worker has answered. Its schedule is not to blame, so the log does not hear of it.
   void drop_trial(const Trial& trial);
+  // Ends the search, which keeps what it has found.
+  void abandon();
   std::size_t trials_under_way() const { return under_way_; }
 
   const WorkloadUse& use() const { return use_; }
@@ -77,6 +80,7 @@ class WorkloadSearch {
   std::optional<std::uint64_t> default_fingerprint_;
   bool default_passed_ = false;
   bool default_failed_ = false;
+  bool is_abandoned_ = false;
   std::optional<Record> best_;
 
   std::mutex mutex_;  // Jobs share the next.
