@@ -6,6 +6,7 @@
 #include <map>
 #include <ranges>
 
+#include "builder/random_models.h"
 #include "builder/resolve.h"
 #include "cli/output.h"
 #include "graph/interpreter.h"
@@ -123,7 +124,7 @@ std::vector<DataSet> varied_data_sets(const SharedOptions& options, const NamedA
 NodeComparison compare_nodes(const SharedOptions& options, const NamedArrays& inputs, const Tolerance& tolerance) {
   ModelOptions unfused = model_options(options);
   unfused.passes.simplify_and_fuse = false;
-  Model model = load_model(options.model, unfused);
+  Model model = with_repeating_draws(load_model(options.model, unfused));
   const TensorIds exposed = expose_named_tensors(model.graph);
   const Target target = chosen_target(options);
   const Recipe recipe = resolve(model, Log::open_to_read(options.db), target).recipe;
