@@ -156,18 +156,23 @@ def test_an_empty_window_sums_to_zero(tune, convolution):
     assert not run(tune, convolution(), x, "--threads", 1)[..., 7:12, 11:].any()
 
 
-def test_a_log_cannot_bring_in_a_form_that_the_layer_forbids(tune, make_model):
-    """The task is the same, so the record of the learned layer is also the counting one's."""
-    graph = "g (float[128,256] x) => (float[128,1024] y) { y = MatMul(x, w) }"
+def log_of_paired_steps(tune, model):
+    """The options for a log in which every task has them, whether or not it can."""
     (tune.folder / "zen.json").write_text(json.dumps(tune.json("target") | {"cpu": "znver3"}))
-    options = ["--target", "zen.json", "--db", "paired.jsonl"]
-    ordinary = make_model(graph, {"w": learned((256, 1024))}, path="ordinary.onnx")
-    tune(ordinary, "--target", "zen.json", "--trials", 1)
+    tune(model, "--target", "zen.json", "--trials", 8)
     lines = [json.loads(line) for line in tune("db", "export").stdout.splitlines()]
     for line in lines:
         if "schedule" in line:
             line["schedule"] = {"form": "paired", "decisions": {"tile.rows": 4, "tile.vectors": 2}}
     (tune.folder / "paired.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return ["--target", "zen.json", "--db", "paired.jsonl"]
+
+
+def test_a_log_cannot_bring_in_a_form_that_the_layer_forbids(tune, make_model):
+    """The task is the same, so the record of the learned layer is also the counting one's."""
+    graph = "g (float[128,256] x) => (float[128,1024] y) { y = MatMul(x, w) }"
+    ordinary = make_model(graph, {"w": learned((256, 1024))}, path="ordinary.onnx")
+    options = log_of_paired_steps(tune, ordinary)
 
     def form_of(model, *more):
         (task,) = tune.json("inspect", model, *options, *more)["tasks"]
@@ -182,3 +187,16 @@ def test_a_log_cannot_bring_in_a_form_that_the_layer_forbids(tune, make_model):
     np.testing.assert_array_equal(run(tune, counting, x, *options), x.astype(int) @ w.astype(int))
     borrowing = make_model(graph.replace("128", "120"), {"w": w})
     assert form_of(borrowing) == ("direct", "default")
+
+
+def test_the_projections_of_a_transformer_may_pair_their_steps(tune, make_model):
+    graph = """g (float[1,128,256] x, float[1,1,128,128] mask) => (float[1,128,256] y) {
+        q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)
+        seen = Attention<q_num_heads=4, kv_num_heads=4>(q, k, v, mask)
+        total = Add(x, seen)
+        y = LayerNormalization(total, scale)
+    }"""
+    model = make_model(graph, {"wq": (256, 256), "wk": (256, 256), "wv": (256, 256), "scale": (256,)}, opset=23)
+    log = log_of_paired_steps(tune, model)
+    (projection,) = (task for task in tune.json("inspect", model, *log)["tasks"] if task["count"] == 3)
+    assert projection["schedule"].startswith("paired")
