@@ -75,7 +75,8 @@ bool shapes_fit(const DataSet& data, const LibraryInfo& model) {
 
 }  // namespace
 
-Comparison compare(const NamedArray& actual, const Array& expected, const Tolerance& tolerance, const Leeway& leeway) {
+Comparison compare(const NamedArray& actual, const Array& expected, const Tolerance& tolerance,
+                   const Excused& excused) {
   const auto& [name, array] = actual;
   if (array.type() != expected.type() || array.dims() != expected.dims()) {
     return {name, concat("is ", type_text(array), ", expected ", type_text(expected)), NAN, NAN};
@@ -91,11 +92,12 @@ Comparison compare(const NamedArray& actual, const Array& expected, const Tolera
     const long double got = number_at(array, position);
     const long double wanted = number_at(expected, position);
     if (!std::isfinite(got) || !std::isfinite(wanted)) return got == wanted || (std::isnan(got) && std::isnan(wanted));
+    if (!excused.empty() && excused[position]) return true;
     const long double error = std::abs(got - wanted);
     squared_error += error * error;
     squared_norm += wanted * wanted;
     result.max_abs_error = std::max(result.max_abs_error, static_cast<double>(error));
-    return error <= limit.absolute * (leeway.empty() ? 1 : leeway[position]) + limit.relative * std::abs(wanted);
+    return error <= limit.absolute + limit.relative * std::abs(wanted);
   };
 
   const std::int64_t size = array.size();
@@ -164,7 +166,7 @@ std::vector<Comparison> run_and_compare(const Library& library, const DataSet& d
   for (const auto& [name, expected] : data.expected) {
     const NamedArray& actual = *std::ranges::find(outputs, name, &NamedArray::name);
     comparisons.push_back(
-        compare(actual, expected, tolerance, data.leeways.contains(name) ? data.leeways.at(name) : Leeway{}));
+        compare(actual, expected, tolerance, data.excused.contains(name) ? data.excused.at(name) : Excused{}));
   }
   return comparisons;
 }

@@ -33,17 +33,17 @@ struct Comparison {
   bool passed() const { return difference.empty(); }
 };
 
-// For each element of a float tensor, by how much its `atol` grows. Empty if no element's does.
-using Leeway = std::vector<float>;
+// For each element, whether it need only agree in being a NaN or an infinity. Empty if all are judged.
+using Excused = std::vector<bool>;
 
 Comparison compare(const NamedArray& actual, const Array& expected, const Tolerance& tolerance,
-                   const Leeway& leeway = {});
+                   const Excused& excused = {});
 
 struct DataSet {
   std::string name;
   NamedArrays inputs;
   NamedArrays expected;
-  std::map<std::string, Leeway> leeways;  // By output.
+  std::map<std::string, Excused> excused;  // By output.
 };
 
 // The folders test_data_set_K of `folder`, in order, or `folder` itself if it is one data set. Never none.

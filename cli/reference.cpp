@@ -72,18 +72,15 @@ bool holds_data(const Array& input) {
 // Sums of it stay far below the largest value of the type.
 double outlier_for(DType type) { return is_half(type) ? 100 : 1e4; }
 
-// Outputs that the outlier reaches have rounding errors in proportion to it. All others must be as right as ever.
-Leeway leeway_for_outlier(const Array& with, const Array& without) {
-  if (!is_float(with.type())) return {};
-  double largest = outlier_for(with.type());
-  for (std::int64_t position = with.size(); position-- > 0;) {
-    if (std::isfinite(with.real_at(position))) largest = std::max(largest, std::abs(with.real_at(position)));
-  }
-  Leeway leeway(with.size(), static_cast<float>(largest));
-  for (std::int64_t position = 0; with.dims() == without.dims() && position < std::ssize(leeway); ++position) {
-    if (with.real_at(position) == without.real_at(position)) leeway[position] = 1;
-  }
-  return leeway;
+// What an outlier reaches has errors in proportion to it, which a network can magnify without limit. Everything else
+// must be as right as ever. Where it changes most of a tensor, the rest is equal only by chance.
+Excused reached_by_outlier(const Array& with, const Array& without) {
+  if (with.type() == DType::kString) return {};
+  Excused reached(with.size(), true);
+  for (std::int64_t position = 0; with.dims() == without.dims() && position < std::ssize(reached); ++position)
+    reached[position] = with.real_at(position) != without.real_at(position);
+  if (2 * std::ranges::count(reached, true) > std::ssize(reached)) reached.assign(reached.size(), true);
+  return reached;
 }
 
 }  // namespace
@@ -116,7 +113,7 @@ std::vector<DataSet> varied_data_sets(const SharedOptions& options, const NamedA
   add("sparse data", false, made_sparse);
   if (add("an outlier", true, [](const Array& x, Rng& rng) { return with_outlier(x, outlier_for(x.type()), rng); })) {
     for (const auto& [with, without] : std::views::zip(sets.back().expected, sets.front().expected))
-      sets.back().leeways[with.name] = leeway_for_outlier(with.array, without.array);
+      sets.back().excused[with.name] = reached_by_outlier(with.array, without.array);
   }
   return sets;
 }

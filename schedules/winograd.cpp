@@ -231,7 +231,7 @@ class Winograd {
     const Expr& regions = extent_of(region);
     const int buffer = outline_.add_buffer({BufferRole::kScratch, type(), regions * (place.patch->bounds.max + 1)});
     const auto energy = [&](const Expr& of) { return load(type(), buffer, {place.patch * regions + of}); };
-    Nest survey{{place.patch, region}, {{energy(region), sum({channel_}, squares)}}};
+    Nest survey{{place.patch, region}, {{energy(region), sum({channel_}, squares * gain_of_channel())}}};
     std::erase(survey.axes, Expr(0));
     const Schedule along_channels{.decisions = {{decision::kVectorAxis, vector_axis_number(survey, channel_)},
                                                 {decision::kRows, std::min<std::int64_t>(regions->integer, 5)}}};
@@ -241,7 +241,8 @@ class Winograd {
     Expr quietest = Expr::real(type(), INFINITY);
     for (const auto& [k, output] : std::views::enumerate(patch_.first_outputs_of_cores())) {
       Bindings unused;
-      quietest = select(bind_point(corner, output, &Window::position, unused), min(quietest, energy(k + 1)), quietest);
+      const Expr exists = bind_point(corner, output, &Window::position, unused);
+      quietest = min(quietest, select(exists, energy(k + 1), INFINITY));
     }
     // Even data gives a ratio of 4 to 20. At this one, a lone pixel is 90 times as large as those around it.
     constexpr float kLargestRatio = 2048;
@@ -250,6 +251,16 @@ class Winograd {
             .parts = place.patch.is(0) ? Exprs{} : Exprs{place.patch},
             .is_needed = !is_even,
             .plain = direct_patch(place, corner, all_columns, tiling)};
+  }
+
+  // Channels may be in different units, so each counts as much as its weights make of it.
+  Expr gain_of_channel() {
+    Bindings digits;
+    bind_digits(channel_axes_, channel_, digits);
+    const Expr weight = substitute(weights_, digits);
+    Exprs others = roles_.columns;
+    others.insert(others.end(), {image_.windows[0].tap, image_.windows[1].tap});
+    return tabulate(sum(others, weight * weight), {channel_}, context_, outline_);
   }
 
   // Outputs past the edge repeat the last real one.

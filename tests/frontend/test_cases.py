@@ -9,5 +9,5 @@ CASES = sorted((Path(__file__).parent / "cases").iterdir())
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case, tune):
-    tune("build", case / "model.onnx", "-o", "model.so")
+    tune("build", case / "model.onnx", "-o", "model.so", timeout=120)
     tune("verify", "model.so", "--test-data", case)

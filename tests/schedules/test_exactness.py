@@ -150,6 +150,18 @@ def test_a_mark_for_no_data_reaches_only_its_own_windows(mark, side, tune, convo
         )
 
 
+def test_a_channel_in_other_units_does_not_hide_an_outlier(tune, convolution):
+    x, w = np.random.default_rng(0).standard_normal((1, 64, SIDE, SIDE)).astype(np.float32), learned()
+    x[:, 0] *= 1e6
+    w[:, 0] /= 1e6
+    x[0, 3, 9, 9] = -9999
+    model = convolution(weights=w)
+    assert mixes(tune, model)
+    errors = abs(run(tune, model, x, "--threads", 1) - convolve(x, w))
+    errors[..., 8:11, 8:11] = 0
+    assert errors.max() < 3e-5
+
+
 def test_an_empty_window_sums_to_zero(tune, convolution):
     x = np.random.default_rng(0).standard_normal((1, 64, SIDE, SIDE)).astype(np.float32)
     x[..., 6:13, 10:] = 0
