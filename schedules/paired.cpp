@@ -6,8 +6,8 @@
 // sum's steps are paired in this way, which keeps the adders and the multipliers busy together.
 //
 // Adding an input to a weight loses the digits of the smaller. So both are first balanced: the weights of each step,
-// then each column of weights and each row of inputs, are scaled to a mean magnitude of one. A row that
-// cannot be, as with an infinity in it, is computed again with plain steps.
+// then each column of weights and each row of inputs, are scaled to a mean magnitude of one. A row that cannot be,
+// as with an infinity in it, is computed again with plain steps.
 #include <algorithm>
 #include <limits>
 #include <ranges>
