@@ -11,6 +11,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -ffp-contract=off)
 add_link_options(-fuse-ld=lld)
+# Nearly everything goes into one shared library.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition)
 
 # For scripts/check-faults. Such a build makes libraries with a plain build's lib/tilewright.
 set(TILEWRIGHT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
@@ -26,9 +29,9 @@ include(cmake/Components.cmake)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# Each folder includes only folders before it.
-foreach(folder src/support src/emulator src/runtime src/ir src/target src/graph src/frontend src/accelerator
-               src/codegen src/link cost_model schedules measure database builder search cli)
+# Each folder links only folders before it.
+foreach(folder src/support src/accelerator/emulator src/runtime src/ir src/target src/graph src/frontend
+               src/accelerator/partition src/codegen src/link cost_model schedules measure database compiler search cli)
   add_subdirectory(${folder})
 endforeach()
 

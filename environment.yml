@@ -17,6 +17,7 @@ dependencies:
   - libsqlite
   - cli11
   - nlohmann_json
+  - inja
   - simdjson
   - tomlplusplus
   - xxhash

@@ -6,9 +6,9 @@
 #include <functional>
 #include <utility>
 
-#include "emulator/files/replay.h"
-#include "emulator/functional.h"
-#include "emulator/timing.h"
+#include "accelerator/emulator/files/replay.h"
+#include "accelerator/emulator/functional.h"
+#include "accelerator/emulator/timing.h"
 #include "support/error.h"
 #include "support/random.h"
 

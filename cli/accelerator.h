@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 
-#include "accelerator/offload.h"
-#include "builder/library.h"
+#include "accelerator/partition/offload.h"
 #include "cli/comparison.h"
 #include "cli/options.h"
+#include "compiler/library.h"
 
 namespace tilewright {
 

@@ -3,12 +3,12 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "builder/accelerated.h"
+#include "accelerator/emulator/files/report.h"
 #include "cli/accelerator.h"
 #include "cli/output.h"
 #include "cli/subject.h"
 #include "cli/timing.h"
-#include "emulator/files/report.h"
+#include "compiler/accelerated.h"
 #include "schedules/accelerator/layer_space.h"
 #include "support/text.h"
 #include "target/accelerators.h"

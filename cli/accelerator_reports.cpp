@@ -3,11 +3,11 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "builder/calibration.h"
 #include "cli/accelerator.h"
 #include "cli/comparison.h"
 #include "cli/output.h"
 #include "cli/subject.h"
+#include "compiler/calibration.h"
 #include "support/text.h"
 
 namespace tilewright {

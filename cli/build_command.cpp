@@ -1,12 +1,12 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "builder/build.h"
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
 #include "cli/subject.h"
+#include "compiler/build.h"
 #include "support/text.h"
 #include "target/targets.h"
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "builder/library.h"
 #include "cli/options.h"
+#include "compiler/library.h"
 
 namespace tilewright {
 

@@ -3,17 +3,17 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
-#include "builder/model.h"
 #include "cli/commands.h"
 #include "cli/cost_model_option.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
+#include "compiler/model.h"
 #include "cost_model/judgement.h"
 #include "database/log.h"
-#include "measure/parallel.h"
-#include "schedules/shipped_model.h"
-#include "schedules/space.h"
+#include "runtime/os/parallel.h"
+#include "schedules/space/shipped_model.h"
+#include "schedules/space/space.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"

@@ -1,7 +1,7 @@
 #include "cli/cost_model_option.h"
 
 #include "cli/output.h"
-#include "schedules/shipped_model.h"
+#include "schedules/space/shipped_model.h"
 #include "support/files.h"
 
 namespace tilewright {

@@ -2,14 +2,14 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "builder/accelerated.h"
+#include "accelerator/emulator/files/program.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
 #include "cli/subject.h"
-#include "emulator/files/program.h"
+#include "compiler/accelerated.h"
 #include "link/link.h"
-#include "measure/parallel.h"
+#include "runtime/os/parallel.h"
 #include "schedules/accelerator/layer_space.h"
 #include "schedules/accelerator/library_tiles.h"
 #include "support/error.h"

@@ -3,7 +3,8 @@
 #include <system_error>
 
 #include "cli/commands.h"
-#include "runtime/run_error.h"
+#include "cli/wording.h"
+#include "runtime/core/run_error.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -37,7 +38,7 @@ ExitStatus run_program(std::vector<std::string> arguments) {
     const ExitStatus status = run_command_line(std::move(arguments), add_commands);
     return std::cout.flush() ? status : refuse("standard output cannot be written");
   } catch (const InputError& error) {
-    return refuse(error.what());
+    return refuse(worded(error.message()));
   } catch (const RunError& error) {
     return refuse(error.what());
   } catch (const std::system_error& error) {

@@ -3,12 +3,12 @@
 #include <limits>
 #include <ranges>
 
-#include "builder/accelerated.h"
-#include "builder/library.h"
-#include "builder/model.h"
 #include "cli/output.h"
 #include "cli/workers.h"
 #include "codegen/codegen.h"
+#include "compiler/accelerated.h"
+#include "compiler/library.h"
+#include "compiler/model.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/accelerators.h"

@@ -78,7 +78,7 @@ std::shared_ptr<AcceleratorOptions> accelerator_options(const SharedOptions& opt
 // An accelerator's weights are quantised and packed only for running.
 enum class Purpose : std::uint8_t { kRunning, kPlanning };
 
-// MODEL.onnx, loaded as the shape options and --inputs say (see builder/model.h). Prints the typical sizes it chose.
+// MODEL.onnx, loaded as the shape options and --inputs say (see compiler/model.h). Prints the typical sizes it chose.
 Model chosen_model(const SharedOptions& options, Purpose purpose = Purpose::kRunning);
 
 }  // namespace tilewright

@@ -8,11 +8,11 @@
 #include <set>
 #include <span>
 
-#include "builder/build.h"
-#include "builder/calibration.h"
 #include "cli/accelerator.h"
-#include "frontend/import.h"
-#include "frontend/tensor_files.h"
+#include "compiler/build.h"
+#include "compiler/calibration.h"
+#include "frontend/onnx/import.h"
+#include "frontend/tensors/tensor_files.h"
 #include "support/destination.h"
 #include "support/error.h"
 #include "support/text.h"

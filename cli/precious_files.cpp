@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "database/text_form.h"
-#include "frontend/import.h"
+#include "frontend/onnx/import.h"
 #include "support/error.h"
 #include "support/open_file.h"
 #include "support/text.h"

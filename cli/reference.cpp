@@ -6,9 +6,9 @@
 #include <map>
 #include <ranges>
 
-#include "builder/random_models.h"
-#include "builder/resolve.h"
 #include "cli/output.h"
+#include "compiler/random_models.h"
+#include "compiler/resolve.h"
 #include "graph/interpreter.h"
 #include "support/error.h"
 #include "support/patterns.h"
@@ -105,7 +105,7 @@ std::vector<DataSet> varied_data_sets(const SharedOptions& options, const NamedA
       if (differs) sets.push_back(evaluated(graph, concat("reference, ", name), inputs));
       return differs;
     } catch (const InputError& error) {
-      note(concat("the model refuses ", name, ", so that is not tried: ", error.problem().cause));
+      note(concat("the model refuses ", name, ", so that is not tried: ", error.problem().cause.text()));
       return false;
     }
   };

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "builder/random_models.h"
 #include "cli/output.h"
 #include "cli/workers.h"
+#include "compiler/random_models.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/targets.h"

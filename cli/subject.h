@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
-#include "builder/library.h"
-#include "builder/resolve.h"
 #include "cli/options.h"
+#include "compiler/library.h"
+#include "compiler/resolve.h"
 
 namespace tilewright {
 

@@ -1,7 +1,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "accelerator/offload.h"
+#include "accelerator/partition/offload.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "builder/library.h"
+#include "compiler/library.h"
 
 namespace tilewright {
 

@@ -5,7 +5,6 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "builder/accelerated.h"
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/cost_model_option.h"
@@ -14,6 +13,7 @@
 #include "cli/progress.h"
 #include "cli/subject.h"
 #include "cli/workers.h"
+#include "compiler/accelerated.h"
 #include "measure/interrupt.h"
 #include "support/error.h"
 #include "support/text.h"

@@ -3,7 +3,6 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "builder/random_models.h"
 #include "cli/accelerator.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -11,6 +10,7 @@
 #include "cli/reference.h"
 #include "cli/subject.h"
 #include "cli/workers.h"
+#include "compiler/random_models.h"
 #include "support/error.h"
 #include "support/text.h"
 

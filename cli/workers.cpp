@@ -6,8 +6,8 @@
 
 #include "cli/output.h"
 #include "measure/remote_model.h"
-#include "runtime/system.h"
-#include "runtime/thread_pool.h"
+#include "runtime/os/system.h"
+#include "runtime/os/thread_pool.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/targets.h"

@@ -1,9 +1,8 @@
 # The tool builds its runtime and its worker for Arm when it first needs them, so it carries their sources.
 set(copy ${PROJECT_BINARY_DIR}/lib/tilewright/source)
-file(GLOB_RECURSE originals CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cross/* src/support/* src/emulator/*
+file(GLOB_RECURSE originals CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cross/* src/support/* include/tilewright/error.h src/accelerator/emulator/*
      src/runtime/* measure/worker/*)
-list(APPEND originals cmake/Components.cmake measure/failure.h scripts/setup.sh src/link/MakeRuntimeObject.cmake
-     src/target/target.h)
+list(APPEND originals cmake/Components.cmake scripts/setup.sh src/link/MakeRuntimeObject.cmake)
 add_custom_command(
   OUTPUT ${copy}/cross/build.sh
   COMMAND rm -rf ${copy}

@@ -11,7 +11,7 @@ add_compile_options(-O1 -ffp-contract=off -fsigned-char -Wno-psabi -ffile-prefix
 include(../cmake/Components.cmake)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json REQUIRED)
-foreach(folder src/support src/emulator src/runtime measure/worker)
+foreach(folder src/support src/accelerator/emulator src/runtime measure/worker)
   add_subdirectory(../${folder} ${folder} EXCLUDE_FROM_ALL)
 endforeach()
 

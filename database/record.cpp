@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "schedules/space.h"
+#include "support/version.h"
 
 namespace tilewright {
 namespace {
@@ -28,7 +28,7 @@ std::string date_text(std::int64_t microseconds) {
 Stamp Stamp::now() {
   std::timespec time{};
   std::timespec_get(&time, TIME_UTC);
-  return {date_text(time.tv_sec * kMicroseconds + time.tv_nsec / 1000), TILEWRIGHT_VERSION, kCodeGeneratorVersion};
+  return {date_text(time.tv_sec * kMicroseconds + time.tv_nsec / 1000), tool_version(), kCodeGeneratorVersion};
 }
 
 std::string just_after(const std::string& date) {

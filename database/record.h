@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "database/keys.h"
-#include "measure/failure.h"
-#include "schedules/schedule.h"
+#include "graph/schedule.h"
+#include "support/failure.h"
 #include "target/target.h"
 
 namespace tilewright {

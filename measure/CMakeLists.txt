@@ -1,2 +1,2 @@
 add_subdirectory(worker)
-tilewright_library(measure PUBLIC tw_worker tw_schedules PRIVATE tw_codegen)
+tilewright_library(measure PUBLIC tw_worker tw_schedules tw_link)

@@ -1,14 +1,9 @@
 // Ctrl-C as an exception, thrown where stopping loses nothing.
 #pragma once
 
-#include <exception>
+#include "tilewright/error.h"
 
 namespace tilewright {
-
-class Interrupted : public std::exception {
- public:
-  const char* what() const noexcept override { return "interrupted"; }
-};
 
 // From now on SIGINT and SIGTERM only set a flag.
 void catch_interrupts();

@@ -12,7 +12,7 @@
 namespace tilewright {
 namespace {
 
-// The formula of accelerator/layer.h. It shares nothing with the schedules or the emulator.
+// The formula of accelerator/partition/layer.h. It shares nothing with the schedules or the emulator.
 class Reference {
  public:
   Reference(const Layer& layer, const LayerSetting& setting)

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "accelerator/layer.h"
+#include "accelerator/partition/layer.h"
 #include "measure/worker/protocol.h"
 
 namespace tilewright {

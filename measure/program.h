@@ -8,13 +8,13 @@
 #include "graph/workload.h"
 #include "ir/kernel.h"
 #include "measure/worker/protocol.h"
-#include "target/target.h"
+#include "runtime/os/cpu_target.h"
 
 namespace tilewright {
 
 class ProgramCompiler {
  public:
-  ProgramCompiler(Workload workload, Target target) : workload_(std::move(workload)), target_(std::move(target)) {}
+  ProgramCompiler(Workload workload, CpuTarget target) : workload_(std::move(workload)), target_(std::move(target)) {}
 
   // May be called from several threads at once. Many kernels pack alike, and that code is compiled once.
   KernelImage compile(const Kernel& kernel);
@@ -23,7 +23,7 @@ class ProgramCompiler {
   Code compile_phases(const Kernel& kernel, const std::vector<Phase>& phases) const;
 
   Workload workload_;
-  Target target_;
+  CpuTarget target_;
   std::mutex mutex_;
   std::map<std::uint64_t, Code> packers_;  // By KernelImage::packing_id.
 };

@@ -69,7 +69,7 @@ CallResult RemoteModel::call(const NamedArrays& inputs, const CallKind& kind) co
   return std::move(reply.call);
 }
 
-Peaks measure_peaks(const Target& target, Runner& workers) {
+Peaks measure_peaks(const CpuTarget& target, Runner& workers) {
   Peaks peaks;
   workers.converse([&](WorkerProcess& worker) { peaks = ask(worker, PeaksOrder{target}).peaks; });
   return peaks;

@@ -26,6 +26,6 @@ class RemoteModel {
   std::shared_ptr<const void> owner_;
 };
 
-Peaks measure_peaks(const Target& target, Runner& workers);
+Peaks measure_peaks(const CpuTarget& target, Runner& workers);
 
 }  // namespace tilewright

@@ -182,7 +182,7 @@ std::set<Dims> probe_indices(const Dims& dims, int count, Rng rng) {
 
 }  // namespace
 
-Setting setting_for(const Workload& workload, const Target& target, Weights weights, const OperandRanges& ranges) {
+Setting setting_for(const Workload& workload, const CpuTarget& target, Weights weights, const OperandRanges& ranges) {
   const Task& task = *workload.task;
   const SizeValues sizes = workload.size_values();
   Setting setting{.id = hash_text(workload.id()),

@@ -6,7 +6,7 @@
 
 #include "graph/workload.h"
 #include "measure/worker/protocol.h"
-#include "target/target.h"
+#include "runtime/os/cpu_target.h"
 
 namespace tilewright {
 
@@ -17,7 +17,8 @@ enum class Weights : std::uint8_t { kInCache, kInMemory };
 using OperandRanges = std::map<int, Interval>;
 
 // The inputs keep results finite and sums of moderate size where they can, and indices in range.
-Setting setting_for(const Workload& workload, const Target& target, Weights weights, const OperandRanges& ranges = {});
+Setting setting_for(const Workload& workload, const CpuTarget& target, Weights weights,
+                    const OperandRanges& ranges = {});
 
 // Whether the task stays within its operands on these inputs. Of a large task, only the probes are tried.
 bool is_defined_on(const Workload& workload, const Setting& setting);

@@ -162,7 +162,7 @@ Hello WorkerProcess::await_hello(Duration patience) {
   try {
     return decode_hello(next_message());
   } catch (const InputError& error) {
-    throw WorkerLost(error.problem().cause);
+    throw WorkerLost(error.problem().cause.text());
   }
 }
 
@@ -171,7 +171,7 @@ Reply WorkerProcess::ask(const Bytes& order) {
   try {
     return decode_reply(next_message());
   } catch (const InputError& error) {
-    throw WorkerLost(error.problem().cause);
+    throw WorkerLost(error.problem().cause.text());
   }
 }
 

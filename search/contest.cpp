@@ -5,11 +5,11 @@
 #include <cmath>
 #include <ranges>
 
-#include "builder/random_models.h"
+#include "compiler/random_models.h"
 #include "measure/interrupt.h"
-#include "measure/parallel.h"
+#include "runtime/os/parallel.h"
 #include "schedules/accelerator/layer_space.h"
-#include "schedules/space.h"
+#include "schedules/space/space.h"
 #include "support/error.h"
 #include "target/accelerators.h"
 
@@ -72,7 +72,9 @@ Contest::Contest(const Model& model, Target target, Log log, std::uint64_t seed,
       default_seconds_ += built_.front().library.time(input_sets_.back()).front();
     }
   } catch (const InputError& error) {
-    if (!model.given_inputs.empty() || error.problem().where == "--worker") throw;
+    if (!model.given_inputs.empty() || error.problem().where.text() == "--worker" ||
+        error.problem().where == Term::kWorker)
+      throw;
     obstacle_ = error.what();
   }
   // This includes sending it to a worker.
@@ -110,12 +112,13 @@ Library Contest::library_of(const Recipe& recipe) {
 
 // Each kernel has passed its own check, but a network can magnify errors that are small in every layer.
 Recipe Contest::within_accuracy(Recipe recipe) {
+  const auto rounds_coarsely = [](const Schedule& s) { return s.form == "paired"; };
   if (std::ranges::none_of(recipe.schedules | std::views::values, rounds_coarsely)) return recipe;
   const Library library = library_of(recipe);
   const bool stays_close = std::ranges::all_of(input_sets_, [&](const NamedArrays& inputs) {
     return std::ranges::equal(library.run(inputs), built_.front().library.run(inputs), is_close);
   });
-  if (!stays_close) std::erase_if(recipe.schedules, [](const auto& chosen) { return rounds_coarsely(chosen.second); });
+  if (!stays_close) std::erase_if(recipe.schedules, [&](const auto& chosen) { return rounds_coarsely(chosen.second); });
   return completed(std::move(recipe));
 }
 

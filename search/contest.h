@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "builder/resolve.h"
+#include "compiler/resolve.h"
 #include "search/race.h"
 
 namespace tilewright {

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-#include "measure/parallel.h"
+#include "runtime/os/parallel.h"
 #include "support/hash.h"
 
 namespace tilewright {
@@ -31,7 +31,7 @@ std::size_t pick_early(std::size_t count, Rng& rng) { return std::min(rng.below(
 
 }  // namespace
 
-Proposer::Proposer(SearchSpace space, Strategy strategy, std::uint64_t seed)
+Proposer::Proposer(AnySpace space, Strategy strategy, std::uint64_t seed)
     : space_(std::move(space)), strategy_(strategy), rng_(seed) {}
 
 bool Proposer::is_new(const Schedule& schedule) const { return !seen_.contains(hash_of(schedule)); }

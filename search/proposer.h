@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "compiler/any_space.h"
 #include "cost_model/cost_model.h"
-#include "schedules/search_space.h"
 
 namespace tilewright {
 
@@ -25,7 +25,7 @@ struct Proposal {
 
 class Proposer {
  public:
-  Proposer(SearchSpace space, Strategy strategy, std::uint64_t seed);
+  Proposer(AnySpace space, Strategy strategy, std::uint64_t seed);
 
   // `hints` are schedules that won elsewhere, the most promising first, and need not be legal here.
   // Gives fewer than `count` if the space is running out.
@@ -64,7 +64,7 @@ class Proposer {
   void evolve(std::size_t count, const CostModel& model);
   std::vector<Proposal> with_predictions(Population chosen, const CostModel& model);
 
-  SearchSpace space_;
+  AnySpace space_;
   Strategy strategy_;
   Rng rng_;
   bool descends_ = false;

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "builder/library.h"
+#include "compiler/library.h"
 
 namespace tilewright {
 

@@ -8,11 +8,11 @@
 #include <mutex>
 #include <utility>
 
-#include "builder/integer_values.h"
+#include "compiler/integer_values.h"
 #include "measure/interrupt.h"
-#include "measure/parallel.h"
 #include "measure/setting.h"
-#include "runtime/thread_pool.h"
+#include "runtime/os/parallel.h"
+#include "runtime/os/thread_pool.h"
 #include "search/budget.h"
 #include "search/contest.h"
 #include "search/workload_search.h"

@@ -12,7 +12,7 @@
 #include <optional>
 #include <string>
 
-#include "builder/model.h"
+#include "compiler/model.h"
 #include "database/log.h"
 #include "measure/runner.h"
 #include "search/proposer.h"

@@ -73,7 +73,7 @@ class WorkloadSearch {
   WorkloadUse use_;
   Target target_;
   Log log_;
-  SearchSpace space_;
+  AnySpace space_;
   Proposer proposer_;
   std::unique_ptr<Examiner> examiner_;
 

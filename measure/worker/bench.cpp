@@ -8,7 +8,7 @@
 
 #include "measure/worker/operands.h"
 #include "measure/worker/timing.h"
-#include "runtime/mapped_code.h"
+#include "runtime/os/mapped_code.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "measure/worker/protocol.h"
-#include "runtime/memory.h"
-#include "runtime/thread_pool.h"
+#include "runtime/os/memory.h"
+#include "runtime/os/thread_pool.h"
 
 namespace tilewright {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "emulator/functional.h"
-#include "runtime/accelerator_driver.h"
+#include "accelerator/emulator/functional.h"
+#include "runtime/routines/accelerator_driver.h"
 #include "support/random.h"
 #include "support/text.h"
 

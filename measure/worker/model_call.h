@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/c_types.h"
+#include "runtime/core/c_types.h"
 #include "support/named_arrays.h"
 
 namespace tilewright {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "runtime/description.h"
-#include "runtime/mapped_code.h"
-#include "runtime/run_error.h"
-#include "runtime/session.h"
+#include "runtime/core/description.h"
+#include "runtime/core/run_error.h"
+#include "runtime/core/session.h"
+#include "runtime/os/mapped_code.h"
 #include "support/error.h"
 
 namespace tilewright {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "runtime/thread_pool.h"
+#include "runtime/os/thread_pool.h"
 #include "support/array.h"
 
 namespace tilewright {
@@ -57,7 +57,7 @@ struct Loop {
   }
 };
 
-Loop loop_for([[maybe_unused]] const Target& target) {
+Loop loop_for([[maybe_unused]] const CpuTarget& target) {
 #ifdef __x86_64__
   if (target.vector_bytes == 64) return {run_chains_64, kChains * 64};
   if (target.vector_bytes == 32 && std::ranges::contains(target.features, "fma")) return {run_chains_32, kChains * 32};
@@ -86,7 +86,7 @@ double Peaks::bandwidth_for(double bytes) const {
   return (larger == bytes_per_second.begin() ? larger : std::prev(larger))->second;
 }
 
-Peaks measure_peaks(const Target& target) {
+Peaks measure_peaks(const CpuTarget& target) {
   ThreadPool pool(target.threads);
   const Loop loop = loop_for(target);
   const std::int64_t threads = target.threads;

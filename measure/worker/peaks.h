@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "target/target.h"
+#include "runtime/os/cpu_target.h"
 
 namespace tilewright {
 
@@ -17,6 +17,6 @@ struct Peaks {
 };
 
 // With the target's vectors and threads. Takes about half a second.
-Peaks measure_peaks(const Target& target);
+Peaks measure_peaks(const CpuTarget& target);
 
 }  // namespace tilewright

@@ -84,7 +84,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStart, model, plan, code, entries, weigh
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelWeights, model, offset, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelCall, model, inputs, kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelEnd, model)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Target, features, vector_bytes, l3_bytes, threads)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuTarget, features, vector_bytes, l3_bytes, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PeaksOrder, target)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timing, nanoseconds, to_incumbent, to_reference)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, kind, cause)

@@ -15,10 +15,10 @@
 #include <variant>
 #include <vector>
 
-#include "measure/failure.h"
 #include "measure/worker/model_call.h"
 #include "measure/worker/peaks.h"
-#include "runtime/machine.h"
+#include "runtime/os/machine.h"
+#include "support/failure.h"
 
 namespace tilewright {
 
@@ -141,7 +141,7 @@ struct ModelEnd {
 };
 
 struct PeaksOrder {
-  Target target;
+  CpuTarget target;
 };
 
 using Order = std::variant<Request, ModelStart, ModelWeights, ModelCall, ModelEnd, PeaksOrder>;

@@ -10,7 +10,7 @@
 #include "measure/worker/emulation.h"
 #include "measure/worker/models.h"
 #include "measure/worker/watchdog.h"
-#include "runtime/system.h"
+#include "runtime/os/system.h"
 #include "support/error.h"
 #include "support/overloaded.h"
 

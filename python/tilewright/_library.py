@@ -1,4 +1,4 @@
-"""The C API of a built library, through ctypes. The structures mirror src/runtime/c_types.h."""
+"""The C API of a built library, through ctypes. The structures mirror src/runtime/core/c_types.h."""
 
 import ctypes
 import os

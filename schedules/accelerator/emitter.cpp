@@ -225,8 +225,8 @@ class Emitter {
     out_.load(config.channel, from, to);
   }
 
-  // Loads may land in any order (see emulator/load_order.h). So the second load of a row belongs to round 1 and the
-  // third to round 2, and those rounds are held back until `finish_loads` puts a fence before each.
+  // Loads may land in any order (see accelerator/emulator/load_order.h). So the second load of a row belongs to round 1
+  // and the third to round 2, and those rounds are held back until `finish_loads` puts a fence before each.
   void load_in_round(std::size_t round, const emulator::LoadConfig& config, std::uint64_t from, Block to) {
     round == 0 ? load(config, from, to) : later_rounds_.at(round - 1).push_back({config, from, to});
   }

@@ -1,7 +1,7 @@
 // Writes a layer out as instructions, tile by tile.
 #pragma once
 
-#include "emulator/assembler.h"
+#include "accelerator/emulator/assembler.h"
 #include "schedules/accelerator/tiling.h"
 
 namespace tilewright::accelerator {

@@ -82,8 +82,8 @@ class Estimate {
 
  private:
   // The sum of a function of a tile's size over the tiles of one loop.
-  template <typename Term>
-  double over_tiles(TileLoop loop, const Term& term) const {
+  template <typename Addend>
+  double over_tiles(TileLoop loop, const Addend& term) const {
     const std::int64_t size = plan_.tiling.sizes[loop];
     const std::int64_t whole = plan_.trips[loop] - 1;
     return real(whole) * static_cast<double>(term(size)) +

@@ -6,11 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "accelerator/layer.h"
-#include "emulator/assembler.h"
-#include "emulator/timing.h"
-#include "schedules/schedule.h"
-#include "support/random.h"
+#include "accelerator/emulator/assembler.h"
+#include "accelerator/emulator/timing.h"
+#include "accelerator/partition/layer.h"
+#include "graph/search_space.h"
 
 namespace tilewright {
 
@@ -25,21 +24,20 @@ struct LayerArena {
 };
 LayerArena arena_for(const Layer& layer, const emulator::Hardware& hardware);
 
-class LayerSpace {
+class LayerSpace final : public SearchSpace {
  public:
   // The layer must fit.
   LayerSpace(std::shared_ptr<const Layer> layer, emulator::Hardware hardware);
 
   // The baseline.
-  Schedule default_schedule() const;
+  Schedule default_schedule() const override;
 
-  // These give legal schedules only.
-  Schedule sample(Rng& rng) const;
-  Schedule mutate(const Schedule& schedule, Rng& rng) const;
-  Schedule cross(const Schedule& a, const Schedule& b, Rng& rng) const;
+  Schedule sample(Rng& rng) const override;
+  Schedule mutate(const Schedule& schedule, Rng& rng) const override;
+  Schedule cross(const Schedule& a, const Schedule& b, Rng& rng) const override;
 
-  std::optional<std::string> objection(const Schedule& schedule) const;
-  std::vector<float> features(const Schedule& schedule) const;
+  std::optional<std::string> objection(const Schedule& schedule) const override;
+  std::vector<float> features(const Schedule& schedule) const override;
 
   void emit(const Schedule& schedule, const Operands& operands, emulator::Sink& sink) const;
   // Runs the timing engine.

@@ -7,8 +7,8 @@
 #include <span>
 #include <string_view>
 
-#include "accelerator/layer.h"
-#include "schedules/schedule.h"
+#include "accelerator/partition/layer.h"
+#include "graph/schedule.h"
 
 namespace tilewright::accelerator {
 

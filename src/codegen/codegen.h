@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/kernel.h"
-#include "target/target.h"
+#include "runtime/os/cpu_target.h"
 
 namespace tilewright {
 
@@ -20,15 +20,15 @@ struct CodeImage {
 };
 
 // Those of the target's features that the phases are compiled with.
-std::vector<std::string> features_needed(const std::vector<Phase>& phases, const Target& target);
+std::vector<std::string> features_needed(const std::vector<Phase>& phases, const CpuTarget& target);
 
 // Compiles phases of `kernel` (its `prepare` or its `run`) and links them with ORC.
-CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
+CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
 
 // The ELF object that an image is linked from, in which phase K is the function phase_K.
-std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
+std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
 
-std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target);
+std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
 
 // LLVM's name for this machine's CPU.
 std::string host_cpu_name();

@@ -32,7 +32,7 @@ void set_option(const char* name, const char* value) {
   llvm::cl::getRegisteredOptions().lookup(name)->addOccurrence(0, name, value);
 }
 
-std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target, const std::vector<std::string>& enabled) {
+std::unique_ptr<llvm::TargetMachine> machine_for(const CpuTarget& target, const std::vector<std::string>& enabled) {
   static std::once_flag initialised;
   std::call_once(initialised, [] {
     LLVMInitializeX86TargetInfo();
@@ -72,7 +72,7 @@ std::unique_ptr<llvm::TargetMachine> machine_for(const Target& target, const std
   return machine;
 }
 
-void set_attributes(llvm::Function& function, const Target& target) {
+void set_attributes(llvm::Function& function, const CpuTarget& target) {
   const std::string vector_bits = std::to_string(8 * target.vector_bytes);
   function.setVisibility(llvm::Function::HiddenVisibility);
   function.addFnAttr(llvm::Attribute::NoUnwind);
@@ -83,7 +83,7 @@ void set_attributes(llvm::Function& function, const Target& target) {
   function.setAlignment(llvm::Align(64));
 }
 
-llvm::SmallString<0> compile(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target,
+llvm::SmallString<0> compile(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target,
                              llvm::CodeGenFileType format) {
   const std::unique_ptr<llvm::TargetMachine> machine = machine_for(target, features_needed(phases, target));
   llvm::LLVMContext context;
@@ -114,13 +114,13 @@ llvm::SmallString<0> compile(const Kernel& kernel, const std::vector<Phase>& pha
 
 }  // namespace
 
-std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target) {
+std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target) {
   const llvm::SmallString<0> object = compile(kernel, phases, target, llvm::CodeGenFileType::ObjectFile);
   const auto bytes = std::as_bytes(std::span(object.data(), object.size()));
   return {bytes.begin(), bytes.end()};
 }
 
-std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target) {
+std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target) {
   return std::string(compile(kernel, phases, target, llvm::CodeGenFileType::AssemblyFile));
 }
 

@@ -38,7 +38,7 @@ std::optional<Expr> ramp_base(const Expr& index, const Expr& lane, int step) {
 
 class PhaseEmitter : ValueBuilder {
  public:
-  PhaseEmitter(llvm::Function& function, const Kernel& kernel, const Target& target)
+  PhaseEmitter(llvm::Function& function, const Kernel& kernel, const CpuTarget& target)
       : ValueBuilder(function.getContext()), function_(function), kernel_(kernel), instructions_(target) {}
 
   void emit(const Phase& phase) {
@@ -468,7 +468,7 @@ class PhaseEmitter : ValueBuilder {
 
 }  // namespace
 
-llvm::Function* emit_phase(llvm::Module& module, const Kernel& kernel, const Phase& phase, const Target& target,
+llvm::Function* emit_phase(llvm::Module& module, const Kernel& kernel, const Phase& phase, const CpuTarget& target,
                            const std::string& name) {
   llvm::IRBuilder<> types(module.getContext());
   llvm::Type* pointer = types.getPtrTy();

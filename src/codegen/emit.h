@@ -4,7 +4,7 @@
 #include <string>
 
 #include "ir/kernel.h"
-#include "target/target.h"
+#include "runtime/os/cpu_target.h"
 
 namespace llvm {
 class Function;
@@ -14,7 +14,7 @@ class Module;
 namespace tilewright {
 
 // Adds a PhaseFunction called `name` to the module.
-llvm::Function* emit_phase(llvm::Module& module, const Kernel& kernel, const Phase& phase, const Target& target,
+llvm::Function* emit_phase(llvm::Module& module, const Kernel& kernel, const Phase& phase, const CpuTarget& target,
                            const std::string& name);
 
 }  // namespace tilewright

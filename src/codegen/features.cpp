@@ -6,7 +6,7 @@ namespace tilewright {
 
 // CPUs with the same vectors differ in their instructions for integer dot products. LLVM may use any feature that is
 // enabled, so one that a library is not to demand has to be switched off.
-std::vector<std::string> features_needed(const std::vector<Phase>& phases, const Target& target) {
+std::vector<std::string> features_needed(const std::vector<Phase>& phases, const CpuTarget& target) {
   const auto has = [&](std::string_view feature) { return std::ranges::contains(target.features, feature); };
   const bool has_dots = std::ranges::any_of(phases, [](const Phase& phase) {
     return contains(phase.body, Op::kDotBytes) || contains(phase.body, Op::kDotShorts);

@@ -56,7 +56,7 @@ class ImageRecorder : public orc::ObjectLinkingLayer::Plugin {
 
 }  // namespace
 
-CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target) {
+CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target) {
   if (phases.empty()) return {};
   const std::vector<std::byte> object = compile_object(kernel, phases, target);
 

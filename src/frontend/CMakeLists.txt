@@ -3,5 +3,3 @@ find_package(ONNX REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
 tilewright_library(frontend PUBLIC tw_graph PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ${ZIP_LIBRARY})
-file(GLOB operators CONFIGURE_DEPENDS operators/*.cpp)
-target_sources(tw_frontend PRIVATE ${operators})

@@ -59,7 +59,7 @@ struct RunTask {
   std::shared_ptr<const Task> task;
   std::string key;
   Exprs sizes;
-  bool may_mix = false;  // Its sum may take a form that mixes values: see graph/exactness.h.
+  bool may_mix = false;  // Its sum may take a form that mixes values: see graph/passes/exactness.h.
 };
 
 // A routine of the runtime, for what is no tensor expression: sorting, NonZero, scatter, strings.

@@ -4,8 +4,8 @@
 #include <unordered_map>
 
 #include "ir/interpreter.h"
-#include "runtime/arrays.h"
-#include "runtime/run_error.h"
+#include "runtime/core/arrays.h"
+#include "runtime/core/run_error.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -55,9 +55,9 @@ Expr multiply(const Expr& a, const Expr& b) {
   }
   Polynomial total;
   total.add(a, right.constant);
-  for (const Term& y : right.terms) {
+  for (const Addend& y : right.terms) {
     total.add(y.product, wrapping_multiply_add(y.coefficient, left.constant, 0));
-    for (const Term& x : left.terms) {
+    for (const Addend& x : left.terms) {
       Exprs factors = factors_of(x.product);
       std::ranges::copy(factors_of(y.product), std::back_inserter(factors));
       total.add(product_of(std::move(factors)), wrapping_multiply_add(x.coefficient, y.coefficient, 0));
@@ -67,7 +67,7 @@ Expr multiply(const Expr& a, const Expr& b) {
 }
 
 std::size_t count_divisions(const Polynomial& sum) {
-  return static_cast<std::size_t>(std::ranges::count_if(sum.terms, [](const Term& term) {
+  return static_cast<std::size_t>(std::ranges::count_if(sum.terms, [](const Addend& term) {
     return term.product->contains(Op::kFloorDiv) || term.product->contains(Op::kFloorMod);
   }));
 }
@@ -76,7 +76,7 @@ std::size_t count_divisions(const Polynomial& sum) {
 std::optional<Polynomial> with_digits_rejoined(const Polynomial& sum) {
   const std::size_t divisions = count_divisions(sum);
   if (divisions < 2) return std::nullopt;
-  for (const Term& term : sum.terms) {
+  for (const Addend& term : sum.terms) {
     if (!term.product->contains(Op::kFloorMod) || reads_memory(term.product)) continue;
     for (const Expr& factor : factors_of(term.product)) {
       if (factor.op() != Op::kFloorMod) continue;
@@ -102,14 +102,14 @@ Division take_multiples(const Expr& dividend, const Expr& divisor) {
   Polynomial quotient;
   if (const auto constant = divisor.as_integer()) {
     quotient.constant = floor_div(whole.constant, *constant);
-    for (const Term& term : whole.terms) {
+    for (const Addend& term : whole.terms) {
       if (term.coefficient % *constant == 0) quotient.add(term.product, term.coefficient / *constant);
     }
     return {quotient.expr(), combination(dividend, 1, quotient.expr(), -*constant)};
   }
-  const Term leading = Polynomial(divisor).terms.front();
+  const Addend leading = Polynomial(divisor).terms.front();
   Expr remainder = dividend;
-  for (const Term& term : whole.terms) {
+  for (const Addend& term : whole.terms) {
     const std::optional<Expr> rest = without_factors(term.product, leading.product);
     if (!rest || term.coefficient % leading.coefficient != 0) continue;
     const Expr multiple = *rest * (term.coefficient / leading.coefficient);
@@ -144,7 +144,7 @@ Division divide(const Expr& a, const Expr& b) {
   }
   const Polynomial sum(x);
   // (g * u + v) / (g * n) is u / n when v is below g.
-  for (const Term& term : sum.terms) {
+  for (const Addend& term : sum.terms) {
     const std::int64_t common = std::gcd(term.coefficient, *divisor);
     if (common == 1) continue;
     if (const auto [u, v] = take_multiples(x, common); is_below(v, common)) {
@@ -251,11 +251,11 @@ void Polynomial::add(const Expr& expr, std::int64_t scale) {
     for (std::size_t i = 0; i < expr->operands.size(); ++i) {
       add(expr[i], wrapping_multiply_add(expr->coefficients[i], scale, 0));
     }
-  } else if (const auto same = std::ranges::find(terms, expr, &Term::product); same != terms.end()) {
+  } else if (const auto same = std::ranges::find(terms, expr, &Addend::product); same != terms.end()) {
     same->coefficient = wrapping_multiply_add(1, scale, same->coefficient);
     if (same->coefficient == 0) terms.erase(same);
   } else {
-    terms.insert(std::ranges::upper_bound(terms, expr, precedes, &Term::product), {expr, scale});
+    terms.insert(std::ranges::upper_bound(terms, expr, precedes, &Addend::product), {expr, scale});
   }
 }
 
@@ -266,7 +266,7 @@ Expr Polynomial::expr() const {
   ExprNode sum{.op = Op::kSum, .integer = constant};
   sum.operands.reserve(terms.size());
   sum.coefficients.reserve(terms.size());
-  for (const Term& term : terms) {
+  for (const Addend& term : terms) {
     sum.operands.push_back(term.product);
     sum.coefficients.push_back(term.coefficient);
   }
@@ -384,7 +384,7 @@ bool provably_at_most(const Expr& a, const Expr& b) {
 
 std::optional<Expr> stride_along(const Expr& index, const Expr& axis) {
   Polynomial stride;
-  for (const Term& term : Polynomial(index).terms) {
+  for (const Addend& term : Polynomial(index).terms) {
     if (!depends_on(term.product, axis)) continue;
     const std::optional<Expr> rest = term.product == axis ? Expr(1) : without_factors(term.product, axis);
     if (!rest || depends_on(*rest, axis)) return std::nullopt;

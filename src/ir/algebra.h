@@ -13,7 +13,7 @@
 
 namespace tilewright {
 
-struct Term {
+struct Addend {
   Expr product;  // An atom, or a product of atoms.
   std::int64_t coefficient = 1;
 };
@@ -26,7 +26,7 @@ class Polynomial {
   void add(const Expr& expr, std::int64_t scale);
   Expr expr() const;
 
-  std::vector<Term> terms;
+  std::vector<Addend> terms;
   std::int64_t constant = 0;
 };
 

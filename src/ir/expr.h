@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/kernel_abi.h"
+#include "runtime/core/kernel_abi.h"
 #include "support/dtype.h"
 
 namespace tilewright {

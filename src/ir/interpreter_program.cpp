@@ -203,18 +203,18 @@ StageProgram::Value StageProgram::translate_load(const Expr& load) {
   check(from.data.type() == (load.type() == DType::kString ? DType::kInt64 : load.type()),
         "a load has the type of its tensor");
 
-  struct Term {
+  struct Addend {
     Value index;
     Word extent;
     Word stride;
   };
-  std::vector<Term> terms;
+  std::vector<Addend> terms;
   for (Word stride = 1; const std::size_t axis : std::views::iota(0UZ, dims.size()) | std::views::reverse) {
     terms.push_back({translate(load[axis]), dims[axis], stride});
     stride *= dims[axis];
   }
   // Outer loops' terms are added first, and the uniform ones apart, so that an inner loop has little left to add.
-  std::ranges::stable_sort(terms, {}, [](const Term& term) { return term.index.depth; });
+  std::ranges::stable_sort(terms, {}, [](const Addend& term) { return term.index.depth; });
   Value uniform = constant(0);
   Value varying = uniform;
   for (const auto& [index, extent, stride] : terms) {

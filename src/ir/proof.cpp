@@ -76,7 +76,7 @@ bool has_counterexample(const Expr& expr) {
 bool prove(const Expr& expr, int depth);
 
 // Tries to prove `rest + term >= 0` with one factor of the term replaced by a bound. No answer if none has a bound.
-std::optional<bool> prove_by_bounding(const Expr& rest, const Term& term, Op kind, int depth) {
+std::optional<bool> prove_by_bounding(const Expr& rest, const Addend& term, Op kind, int depth) {
   for (const Expr& factor : factors_of(term.product)) {
     if (factor.op() != kind) continue;
     const Expr others = without_factors(term.product, factor).value_or(1);
@@ -107,10 +107,10 @@ bool prove(const Expr& expr, int depth) {
   if (has_counterexample(expr)) return false;
   // An axis may appear in another's extent or in a minimum, so axes of constant extent go last.
   Polynomial sum(expr);
-  std::ranges::stable_partition(sum.terms, [](const Term& term) {
+  std::ranges::stable_partition(sum.terms, [](const Addend& term) {
     return term.product.op() != Op::kAxis || extent_of(term.product)->contains(Op::kAxis);
   });
-  for (const Term& term : sum.terms) {
+  for (const Addend& term : sum.terms) {
     const Expr rest = expr - term.product * term.coefficient;
     for (const Op kind : {Op::kMin, Op::kMax, Op::kFloorMod, Op::kFloorDiv, Op::kAxis}) {
       if (const auto answer = prove_by_bounding(rest, term, kind, depth)) return *answer;

@@ -11,8 +11,8 @@ endif()
 
 # What the tool links each model with, so that it needs no compiler. It looks in ../lib/tilewright from its own place.
 set(support ${PROJECT_BINARY_DIR}/lib/tilewright)
-configure_file(../runtime/c_api.h ${support}/c_api.h COPYONLY)
-configure_file(../runtime/c_types.h ${support}/c_types.h COPYONLY)
+configure_file(../runtime/core/c_api.h ${support}/c_api.h COPYONLY)
+configure_file(../runtime/core/c_types.h ${support}/c_types.h COPYONLY)
 add_custom_command(
   OUTPUT ${support}/${CMAKE_SYSTEM_PROCESSOR}/runtime.o
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER} -DLLVM_PROGRAMS=${llvm_programs}

@@ -17,7 +17,7 @@ SizeValues named(const Kernel& kernel, std::span<const std::int64_t> sizes) {
 
 }  // namespace
 
-CompiledPhases::CompiledPhases(const Kernel& kernel, const std::vector<Phase>& phases, const Target& target)
+CompiledPhases::CompiledPhases(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target)
     : kernel_(kernel), phases_(phases) {
   if (phases.empty()) return;
   CodeImage image = compile_image(kernel, phases, target);
@@ -45,7 +45,7 @@ Array zeroed_buffer(DType type, std::int64_t elements) {
   return {type == DType::kString ? DType::kInt64 : type, {std::max<std::int64_t>(elements, 0)}};
 }
 
-Array run_kernel(const Kernel& kernel, const Target& target, std::span<const Array> inputs,
+Array run_kernel(const Kernel& kernel, const CpuTarget& target, std::span<const Array> inputs,
                  std::span<const std::int64_t> sizes) {
   const SizeValues values = named(kernel, sizes);
   std::vector<Array> buffers(inputs.begin(), inputs.end());

@@ -58,7 +58,7 @@ std::string place_of(const std::vector<Origin>& origins) {
   return origins.empty() ? "the model" : concat("node '", origins[0].node, "' (", origins[0].op_type, ")");
 }
 
-KernelSet::KernelSet(const ScheduledGraph& scheduled, const Target& target)
+KernelSet::KernelSet(const ScheduledGraph& scheduled, const CpuTarget& target)
     : scheduled_(scheduled), pool_(available_threads()) {
   for (WorkloadUse& use : list_workloads(scheduled.graph, scheduled.layouts, scheduled.typical)) {
     positions_.emplace(use.workload.id(), kernels_.size());
@@ -69,7 +69,7 @@ KernelSet::KernelSet(const ScheduledGraph& scheduled, const Target& target)
   compile(target);
 }
 
-void KernelSet::compile(const Target& target) {
+void KernelSet::compile(const CpuTarget& target) {
   std::vector<const Kernel*> distinct;
   std::unordered_map<std::string, std::size_t> known;
   std::uint32_t phase_count = 0;
@@ -82,7 +82,7 @@ void KernelSet::compile(const Target& target) {
     phase_count += static_cast<std::uint32_t>(kernel.run.size());
   }
 
-  const Target packing_target = features_missing_on_host(target).empty() ? target : host_target(host_cpu_name());
+  const CpuTarget packing_target = features_missing_on_host(target).empty() ? target : host_target(host_cpu_name());
   for_each_job(pool_, code_.size(), [&](std::size_t k) {
     const Kernel& kernel = *distinct[k];
     if (!kernel.run.empty()) code_[k].image = compile_image(kernel, kernel.run, target);

@@ -48,7 +48,7 @@ std::string place_of(const std::vector<Origin>& origins);
 
 class KernelSet {
  public:
-  KernelSet(const ScheduledGraph& scheduled, const Target& target);
+  KernelSet(const ScheduledGraph& scheduled, const CpuTarget& target);
 
   // The distinct kernels that can serve a RunTask step.
   std::vector<const ModelKernel*> choices(const Step& step) const;
@@ -58,7 +58,7 @@ class KernelSet {
   std::vector<Array> pack(const ModelKernel& kernel, const std::function<Array(std::size_t input)>& constant);
 
  private:
-  void compile(const Target& target);
+  void compile(const CpuTarget& target);
 
   const ScheduledGraph& scheduled_;
   ThreadPool pool_;

@@ -17,7 +17,7 @@
 namespace tilewright {
 namespace {
 
-// The prefix that runtime/c_api.h is written with, and the functions that it declares.
+// The prefix that runtime/core/c_api.h is written with, and the functions that it declares.
 constexpr std::string_view kPlaceholder = "twmodel";
 constexpr std::array kFunctions{"_info", "_create", "_run", "_profile", "_release", "_last_error", "_destroy"};
 
@@ -97,7 +97,7 @@ std::string archive_start(const std::string& prefix, std::int64_t member_bytes) 
 
 }  // namespace
 
-CompiledModel compile_model(const ScheduledGraph& scheduled, const Target& target, const LibraryIdentity& identity) {
+CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& target, const LibraryIdentity& identity) {
   KernelSet kernels(scheduled, target);
   ModelObjectWriter writer;
   plan::Plan plan = make_plan(scheduled.graph, kernels, std::bind_front(&ModelObjectWriter::add_weights, &writer));

@@ -17,14 +17,14 @@ struct LibraryIdentity {
 
 struct CompiledModel {
   File object;
-  Target target;
+  CpuTarget target;
   std::string name;
   std::string header;  // The text of the C header.
   std::int64_t kernel_count = 0;
   std::int64_t weight_bytes = 0;
 };
 
-CompiledModel compile_model(const ScheduledGraph& scheduled, const Target& target, const LibraryIdentity& identity);
+CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& target, const LibraryIdentity& identity);
 
 // Each writes to an empty file.
 void link_shared_library(const CompiledModel& model, const File& output);

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/memory.h"
+#include "runtime/os/memory.h"
 #include "support/arithmetic.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -176,7 +176,7 @@ std::int64_t ModelObjectWriter::add_weights(std::span<const std::byte> bytes, bo
   return entry->second;
 }
 
-File ModelObjectWriter::finish(const plan::Plan& plan, std::span<const KernelCode> code, const Target& target) && {
+File ModelObjectWriter::finish(const plan::Plan& plan, std::span<const KernelCode> code, const CpuTarget& target) && {
   const bool is_x86 = target.triple.starts_with("x86_64");
   ElfWriter elf(file_, is_x86);
   const std::size_t weights = elf.add_symbol("weights", STT_OBJECT, kWeights, 0, weight_bytes_);

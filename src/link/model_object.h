@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "link/kernel_set.h"
-#include "runtime/plan.h"
+#include "runtime/core/plan.h"
 #include "support/open_file.h"
 
 namespace tilewright {
@@ -26,7 +26,7 @@ class ModelObjectWriter {
   std::int64_t add_weights(std::span<const std::byte> bytes, bool is_cold);
   std::int64_t weight_bytes() const { return weight_bytes_; }
 
-  File finish(const plan::Plan& plan, std::span<const KernelCode> code, const Target& target) &&;
+  File finish(const plan::Plan& plan, std::span<const KernelCode> code, const CpuTarget& target) &&;
 
  private:
   File file_ = File::temporary();

@@ -7,7 +7,7 @@
 
 #include "ir/algebra.h"
 #include "link/value_table.h"
-#include "runtime/routine.h"
+#include "runtime/core/routine.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "link/kernel_set.h"
-#include "runtime/plan.h"
+#include "runtime/core/plan.h"
 
 namespace tilewright {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/expr.h"
-#include "runtime/plan.h"
+#include "runtime/core/plan.h"
 
 namespace tilewright {
 

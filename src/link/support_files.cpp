@@ -32,7 +32,7 @@ fs::path build_for_arm() {
 
 std::string support_file(std::string_view name) { return existing(tool_folder() / "../lib/tilewright" / name); }
 
-std::string support_file(const Target& target, std::string_view name) {
+std::string support_file(const CpuTarget& target, std::string_view name) {
   if (architecture_of(target) == this_machine("").architecture)
     return support_file(concat(architecture_of(target), "/", name));
   if (!is_arm(target)) throw InputError({"--target", "only an x86-64 machine can build for one"});

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "target/target.h"
+#include "runtime/os/cpu_target.h"
 
 namespace tilewright {
 
@@ -13,7 +13,7 @@ namespace tilewright {
 std::string support_file(std::string_view name);
 
 // The first use of another architecture than the tool's own fetches a cross compiler, and builds its files.
-std::string support_file(const Target& target, std::string_view name);
+std::string support_file(const CpuTarget& target, std::string_view name);
 
 std::string llvm_program(std::string_view name);
 

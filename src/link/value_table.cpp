@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "runtime/arrays.h"
+#include "runtime/core/arrays.h"
 #include "support/error.h"
 #include "support/text.h"
 

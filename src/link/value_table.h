@@ -9,7 +9,7 @@
 
 #include "link/planner.h"
 #include "link/size_compiler.h"
-#include "runtime/string_table.h"
+#include "runtime/core/string_table.h"
 
 namespace tilewright {
 

@@ -1,3 +1,5 @@
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 tilewright_library(support PUBLIC Threads::Threads)
+target_include_directories(tw_support PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(tw_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")

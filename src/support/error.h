@@ -1,4 +1,4 @@
-// Errors, sorted by who must act: the user (exit status 2) or we (exit status 3).
+// Errors, sorted by who must act: the user (InputError) or we (InternalError).
 #pragma once
 
 #include <source_location>
@@ -6,23 +6,25 @@
 #include <string>
 #include <string_view>
 
+#include "support/text.h"
+#include "tilewright/error.h"
+
 namespace tilewright {
 
-struct Problem {
-  std::string where;  // The node, file or option. May be empty.
-  std::string cause;
-  std::string fix;  // May be empty.
-};
-
-// Bad usage or input. Reads "where: cause", then "fix: ..." on a line of its own.
-class InputError : public std::runtime_error {
- public:
-  explicit InputError(Problem problem);
-  const Problem& problem() const { return problem_; }
-
- private:
-  Problem problem_;
-};
+// As `concat`, but its parts may also be Terms and Messages.
+template <typename... Parts>
+Message say(const Parts&... parts) {
+  Message message;
+  const auto append = [&]<typename Part>(const Part& part) {
+    if constexpr (std::convertible_to<Part, Message>) {
+      message += part;
+    } else {
+      message += concat(part);
+    }
+  };
+  (append(parts), ...);
+  return message;
+}
 
 class InternalError : public std::logic_error {
  public:

@@ -1,7 +1,7 @@
 // Accelerators as targets. Their cycles do not depend on the machine that counts them, so neither does the target.
 #pragma once
 
-#include "emulator/hardware.h"
+#include "accelerator/emulator/hardware.h"
 #include "target/target.h"
 
 namespace tilewright {

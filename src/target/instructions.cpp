@@ -5,7 +5,7 @@
 
 namespace tilewright {
 
-InstructionSet::InstructionSet(const Target& target) {
+InstructionSet::InstructionSet(const CpuTarget& target) {
   const auto has = [&](std::string_view feature) { return std::ranges::contains(target.features, feature); };
   if (has("neon")) {
     rounds = fuses_multiply_add = converts_float16 = multiplies_by_lane = true;

@@ -1,12 +1,12 @@
 // What a target can do in one instruction, at its full vector width.
 #pragma once
 
-#include "target/target.h"
+#include "runtime/os/cpu_target.h"
 
 namespace tilewright {
 
 struct InstructionSet {
-  explicit InstructionSet(const Target& target);
+  explicit InstructionSet(const CpuTarget& target);
 
   bool rounds = false;
   bool fuses_multiply_add = false;

@@ -1,28 +1,9 @@
-// Hardware facts as data. Schedules and the code generator know a machine only through these.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
+#include "runtime/os/cpu_target.h"
 
 namespace tilewright {
 
-struct Target {
-  std::string triple;                 // As LLVM spells it, such as "x86_64-unknown-linux-gnu".
-  std::string cpu;                    // As LLVM spells it, such as "znver4" or "x86-64-v3".
-  std::vector<std::string> features;  // Sorted, as LLVM spells them. Code uses these and no others.
-  int vector_bytes = 16;
-  int vector_registers = 16;
-  std::int64_t l1_bytes = 32 << 10;  // For each core.
-  std::int64_t l2_bytes = 512 << 10;
-  std::int64_t l3_bytes = 8 << 20;  // Shared.
-  int threads = 1;
-  // An accelerator's hardware (see target/accelerators.h), or nothing for a CPU. Then `cpu` holds its name, and the
-  // other fields say nothing.
-  std::vector<std::int64_t> accelerator;
-
-  bool is_accelerator() const { return !accelerator.empty(); }
-  bool operator==(const Target&) const = default;
-};
+using Target = CpuTarget;
 
 }  // namespace tilewright

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "emulator/files/hardware_file.h"
+#include "accelerator/emulator/files/hardware_file.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"

@@ -4,7 +4,8 @@
 #include <fstream>
 #include <span>
 
-#include "emulator/files/hardware_file.h"
+#include "accelerator/emulator/files/hardware_file.h"
+#include "runtime/os/cpu_features.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -37,7 +38,7 @@ Machine x86_level(int level) {
   // The smallest second cache among common CPUs of the level.
   Machine machine{std::string(kX86), x86_level_name(level), {}, {0, level == 4 ? 1024 << 10 : 256 << 10}};
   for (const CpuFeature& feature : kX86Features) {
-    if (feature.level <= level) machine.features.emplace_back(feature.name);
+    if (feature.x86_level > 0 && feature.x86_level <= level) machine.features.emplace_back(feature.name);
   }
   return machine;
 }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/machine.h"
+#include "runtime/os/machine.h"
 #include "target/target.h"
 
 namespace tilewright {

@@ -1,4 +1,4 @@
-#include "cli/regress/judgement.h"
+#include "regress/judgement.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "codegen/codegen.h"
-#include "schedules/space.h"
+#include "schedules/space/space.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -14,8 +14,8 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
-std::pair<Kernel, Target> lowered(const Task& task, const char* preset, const std::vector<std::string>& features) {
-  Target target = preset_target(preset).value();
+std::pair<Kernel, CpuTarget> lowered(const Task& task, const char* preset, const std::vector<std::string>& features) {
+  CpuTarget target = preset_target(preset).value();
   target.features.append_range(features);
   const Space space({.task = std::make_shared<Task>(task), .layouts = std::vector<Layout>(task.inputs.size() + 1)},
                     target);

@@ -8,7 +8,7 @@
 #include "codegen/codegen.h"
 #include "graph/interpreter.h"
 #include "link/kernel_runner.h"
-#include "schedules/space.h"
+#include "schedules/space/space.h"
 #include "support/error.h"
 #include "target/targets.h"
 
@@ -17,10 +17,10 @@ namespace {
 
 using Formula = std::function<Expr(const Expr&, const Expr&)>;
 
-std::vector<Target> runnable_targets() {
-  std::vector<Target> targets;
+std::vector<CpuTarget> runnable_targets() {
+  std::vector<CpuTarget> targets;
   for (const char* name : {"x86-64", "x86-64-v3", "x86-64-v4"}) {
-    if (Target target = preset_target(name).value(); features_missing_on_host(target).empty())
+    if (CpuTarget target = preset_target(name).value(); features_missing_on_host(target).empty())
       targets.push_back(std::move(target));
   }
   return targets;
@@ -34,7 +34,7 @@ Task task_of(const Formula& formula, const Array& x) {
           .stages = {{input.type.shape, formula(load(x.type(), 0, i), load(x.type(), 1, i))}}};
 }
 
-Array compiled(const Formula& formula, const Array& x, const Array& y, const Target& target) {
+Array compiled(const Formula& formula, const Array& x, const Array& y, const CpuTarget& target) {
   const Space space({.task = std::make_shared<Task>(task_of(formula, x)), .layouts = std::vector<Layout>(3)}, target);
   return run_kernel(space.lower(space.default_schedule()), target, std::array{x, y});
 }
@@ -42,7 +42,7 @@ Array compiled(const Formula& formula, const Array& x, const Array& y, const Tar
 void expect_same_as_interpreter(const Formula& formula, const Array& x, const Array& y) {
   const Task task = task_of(formula, x);
   const Array expected = evaluate(task, std::array{x, y});
-  for (const Target& target : runnable_targets()) {
+  for (const CpuTarget& target : runnable_targets()) {
     const Array actual = compiled(formula, x, y, target);
     for (std::int64_t i = 0; i < x.size(); ++i) {
       const bool is_same = is_float(actual.type())
@@ -79,7 +79,7 @@ TEST(Operators, PolynomialsAreWithinAFewRoundingsOfTheCLibrary) {
        std::vector<Case>{{exp, std::exp}, {erf, std::erf}, {tanh, std::tanh}, {sigmoid, [](double v) {
                                                                                  return 1 / (1 + std::exp(-v));
                                                                                }}}) {
-    for (const Target& target : runnable_targets()) {
+    for (const CpuTarget& target : runnable_targets()) {
       const Array y = compiled([&](const Expr& value, const Expr&) { return test.formula(value); }, x, x, target);
       for (std::int64_t i = 0; i < x.size(); ++i) {
         const double exact = static_cast<float>(test.exact(x.real_at(i)));

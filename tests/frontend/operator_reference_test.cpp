@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "frontend/import.h"
+#include "frontend/onnx/import.h"
 #include "support/files.h"
 
 namespace tilewright {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "graph/builder.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "graph/workload.h"
 
 namespace tilewright {

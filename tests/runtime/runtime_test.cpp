@@ -14,12 +14,12 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/arena.h"
-#include "runtime/machine.h"
-#include "runtime/session.h"
-#include "runtime/spare_blocks.h"
-#include "runtime/system.h"
-#include "runtime/thread_pool.h"
+#include "runtime/core/arena.h"
+#include "runtime/core/session.h"
+#include "runtime/core/spare_blocks.h"
+#include "runtime/os/machine.h"
+#include "runtime/os/system.h"
+#include "runtime/os/thread_pool.h"
 #include "support/random.h"
 
 namespace tilewright {

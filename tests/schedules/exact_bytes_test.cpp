@@ -3,8 +3,8 @@
 
 #include "graph/interpreter.h"
 #include "link/kernel_runner.h"
-#include "schedules/decisions.h"
-#include "schedules/space.h"
+#include "schedules/space/decisions.h"
+#include "schedules/space/space.h"
 #include "support/random.h"
 #include "target/targets.h"
 
@@ -41,7 +41,7 @@ struct Convolution {
   Space space() const {
     return {{.task = std::make_shared<Task>(task()), .layouts = std::vector<Layout>(3)}, target()};
   }
-  static Target target() { return preset_target("x86-64").value(); }
+  static CpuTarget target() { return preset_target("x86-64").value(); }
 };
 
 // The first slice gives the largest total, and the second, a chequerboard, the largest transform. Others are random.

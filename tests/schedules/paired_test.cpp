@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "link/kernel_runner.h"
-#include "schedules/decisions.h"
-#include "schedules/space.h"
+#include "schedules/space/decisions.h"
+#include "schedules/space/space.h"
 #include "target/targets.h"
 #include "tests/schedules/properties.h"
 
@@ -16,13 +16,13 @@ constexpr std::int64_t kRows = 11;
 constexpr std::int64_t kSteps = 1024;
 constexpr std::int64_t kColumns = 40;
 
-Target target_with(const std::string& cpu) {
-  Target target = host_target(cpu);
+CpuTarget target_with(const std::string& cpu) {
+  CpuTarget target = host_target(cpu);
   target.cpu = cpu;
   return target;
 }
 
-Space product_space(const Target& target, std::int64_t rows = kRows, std::int64_t columns = kColumns) {
+Space product_space(const CpuTarget& target, std::int64_t rows = kRows, std::int64_t columns = kColumns) {
   const Shape shape{rows, columns};
   const Exprs i = axes_of(shape);
   const Expr k = axis("r0", kSteps);
@@ -41,7 +41,7 @@ Array matrix(std::int64_t height, std::int64_t width, const std::function<double
 }
 
 Array product(const Array& x, const Array& w) {
-  const Target target = target_with(kCpuWithEveryForm);
+  const CpuTarget target = target_with(kCpuWithEveryForm);
   return run_kernel(product_space(target).lower(paired()), target, std::array{x, w});
 }
 

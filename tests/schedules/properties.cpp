@@ -10,10 +10,10 @@
 
 #include "codegen/codegen.h"
 #include "graph/interpreter.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "ir/rewrite.h"
-#include "runtime/mapped_code.h"
-#include "schedules/space.h"
+#include "runtime/os/mapped_code.h"
+#include "schedules/space/space.h"
 #include "support/arithmetic.h"
 #include "support/patterns.h"
 #include "support/text.h"
@@ -90,13 +90,13 @@ Array laid_out(const Array& array, const Layout& layout, Rng& rng) {
   return stored;
 }
 
-Target random_target(Rng& rng) {
-  std::vector<Target> targets{host_target(host_cpu_name())};
+CpuTarget random_target(Rng& rng) {
+  std::vector<CpuTarget> targets{host_target(host_cpu_name())};
   for (const std::string& name : preset_names()) {
-    Target preset = preset_target(name).value();
+    CpuTarget preset = preset_target(name).value();
     if (!preset.is_accelerator() && features_missing_on_host(preset).empty()) targets.push_back(std::move(preset));
   }
-  Target target = rng.pick(targets);
+  CpuTarget target = rng.pick(targets);
   target.threads = static_cast<int>(rng.between(1, 4));
   return target;
 }
@@ -170,7 +170,7 @@ void expect_close(const Array& actual, const Sample& sample, const Layout& layou
 }
 
 // With a `form`, only schedules of that form. Returns whether the task has any.
-bool check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const Target& target,
+bool check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const CpuTarget& target,
                 const std::optional<std::string>& form, Rng& rng) {
   Workload tuned = workload_of(step, layouts, random_sizes(least, rng));
   tuned.may_mix = true;  // A short filter of random weights may happen to have one sign.
@@ -234,7 +234,7 @@ void expect_schedules_match_reference(int models, const ModelWriter& write, cons
     const Tensor output = write(model);
     const SizeValues least = model.least_sizes;
     const Graph graph = optimise(std::move(model).finish({output}));
-    Target target = random_target(rng);
+    CpuTarget target = random_target(rng);
     if (form) target.cpu = kCpuWithEveryForm;
     std::vector<Layout> layouts = assign_layouts(graph, rng.pick(kLayoutPolicies), target.vector_bytes);
     // Inside a model, the last task's output would have a layout too.

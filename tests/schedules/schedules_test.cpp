@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "schedules/decisions.h"
-#include "schedules/shipped_model.h"
+#include "schedules/space/decisions.h"
+#include "schedules/space/shipped_model.h"
 #include "tests/schedules/properties.h"
 
 namespace tilewright {

@@ -1,8 +1,8 @@
 #include "frontend/operators/calls.h"
 
-#include "frontend/limits.h"
-#include "runtime/arrays.h"
-#include "runtime/run_error.h"
+#include "frontend/onnx/limits.h"
+#include "runtime/core/arrays.h"
+#include "runtime/core/run_error.h"
 
 namespace tilewright::frontend {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "frontend/open_block.h"
+#include "frontend/onnx/open_block.h"
 #include "frontend/operators/calls.h"
 #include "frontend/operators/containers.h"
 #include "frontend/operators/loops.h"

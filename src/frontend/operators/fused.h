@@ -3,7 +3,7 @@
 // ONNX has no schemas for them, so they are composed of standard operators, which check the types.
 #pragma once
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 

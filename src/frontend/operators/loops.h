@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 

@@ -6,7 +6,7 @@
 #include "frontend/operators/calls.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
-#include "runtime/draws.h"
+#include "runtime/routines/draws.h"
 
 namespace tilewright::frontend {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "frontend/limits.h"
+#include "frontend/onnx/limits.h"
 #include "ir/algebra.h"
 
 namespace tilewright::frontend {

@@ -6,7 +6,7 @@
 
 #include <string_view>
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 

@@ -1,7 +1,7 @@
 // What other families need of strings and keys.
 #pragma once
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 

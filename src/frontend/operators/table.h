@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 

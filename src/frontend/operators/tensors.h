@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 #include "frontend/operators/sizes.h"
 
 namespace tilewright::frontend {

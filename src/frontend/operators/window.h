@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/node.h"
+#include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 

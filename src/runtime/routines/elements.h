@@ -5,7 +5,7 @@
 #include <span>
 #include <type_traits>
 
-#include "runtime/routine.h"
+#include "runtime/core/routine.h"
 
 namespace tilewright::routines {
 

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-#include "runtime/routine.h"
+#include "runtime/core/routine.h"
 
 namespace tilewright::routines {
 

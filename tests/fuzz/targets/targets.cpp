@@ -7,15 +7,15 @@
 #include <ranges>
 #include <sstream>
 
-#include "builder/model.h"
+#include "accelerator/emulator/files/program.h"
+#include "accelerator/emulator/functional.h"
+#include "accelerator/emulator/timing.h"
+#include "compiler/model.h"
 #include "database/log.h"
 #include "database/text_reader.h"
-#include "emulator/files/program.h"
-#include "emulator/functional.h"
-#include "emulator/timing.h"
-#include "frontend/tensor_formats.h"
+#include "frontend/tensors/tensor_formats.h"
 #include "measure/worker/protocol.h"
-#include "schedules/space.h"
+#include "schedules/space/space.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"

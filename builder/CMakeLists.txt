@@ -1,1 +1,0 @@
-tilewright_library(builder PUBLIC tw_link tw_frontend tw_database tw_schedules tw_measure ${CMAKE_DL_LIBS})

@@ -1,0 +1,50 @@
+// A workload taken apart once, for all its schedules to start from.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "schedules/emit/blocking.h"
+
+namespace tilewright {
+
+// An operand that sees two axes only as stride * position + dilation * tap.
+struct Window {
+  Expr position;
+  Expr tap;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  Expr span;  // An axis that stands for that sum.
+};
+
+// A factor of a contraction, or what a pooling reduces.
+struct Operand {
+  Expr value;
+  std::vector<Window> windows;
+  Expr unwindowed;  // The value, written over the windows' spans.
+};
+
+// A contraction among the earlier stages, such as the scores of attention or the pointwise layer before a depthwise
+// one.
+struct Producer {
+  Nest nest;  // Over the axes of its local.
+  std::vector<Operand> operands;
+
+  int buffer() const { return nest.destination()->id(); }
+};
+
+struct Anatomy {
+  std::vector<Buffer> buffers;  // The inputs, the output, and one for each local.
+  std::vector<Local> locals;    // The task's earlier stages.
+  std::vector<Nest> roots;      // Its last stage. A contraction is one nest; a concatenation may be several.
+  std::vector<Operand> operands;
+  bool contracts = false;
+  std::optional<Producer> producer;
+};
+
+Anatomy anatomy_of(const Context& context);
+
+// Those of a root's axes that work items may cut. Cutting any other would make each item compute the same locals.
+Exprs axes_shared_with_locals(Exprs axes, const Nest& root, const Anatomy& anatomy);
+
+}  // namespace tilewright

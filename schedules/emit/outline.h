@@ -1,0 +1,50 @@
+// An outline is a schedule applied to a task, short of writing the loops out. Forms make one; features are read from
+// it, and the tile emitter turns it into a kernel.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "ir/kernel.h"
+#include "schedules/analysis/nest.h"
+#include "schedules/emit/tiling.h"
+
+namespace tilewright {
+
+struct TiledNest {
+  Nest nest;  // Its axes are in loop order.
+  Tiling tiling;
+};
+
+// A form that mixes values is only as accurate as plain sums while the data is of one scale. So each work item ends by
+// computing again, plainly, the parts of its outputs whose inputs hold a NaN, an infinity or an outlier.
+struct Repair {
+  std::vector<TiledNest> survey;  // Works out what `is_needed` reads.
+  Exprs parts;
+  Expr is_needed;  // This and the next are for one point of `parts`.
+  TiledNest plain;
+};
+
+// Repairs cost ordinary data next to nothing, so estimates do without them.
+enum class Repairs : std::uint8_t { kLeftOut, kIncluded };
+
+// Becomes a phase: each point of `items` is a work item, which runs the nests one after another.
+struct Pass {
+  Exprs items;
+  std::vector<TiledNest> nests;
+  std::optional<Repair> repair;
+};
+
+struct Outline {
+  std::vector<Buffer> buffers;
+  std::vector<Pass> prepare;
+  std::vector<Pass> run;
+
+  int add_buffer(Buffer buffer) {
+    buffers.push_back(std::move(buffer));
+    return static_cast<int>(buffers.size()) - 1;
+  }
+};
+
+}  // namespace tilewright

@@ -1,0 +1,155 @@
+#include "schedules/emit/tile_emitter.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+#include <set>
+
+#include "schedules/emit/guards.h"
+#include "schedules/emit/register_tile.h"
+#include "support/arithmetic.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::int64_t kLongestChunkedStrip = 32;
+
+// The lengths that the last, short tile can have, with -1 for one that is known only at run time.
+void add_tail_lengths(const Expr& extent, std::int64_t tile, std::set<std::int64_t>& lengths) {
+  if (const auto remainder = floor_mod(extent, tile).as_integer()) {
+    if (*remainder != 0) lengths.insert(*remainder);
+  } else if (const Exprs choices = collect(extent, Op::kMin); !choices.empty() && choices[0]->contains(Op::kAxis)) {
+    for (const Expr& choice : choices[0]->operands)
+      add_tail_lengths(replace(extent, choices[0], choice), tile, lengths);
+  } else {
+    lengths.insert(-1);
+  }
+}
+
+class NestEmitter {
+ public:
+  NestEmitter(const TiledNest& tiled, const Context& context, std::vector<Buffer>& buffers)
+      : axes_(tiled.nest.axes),
+        tiling_(tiled.tiling),
+        chunks_(chunk_count(tiled)),
+        strip_length_(strip_length(tiled, context)),
+        tile_(tiled, chunks_ == 1 ? 1 : strip_length_, context, buffers) {}
+
+  Statements emit() {
+    if (strip_length_ == 0) return loops(0);
+    const Expr strips = ceil_div(extent_of(axes_.back()), tiling_.points_along(axes_.back()) * strip_length_);
+    if (strips->bounds.max <= 1) return loops(0);
+    strip_ = axis("strip", strips);
+    return {For{strip_, 0, strips, loops(0)}};
+  }
+
+ private:
+  // Partial sums take room for each tile of a strip, so with chunks there is always a strip.
+  std::int64_t strip_length(const TiledNest& tiled, const Context& context) const {
+    if (axes_.empty() || !tiled.nest.reduction()) return 0;
+    const std::int64_t tiles = ceil_div(context.typical_count({axes_.back()}), tiling_.points_along(axes_.back()));
+    if (tiling_.strip > 0 && tiling_.strip < tiles && axes_.size() > 1) return tiling_.strip;
+    return chunks_ == 1 ? 0 : std::min(tiles, kLongestChunkedStrip);
+  }
+
+  Statements loops(std::size_t level) {
+    if (level == axes_.size()) {
+      const bool is_chunked = chunks_ > 1;
+      return tile_.body(spans_, {chunk_, is_chunked ? spans_.back().tile - strip_ * strip_length_ : 0});
+    }
+    if (level + 1 < axes_.size() || chunks_ == 1) return tiles_along(level);
+    chunk_ = axis("chunk", chunks_);
+    return {For{chunk_, 0, chunks_, tiles_along(level)}};
+  }
+
+  Statements tiles_along(std::size_t level) {
+    const Expr& whole = axes_[level];
+    const Expr& extent = extent_of(whole);
+    const std::int64_t points = tiling_.points_along(whole);
+    const Expr full_tiles = floor_div(extent, points);
+    const bool in_strips = level + 1 == axes_.size() && !strip_.is(0);
+    const auto body = [&](const Expr& tile, std::int64_t count, bool is_ragged) {
+      spans_.push_back({whole, tile, tile * points, count, is_ragged});
+      Statements statements = loops(level + 1);
+      spans_.pop_back();
+      return statements;
+    };
+
+    Statements out;
+    if (full_tiles.is(1) && !in_strips) {
+      out = body(0, points, false);
+    } else if (!full_tiles.is(0)) {
+      const Expr tile = axis(whole->name + "_tile", full_tiles);
+      const Expr end = in_strips ? min(full_tiles, (strip_ + 1) * strip_length_) : full_tiles;
+      out.emplace_back(For{tile, in_strips ? strip_ * strip_length_ : 0, end, body(tile, points, false)});
+    }
+
+    std::set<std::int64_t> lengths;
+    add_tail_lengths(extent, points, lengths);
+    if (lengths.empty()) return out;
+    const bool is_ragged = lengths.size() > 1 || lengths.contains(-1);
+    // A name for the tile keeps the addresses of its body linear.
+    const Expr tile = full_tiles.op() == Op::kConstant ? full_tiles : axis(whole->name + "_tail", full_tiles + 1);
+    Statements tail;
+    if (tile != full_tiles) tail.emplace_back(Assign{tile, full_tiles});
+    tail.append_range(body(tile, is_ragged ? points : *lengths.begin(), is_ragged));
+    const Expr is_in_strip = in_strips ? eq(strip_, floor_div(full_tiles, strip_length_)) : Expr(true);
+    append_if(0 < floor_mod(extent, points) && 0 < extent && is_in_strip, std::move(tail), out);
+    return out;
+  }
+
+  const Exprs& axes_;
+  const Tiling& tiling_;
+  std::int64_t chunks_;
+  std::int64_t strip_length_;
+  RegisterTile tile_;
+  Expr strip_;
+  Expr chunk_;
+  std::vector<Span> spans_;
+};
+
+Statements emit_repair(const Repair& repair, const Context& context, std::vector<Buffer>& buffers) {
+  Statements out;
+  for (const TiledNest& tiled : repair.survey) out.append_range(NestEmitter(tiled, context, buffers).emit());
+  const Expr is_needed = with_guarded_reads({repair.is_needed}, [](const Expr&) { return Expr(true); })[0];
+  Statements body{If{is_needed, NestEmitter(repair.plain, context, buffers).emit()}};
+  for (const Expr& part : repair.parts | std::views::reverse) body = {For{part, 0, extent_of(part), body}};
+  out.append_range(std::move(body));
+  return out;
+}
+
+Phase emit_phase(const Pass& pass, const Context& context, std::vector<Buffer>& buffers) {
+  const Shape counts = extents_of(pass.items);
+  Phase phase{.item = axis("item", product(counts))};
+  for (const auto& [item, index] : std::views::zip(pass.items, unflatten_index(phase.item, counts))) {
+    phase.body.emplace_back(Assign{item, index});
+  }
+  for (const TiledNest& tiled : pass.nests) phase.body.append_range(NestEmitter(tiled, context, buffers).emit());
+  if (pass.repair) phase.body.append_range(emit_repair(*pass.repair, context, buffers));
+  return phase;
+}
+
+}  // namespace
+
+Kernel emit_kernel(const Outline& outline, const Context& context) {
+  Kernel kernel{.buffers = outline.buffers, .sizes = context.workload.task->sizes};
+  for (const Pass& pass : outline.prepare) kernel.prepare.push_back(emit_phase(pass, context, kernel.buffers));
+  const std::size_t end_of_prepare = kernel.buffers.size();
+  for (const Pass& pass : outline.run) kernel.run.push_back(emit_phase(pass, context, kernel.buffers));
+
+  // Packing knows no sizes, so the scratch buffers of its tiles are laid out apart.
+  std::array<Expr, 2> scratch_bytes{0, 0};
+  for (std::size_t id = 0; id < kernel.buffers.size(); ++id) {
+    constexpr std::int64_t kAlignment = 64;
+    Buffer& buffer = kernel.buffers[id];
+    if (buffer.role != BufferRole::kScratch) continue;
+    Expr& end = scratch_bytes[id >= outline.buffers.size() && id < end_of_prepare ? 0 : 1];
+    buffer.scratch_offset = end;
+    end = end + ceil_div(buffer.elements * bytes_of(buffer.type), kAlignment) * kAlignment;
+  }
+  for (Phase& phase : kernel.prepare) phase.scratch_bytes = scratch_bytes[0];
+  for (Phase& phase : kernel.run) phase.scratch_bytes = scratch_bytes[1];
+  return kernel;
+}
+
+}  // namespace tilewright

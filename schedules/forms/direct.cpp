@@ -1,0 +1,173 @@
+#include <algorithm>
+
+#include "ir/algebra.h"
+#include "ir/analysis.h"
+#include "schedules/emit/operands.h"
+#include "schedules/forms/forms.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::array kCopyDecisions{decision::kCopyFirst, decision::kCopySecond};
+
+LoopOrder order_of(const Schedule& schedule, const char* decision) {
+  return static_cast<LoopOrder>(schedule.get(decision));
+}
+
+Exprs factors_in(const Nest& nest) {
+  const Expr term = nest.reduction().value()[0];
+  return is_contraction(nest.value()) ? term->operands : Exprs{term};
+}
+
+Nest with_factors(const Nest& nest, const Exprs& factors) {
+  const Expr reduction = nest.reduction().value();
+  const Expr term = factors.size() == 2 ? with_operands(reduction[0], factors) : factors[0];
+  return with_replaced(nest, reduction, reduce(reduction->reducer(), nest.reduced_axes(), term));
+}
+
+class DirectForm {
+ public:
+  DirectForm(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Outline& outline)
+      : anatomy_(anatomy), schedule_(schedule), context_(context), outline_(outline), locals_(anatomy.locals) {}
+
+  void add(Nest root) && {
+    const Roles roles = roles_of(root, context_);
+    const Tiling tiling = make_tiling(root, schedule_, context_);
+    Blocks blocks;
+    for (const auto& [axes, parts] : {std::pair{&roles.batch, decision::kBatchParts},
+                                      {&roles.rows, decision::kRowParts},
+                                      {&roles.columns, decision::kColumnParts}}) {
+      cut(axes_shared_with_locals(*axes, root, anatomy_), schedule_.get(parts, 1), tiling, context_, blocks);
+    }
+    const Exprs item_order = in_order(root.axes, roles, order_of(schedule_, decision::kItemOrder));
+    if (anatomy_.producer) copy_operands_of(*anatomy_.producer);
+    if (!anatomy_.operands.empty()) root = with_operands_rearranged(root, tiling);
+    root.axes = in_order(root.axes, roles, order_of(schedule_, decision::kTileOrder));
+    if (anatomy_.producer && schedule_.get(decision::kUnfused) != 0) {
+      const Blocked blocked = block(run_locals_apart(root), blocks, item_order);
+      outline_.run.push_back({blocked.items, {{blocked.nest, tiling}}});
+      return;
+    }
+
+    const Blocked blocked = block(root, blocks, item_order);
+    pass_.items = blocked.items;
+    const Nest last = add_locals(blocked.nest);
+    if (anatomy_.operands.empty()) {
+      add_pieces(last, schedule_);
+    } else {
+      pass_.nests.push_back({last, tiling});
+    }
+    outline_.run.push_back(std::move(pass_));
+  }
+
+ private:
+  // Returns the reader, with its loads of the locals placed.
+  Nest add_locals(const Nest& reader) {
+    std::vector<Nest> nests = place_locals(locals_, reader, context_, outline_);
+    for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_local(nest);
+    return std::move(nests.back());
+  }
+
+  // Each local is then computed once, and whole, in a pass of its own.
+  Nest run_locals_apart(const Nest& root) {
+    constexpr std::int64_t kFewestPointsInItem = 1 << 12;
+    const Nest last = add_locals(root);
+    for (const Local& local : locals_) outline_.buffers[local.buffer].role = BufferRole::kTemporary;
+    for (const auto& [nest, tiling] : pass_.nests) {
+      const std::int64_t work = context_.typical_count(nest.axes) * context_.typical_count(nest.reduced_axes());
+      Blocks blocks;
+      cut(nest.axes, std::clamp<std::int64_t>(work / kFewestPointsInItem, 1, 4L * context_.target.threads), tiling,
+          context_, blocks);
+      const Blocked blocked = block(nest, blocks, nest.axes);
+      outline_.run.push_back({blocked.items, {{blocked.nest, tiling}}});
+    }
+    return last;
+  }
+
+  // Packs constant operands, and copies the others if the schedule says so.
+  Nest with_operands_rearranged(const Nest& root, const Tiling& tiling) {
+    Exprs factors;
+    for (const Operand& operand : anatomy_.operands) {
+      if (anatomy_.contracts && context_.is_constant(operand.value) && operand.windows.empty()) {
+        factors.push_back(pack(operand.value, {}, root, tiling, context_, outline_));
+      } else if (schedule_.get(kCopyDecisions[factors.size()]) != 0 && can_copy(operand, anatomy_)) {
+        const Copy copy = copy_of(operand, tiling.vector_axis, context_, outline_);
+        locals_.push_back(copy.local);
+        factors.push_back(copy.load);
+      } else {
+        factors.push_back(operand.value);
+      }
+    }
+    return with_factors(root, factors);
+  }
+
+  void copy_operands_of(const Producer& producer) {
+    Exprs factors;
+    for (const Operand& operand : producer.operands) {
+      if (needs_copy(operand, producer.nest, producer.nest.axes.back(), context_)) {
+        const Copy copy = copy_of(operand, producer.nest.axes.back(), context_, outline_);
+        locals_.insert(std::ranges::find(locals_, producer.buffer(), &Local::buffer), copy.local);
+        factors.push_back(copy.load);
+      } else {
+        factors.push_back(operand.value);
+      }
+    }
+    std::ranges::find(locals_, producer.buffer(), &Local::buffer)->value = with_factors(producer.nest, factors).value();
+  }
+
+  void add_local(const Nest& nest) {
+    if (is_contraction(nest.value())) {
+      add_producer(canonical(nest, context_));
+    } else if (anatomy_.operands.empty()) {
+      add_pieces(nest, schedule_);
+    } else {
+      const int vectors = arithmetic_cost(nest.value()) > 16 ? 1 : 2;
+      add_pieces(nest, {.decisions = {{decision::kVectors, vectors}, {decision::kRows, 4}}});
+    }
+  }
+
+  // Its weights are packed for each work item, so items need not start at a multiple of its tile.
+  void add_producer(Nest nest) {
+    const std::int64_t rows = schedule_.get(decision::kProducerRows, 1);
+    const std::int64_t vectors = schedule_.get(decision::kProducerVectors, 1);
+    const Schedule own{.decisions = {{decision::kRows, rows},
+                                     {decision::kVectors, vectors},
+                                     {decision::kUnroll, usual_unroll(rows * vectors, nest.reduced_axes(), context_)},
+                                     {decision::kPrefetch, schedule_.get(decision::kPrefetch)}}};
+    const Tiling tiling = make_tiling(nest, own, context_);
+    const Exprs order = in_order(nest.axes, roles_of(nest, context_), order_of(schedule_, decision::kProducerOrder));
+    if (is_contraction(nest.value())) {
+      Exprs factors = factors_in(nest);
+      for (Expr& factor : factors) {
+        if (context_.is_constant(factor)) factor = pack(factor, pass_.items, nest, tiling, context_, outline_);
+      }
+      nest = with_factors(nest, factors);
+    }
+    nest.axes = order;
+    pass_.nests.push_back({nest, tiling});
+  }
+
+  // A nest that is no contraction chooses its own vector axis, piece by piece.
+  void add_pieces(const Nest& nest, const Schedule& schedule) {
+    for (const Nest& piece : partition(nest, nest.reduction() ? 0 : nest.axes.size(), context_)) {
+      pass_.nests.push_back({piece, make_tiling(piece, schedule, context_)});
+    }
+  }
+
+  const Anatomy& anatomy_;
+  const Schedule& schedule_;
+  const Context& context_;
+  Outline& outline_;
+  std::vector<Local> locals_;  // The task's, and the copies of operands.
+  Pass pass_;
+};
+
+}  // namespace
+
+Outline direct_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
+  Outline outline{.buffers = anatomy.buffers};
+  for (const Nest& root : anatomy.roots) DirectForm(anatomy, schedule, context, outline).add(root);
+  return outline;
+}
+
+}  // namespace tilewright

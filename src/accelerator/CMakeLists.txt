@@ -1,3 +1,0 @@
-tilewright_library(accelerator PUBLIC tw_frontend tw_emulator)
-# Every weight of a model passes through these loops.
-set_source_files_properties(constants.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -1,0 +1,179 @@
+#include "accelerator/emulator/decoder.h"
+
+#include <bit>
+
+namespace tilewright::emulator {
+namespace {
+
+using enum FaultKind;
+
+// The configuration of an instruction that says nothing else.
+template <typename Config>
+Config exactly(const Config& config, const Instruction& instruction, const char* limits) {
+  if (encode(config) != instruction) trap(kUnknownMode, limits, ", and reserved bits must be 0");
+  return config;
+}
+
+void check_size(const char* role, Block block, std::int64_t most_rows, std::int64_t most_columns) {
+  if (block.rows == 0 || block.columns == 0) trap(kUnknownMode, role, " is empty");
+  if (block.rows > most_rows)
+    trap(kOversizedBlock, role, " has ", block.rows, " rows, but at most ", most_rows, " fit");
+  if (block.columns > most_columns) {
+    trap(kOversizedBlock, role, " has ", block.columns, " columns, but at most ", most_columns, " fit");
+  }
+}
+
+void check_in_scratchpad(const char* role, Block block) {
+  if (block.in_accumulator()) trap(kUnknownMode, role, " must be in the scratchpad");
+}
+
+}  // namespace
+
+Decoder::Decoder(const Hardware& hardware)
+    : dim_(hardware.dim),
+      element_bytes_(hardware.element_bytes()),
+      most_elements_(hardware.max_columns(element_bytes_)),
+      most_sums_(hardware.max_columns(kSumBytes)),
+      scratchpad_rows_(hardware.scratchpad_rows()),
+      accumulator_rows_(hardware.accumulator_rows()),
+      accumulator_bank_rows_(hardware.accumulator_bank_rows()),
+      has_extensions_(hardware.extensions) {}
+
+void Decoder::configure(const Instruction& instruction) {
+  switch (static_cast<ConfigKind>(kConfigKind.of(instruction.rs1))) {
+    case ConfigKind::kExecute:
+      execute_ = exactly(decode_execute_config(instruction), instruction,
+                         "CONFIG_EX must be weight-stationary, with a scale of 1 and no transposes");
+      return;
+    case ConfigKind::kLoad: {
+      const LoadConfig config = exactly(decode_load_config(instruction), instruction,
+                                        "CONFIG_LD needs a channel below 3, a stride below 2^63 and 1 in rs1[15:8]");
+      loads_[config.channel] = config;
+      return;
+    }
+    case ConfigKind::kStore:
+      store_ = exactly(decode_store_config(instruction), instruction, "CONFIG_ST has no activation but ReLU");
+      return;
+  }
+  trap(kUnknownMode, "CONFIG has no kind 3, which the assembler writes when a value is too large for its field");
+}
+
+const LoadConfig& Decoder::load_config(int channel) const {
+  if (!loads_[channel]) trap(kUnsetConfiguration, "no CONFIG_LD has set up channel ", channel);
+  return *loads_[channel];
+}
+
+const StoreConfig& Decoder::store_config() const {
+  if (!store_) trap(kUnsetConfiguration, "MVOUT comes before any CONFIG_ST");
+  return *store_;
+}
+
+void Decoder::check_rows(const char* role, Block block, std::int64_t last_row) const {
+  const bool in_accumulator = block.in_accumulator();
+  if (!in_accumulator && (block.adds() || block.is_raw())) {
+    trap(kUnknownMode, role, " is in the scratchpad, but has a flag of the accumulator");
+  }
+  const std::int64_t rows = in_accumulator ? accumulator_rows_ : scratchpad_rows_;
+  if (last_row >= rows) {
+    trap(kOutOfRange, role, " reaches row ", last_row, ", but the ", in_accumulator ? "accumulator" : "scratchpad",
+         " has ", rows, " rows");
+  }
+}
+
+Transfer Decoder::transfer_of(std::uint64_t address, std::int64_t stride, Block block, bool moves_sums,
+                              std::int64_t group_stride) const {
+  const Transfer transfer{.address = address,
+                          .stride = static_cast<std::uint64_t>(stride),
+                          .block = block,
+                          .value_bytes = moves_sums ? kSumBytes : element_bytes_,
+                          .moves_sums = moves_sums,
+                          .groups = (block.columns + dim_ - 1) >> std::countr_zero<std::uint64_t>(dim_),
+                          .group_stride = group_stride};
+  check_rows("the block", block, transfer.rows_of(transfer.groups - 1).last());
+  return transfer;
+}
+
+Transfer Decoder::decode_load(const Instruction& instruction, const LoadConfig& config) const {
+  const Block block = Block::decode(instruction.rs2);
+  const bool moves_sums = block.in_accumulator() && !config.narrow;
+  check_size("the block", block, dim_, moves_sums ? most_sums_ : most_elements_);
+  return transfer_of(instruction.rs1, config.stride, block, moves_sums, config.block_stride);
+}
+
+Transfer Decoder::decode_store(const Instruction& instruction) const {
+  const StoreConfig& config = store_config();
+  Block block = Block::decode(instruction.rs2);
+  const bool moves_sums = block.in_accumulator() && block.is_raw();
+  if (const Pooling& pooling = config.pooling; pooling.stride != 0) {
+    if (moves_sums) trap(kUnknownMode, "raw sums cannot be pooled");
+    if (pooling.size == 0 || pooling.pooled_rows == 0 || pooling.pooled_columns == 0) {
+      trap(kUnknownMode, "the pooling window or its result is empty");
+    }
+    block.rows = pooling.source_rows * pooling.source_columns;
+    check_size("the pooled image", block, block.rows, dim_);
+    // Gemmini makes other instructions wait for a pooling store only up to the end of the bank where it starts.
+    const std::int64_t last_row = block.row() + block.rows - 1;
+    if (block.in_accumulator() && block.row() < accumulator_bank_rows_ && last_row >= accumulator_bank_rows_) {
+      trap(kPoolAcrossBanks, "the pooled image has rows ", block.row(), " to ", last_row,
+           ", but the accumulator's second bank starts at row ", accumulator_bank_rows_);
+    }
+  } else {
+    check_size("the block", block, dim_, moves_sums ? most_sums_ : most_elements_);
+  }
+  if (instruction.rs1 == 0) trap(kOutOfRange, "address 0 is reserved");
+  if (block.in_accumulator() && !moves_sums && scaled_columns_ != 0 && block.columns > scaled_columns_) {
+    trap(kUnsetConfiguration, "the block has ", block.columns, " columns, but X_SCALES gave ", scaled_columns_);
+  }
+  return transfer_of(instruction.rs1, config.stride, block, moves_sums, dim_);
+}
+
+void Decoder::preload(const Instruction& instruction) {
+  if (is_preloaded_) trap(kUnpairedPreload, "the PRELOAD before this one has had no COMPUTE");
+  const Block weights = Block::decode(instruction.rs1);
+  multiply_.has_new_weights = !weights.is_none();
+  if (multiply_.has_new_weights) {
+    multiply_.weights = weights;
+    check_in_scratchpad("the weight block", weights);
+    check_size("the weight block", weights, dim_, dim_);
+    check_rows("the weight block", weights, multiply_.weight_rows().last());
+  }
+  multiply_.sums = Block::decode(instruction.rs2);
+  if (!multiply_.sums.in_accumulator()) trap(kUnknownMode, "the destination must be in the accumulator");
+  check_size("the destination", multiply_.sums, dim_, dim_);
+  is_preloaded_ = true;
+}
+
+const Multiply& Decoder::decode_multiply(const Instruction& instruction) {
+  if (!is_preloaded_) trap(kUnpairedPreload, "COMPUTE has no PRELOAD before it");
+  if (!execute_) trap(kUnsetConfiguration, "COMPUTE comes before any CONFIG_EX");
+  if (instruction.funct == Funct::kComputeNew) {
+    if (!multiply_.has_new_weights) trap(kNoWeights, "the PRELOAD of this COMPUTE_NEW names none");
+  } else {
+    if (multiply_.has_new_weights) trap(kUnknownMode, "the PRELOAD of a COMPUTE_KEEP must have NONE for its weights");
+    if (multiply_.weights.is_none()) trap(kNoWeights, "COMPUTE_KEEP comes before any COMPUTE_NEW");
+  }
+  if (!Block::decode(instruction.rs2).is_none()) trap(kUnknownMode, "the second operand of COMPUTE must be NONE");
+  multiply_.a = Block::decode(instruction.rs1);
+  multiply_.strides = *execute_;
+  check_in_scratchpad("block A", multiply_.a);
+  check_size("block A", multiply_.a, dim_, dim_);
+  check_rows("block A", multiply_.a, multiply_.a_rows().last());
+  check_rows("the destination", multiply_.sums, multiply_.sum_rows().last());
+  is_preloaded_ = false;
+  return multiply_;
+}
+
+TableLoad Decoder::decode_table(const Instruction& instruction) {
+  const bool is_lut = instruction.funct == Funct::kLut;
+  if (!has_extensions_) trap(kNoExtensions, is_lut ? "X_LUT" : "X_SCALES", " needs hardware that has them, as edge16");
+  const bool is_on = instruction.rs1 != 0;
+  if (is_lut) return {instruction.rs1, is_on ? kLutBytes : 0};
+  if (is_on && instruction.rs2 == 0) trap(kUnknownMode, "the table of scales is empty");
+  if (is_on && std::cmp_greater(instruction.rs2, most_elements_)) {
+    trap(kOversizedBlock, "the table has ", instruction.rs2, " scales, but at most ", most_elements_, " fit");
+  }
+  scaled_columns_ = is_on ? static_cast<std::int64_t>(instruction.rs2) : 0;
+  return {instruction.rs1, scaled_columns_ * std::int64_t{sizeof(ColumnScale)}};
+}
+
+}  // namespace tilewright::emulator

@@ -1,0 +1,152 @@
+// The front that both engines share. It keeps the configuration and turns instructions into operations whose on-chip
+// rows are known to exist, so the engines agree on what is legal.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "accelerator/emulator/fault.h"
+#include "accelerator/emulator/hardware.h"
+#include "accelerator/emulator/instruction.h"
+#include "accelerator/emulator/words.h"
+
+namespace tilewright::emulator {
+
+// Ends the stream at the current instruction. Only for use below Decoder::run, which catches it.
+template <typename... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void trap(FaultKind kind, const Parts&... parts) {
+  throw Fault{.kind = kind, .detail = words(parts...)};
+}
+
+// Evenly spaced rows of an on-chip memory, at least one.
+struct Rows {
+  std::int64_t first = 0;
+  std::int64_t count = 1;
+  std::int64_t step = 1;
+
+  std::int64_t operator[](std::int64_t i) const { return first + i * step; }
+  std::int64_t last() const { return (*this)[count - 1]; }
+};
+
+struct Transfer {
+  std::uint64_t address = 0;
+  std::uint64_t stride = 0;
+  Block block;  // When pooling, its rows are all the pixels of the source image.
+  std::int64_t value_bytes = 0;
+  bool moves_sums = false;  // Unscaled, instead of elements.
+  std::int64_t groups = 0;  // Of up to D columns.
+  std::int64_t group_stride = 0;
+
+  Rows rows_of(std::int64_t group) const { return {block.row() + group * group_stride, block.rows}; }
+  std::int64_t row_bytes() const { return block.columns * value_bytes; }
+};
+
+struct Multiply {
+  Block a;
+  Block weights;  // Those that the array holds, if they are not new.
+  Block sums;
+  bool has_new_weights = false;
+  ExecuteConfig strides;
+
+  Rows a_rows() const { return {a.row(), a.rows, strides.a_stride}; }
+  Rows weight_rows() const { return {weights.row(), weights.rows}; }
+  Rows sum_rows() const { return {sums.row(), sums.rows, strides.c_stride}; }
+};
+
+struct TableLoad {
+  std::uint64_t address = 0;
+  std::int64_t bytes = 0;  // Zero turns the table off.
+};
+
+class Decoder {
+ public:
+  explicit Decoder(const Hardware& hardware);
+
+  // Hands each operation to `engine`, which may trap too. False from the first fault on.
+  template <typename Engine>
+  bool run(std::span<const Instruction> instructions, Engine& engine) {
+    if (fault_) return false;
+    try {
+      for (const Instruction& instruction : instructions) {
+        dispatch(instruction, engine);
+        ++index_;
+      }
+    } catch (Fault& fault) {
+      fault.index = index_;
+      fault_ = std::move(fault);
+    }
+    return !fault_;
+  }
+
+  // Of the current instruction, and so the number of those that are done.
+  std::int64_t index() const { return index_; }
+  const std::optional<Fault>& fault() const { return fault_; }
+
+ private:
+  template <typename Engine>
+  void dispatch(const Instruction& instruction, Engine& engine) {
+    switch (instruction.funct) {
+      case Funct::kConfig:
+        return configure(instruction);
+      case Funct::kMvin0:
+      case Funct::kMvin1:
+      case Funct::kMvin2: {
+        const LoadConfig& config = load_config(channel_of(instruction.funct));
+        return engine.load(decode_load(instruction, config), config);
+      }
+      case Funct::kMvout:
+        return engine.store(decode_store(instruction), store_config());
+      case Funct::kPreload:
+        return preload(instruction);
+      case Funct::kComputeNew:
+      case Funct::kComputeKeep:
+        return engine.multiply(decode_multiply(instruction));
+      case Funct::kScales:
+      case Funct::kLut:
+        return engine.load_table(instruction.funct, decode_table(instruction));
+      case Funct::kTile:
+        if (instruction.rs1 > 1) trap(FaultKind::kUnknownMode, "TILE takes 0 or 1, not ", instruction.rs1);
+        return engine.tile(instruction.rs1 == 1);
+      case Funct::kFence:
+        return engine.fence();
+    }
+    trap(FaultKind::kUnknownFunct, "no instruction has the number ", std::to_underlying(instruction.funct));
+  }
+
+  void configure(const Instruction& instruction);
+  const LoadConfig& load_config(int channel) const;
+  const StoreConfig& store_config() const;
+  Transfer decode_load(const Instruction& instruction, const LoadConfig& config) const;
+  Transfer decode_store(const Instruction& instruction) const;
+  void preload(const Instruction& instruction);
+  const Multiply& decode_multiply(const Instruction& instruction);
+  TableLoad decode_table(const Instruction& instruction);
+
+  Transfer transfer_of(std::uint64_t address, std::int64_t stride, Block block, bool moves_sums,
+                       std::int64_t group_stride) const;
+  void check_rows(const char* role, Block block, std::int64_t last_row) const;
+
+  std::int64_t dim_;
+  std::int64_t element_bytes_;
+  std::int64_t most_elements_;  // In a row of a transfer.
+  std::int64_t most_sums_;
+  std::int64_t scratchpad_rows_;
+  std::int64_t accumulator_rows_;
+  std::int64_t accumulator_bank_rows_;
+  bool has_extensions_;
+
+  std::optional<ExecuteConfig> execute_;
+  std::array<std::optional<LoadConfig>, kLoadChannels> loads_;
+  std::optional<StoreConfig> store_;
+  std::int64_t scaled_columns_ = 0;
+  Multiply multiply_;
+  bool is_preloaded_ = false;
+
+  std::int64_t index_ = 0;
+  std::optional<Fault> fault_;
+};
+
+}  // namespace tilewright::emulator

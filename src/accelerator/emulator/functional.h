@@ -1,0 +1,38 @@
+// Computes what a program computes, bit for bit and in program order, and finds every fault.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "accelerator/emulator/assembler.h"
+#include "accelerator/emulator/fault.h"
+#include "accelerator/emulator/hardware.h"
+
+namespace tilewright::emulator {
+
+// Q(x, scale) of int8 hardware: one float32 product, rounded to nearest even, plus the zero point, clamped.
+// A product that is NaN counts as 0.
+std::int8_t quantise(std::int32_t value, float scale, std::int32_t zero_point = 0);
+
+class FunctionalEngine final : public Sink {
+ public:
+  // An address is an offset into `arena`, whose byte 0 is reserved. The arena must outlive its use.
+  FunctionalEngine(const Hardware& hardware, std::span<std::byte> arena);
+  ~FunctionalEngine() override;
+
+  // A faulting instruction changes nothing, and nothing after it runs.
+  bool consume(std::span<const Instruction> instructions) override;
+  const std::optional<Fault>& fault() const;
+
+  // Starts a new stream on a machine that remembers nothing. It keeps its buffers.
+  void reset(std::span<std::byte> arena);
+
+ private:
+  class Machine;
+  std::unique_ptr<Machine> machine_;
+};
+
+}  // namespace tilewright::emulator

@@ -1,0 +1,211 @@
+// What a rule works with while it turns a node into layers: where tensors lie, their scales, and what may be fused.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "accelerator/partition/network.h"
+#include "accelerator/partition/offload.h"
+#include "support/text.h"
+
+namespace tilewright::accelerator {
+
+// Thrown by a rule to leave its node on the CPU.
+struct Refusal {
+  std::string reason;
+  std::string fix;
+  bool is_circumstantial = false;  // The node itself is supported, and would follow its neighbours.
+};
+
+template <typename... Parts>
+[[noreturn]] void refuse(const Parts&... reason) {
+  throw Refusal{concat(reason...)};
+}
+
+// An element q stands for (q - zero) * scale. A uint8 tensor is held less 128.
+struct Quantisation {
+  float scale = 1;
+  std::int32_t zero = 0;
+  bool is_given = false;  // By the model, and not by calibration.
+  bool operator==(const Quantisation&) const = default;
+};
+
+// Until the regions are laid out, an address is a buffer's number above an offset. No buffer has the number 0.
+inline constexpr int kOffsetBits = 40;
+inline std::size_t buffer_of(std::uint64_t address) { return address >> kOffsetBits; }
+
+struct Buffer {
+  std::int64_t bytes = 0;
+  bool is_constant = false;
+  std::vector<std::byte> contents;
+};
+
+// A tensor in the accelerator's memory. Views cost nothing, since they only change `position`.
+struct Placement {
+  std::uint64_t address = 0;
+  Expr position;  // Of the element at the axes i0, i1, ...
+  Quantisation quantisation;
+};
+
+using AxisOrder = std::vector<int>;  // In memory, outermost first.
+
+// A tensor that the CPU converts for the accelerator.
+struct Upload {
+  TensorId tensor = -1;
+  AxisOrder order;
+  Quantisation quantisation;
+  std::uint64_t address = 0;
+};
+
+// A placement whose elements are evenly spaced along each axis.
+struct Image {
+  std::uint64_t address = 0;
+  std::int64_t offset = 0;  // In elements, like the strides.
+  Dims dims;
+  Dims strides;
+  Quantisation quantisation;
+
+  // Every `step`th of the elements along an axis, `count` of them from `first` on.
+  Image sliced(std::size_t axis, std::int64_t first, std::int64_t count, std::int64_t step = 1) const;
+  AxisOrder order() const;
+};
+
+// Element-wise nodes that together are a function of one tensor.
+struct Chain {
+  Nodes nodes;
+  TensorId source = -1;
+  TensorId result = -1;
+};
+
+// x * gain + shift, with one of each for every channel.
+struct Affine {
+  std::vector<double> gains;
+  std::vector<double> shifts;
+};
+
+// What follows a layer's sums and is done with them.
+struct Epilogue {
+  TensorId result = -1;
+  Quantisation stored;  // Of the store's Q, which a table may change into that of the result.
+  Quantisation quantisation;
+  std::optional<Affine> affine;
+  std::optional<Image> addend;
+  bool relu = false;
+  std::optional<Chain> table;
+  std::optional<Pool> pool;
+};
+
+struct Fusible {
+  int channel_axis = -1;  // If it is given, affine functions of each channel, and in float32 an addend.
+  bool pool = false;
+};
+
+// The meaning of a layer's sums: one stands for sum * unit + offset. There is one of each, or one for each channel.
+struct Sums {
+  std::vector<double> units{1};
+  std::vector<double> offsets;  // Or none.
+};
+
+// A layer on its way. `input` and the layer's shape are the rule's to fill in.
+struct Draft {
+  Layer layer;
+  Operands operands;
+  Sums sums;
+};
+
+class Lowering {
+ public:
+  // The nodes of `refusals` stay on the CPU.
+  Lowering(const Network& network, const OffloadOptions& options, const PriceLayer& price,
+           std::map<const ModelNode*, Refusal> refusals);
+
+  const Network& network;
+  const OffloadOptions& options;
+  const emulator::Hardware& hardware;
+  bool is_quantised() const { return hardware.element == emulator::Element::kInt8; }
+  bool has_tables() const { return is_quantised() && hardware.extensions; }
+
+  // Whether a node is still to be placed, and nothing speaks against it so far.
+  bool is_open(const ModelNode* node) const;
+  bool is_resident(TensorId id) const { return placements.contains(id); }
+  // Whether a convolution or a product depends on the node, with only supported nodes in between.
+  bool feeds_array(const ModelNode& node) const { return feeds_array_[network.position(node)]; }
+  // The Pad before a node, if it has been left for that node's windows to do.
+  const ModelNode* waiting_pad(const ModelNode& node) const;
+  // Makes another node a part of the current one's layers.
+  void absorb(const ModelNode& node) { absorbed_.push_back(&node); }
+
+  // A tensor with one axis contiguous. The CPU converts it unless it lies so already.
+  Image read(TensorId id, int innermost);
+  // As it lies, if it is resident and evenly spaced.
+  std::optional<Image> resident_image(TensorId id);
+  // Dense memory for a tensor, or without one for a result on the way to it.
+  Image allocate(const Dims& dims, const AxisOrder& order, Quantisation quantisation);
+  Image write(TensorId id, const AxisOrder& order, Quantisation quantisation);
+  void place(TensorId id, Placement placement);
+  const Placement& use(TensorId id);
+  std::uint64_t add_constant(std::int64_t bytes, const std::function<void(std::span<std::byte>)>& fill);
+  // Sets an operand of a layer whose pixels are the axes (batch, row, column) of an image. An absent one is negative.
+  Strides bind(std::uint64_t& operand, const Image& image, std::array<int, 3> axes) const;
+  void add(Draft draft, const Epilogue& epilogue);
+
+  // What the model says, else what calibration found.
+  Quantisation quantisation_of(TensorId id);
+  std::optional<Quantisation> given_quantisation(TensorId id) const;
+  // Of a QuantizeLinear or a DequantizeLinear with one scale and 8 bits.
+  std::optional<Quantisation> parameters_of(const ModelNode& node) const;
+
+  // Absorbs what can follow the sums that make a tensor.
+  Epilogue epilogue(TensorId id, Fusible fusible = {});
+  // The longest one from a tensor. It holds `first` if that is given, and else all readers of the tensor.
+  std::optional<Chain> chain_from(TensorId source, const ModelNode* first = nullptr) const;
+  std::optional<Affine> affine_of(const ModelNode& node, int channel_axis) const;
+
+  // The outcome.
+  std::map<const ModelNode*, Refusal> refusals;
+  std::map<const ModelNode*, int> regions;  // Of the nodes on the accelerator.
+  std::vector<Buffer> buffers{1};
+  std::vector<Upload> uploads;
+  std::map<TensorId, Placement> placements;
+  std::vector<std::pair<const ModelNode*, Operation>> operations;  // With the nodes whose rules made them.
+  std::map<int, double> region_cycles;
+  std::set<TensorId> unscaled;
+  // By tensor, and by step of the main block: the last region that has to run first, or zero.
+  std::vector<int> phases;
+  std::vector<int> step_phases;
+
+ private:
+  void try_node(const ModelNode& node);
+  void commit(const ModelNode& node, std::size_t first_operation);
+  void assign_phases(const ModelNode& node);
+  std::uint64_t add_buffer(Buffer buffer);
+  void blame_views(TensorId id, int innermost);
+  bool fuse_affine(Epilogue& epilogue, int channel_axis);
+  void fuse_addend(Epilogue& epilogue, int channel_axis);
+  void fuse_pool(Epilogue& epilogue);
+  void add_store_constants(Draft& draft, const Epilogue& epilogue);
+
+  const PriceLayer& price_;
+  std::vector<bool> feeds_array_;
+  int barrier_ = 0;  // The phase of the last step that may bind or check a size.
+
+  // Of the node that is being tried.
+  Nodes absorbed_;
+  std::map<TensorId, Placement> placed_;
+  int region_ = 1;
+  double cycles_ = 0;
+};
+
+// The axes in their order, but for one that goes last.
+AxisOrder order_with_last(std::size_t rank, int innermost);
+
+// A store's ReLU clamps at 0, and saturation at -128, so one of the two must be the zero point.
+inline bool suits_relu(const Quantisation& quantisation) { return quantisation.zero == 0 || quantisation.zero == -128; }
+
+// The window of a convolution or a pool along its two last axes. With one spatial axis, the rows are plain.
+std::pair<LayerAxis, LayerAxis> windows_of(const Network& network, const ModelNode& node, const Dims& taps);
+
+}  // namespace tilewright::accelerator

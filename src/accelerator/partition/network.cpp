@@ -1,0 +1,126 @@
+#include "accelerator/partition/network.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "ir/interpreter.h"
+
+namespace tilewright::accelerator {
+
+TensorIds all_inputs(const Step& step) {
+  TensorIds inputs = step.inputs;
+  for (const Block& block : step.blocks) {
+    inputs.append_range(block.results);
+    for (const Step& inner : block.steps) inputs.append_range(all_inputs(inner));
+  }
+  return inputs;
+}
+
+Expr with_loads(const Expr& body, TensorId id, const std::function<Expr(const Exprs&)>& element) {
+  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
+    if (!part->contains(Op::kLoad)) return part;
+    if (part.op() != Op::kLoad || part->id() != id) return std::nullopt;
+    return element(part->operands);
+  });
+}
+
+Network::Network(const ImportedModel& model)
+    : model_(model),
+      is_constant_(model.graph.tensors.size()),
+      computes_(is_constant_.size()),
+      makers_(is_constant_.size()),
+      producers_(is_constant_.size()),
+      readers_(is_constant_.size()),
+      runs_(model.nodes.size()),
+      variables_(model.nodes.size()) {
+  find_constants();
+  find_steps();
+  for (const ModelNode& node : nodes() | std::views::reverse) link(node);
+  for (Nodes& readers : readers_) std::ranges::reverse(readers);
+}
+
+void Network::find_constants() {
+  for (std::size_t id = 0; id < is_constant_.size(); ++id) is_constant_[id] = graph().tensors[id].constant.has_value();
+  for (const Step& step : graph().main.steps) {
+    const auto* compute = std::get_if<Compute>(&step.action);
+    if (compute == nullptr) continue;
+    const TensorId id = step.outputs[0];
+    computes_[id] = compute;
+    is_constant_[id] = is_static(id) && !compute->body->contains(Op::kSize) &&
+                       std::ranges::all_of(step.inputs, [&](TensorId input) { return is_constant(input); });
+  }
+}
+
+void Network::find_steps() {
+  const std::vector<Step>& steps = graph().main.steps;
+  std::size_t end = 0;
+  for (const ModelNode& node : nodes()) {
+    const std::size_t begin = end;
+    while (end < steps.size() && (steps[end].outputs.empty() || steps[end].outputs[0] < node.end_tensor)) ++end;
+    steps_.emplace_back(begin, end);
+  }
+}
+
+// Its readers must be linked already.
+void Network::link(const ModelNode& node) {
+  bool is_needed = false;
+  for (const TensorId id : node.outputs) {
+    if (id >= 0 && id < node.first_tensor) continue;  // Its input under another name.
+    if (id >= 0) makers_[id] = &node;
+    if (id >= 0 && is_constant(id)) continue;
+    is_needed = is_needed || id < 0 || is_output(id) || !readers_[id].empty();
+    if (id >= 0) producers_[id] = &node;
+  }
+  runs_[position(node)] = is_needed;
+  if (!is_needed) return;
+
+  TensorIds inputs = node.inputs;
+  for (auto [step, end] = steps(node); step < end; ++step) {
+    // An If whose condition is known leaves the steps of one branch.
+    if (is_a(&node, "If") || !graph().main.steps[step].blocks.empty())
+      inputs.append_range(all_inputs(graph().main.steps[step]));
+  }
+  for (const TensorId id : inputs) {
+    if (id < 0 || id >= node.first_tensor || is_constant(id)) continue;
+    if (!readers_[id].empty() && readers_[id].back() == &node) continue;
+    readers_[id].push_back(&node);
+    variables_[position(node)].push_back(id);
+  }
+}
+
+bool Network::is_output(TensorId id) const { return std::ranges::contains(graph().main.results, id); }
+
+const ModelNode* Network::only_reader(TensorId id) const {
+  return readers_[id].size() == 1 && !is_output(id) ? readers_[id].front() : nullptr;
+}
+
+bool Network::is_static(TensorId id) const { return collect(graph()[id].type.shape, Op::kSize).empty(); }
+
+Dims Network::dims(TensorId id) const { return evaluate_sizes(graph()[id].type.shape, {}); }
+
+const Array& Network::constant(TensorId id) const {
+  if (graph()[id].constant) return *graph()[id].constant;
+  if (!evaluated_.contains(id)) evaluated_[id] = evaluate({graph()[id].type.shape, computes_[id]->body});
+  return evaluated_.at(id);
+}
+
+Array Network::evaluate(const Stage& stage) const {
+  return tilewright::evaluate(stage, [&](int id) { return constant(id); });
+}
+
+std::optional<Stage> Network::formula(TensorId id, TensorId source) const {
+  const Shape& shape = graph()[id].type.shape;
+  if (id == source) return Stage{shape, load(type(id), id, axes_of(shape))};
+  if (id < source || computes_[id] == nullptr || computes_[id]->body->contains(Op::kReduce)) return std::nullopt;
+  Expr body = computes_[id]->body;
+  for (const TensorId input : loaded_tensors(body)) {
+    if (input == source || is_constant(input)) continue;
+    const std::optional<Stage> inner = formula(input, source);
+    if (!inner) return std::nullopt;
+    body = with_loads(body, input, [&](const Exprs& indices) { return inner->at(indices); });
+  }
+  if (body->contains(Op::kSize)) return std::nullopt;
+  return Stage{shape, body};
+}
+
+}  // namespace tilewright::accelerator

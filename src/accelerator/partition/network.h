@@ -1,0 +1,89 @@
+// An imported model as the partitioner reads it: who makes and reads each tensor, constants, and formulas.
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "frontend/onnx/model_nodes.h"
+
+namespace tilewright::accelerator {
+
+using Nodes = std::vector<const ModelNode*>;
+
+class Network {
+ public:
+  // `model` must outlive this.
+  explicit Network(const ImportedModel& model);
+
+  const Graph& graph() const { return model_.graph; }
+  const std::vector<ModelNode>& nodes() const { return model_.nodes; }
+  std::size_t position(const ModelNode& node) const { return &node - model_.nodes.data(); }
+  // Whether it has work to do at run time. Only such nodes count as producers and readers.
+  bool runs(const ModelNode& node) const { return runs_[position(node)]; }
+  // The positions in the main block of its steps, with any that come between it and the node before.
+  std::pair<std::size_t, std::size_t> steps(const ModelNode& node) const { return steps_[position(node)]; }
+
+  const ModelNode* producer(TensorId id) const { return producers_[id]; }
+  const Nodes& readers(TensorId id) const { return readers_[id]; }
+  bool is_output(TensorId id) const;
+  // Null if the tensor has any other use.
+  const ModelNode* only_reader(TensorId id) const;
+  // The inputs that are not constant, those that its subgraphs capture included.
+  const TensorIds& variables(const ModelNode& node) const { return variables_[position(node)]; }
+
+  bool is_static(TensorId id) const;
+  Dims dims(TensorId id) const;
+  DType type(TensorId id) const { return graph()[id].type.element; }
+  // Also if it only follows from constants.
+  bool is_constant(TensorId id) const { return is_constant_[id]; }
+  const Array& constant(TensorId id) const;
+  // The node that makes a constant, if one does.
+  const ModelNode* maker(TensorId id) const { return makers_[id]; }
+
+  // A tensor's elements in terms of `source` and constants. Nothing if that takes a reduction or another tensor.
+  std::optional<Stage> formula(TensorId id, TensorId source) const;
+  // The stage may load constants only.
+  Array evaluate(const Stage& stage) const;
+
+ private:
+  void find_constants();
+  void find_steps();
+  void link(const ModelNode& node);
+
+  const ImportedModel& model_;
+  std::vector<bool> is_constant_;
+  std::vector<const Compute*> computes_;  // By tensor, like the next three.
+  std::vector<const ModelNode*> makers_;
+  std::vector<const ModelNode*> producers_;
+  std::vector<Nodes> readers_;
+  std::vector<bool> runs_;
+  std::vector<TensorIds> variables_;
+  std::vector<std::pair<std::size_t, std::size_t>> steps_;
+  mutable std::unordered_map<TensorId, Array> evaluated_;
+};
+
+// The tensors that a step reads, with all that its blocks read.
+TensorIds all_inputs(const Step& step);
+
+// `body` with each load of a tensor replaced.
+Expr with_loads(const Expr& body, TensorId id, const std::function<Expr(const Exprs& indices)>& element);
+
+template <typename T>
+T attribute(const ModelNode& node, std::string_view name, const T& otherwise = {}) {
+  const auto found = node.attributes.find(name);
+  const T* value = found == node.attributes.end() ? nullptr : std::get_if<T>(&found->second);
+  return value != nullptr ? *value : otherwise;
+}
+
+// Negative if it was left out.
+inline TensorId input_of(const ModelNode& node, std::size_t position) {
+  return position < node.inputs.size() ? node.inputs[position] : -1;
+}
+
+inline bool is_a(const ModelNode* node, std::string_view op_type) {
+  return node != nullptr && node->origin.op_type == op_type;
+}
+
+}  // namespace tilewright::accelerator

@@ -1,0 +1,129 @@
+// Splits a model between an accelerator and the CPU.
+//
+// Each node is tried against the table of rules, and becomes layers or gets a reason why not. Layers that need no CPU
+// node between them form a region, which is one Call step of the graph. Ordinary stages convert what crosses its edge.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "accelerator/emulator/statistics.h"
+#include "accelerator/partition/layer.h"
+#include "graph/graph.h"
+
+namespace tilewright {
+
+struct ImportedModel;
+
+// What calibration finds, by the names of tensors.
+struct Scales {
+  std::map<std::string, float> steps;               // The value of one int8 step, with 127 steps to either side.
+  std::map<std::string, std::vector<float>> means;  // Of each channel, where weights multiply the tensor.
+};
+
+struct NodeFilter {
+  std::vector<std::string> op_types;
+  std::vector<std::string> names;  // Or shell patterns.
+};
+
+struct OffloadOptions {
+  emulator::Hardware hardware;
+  NodeFilter denied;
+  NodeFilter allowed;       // If it has entries, every other node is denied.
+  bool requantise = false;  // Replace scales of weights that the hardware cannot represent.
+  // The CPU's operations in one of the accelerator's cycles, to judge whether a region pays. It is never reported as
+  // time.
+  double host_speed = 1;
+  Scales scales;
+  bool packs_constants = true;  // Without them there is a partition, but nothing to build.
+  bool exposes_layers = false;  // Every float result of a layer becomes an output, after the model's own.
+};
+
+enum class Device : std::uint8_t { kAccelerator, kCpu, kNone };
+
+struct Verdict {
+  Origin origin;
+  Device device = Device::kNone;  // None if it is folded or unused.
+  int region = 0;                 // From 1.
+  double macs = 0;
+  std::string reason;  // Why it is on the CPU.
+  std::string fix;     // May be empty.
+};
+
+// One use of a layer, which is one launch.
+struct Operation {
+  std::shared_ptr<const Layer> layer;
+  Operands operands;
+  std::vector<Origin> origins;  // The nodes that it is all or a part of.
+  std::string label;            // As "Conv+Relu 1x64x56x56".
+  double macs = 0;              // Its share of the nodes' own.
+  TensorId result = -1;
+};
+
+// What a library calls the step that runs a region.
+inline constexpr std::string_view kRegionLabel = "EmulatedRegion";
+
+struct Region {
+  std::vector<Operation> operations;
+  std::int64_t memory_bytes = 0;
+  std::int64_t input_bytes = 0;
+  std::int64_t output_bytes = 0;
+  Array constants;  // What memory holds from address 0 on.
+  std::vector<emulator::Tensor> inputs;
+  std::vector<emulator::Tensor> outputs;
+  // A constant of the graph that a build replaces with the operations' packed streams, each after its 8-byte length.
+  TensorId streams = -1;
+};
+
+struct Offload {
+  struct Exposed {
+    TensorId tensor = -1;
+    std::string label;
+    std::string node;
+  };
+
+  emulator::Hardware hardware;
+  std::vector<Verdict> verdicts;  // One for each node.
+  std::vector<Region> regions;
+  TensorIds unscaled;  // Tensors that need a scale and have none. Then there is nothing to build.
+  std::vector<Exposed> exposed;
+  // The operators that would leave fewer regions if the accelerator ran them, with that count. The fewest first.
+  std::vector<std::pair<std::string, int>> merging_operators;
+
+  double mac_share() const;
+  double node_share() const;
+};
+
+// The cycles that a layer would roughly take, or nothing if it cannot fit.
+using PriceLayer = std::function<std::optional<double>(const Layer&)>;
+
+// Returns the partition, and makes `graph` the model's graph with the regions in place of their nodes. `typical` is for
+// counting the work of nodes with symbolic sizes. Throws InputError for an entry of a list that matches nothing.
+Offload offload(const ImportedModel& model, const OffloadOptions& options, const SizeValues& typical,
+                const PriceLayer& price, Graph& graph);
+
+// What calibration has to know of a tensor.
+struct Observed {
+  TensorId tensor = -1;
+  bool feeds_products = false;  // Otherwise its rare large values are the model's answer, and must not be clipped.
+  int channel_axis = -1;        // If its means are wanted.
+};
+
+// The `needed` tensors, and those that some other choice of hardware and lists may need.
+std::vector<Observed> tensors_to_observe(const ImportedModel& model, const TensorIds& needed);
+
+struct SupportedOperator {
+  std::string op_type;
+  std::string how;  // With its limits.
+  bool needs_extensions = false;
+};
+
+// From the rules themselves.
+std::vector<SupportedOperator> accelerated_operators();
+
+}  // namespace tilewright

@@ -1,0 +1,74 @@
+// The operators that an accelerator runs. The partitioner and the documented list both come from one table.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "accelerator/partition/lowering.h"
+
+namespace tilewright::accelerator {
+
+enum class Work : std::uint8_t {
+  kProducts,     // Worth a conversion by itself.
+  kLight,        // Worth it only next to other layers.
+  kElementwise,  // The same, and it may be a part of a table.
+  kTable,        // It can only be a part of a table.
+  kView,         // Free, if its input is on the accelerator.
+};
+
+struct Rule {
+  std::string_view op_types;  // With spaces between them.
+  Work work;
+  std::size_t variable_inputs;  // Those after them must be constant.
+  void (*lower)(Lowering& lowering, const ModelNode& node);
+  std::string_view how;
+};
+
+std::span<const Rule> rules();
+// Null if there is none.
+const Rule* rule_for(const ModelNode& node);
+
+// What speaks against a node whatever its neighbours are.
+std::optional<Refusal> objection_to(const ModelNode& node, const Network& network, const OffloadOptions& options);
+
+// Throws InputError for an entry that matches no node.
+void check_filters(const Network& network, const OffloadOptions& options);
+
+// In products.cpp.
+void lower_convolution(Lowering& lowering, const ModelNode& node);
+void lower_transposed_convolution(Lowering& lowering, const ModelNode& node);
+void lower_matrix_product(Lowering& lowering, const ModelNode& node);
+void lower_average_pool(Lowering& lowering, const ModelNode& node);
+void lower_affine(Lowering& lowering, const ModelNode& node);
+
+// In mixing.cpp.
+void lower_global_average(Lowering& lowering, const ModelNode& node);
+void lower_resize(Lowering& lowering, const ModelNode& node);
+
+// In copies.cpp.
+void lower_view(Lowering& lowering, const ModelNode& node);
+void lower_quantise(Lowering& lowering, const ModelNode& node);
+void lower_elementwise(Lowering& lowering, const ModelNode& node);
+void lower_concat(Lowering& lowering, const ModelNode& node);
+void lower_pad(Lowering& lowering, const ModelNode& node);
+void lower_max_pool(Lowering& lowering, const ModelNode& node);
+
+// Shared by the rules.
+
+// The batch, row and column axes of an image of rank 3 or 4.
+std::array<int, 3> pixel_axes(const Image& image);
+// Refuses any other rank.
+Image read_image(Lowering& lowering, TensorId id);
+// A layer that makes each pixel of `output` from the same one of `input`, which differ in their channels alone.
+Draft pointwise(Lowering& lowering, const Image& input, const Image& output, int channel_axis,
+                const std::optional<Image>& addend = {});
+// Copies with the epilogue, which must not pool.
+void copy(Lowering& lowering, const Image& from, const Image& to, int channel_axis, const Epilogue& epilogue);
+// That of a layer which only stores its sums.
+Epilogue plain_store(TensorId result, const Quantisation& quantisation);
+// If the node pads only rows and columns, with zeros: the padding before each. Else refuses.
+std::pair<std::int64_t, std::int64_t> zero_padding_of(const Network& network, const ModelNode& pad);
+// Gives the draft a padding of this element.
+void pad_with(Lowering& lowering, Draft& draft, double element);
+
+}  // namespace tilewright::accelerator

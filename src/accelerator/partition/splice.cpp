@@ -1,0 +1,218 @@
+#include "accelerator/partition/splice.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "graph/passes/passes.h"
+#include "support/arithmetic.h"
+
+namespace tilewright::accelerator {
+namespace {
+
+constexpr std::array kAddresses{&Operands::input, &Operands::weights,        &Operands::addend, &Operands::output,
+                                &Operands::bias,  &Operands::channel_scales, &Operands::table,  &Operands::padding};
+
+// The first and the last of a region's operations that use a buffer.
+struct Lifetime {
+  std::size_t first = 0;
+  std::size_t last = 0;
+  bool is_written = false;
+};
+using Lifetimes = std::map<std::size_t, Lifetime>;
+
+Lifetimes lifetimes_in(const Region& region) {
+  Lifetimes lifetimes;
+  for (std::size_t i = 0; i < region.operations.size(); ++i) {
+    for (const auto member : kAddresses) {
+      const std::size_t buffer = buffer_of(region.operations[i].operands.*member);
+      if (buffer != 0) lifetimes.try_emplace(buffer, i, i, member == &Operands::output).first->second.last = i;
+    }
+  }
+  return lifetimes;
+}
+
+class Splicer {
+ public:
+  Splicer(const Lowering& lowering, Graph& graph)
+      : lowering_(lowering), graph_(graph), element_(lowering.is_quantised() ? DType::kInt8 : DType::kFloat32) {}
+
+  void run(std::vector<Region>& regions) {
+    // A region comes before the CPU's steps of the same phase.
+    std::multimap<int, Step> steps;
+    std::vector<Step> uploads;
+    for (const Upload& upload : lowering_.uploads) uploads.push_back(upload_step(upload));
+    for (int number = 0; Region& region : regions) steps.emplace(2 * ++number - 1, call_step(region));
+    for (std::size_t position = 0; Step& step : graph_.main.steps) {
+      if (!step.outputs.empty() && lowering_.is_resident(step.outputs[0])) make_download(step);
+      steps.emplace(2 * lowering_.step_phases[position++], std::move(step));
+    }
+    for (std::size_t i = 0; i < uploads.size(); ++i)
+      steps.emplace(2 * lowering_.phases[lowering_.uploads[i].tensor], uploads[i]);
+    graph_.main.steps.clear();
+    for (auto& [order, step] : steps) graph_.main.steps.push_back(std::move(step));
+    remove_dead_steps(graph_);
+
+    std::set<TensorId> read;
+    for (const Step& step : graph_.main.steps) read.insert_range(step.inputs);
+    for (Region& region : regions) {
+      const auto is_its_call = [&](const Step& step) {
+        return !step.inputs.empty() && step.inputs[0] == region.streams;
+      };
+      Step& call = *std::ranges::find_if(graph_.main.steps, is_its_call);
+      std::erase_if(call.outputs, [&](TensorId id) { return !read.contains(id); });
+      lay_out(region, call);
+    }
+  }
+
+ private:
+  TensorId add_tensor(std::size_t buffer, Shape shape) {
+    const TensorId id = graph_.add_tensor({.type = {element_, std::move(shape)}});
+    buffers_[id] = buffer;
+    return tensors_[buffer] = id;
+  }
+
+  TensorId add_bytes(const Array& bytes) {
+    return graph_.add_tensor({.type = {DType::kUInt8, {bytes.size()}}, .constant = bytes});
+  }
+
+  Step upload_step(const Upload& upload) {
+    const TensorInfo source = graph_[upload.tensor];
+    Shape shape;
+    for (const int axis : upload.order) shape.push_back(source.type.shape[axis]);
+    Exprs at(shape.size());
+    for (std::size_t i = 0; const Expr& index : axes_of(shape)) at[upload.order[i++]] = index;
+    Expr body = load(source.type.element, upload.tensor, at);
+    if (source.type.element == DType::kUInt8) {
+      body = cast(DType::kInt32, body) - 128;
+    } else if (lowering_.is_quantised() && is_float(source.type.element)) {
+      const Quantisation& quantisation = upload.quantisation;
+      body =
+          clamp(unary(Op::kRound, body / quantisation.scale) + static_cast<float>(quantisation.zero), -128.0F, 127.0F);
+    }
+    names_[buffer_of(upload.address)] = source.name;
+    return {.action = Compute{cast(element_, body)},
+            .inputs = {upload.tensor},
+            .outputs = {add_tensor(buffer_of(upload.address), shape)},
+            .origins = {{source.name, "ToAccelerator"}}};
+  }
+
+  void make_download(Step& step) {
+    const TensorId id = step.outputs[0];
+    const auto& [address, position, quantisation] = lowering_.placements.at(id);
+    const TensorId source = tensors_.at(buffer_of(address));
+    const DType type = graph_[id].type.element;
+    Expr body = load(element_, source, {position});
+    if (type == DType::kUInt8) {
+      body = cast(DType::kInt32, body) + 128;
+    } else if (lowering_.is_quantised() && is_float(type)) {
+      body = cast(type, cast(DType::kInt32, body) - quantisation.zero) * quantisation.scale;
+    }
+    names_.try_emplace(buffer_of(address), graph_[id].name);
+    step = {.action = Compute{cast(type, body)},
+            .inputs = {source},
+            .outputs = {id},
+            .origins = {{graph_[id].name, "FromAccelerator"}}};
+  }
+
+  // With all that the region writes as outputs, until it is known which are read.
+  Step call_step(Region& region) {
+    region.streams = add_bytes(Array(DType::kUInt8, {0}));
+    Step call{.action = Call{"accelerate"},
+              .inputs = {region.streams},
+              .origins = {{region.operations.front().origins.front().node, std::string(kRegionLabel)}}};
+    for (const auto& [buffer, lifetime] : lifetimes_in(region)) {
+      const Buffer& facts = lowering_.buffers[buffer];
+      if (lifetime.is_written) {
+        call.outputs.push_back(add_tensor(buffer, {facts.bytes / bytes_of(element_)}));
+      } else if (!facts.is_constant) {
+        call.inputs.push_back(tensors_.at(buffer));
+      }
+    }
+    return call;
+  }
+
+  // Constants come first. Every other buffer takes the lowest gap among those that are alive with it.
+  std::map<std::size_t, std::int64_t> addresses_for(const Lifetimes& lifetimes, Region& region) const {
+    const std::int64_t line = lowering_.hardware.line_bytes;
+    const auto room = [&](std::size_t buffer) { return round_up(lowering_.buffers[buffer].bytes, line); };
+    std::map<std::size_t, std::int64_t> addresses;
+    std::int64_t constants_end = line;
+    for (const auto& [buffer, lifetime] : lifetimes) {
+      if (lowering_.buffers[buffer].is_constant)
+        addresses[buffer] = std::exchange(constants_end, constants_end + room(buffer));
+    }
+    region.constants = Array(DType::kUInt8, {lowering_.options.packs_constants ? constants_end : 0});
+    for (const auto& [buffer, address] : addresses) {
+      if (region.constants.size() > 0)
+        std::ranges::copy(lowering_.buffers[buffer].contents, region.constants.bytes().begin() + address);
+    }
+    std::multimap<std::int64_t, std::size_t> placed;
+    for (const auto& [buffer, lifetime] : lifetimes) {
+      if (addresses.contains(buffer)) continue;
+      std::int64_t address = constants_end + line;  // Each has a spare line before it (see Operands::input).
+      for (const auto& [start, other] : placed) {
+        if (lifetimes.at(other).last < lifetime.first || lifetime.last < lifetimes.at(other).first) continue;
+        if (address + room(buffer) + line <= start) break;
+        address = std::max(address, start + room(other) + line);
+      }
+      placed.emplace(addresses[buffer] = address, buffer);
+      region.memory_bytes = std::max(region.memory_bytes, address + room(buffer));
+    }
+    return addresses;
+  }
+
+  void lay_out(Region& region, Step& call) {
+    const TensorIds inputs(call.inputs.begin() + 1, call.inputs.end());
+    Lifetimes lifetimes = lifetimes_in(region);
+    // An exported program names these, so they share their memory with nothing.
+    for (const TensorId id : std::array{inputs, call.outputs} | std::views::join) {
+      Lifetime& lifetime = lifetimes.at(buffers_.at(id));
+      lifetime.first = 0;
+      lifetime.last = region.operations.size();
+    }
+    const std::map<std::size_t, std::int64_t> addresses = addresses_for(lifetimes, region);
+    for (Operation& operation : region.operations) {
+      for (const auto member : kAddresses) {
+        std::uint64_t& address = operation.operands.*member;
+        if (address != 0) address = addresses.at(buffer_of(address)) + address % (std::uint64_t{1} << kOffsetBits);
+      }
+    }
+
+    const auto range_of = [&](TensorId id) {
+      const std::size_t buffer = buffers_.at(id);
+      return emulator::Tensor{names_[buffer], static_cast<std::uint64_t>(addresses.at(buffer)),
+                              static_cast<std::uint64_t>(lowering_.buffers[buffer].bytes)};
+    };
+    std::vector<std::int64_t>& options = std::get<Call>(call.action).options = emulator::to_words(lowering_.hardware);
+    options.insert(options.begin(), std::ssize(options));
+    options.push_back(region.memory_bytes);
+    for (const TensorId id : inputs) {
+      options.push_back(region.inputs.emplace_back(range_of(id)).address);
+      region.input_bytes += region.inputs.back().bytes;
+    }
+    call.inputs.push_back(add_bytes(region.constants));
+    options.push_back(0);
+    for (const TensorId id : call.outputs) {
+      options.push_back(region.outputs.emplace_back(range_of(id)).address);
+      options.push_back(region.outputs.back().bytes / bytes_of(element_));
+      region.output_bytes += region.outputs.back().bytes;
+    }
+    call.outputs.push_back(graph_.add_tensor({.type = {DType::kUInt8, {region.memory_bytes}}}));
+  }
+
+  const Lowering& lowering_;
+  Graph& graph_;
+  DType element_;
+  std::map<std::size_t, TensorId> tensors_;  // Of the buffers that the CPU may see, and back.
+  std::map<TensorId, std::size_t> buffers_;
+  std::map<std::size_t, std::string> names_;
+};
+
+}  // namespace
+
+void splice(const Lowering& lowering, std::vector<Region>& regions, Graph& graph) {
+  Splicer(lowering, graph).run(regions);
+}
+
+}  // namespace tilewright::accelerator

@@ -1,0 +1,100 @@
+// Walks graphs, subgraphs and function bodies, and has each node lowered.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <unordered_map>
+
+#include "frontend/onnx/model.h"
+#include "frontend/onnx/node.h"
+#include "graph/builder.h"
+#include "support/error.h"
+
+namespace tilewright {
+struct ModelNode;
+}  // namespace tilewright
+
+namespace tilewright::frontend {
+
+struct Operator;
+
+// The names of one graph.
+struct Scope {
+  const Scope* outer = nullptr;  // A function's body has none.
+  const Opsets* opsets = nullptr;
+  const Attributes* arguments = nullptr;  // Inside a function: what attribute references mean.
+  bool is_standard_function = false;      // Then its steps count as the caller's.
+  std::string prefix;                     // Of its nodes' names: the calls that led here.
+  int depth = 0;
+  std::unordered_map<std::string, Value> values;
+  // For each Squeeze without axes, by its output: which open extents it removes, and which it keeps.
+  std::unordered_map<std::string, std::unordered_map<Expr, bool>> squeezed_extents;
+};
+
+class Importer {
+ public:
+  explicit Importer(const ModelDef& model) : model_(model) {}
+
+  GraphBuilder& builder() { return builder_; }
+  std::vector<ModelNode>* recorded_nodes = nullptr;  // If it is set, it gets the nodes as they are imported.
+
+  // `scope` holds the graph's inputs. An initializer stands in for one that it lacks.
+  Values import_graph(const GraphDef& graph, Scope scope);
+  Values import_subgraph(const GraphDef& graph, const Values& inputs, const Scope& outer);
+
+  // `node` holds no attribute references.
+  Values lower(const NodeDef& node, int opset, Values inputs, const Scope& scope);
+
+  // As in ONNX Runtime, float32 is kept between operators on float16 or bfloat16: `widened` gives float32 for these
+  // types, and for a result of `rounded` it gives the tensor from before the rounding.
+  Tensor widened(const Tensor& x);
+  Tensor rounded(const Tensor& x, DType type);
+
+  void report_differing_ranks() { ++dropped_branch_count_; }
+  void report_kept_extent() { ++kept_extent_count_; }
+
+  // Imports as much of a graph as it can, and gives the errors of the supported nodes whose inputs could be had.
+  std::vector<InputError> problems_of(const GraphDef& graph, Scope scope);
+
+ private:
+  using Pending = std::deque<const NodeDef*>;
+  struct Draft;
+  class OpenSqueeze;
+
+  void bind_initializers(const GraphDef& graph, Scope& scope);
+  void import_node(const NodeDef& node, Scope& scope);
+  // May take further nodes off the front of `pending`, which holds the rest of `graph`. See importer_branches.cpp.
+  void import_if(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
+  // The same for a Squeeze without axes. See importer_squeezes.cpp.
+  void import_squeeze(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
+  Draft draft_of(const NodeDef& node, const Scope& scope);
+  void adopt(Draft& draft, Scope& scope);
+  void record(const NodeDef& node, const Scope& scope, const std::function<void()>& import);
+  void bind(const std::string& name, Value value, Scope& scope);
+  Values lower_operator(const Operator& op, const NodeDef& node, int opset, Values inputs, const Scope& scope);
+  Values call_function(const FunctionDef& function, bool is_standard, const NodeDef& node, const Values& inputs,
+                       const Scope& caller);
+  void set_origin(const Origin& origin);
+
+  const ModelDef& model_;
+  GraphBuilder builder_;
+  Origin origin_;
+  std::int64_t node_count_ = 0;
+  std::int64_t redrafted_node_count_ = 0;
+  std::int64_t tried_node_count_ = 0;  // For the sake of Squeezes.
+  int dropped_branch_count_ = 0;
+  int kept_extent_count_ = 0;
+  std::unordered_map<TensorId, Tensor> unrounded_;
+};
+
+// Null if no scope has the name.
+const Value* look_up(const std::string& name, const Scope& innermost);
+
+// The names among `made` that the graph gives or that the `rest` of it reads.
+Names still_needed(const Names& made, const GraphDef& graph, const std::deque<const NodeDef*>& rest);
+
+// Whether the node has a lowering, a function in the model, or a body in ONNX's standard.
+bool is_supported(const ModelDef& model, const NodeDef& node);
+
+}  // namespace tilewright::frontend

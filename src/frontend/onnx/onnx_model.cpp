@@ -1,0 +1,180 @@
+// ModelProto to ModelDef.
+#include <onnx/onnx_pb.h>
+
+#include "frontend/onnx/foreign_files.h"
+#include "frontend/onnx/onnx_proto.h"
+#include "frontend/onnx/schemas.h"
+#include "frontend/tensors/file_contents.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace tilewright::frontend {
+namespace {
+
+template <typename Message>
+using Repeated = google::protobuf::RepeatedPtrField<Message>;
+
+std::string canonical_domain(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
+
+Opsets read_opsets(const Repeated<onnx::OperatorSetIdProto>& imports) {
+  Opsets opsets;
+  for (const onnx::OperatorSetIdProto& import : imports) {
+    const std::string domain = canonical_domain(import.domain());
+    const std::optional<int> newest = newest_opset(domain);
+    if (newest && import.version() > *newest) {
+      throw InputError({.cause = concat("the model uses opset ", import.version(), domain.empty() ? "" : " of ", domain,
+                                        ", and the newest supported is ", *newest),
+                        .fix = concat("export it at opset ", *newest, " or earlier")});
+    }
+    opsets[domain] = static_cast<int>(import.version());
+  }
+  return opsets;
+}
+
+DeclaredExtent read_extent(const onnx::TensorShapeProto::Dimension& dimension) {
+  if (dimension.has_dim_value() && dimension.dim_value() >= 0) return {.value = dimension.dim_value()};
+  // Converters write these for "any size", without meaning that two such sizes are equal.
+  const std::string& name = dimension.dim_param();
+  if (name == "?" || name == "None" || name == "-1") return {};
+  return {.name = name};
+}
+
+DeclaredType read_type(const onnx::TypeProto& proto) {
+  const auto wrapped = [](DeclaredType::Wrapper wrapper, const onnx::TypeProto& inner) {
+    DeclaredType type = read_type(inner);
+    type.wrappers.insert(type.wrappers.begin(), wrapper);
+    return type;
+  };
+  if (proto.has_sequence_type()) return wrapped(DeclaredType::Wrapper::kSequence, proto.sequence_type().elem_type());
+  if (proto.has_optional_type()) return wrapped(DeclaredType::Wrapper::kOptional, proto.optional_type().elem_type());
+  if (proto.has_map_type()) return wrapped(DeclaredType::Wrapper::kMap, proto.map_type().value_type());
+  DeclaredType type{.element = element_type(proto.tensor_type().elem_type())};
+  if (proto.tensor_type().has_shape()) {
+    type.shape.emplace();
+    for (const auto& dimension : proto.tensor_type().shape().dim()) type.shape->push_back(read_extent(dimension));
+  }
+  return type;
+}
+
+NodeDef take_node(onnx::NodeProto& proto, WeightFiles& weights) {
+  NodeDef node{.name = proto.name(),
+               .domain = canonical_domain(proto.domain()),
+               .op_type = proto.op_type(),
+               .overload = proto.overload(),
+               .inputs = {proto.input().begin(), proto.input().end()},
+               .outputs = {proto.output().begin(), proto.output().end()}};
+  for (const std::string& output : node.outputs) {
+    if (node.name.empty()) node.name = output;
+  }
+  try {
+    for (onnx::AttributeProto& attribute : *proto.mutable_attribute()) {
+      const bool is_template = attribute.has_g() && has_function_body(node.domain, node.op_type);
+      std::string encoded = is_template ? attribute.g().SerializeAsString() : "";
+      Attribute value = take_attribute(attribute, weights);
+      if (auto* graph = std::get_if<std::shared_ptr<const GraphDef>>(&value); graph != nullptr && is_template) {
+        GraphDef kept = **graph;
+        kept.encoded = std::move(encoded);
+        *graph = std::make_shared<const GraphDef>(std::move(kept));
+      }
+      node.attributes.emplace(attribute.name(), std::move(value));
+    }
+  } catch (const InputError& error) {
+    throw located(error, describe_node(node.name, node.op_type));
+  }
+  return node;
+}
+
+GraphDef take_graph(onnx::GraphProto& proto, WeightFiles& weights) {
+  GraphDef graph;
+  for (const onnx::ValueInfoProto& input : proto.input())
+    graph.inputs.push_back({input.name(), read_type(input.type())});
+  for (const onnx::ValueInfoProto& output : proto.output())
+    graph.outputs.push_back({output.name(), read_type(output.type())});
+  for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
+    graph.initializers[tensor.name()] = take_array(tensor, weights);
+  }
+  for (onnx::SparseTensorProto& tensor : *proto.mutable_sparse_initializer()) {
+    graph.initializers[tensor.values().name()] = take_array(tensor, weights);
+  }
+  for (onnx::NodeProto& node : *proto.mutable_node()) graph.nodes.push_back(take_node(node, weights));
+  sort_nodes(graph);
+  return graph;
+}
+
+ModelDef take_model(onnx::ModelProto& proto, const std::string& path) {
+  WeightFiles weights(path);
+  ModelDef model{.ir_version = proto.ir_version(), .opsets = read_opsets(proto.opset_import())};
+  model.graph = take_graph(*proto.mutable_graph(), weights);
+  for (onnx::FunctionProto& function : *proto.mutable_functions()) {
+    model.functions[function_key(canonical_domain(function.domain()), function.name(), function.overload())] =
+        take_function(function, weights);
+  }
+  model.producer = concat(proto.producer_name(), proto.producer_version().empty() ? "" : " ", proto.producer_version());
+  for (const onnx::StringStringEntryProto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
+  model.weight_files = weights.paths();
+  return model;
+}
+
+}  // namespace
+
+Attribute take_attribute(onnx::AttributeProto& attribute, WeightFiles& weights) {
+  if (!attribute.ref_attr_name().empty()) return AttributeReference{attribute.ref_attr_name()};
+  switch (attribute.type()) {
+    case onnx::AttributeProto::INT:
+      return attribute.i();
+    case onnx::AttributeProto::FLOAT:
+      return attribute.f();
+    case onnx::AttributeProto::STRING:
+      return attribute.s();
+    case onnx::AttributeProto::INTS:
+      return Dims(attribute.ints().begin(), attribute.ints().end());
+    case onnx::AttributeProto::FLOATS:
+      return std::vector<float>(attribute.floats().begin(), attribute.floats().end());
+    case onnx::AttributeProto::STRINGS:
+      return Names(attribute.strings().begin(), attribute.strings().end());
+    case onnx::AttributeProto::TENSOR:
+      return take_array(*attribute.mutable_t(), weights);
+    case onnx::AttributeProto::SPARSE_TENSOR:
+      return take_array(*attribute.mutable_sparse_tensor(), weights);
+    case onnx::AttributeProto::GRAPH:
+      return std::make_shared<const GraphDef>(take_graph(*attribute.mutable_g(), weights));
+    case onnx::AttributeProto::TYPE_PROTO:
+      return read_type(attribute.tp());
+    default:
+      throw InputError({.cause = concat("the attribute '", attribute.name(), "' has the unsupported type ",
+                                        onnx::AttributeProto::AttributeType_Name(attribute.type()))});
+  }
+}
+
+FunctionDef take_function(onnx::FunctionProto& function, WeightFiles& weights) {
+  FunctionDef taken{.opsets = read_opsets(function.opset_import())};
+  for (const std::string& input : function.input()) taken.body.inputs.push_back({.name = input});
+  for (const std::string& output : function.output()) taken.body.outputs.push_back({.name = output});
+  for (onnx::NodeProto& node : *function.mutable_node()) taken.body.nodes.push_back(take_node(node, weights));
+  for (onnx::AttributeProto& attribute : *function.mutable_attribute_proto()) {
+    taken.defaults.emplace(attribute.name(), take_attribute(attribute, weights));
+  }
+  sort_nodes(taken.body);
+  return taken;
+}
+
+ModelDef read_model(const std::string& path) {
+  refuse_folder(path);
+  onnx::ModelProto proto;
+  {
+    const MappedFile file = map_file(path);
+    // A file that was cut between two fields parses, but lacks the opsets, which follow the graph.
+    if (!std::in_range<int>(file.size) || !proto.ParseFromString(file.text()) || !proto.has_graph() ||
+        proto.opset_import().empty()) {
+      throw InputError(why_not_a_model(path, file.text()));
+    }
+  }
+  try {
+    return take_model(proto, path);
+  } catch (const InputError& error) {
+    throw located(error, path);
+  }
+}
+
+}  // namespace tilewright::frontend

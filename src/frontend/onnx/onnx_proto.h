@@ -1,0 +1,39 @@
+// Conversions from and to ONNX's protobuf messages, for the few files that include their headers.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "frontend/onnx/model.h"
+#include "support/files.h"
+
+namespace onnx {
+class AttributeProto;
+class FunctionProto;
+class SparseTensorProto;
+class TensorProto;
+}  // namespace onnx
+
+namespace tilewright::frontend {
+
+// The files beside a model or a tensor file that hold its elements. Each is mapped once.
+class WeightFiles {
+ public:
+  explicit WeightFiles(std::string owner = {}) : owner_(std::move(owner)) {}
+
+  std::shared_ptr<std::byte> find(const onnx::TensorProto& tensor, std::int64_t bytes);
+  Names paths() const;
+
+ private:
+  std::string owner_;
+  std::map<std::string, MappedFile> files_;
+};
+
+// These take large tensors out of the message instead of copying them.
+Array take_array(onnx::TensorProto& tensor, WeightFiles& weights);
+Array take_array(onnx::SparseTensorProto& tensor, WeightFiles& weights);
+Attribute take_attribute(onnx::AttributeProto& attribute, WeightFiles& weights);
+FunctionDef take_function(onnx::FunctionProto& function, WeightFiles& weights);
+
+}  // namespace tilewright::frontend

@@ -1,0 +1,163 @@
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "frontend/onnx/onnx_proto.h"
+#include "frontend/onnx/schemas.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tilewright::frontend {
+namespace {
+
+using Schema = onnx::OpSchema;
+using Registry = onnx::OpSchemaRegistry;
+
+[[noreturn]] void refuse(std::string cause) { throw InputError({.cause = std::move(cause)}); }
+
+onnx::TypeProto to_proto(const TensorType& type) {
+  onnx::TypeProto proto;
+  proto.mutable_tensor_type()->set_elem_type(static_cast<int>(type.element));
+  onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
+  for (const Expr& extent : type.shape) {
+    onnx::TensorShapeProto::Dimension& dimension = *shape.add_dim();
+    if (const auto constant = extent.as_integer()) dimension.set_dim_value(*constant);
+  }
+  return proto;
+}
+
+bool accepts(const Schema::FormalParameter& formal, DType element) {
+  std::string name = "tensor(" + onnx::TensorProto::DataType_Name(static_cast<int>(element)) + ")";
+  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  return std::ranges::any_of(formal.GetTypes(), [&](const std::string* type) { return *type == name; });
+}
+
+std::string accepted_types(const Schema::FormalParameter& formal) {
+  std::vector<std::string_view> names;
+  for (std::int64_t number = 0; number < std::ssize(kTypeFacts); ++number) {
+    if (const auto type = element_type(number); type && accepts(formal, *type)) names.push_back(name_of(*type));
+  }
+  return names.empty() ? "no tensor" : join(names, ", ");
+}
+
+void check_count(std::string_view what, const Names& names, int least, int most) {
+  const auto count = std::ssize(names);
+  if (count < least) refuse(concat("it has ", count, " ", what, ", but needs at least ", least));
+  if (count > most) refuse(concat("it has ", count, " ", what, ", but takes at most ", most));
+}
+
+onnx::AttributeProto to_proto(const std::string& name, const Attribute& attribute) {
+  onnx::AttributeProto proto;
+  proto.set_name(name);
+  if (const auto* integer = std::get_if<std::int64_t>(&attribute)) {
+    proto.set_type(onnx::AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* real = std::get_if<float>(&attribute)) {
+    proto.set_type(onnx::AttributeProto::FLOAT);
+    proto.set_f(*real);
+  } else if (const auto* text = std::get_if<std::string>(&attribute)) {
+    proto.set_type(onnx::AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* integers = std::get_if<Dims>(&attribute)) {
+    proto.set_type(onnx::AttributeProto::INTS);
+    proto.mutable_ints()->Assign(integers->begin(), integers->end());
+  } else if (const auto* graph = std::get_if<std::shared_ptr<const GraphDef>>(&attribute)) {
+    proto.set_type(onnx::AttributeProto::GRAPH);
+    check(proto.mutable_g()->ParseFromString((*graph)->encoded), "a graph that was parsed once parses again");
+  }
+  return proto;
+}
+
+onnx::NodeProto to_proto(const NodeDef& node, const Schema& schema) {
+  onnx::NodeProto proto;
+  proto.set_op_type(node.op_type);
+  proto.set_domain(node.domain);
+  for (const std::string& input : node.inputs) proto.add_input(input);
+  for (const std::string& output : node.outputs) proto.add_output(output);
+  for (const auto& [name, attribute] : node.attributes) {
+    const auto formal = schema.attributes().find(name);
+    if (formal == schema.attributes().end()) refuse(concat("the attribute '", name, "' is not supported"));
+    *proto.add_attribute() = to_proto(name, attribute);
+    if (proto.attribute().rbegin()->type() != formal->second.type) {
+      refuse(concat("the attribute '", name, "' has the wrong type"));
+    }
+  }
+  return proto;
+}
+
+onnx::FunctionProto build_body(const Schema& schema, const onnx::NodeProto& node, int opset, const InputTypes& types) {
+  if (const onnx::FunctionProto* fixed = schema.GetFunction(opset)) return *fixed;
+  std::vector<onnx::TypeProto> protos;
+  for (const std::optional<TensorType>& type : types) protos.push_back(type ? to_proto(*type) : onnx::TypeProto{});
+  onnx::FunctionProto body;
+  bool is_built = false;
+  try {
+    is_built = schema.BuildContextDependentFunction(onnx::FunctionBodyBuildContextImpl(node, protos), body, opset);
+  } catch (const std::exception& error) {
+    refuse(error.what());
+  }
+  if (!is_built) refuse("ONNX does not define it for these inputs and attributes");
+  return body;
+}
+
+}  // namespace
+
+std::optional<int> newest_opset(const std::string& domain) {
+  const auto& ranges = Registry::DomainToVersionRange::Instance().Map();
+  const auto range = ranges.find(domain);
+  return range == ranges.end() ? std::nullopt : std::optional(range->second.second);
+}
+
+void check_signature(const NodeDef& node, int opset, const InputTypes& types) {
+  const Schema* schema = Registry::Schema(node.op_type, opset, node.domain);
+  // Some files use an operator before the opset that brought it, as LayerNormalization at 13.
+  if (schema == nullptr) schema = Registry::Schema(node.op_type, node.domain);
+  if (schema == nullptr) return;
+  check_count("inputs", node.inputs, schema->min_input(), schema->max_input());
+  check_count("outputs", node.outputs, schema->min_output(), schema->max_output());
+
+  std::map<std::string, DType> bound;  // By type parameter.
+  for (std::size_t position = 0; position < types.size(); ++position) {
+    const std::optional<DType> type =
+        types[position].transform([](const TensorType& tensor) { return tensor.element; });
+    if (!type) continue;
+    const Schema::FormalParameter& formal = schema->inputs()[std::min(position, schema->inputs().size() - 1)];
+    const auto described = [&] { return concat("input ", position, " (", formal.GetName(), ") is ", name_of(*type)); };
+    if (!accepts(formal, *type)) {
+      refuse(concat(described(), ", but at opset ", opset, " it takes ", accepted_types(formal)));
+    }
+    if (!formal.GetIsHomogeneous()) continue;
+    if (const DType earlier = bound.emplace(formal.GetTypeStr(), *type).first->second; earlier != *type) {
+      refuse(concat(described(), ", but must have the type of an earlier input, ", name_of(earlier)));
+    }
+  }
+}
+
+bool has_function_body(const std::string& domain, const std::string& op_type) {
+  const Schema* schema = Registry::Schema(op_type, domain);
+  return schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
+}
+
+FunctionDef function_body(const NodeDef& node, int opset, const InputTypes& types) {
+  const Schema* schema = Registry::Schema(node.op_type, opset, node.domain);
+  if (schema == nullptr) refuse(concat("the operator does not exist at opset ", opset));
+  onnx::FunctionProto body = build_body(*schema, to_proto(node, *schema), opset, types);
+  for (const auto& [name, formal] : schema->attributes()) {
+    if (formal.default_value.has_type()) *body.add_attribute_proto() = formal.default_value;
+  }
+  WeightFiles none;
+  return take_function(body, none);
+}
+
+std::vector<StandardOperator> standard_operators() {
+  std::set<std::pair<std::string, std::string>> sorted;
+  for (const Schema& schema : Registry::get_all_schemas()) sorted.emplace(schema.domain(), schema.Name());
+  std::vector<StandardOperator> operators;
+  operators.reserve(sorted.size());
+  for (const auto& [domain, op_type] : sorted) operators.push_back({domain, op_type});
+  return operators;
+}
+
+}  // namespace tilewright::frontend

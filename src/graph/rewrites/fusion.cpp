@@ -1,0 +1,184 @@
+// The passes that merge stages, each by inlining a producer into its readers.
+#include <algorithm>
+#include <map>
+
+#include "graph/dataflow.h"
+#include "graph/passes/passes.h"
+#include "ir/algebra.h"
+#include "ir/analysis.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::size_t kMostLoadsInReduction = 10;
+
+// Compile time grows with the body, and past this size fusing saves next to nothing. What is shared counts too: it is
+// guarded anew under each select, and a chain of reshapes doubles its indices at each link.
+bool is_small_enough(const Expr& body) {
+  constexpr int kMostNodes = 300;
+  constexpr int kLargestTree = 3000;
+  return (is_of_sizes(*body) || body->tree_size <= kLargestTree) && node_count(body) <= kMostNodes;
+}
+
+// Whether `load` reads each element of its tensor exactly once, with the axes in any order.
+bool is_permutation(const Expr& load, const Shape& loaded, const Shape& reader) {
+  Exprs indices;
+  for (std::size_t i = 0; i < loaded.size(); ++i) {
+    if (loaded[i].is(1) && load[i].is(0)) continue;
+    if (load[i].op() != Op::kAxis || extent_of(load[i]) != loaded[i]) return false;
+    indices.push_back(load[i]);
+  }
+  Exprs axes = axes_of(reader);
+  std::erase(axes, Expr(0));
+  return std::ranges::is_permutation(indices, axes);
+}
+
+// Follows element-wise readers in program order. The epilogue may end wherever no earlier member has a reader left.
+void fuse_epilogue(Dataflow& flow, std::size_t reduction, std::vector<bool>& claimed) {
+  std::map<std::size_t, Stage> members{{reduction, flow.stage(reduction)}};
+  std::set<std::size_t> waiting = flow.readers(reduction);
+  std::size_t last = reduction;
+  while (!waiting.empty() && !flow.escapes(members.rbegin()->first)) {
+    const std::size_t next = waiting.extract(waiting.begin()).value();
+    Stage stage = flow.stage(next);
+    if (claimed[next] || stage.body->contains(Op::kReduce)) break;
+    bool element_wise = true;
+    for (const auto& [member, producer] : members) {
+      for (const Expr& load : loads_of(stage.body, flow.output(member))) {
+        element_wise = element_wise && is_permutation(load, producer.shape, stage.shape);
+      }
+    }
+    if (!element_wise) break;
+    for (const auto& [member, producer] : members) stage.body = inlined(stage.body, flow.output(member), producer);
+    if (collect(stage.body, Op::kReduce).size() != 1 || !is_small_enough(stage.body)) break;
+    members.emplace(next, stage);
+    if (waiting.empty()) last = next;
+    waiting.insert(flow.readers(next).begin(), flow.readers(next).end());
+  }
+  // Latest first, so that the nodes end up in the model's order.
+  for (auto member = std::make_reverse_iterator(members.find(last)); member != members.rend(); ++member) {
+    const std::size_t step = member->first;
+    flow.absorb(last, step, inlined(flow.stage(last).body, flow.output(step), flow.stage(step)));
+    flow.retire(step);
+    claimed[step] = true;
+  }
+  claimed[last] = true;
+}
+
+// Only moves data, along indices that a schedule can reason about.
+bool is_view(const Expr& body) {
+  const auto is_regular = [](const Expr& load) { return std::ranges::all_of(load->operands, is_regular_index); };
+  return arithmetic_cost(body) == 0 && std::ranges::all_of(collect(body, Op::kLoad), is_regular);
+}
+
+std::int64_t nominal_count(const Exprs& extents) {
+  constexpr std::int64_t kNominalSize = 64;
+  const Expr count = product(extents);
+  SizeValues nominal;
+  for (const Expr& size : collect(count, Op::kSize)) nominal.emplace(size->name, kNominalSize);
+  return evaluate_size(count, nominal);
+}
+
+bool reads_each_element_once(const Expr& load, const Shape& loaded, const Stage& reader) {
+  Exprs axes = axes_of(reader.shape);
+  std::erase(axes, Expr(0));
+  const std::optional<Expr> reduction = reduction_in(reader.body);
+  if (reduction && std::ranges::contains(collect(*reduction, Op::kLoad), load)) {
+    if (has_window(load, reduction_axes(*reduction))) return false;
+    std::ranges::copy(reduction_axes(*reduction), std::back_inserter(axes));
+  }
+  if (!std::ranges::all_of(axes, [&](const Expr& axis) { return depends_on(load, axis); })) return false;
+  Shape extents;
+  std::ranges::transform(axes, std::back_inserter(extents), extent_of);
+  // Under a select, as in a concatenation, only a part of the reader's elements load it.
+  return reader.body->contains(Op::kSelect) || nominal_count(extents) <= nominal_count(loaded);
+}
+
+bool computes_nothing_twice(const Stage& producer, TensorId id, const Stage& reader) {
+  constexpr std::size_t kMostPieces = 4;
+  const Exprs loads = loads_of(reader.body, id);
+  return loads.size() <= (reader.body->contains(Op::kSelect) ? kMostPieces : 1) && !is_contraction(reader.body) &&
+         std::ranges::all_of(loads,
+                             [&](const Expr& load) { return reads_each_element_once(load, producer.shape, reader); });
+}
+
+bool is_cheap_operand(const Dataflow& flow, std::size_t step, const Stage& reader) {
+  const Stage producer = flow.stage(step);
+  if (!is_contraction(reader.body) || arithmetic_cost(producer.body) > 1) return false;
+  // The last stage of a softmax or a normalisation belongs with its rows' reductions.
+  const auto is_row_statistic = [&](TensorId input) {
+    const std::optional<std::size_t> source = flow.producer(input);
+    return source && flow.stage(*source).body->contains(Op::kReduce) && !is_contraction(flow.stage(*source).body);
+  };
+  const auto is_regular = [](const Expr& load) { return std::ranges::all_of(load->operands, is_regular_index); };
+  const Exprs axes = reduction_axes(reduction_in(reader.body).value());
+  const Exprs loads = loads_of(reader.body, flow.output(step));
+  return loads.size() == 1 && !has_window(loads[0], axes) &&
+         std::ranges::none_of(flow.inputs(step), is_row_statistic) &&
+         std::ranges::all_of(collect(producer.body, Op::kLoad), is_regular);
+}
+
+// Whether the reader would choose among a concatenation's pieces by a division, as after a channel shuffle. No cut of
+// its loops could then part them.
+bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
+  return std::ranges::any_of(loads_of(reader.body, id), [&](const Expr& load) {
+    return std::ranges::any_of(collect(concatenation.at(load->operands), Op::kSelect), [](const Expr& choice) {
+      Exprs divisions = collect(choice[0], Op::kFloorDiv);
+      divisions.append_range(collect(choice[0], Op::kFloorMod));
+      return std::ranges::any_of(divisions, [](const Expr& division) { return division->contains(Op::kAxis); });
+    });
+  });
+}
+
+// Goes from the last stage to the first, so that a reader is complete when its producers are judged.
+template <typename ShouldInline>
+void inline_where(Graph& graph, const ShouldInline& should_inline) {
+  for_each_block(graph.main, [&](Block& block) {
+    Dataflow flow(graph, block);
+    for (std::size_t step = flow.size(); step-- > 0;) {
+      if (!flow.is_stage(step) || flow.escapes(step) || flow.stage(step).body->contains(Op::kReduce)) continue;
+      const std::set<std::size_t> readers = flow.readers(step);
+      for (const std::size_t reader : readers) {
+        if (!should_inline(flow, step, flow.stage(reader), readers.size() == 1)) continue;
+        const Expr body = inlined(flow.stage(reader).body, flow.output(step), flow.stage(step));
+        const std::optional<Expr> reduction = reduction_in(body);
+        if (reduction && collect(*reduction, Op::kLoad).size() > kMostLoadsInReduction) continue;
+        if (is_small_enough(body)) flow.absorb(reader, step, body);
+      }
+      if (flow.readers(step).empty()) flow.retire(step);
+    }
+  });
+}
+
+}  // namespace
+
+void fuse_epilogues(Graph& graph) {
+  for_each_block(graph.main, [&](Block& block) {
+    Dataflow flow(graph, block);
+    std::vector<bool> claimed(flow.size());
+    for (std::size_t step = 0; step < flow.size(); ++step) {
+      if (flow.is_stage(step) && !claimed[step] && flow.stage(step).body->contains(Op::kReduce)) {
+        fuse_epilogue(flow, step, claimed);
+      }
+    }
+  });
+}
+
+void inline_stages(Graph& graph) {
+  inline_where(graph, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
+    const Stage producer = flow.stage(step);
+    // A contraction cuts its loops where the pieces of a concatenation meet. Other reductions would have to mask them.
+    const bool is_concatenation = collect(producer.body, Op::kLoad).size() > 1 && is_view(producer.body);
+    if (is_concatenation && reader.body->contains(Op::kReduce) && !is_contraction(reader.body)) return false;
+    if (is_concatenation && interleaves(producer, flow.output(step), reader)) return false;
+    return is_view(producer.body) || (is_only_reader && computes_nothing_twice(producer, flow.output(step), reader));
+  });
+}
+
+void fuse_prologues(Graph& graph) {
+  inline_where(graph, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
+    return is_only_reader && is_cheap_operand(flow, step, reader);
+  });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,126 @@
+// The entry points of a built library. The linker gives them the model's own prefix in place of "twmodel".
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <new>
+
+#include "runtime/core/c_types.h"
+#include "runtime/core/description.h"
+#include "runtime/core/session.h"
+
+// Declared first, so that it stays hidden like the rest of the runtime.
+struct twmodel_session;
+
+#pragma GCC visibility push(default)
+#include "runtime/core/c_api.h"
+#pragma GCC visibility pop
+
+// The model's own object file defines these (see link/model_object.h).
+#pragma GCC visibility push(hidden)
+extern "C" const std::byte tilewright_plan[];
+extern "C" const tilewright::PhaseFunction tilewright_phases[];
+// Their start, and the end of those that every run reads. Code could not reach them directly, since they may be more
+// than 2 GB away.
+extern "C" const std::byte* const tilewright_weights[];
+#pragma GCC visibility pop
+
+namespace __gnu_cxx {
+void __freeres();
+}  // namespace __gnu_cxx
+
+struct twmodel_session {
+  tilewright::Session session;
+};
+
+namespace tilewright {
+namespace {
+
+// Larger weights stay mapped from the file, where the system can share them and page them out.
+constexpr std::int64_t kMostWeightsInHugePages = std::int64_t{1} << 30;
+
+// Has no destructor, which would keep the library from being unloaded.
+thread_local std::array<char, 2048> last_error{};
+
+const std::byte* weights() {
+  static const std::byte* const kWeights = [] {
+    const std::span all(tilewright_weights[0], tilewright_weights[1]);
+    if (std::ssize(all) <= kMostWeightsInHugePages) move_to_huge_pages(all);
+    return all.data();
+  }();
+  return kWeights;
+}
+
+tilewright_status fail(RunFailure failure, std::string_view cause) {
+  last_error[cause.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return static_cast<tilewright_status>(failure);
+}
+
+// No exception may reach the caller.
+template <typename Action>
+tilewright_status attempt(Action action) {
+  try {
+    action();
+    return TILEWRIGHT_OK;
+  } catch (const RunError& error) {
+    return fail(error.failure(), error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(RunFailure::kOutOfMemory, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(RunFailure::kSystem, error.what());
+  }
+}
+
+tilewright_status run(twmodel_session* session, std::span<const tilewright_input> inputs,
+                      std::span<tilewright_output> outputs, const tilewright_profile* profile) {
+  return attempt([&] {
+    if (session == nullptr) refuse("the session is NULL");
+    if (inputs.data() == nullptr && !inputs.empty()) refuse("the inputs are NULL");
+    if (outputs.data() == nullptr && !outputs.empty()) refuse("the outputs are NULL");
+    session->session.run(inputs, outputs, profile);
+  });
+}
+
+// The library's private C++ runtime keeps a reserve for exceptions, which unloading would otherwise leak.
+__attribute__((destructor)) void free_exception_reserve() { __gnu_cxx::__freeres(); }
+
+}  // namespace
+}  // namespace tilewright
+
+using tilewright::attempt;
+using tilewright::refuse;
+
+const tilewright_model_info* twmodel_info() {
+  const tilewright_model_info* info = nullptr;
+  attempt([&] {
+    static const tilewright::PlanDescription kDescription(tilewright::plan::decode(tilewright_plan));
+    info = &kDescription.info();
+  });
+  return info;
+}
+
+tilewright_status twmodel_create(int threads, twmodel_session** session) {
+  return attempt([&] {
+    if (session == nullptr) refuse("there is nowhere to put the session");
+    *session = nullptr;
+    *session = new twmodel_session{
+        {{tilewright::plan::decode(tilewright_plan), tilewright::weights(), tilewright_phases}, threads}};
+  });
+}
+
+tilewright_status twmodel_run(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
+                              tilewright_output* outputs, size_t output_count) {
+  return tilewright::run(session, {inputs, input_count}, {outputs, output_count}, nullptr);
+}
+
+tilewright_status twmodel_profile(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
+                                  tilewright_output* outputs, size_t output_count, const tilewright_profile* profile) {
+  return tilewright::run(session, {inputs, input_count}, {outputs, output_count}, profile);
+}
+
+void twmodel_release(tilewright_output* outputs, size_t output_count) {
+  if (outputs != nullptr) std::for_each_n(outputs, output_count, tilewright::release_output);
+}
+
+const char* twmodel_last_error() { return tilewright::last_error.data(); }
+
+void twmodel_destroy(twmodel_session* session) { delete session; }

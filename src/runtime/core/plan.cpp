@@ -1,0 +1,106 @@
+#include "runtime/core/plan.h"
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+
+#include "runtime/core/run_error.h"
+
+namespace tilewright::plan {
+namespace {
+
+template <typename T>
+concept Scalar = std::is_scalar_v<T>;
+
+template <typename T>
+concept Record = requires(T record) { record.fields(); };
+
+template <typename T>
+concept List = requires(T list) { list.resize(0); };
+
+// Numbers are written as they lie in memory, since every target is little-endian.
+struct Encoder {
+  std::string bytes;
+
+  void put(const Scalar auto& number) { bytes.append(reinterpret_cast<const char*>(&number), sizeof number); }
+
+  void put(const Record auto& record) {
+    std::apply([&](const auto&... fields) { (put(fields), ...); }, record.fields());
+  }
+
+  void put(const List auto& list) {
+    put(static_cast<std::uint32_t>(list.size()));
+    for (const auto& item : list) put(item);
+  }
+
+  template <typename Second>
+  void put(const std::pair<std::string, Second>& pair) {
+    put(pair.first);
+    put(pair.second);
+  }
+
+  void put(const Instruction& instruction) {
+    put(static_cast<std::uint8_t>(instruction.index()));
+    std::visit([&](const auto& alternative) { put(alternative); }, instruction);
+  }
+};
+
+struct Decoder {
+  const std::byte* next;
+
+  void get(Scalar auto& number) {
+    std::memcpy(&number, next, sizeof number);
+    next += sizeof number;
+  }
+
+  void get(Record auto& record) {
+    std::apply([&](auto&... fields) { (get(fields), ...); }, record.fields());
+  }
+
+  void get(List auto& list) {
+    std::uint32_t size = 0;
+    get(size);
+    list.resize(size);
+    for (auto& item : list) get(item);
+  }
+
+  template <typename Second>
+  void get(std::pair<std::string, Second>& pair) {
+    get(pair.first);
+    get(pair.second);
+  }
+
+  void get(Instruction& instruction) {
+    std::uint8_t index = 0;
+    get(index);
+    [&]<std::size_t... Index>(std::index_sequence<Index...>) {
+      ((index == Index ? get(instruction.emplace<Index>()) : void()), ...);
+    }(std::make_index_sequence<std::variant_size_v<Instruction>>());
+  }
+};
+
+}  // namespace
+
+std::string type_text(const Port& port, DType type) {
+  std::string text = message(name_of(type), "[");
+  for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
+    if (axis > 0) text += ',';
+    const std::string& name = port.dim_names[axis];
+    text += port.shape[axis] >= 0 ? message(port.shape[axis]) : name.empty() ? "?" : name;
+  }
+  return text + "]";
+}
+
+std::string encode(const Plan& plan) {
+  Encoder encoder;
+  encoder.put(plan);
+  return std::move(encoder.bytes);
+}
+
+Plan decode(const std::byte* encoded) {
+  Plan plan;
+  Decoder{encoded}.get(plan);
+  return plan;
+}
+
+}  // namespace tilewright::plan

@@ -1,0 +1,243 @@
+// The program that a built library runs: straight-line instructions and jumps over two kinds of register.
+//
+// A size register holds an int64, or the bits of a double. A value register holds a tensor, whose extents are size
+// registers. Constant sizes are there from the start, so a model with fixed shapes is nothing but kernel calls.
+// The plan and the runtime that reads it are linked into one file, so its encoding needs no version.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <tuple>
+#include <variant>
+#include <vector>
+
+#include "runtime/core/arena.h"
+#include "support/dtype.h"
+
+namespace tilewright::plan {
+
+using SizeId = std::uint32_t;
+using ValueId = std::uint32_t;
+using SizeIds = std::vector<SizeId>;
+using ValueIds = std::vector<ValueId>;
+
+// Value 0 is an empty constant. It stands for a buffer that is not used, or a default that is not there.
+inline constexpr ValueId kNoValue = 0;
+
+enum class Storage : std::uint8_t {
+  kWeights,  // At `offset` in the library.
+  kArena,    // Its size follows from the inputs' shapes, so it has a place before the run starts.
+  kDynamic,  // Set by an instruction, or by the caller.
+};
+
+struct Value {
+  DType type = DType::kUInt8;
+  SizeIds dims;
+  Storage storage = Storage::kDynamic;
+  std::int64_t offset = 0;
+  Lifetime lifetime;  // In the arena.
+  std::string where;  // The node that makes it, for messages.
+  auto fields(this auto& self) {
+    return std::tie(self.type, self.dims, self.storage, self.offset, self.lifetime.first, self.lifetime.last,
+                    self.where);
+  }
+};
+
+// Text with the values of sizes in it: texts[0], sizes[0], texts[1], and so on.
+struct Message {
+  std::vector<std::string> texts{""};
+  SizeIds sizes;
+  auto fields(this auto& self) { return std::tie(self.texts, self.sizes); }
+};
+
+// As in ir/expr.h. kMath applies the MathFunction whose number is operand `c`.
+enum class SizeOp : std::uint8_t {
+  kCast,
+  kSelect,
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kFloorDiv,
+  kFloorMod,
+  kMin,
+  kMax,
+  kEq,
+  kLt,
+  kLe,
+  kAnd,
+  kOr,
+  kXor,
+  kShiftLeft,
+  kShiftRight,
+  kSqrt,
+  kFloor,
+  kCeil,
+  kRound,
+  kMath,
+};
+
+// Never fails.
+struct ComputeSize {
+  SizeOp op = SizeOp::kCast;
+  DType type = DType::kInt64;
+  DType operand_type = DType::kInt64;  // Of `a`.
+  SizeId result = 0;
+  SizeId a = 0;
+  SizeId b = 0;
+  SizeId c = 0;
+  auto fields(this auto& self) {
+    return std::tie(self.op, self.type, self.operand_type, self.result, self.a, self.b, self.c);
+  }
+};
+
+std::int64_t evaluate(const ComputeSize& compute, std::span<const std::int64_t> sizes);
+
+// From and to a tensor of one int64 or bool.
+struct ReadSize {
+  ValueId from = 0;
+  SizeId to = 0;
+  auto fields(this auto& self) { return std::tie(self.from, self.to); }
+};
+struct WriteSize {
+  SizeId from = 0;
+  ValueId to = 0;
+  auto fields(this auto& self) { return std::tie(self.from, self.to); }
+};
+
+struct Check {
+  SizeId condition = 0;
+  Message failure;
+  auto fields(this auto& self) { return std::tie(self.condition, self.failure); }
+};
+
+struct JumpUnless {
+  SizeId condition = 0;
+  std::uint32_t target = 0;
+  auto fields(this auto& self) { return std::tie(self.condition, self.target); }
+};
+
+struct Allocate {
+  ValueId value = 0;
+  std::int32_t output = -1;  // The model's output that it is, if any: the caller may then supply the memory.
+  auto fields(this auto& self) { return std::tie(self.value, self.output); }
+};
+
+struct Release {
+  ValueId value = 0;
+  auto fields(this auto& self) { return std::tie(self.value); }
+};
+
+// Gives `to` the extents and the memory of `from`, which is not in the arena. Nothing is copied.
+struct Share {
+  ValueId from = 0;
+  ValueId to = 0;
+  auto fields(this auto& self) { return std::tie(self.from, self.to); }
+};
+
+// Copies `from` to the end of `to`, whose first extent grows by one.
+struct Append {
+  ValueId from = 0;
+  ValueId to = 0;
+  auto fields(this auto& self) { return std::tie(self.from, self.to); }
+};
+
+struct RunPhase {
+  std::uint32_t function = 0;  // A position in the library's table.
+  SizeId items = 0;
+  SizeId scratch_bytes = 0;
+  auto fields(this auto& self) { return std::tie(self.function, self.items, self.scratch_bytes); }
+};
+
+struct RunKernel {
+  std::uint32_t step = 0;
+  ValueIds buffers;
+  ValueId output = 0;
+  SizeIds sizes;
+  std::vector<RunPhase> phases;
+  Message bad_index;
+  ValueIds indices;  // The inputs from which checked indices come.
+  auto fields(this auto& self) {
+    return std::tie(self.step, self.buffers, self.output, self.sizes, self.phases, self.bad_index, self.indices);
+  }
+};
+
+// Allocates the outputs, and sets their extents.
+struct RunRoutine {
+  std::uint32_t step = 0;
+  std::string routine;
+  std::vector<std::int64_t> options;
+  ValueIds inputs;
+  ValueIds outputs;
+  std::string where;
+  auto fields(this auto& self) {
+    return std::tie(self.step, self.routine, self.options, self.inputs, self.outputs, self.where);
+  }
+};
+
+using Instruction = std::variant<ComputeSize, ReadSize, WriteSize, Check, JumpUnless, Allocate, Release, Share, Append,
+                                 RunKernel, RunRoutine>;
+
+// An input or an output of the model.
+struct Port {
+  std::string name;
+  ValueId value = 0;
+  std::vector<std::int64_t> shape;     // -1 where it varies.
+  std::vector<std::string> dim_names;  // Empty where it is fixed or has no name.
+  ValueId default_value = kNoValue;
+  auto fields(this auto& self) {
+    return std::tie(self.name, self.value, self.shape, self.dim_names, self.default_value);
+  }
+};
+
+// As "float32[batch,3,224,224]".
+std::string type_text(const Port& port, DType type);
+
+// What a profile says of a kernel or a routine.
+struct StepInfo {
+  std::string label;
+  std::string node;
+  std::string workload;
+  double operations = 0;
+  double bytes = 0;
+  auto fields(this auto& self) { return std::tie(self.label, self.node, self.workload, self.operations, self.bytes); }
+};
+
+struct About {
+  std::string name;
+  std::string model_hash;
+  std::string tool_version;
+  std::string target;
+  std::vector<std::string> cpu_features;
+  std::int32_t threads = 1;
+  std::vector<std::pair<std::string, std::string>> metadata;
+  auto fields(this auto& self) {
+    return std::tie(self.name, self.model_hash, self.tool_version, self.target, self.cpu_features, self.threads,
+                    self.metadata);
+  }
+};
+
+struct Plan {
+  About about;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<std::int64_t> sizes;  // The registers' first contents.
+  std::vector<Value> values;
+  std::vector<std::string> strings;  // The constant ones, by handle.
+  // Checks the inputs' shapes, and works out the sizes that follow from them. Runs only when those shapes change.
+  std::vector<Instruction> prologue;
+  std::vector<Instruction> body;
+  std::vector<StepInfo> steps;
+  std::vector<std::pair<std::string, SizeId>> symbols;
+  auto fields(this auto& self) {
+    return std::tie(self.about, self.inputs, self.outputs, self.sizes, self.values, self.strings, self.prologue,
+                    self.body, self.steps, self.symbols);
+  }
+};
+
+std::string encode(const Plan& plan);
+Plan decode(const std::byte* encoded);
+
+}  // namespace tilewright::plan

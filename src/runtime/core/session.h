@@ -1,0 +1,39 @@
+// What stands behind a session of the C API: it checks the caller's tensors, finds an executor, and hands back results.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "runtime/core/c_types.h"
+#include "runtime/core/executor.h"
+
+namespace tilewright {
+
+class Session {
+ public:
+  // Throws RunError, as does `run`. Zero threads means the plan's own number, within the cores allowed.
+  Session(Program program, int threads);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  // Safe from several threads. One call has the session's threads; any that overlap it work alone, in memory of their
+  // own, rather than wait.
+  void run(std::span<const tilewright_input> inputs, std::span<tilewright_output> outputs,
+           const tilewright_profile* profile = nullptr);
+
+ private:
+  class Call;
+
+  Call& borrow_call();
+
+  const Program program_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Call>> calls_;
+};
+
+void release_output(tilewright_output& output);
+
+}  // namespace tilewright

@@ -1,0 +1,35 @@
+// What a machine says of its own hardware. The tuner makes a target of this, whether the machine is its own or a
+// worker's.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewright {
+
+struct Machine {
+  std::string architecture;  // "x86_64" or "aarch64".
+  std::string cpu;           // As LLVM spells it.
+  std::vector<std::string> features;
+  std::array<std::int64_t, 3> cache_bytes{};  // By level. Zero where the system does not say.
+  int threads = 1;
+
+  bool operator==(const Machine&) const = default;
+};
+
+// `x86_cpu` is LLVM's name for this CPU. An Arm core tells its own, so call this on a big one.
+Machine this_machine(std::string x86_cpu);
+
+// The cores that the calling thread may use. Empty on a machine with more than a cpu_set_t holds.
+std::vector<int> allowed_cores();
+
+// Those of `cores` that are not much weaker than the strongest. `root` stands for "/".
+std::vector<int> strongest_of(const std::vector<int>& cores, const std::string& root = "");
+
+// The allowed cores, but on Arm only the big ones. A little one would hold up the end of every phase.
+std::vector<int> big_cores();
+
+}  // namespace tilewright

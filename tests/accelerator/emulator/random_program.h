@@ -1,0 +1,105 @@
+// Legal programs that use every instruction and mode.
+#pragma once
+
+#include <cstring>
+#include <vector>
+
+#include "accelerator/emulator/assembler.h"
+#include "accelerator/emulator/files/program.h"
+#include "support/random.h"
+
+namespace tilewright::emulator {
+
+class RandomProgram {
+ public:
+  RandomProgram(const Hardware& hardware, std::uint64_t seed) : hardware_(hardware), dim_(hardware.dim), rng_(seed) {}
+
+  Program make(int steps) {
+    Segment data{0, std::vector<std::byte>(kArena)};
+    for (std::byte& byte : data.bytes) byte = static_cast<std::byte>(rng_.next());
+    for (std::int64_t column = 0; column < 256; ++column) {
+      const ColumnScale entry{scale(), static_cast<std::int32_t>(rng_.between(-128, 127))};
+      std::memcpy(&data.bytes[kScales + column * sizeof entry], &entry, sizeof entry);
+    }
+    for (int channel = 0; channel < kLoadChannels; ++channel) out_.configure(LoadConfig{channel, dim_ * 4});
+    for (std::int64_t row = 0; row < rows_in_use(); row += dim_) {
+      out_.load(0, address(), scratchpad(row, dim_, dim_));
+      out_.load(1, address(), accumulator(row, dim_, dim_));
+    }
+    for (int step = 0; step < steps; ++step) add_step();
+    // Whatever is still on the chip becomes visible.
+    out_.configure(StoreConfig{.stride = dim_ * 4});
+    for (std::int64_t row = 0; row < rows_in_use(); row += dim_) {
+      out_.store(address(), accumulator(row, dim_, dim_).raw());
+    }
+    out_.flush();
+    return {hardware_, kArena, {{"all", 1, kArena - 1}}, {data}, recorder_.instructions};
+  }
+
+ private:
+  static constexpr std::int64_t kArena = 1 << 17, kScales = 64;
+
+  std::int64_t rows_in_use() const { return 5 * dim_ + 64; }
+  std::uint64_t address() { return rng_.between(4096, kArena - 300 * 64); }
+  std::int64_t row() { return rng_.between(0, 2 * dim_); }
+  std::int64_t side() { return rng_.chance(0.5) ? dim_ : rng_.between(1, dim_); }
+  float scale() { return rng_.pick(std::array{1.0F, 0.5F, -0.25F, 0.0013F, 3e-8F, 2.5F}); }
+
+  Block any_block(bool in_accumulator, bool of_sums) {
+    const std::int64_t columns = rng_.between(1, hardware_.max_columns(of_sums ? 4 : hardware_.element_bytes()));
+    return in_accumulator ? accumulator(row(), side(), columns) : scratchpad(row(), side(), columns);
+  }
+
+  void add_step() {
+    if (rng_.chance(0.2)) out_.tile(rng_.chance(0.5));
+    if (hardware_.extensions && rng_.chance(0.2)) {
+      out_.fence();
+      out_.column_scales(rng_.chance(0.5) ? kScales : 0, hardware_.max_columns(1));
+      out_.lookup_table(rng_.chance(0.5) ? address() : 0);
+    }
+    (this->*rng_.pick(
+                std::array{&RandomProgram::add_load, &RandomProgram::add_multiplies, &RandomProgram::add_store}))();
+  }
+
+  void add_load() {
+    const LoadConfig config{static_cast<int>(rng_.below(3)), rng_.chance(0.2) ? 0 : rng_.between(1, 200),
+                            rng_.between(0, dim_), scale(), rng_.chance(0.5)};
+    const bool in_accumulator = rng_.chance(0.5);
+    out_.fence();
+    out_.configure(config);
+    out_.load(config.channel, rng_.chance(0.1) ? 0 : address(),
+              any_block(in_accumulator, in_accumulator && !config.narrow).adding(in_accumulator && rng_.chance(0.5)));
+  }
+
+  void add_multiplies() {
+    const auto operand = [&] { return scratchpad(row(), side(), side()); };
+    const auto sums = [&] { return accumulator(row(), side(), side()).adding(rng_.chance(0.5)); };
+    out_.configure(ExecuteConfig{rng_.between(0, 3), rng_.between(0, 3)});
+    out_.multiply(operand(), operand(), sums());
+    if (rng_.chance(0.3)) add_load();  // The array keeps its own copy of the weights.
+    while (rng_.chance(0.5)) out_.multiply_again(operand(), sums());
+  }
+
+  void add_store() {
+    StoreConfig config{rng_.between(0, 200), scale(), rng_.chance(0.5) ? Activation::kRelu : Activation::kNone};
+    const bool in_accumulator = rng_.chance(0.8);
+    const bool is_raw = in_accumulator && rng_.chance(0.3);
+    Block block = any_block(in_accumulator, is_raw);
+    if (!is_raw && rng_.chance(0.4)) {
+      const auto few = [&](int least, int most) { return rng_.between(least, most); };
+      config.pooling = {few(1, 3), few(1, 3), few(0, 2), few(0, 2), few(1, 9),
+                        few(1, 4), few(1, 4), few(1, 7), few(1, 7)};
+      block.columns = side();
+    }
+    out_.configure(config);
+    out_.store(address(), is_raw ? block.raw() : block);
+  }
+
+  Hardware hardware_;
+  std::int64_t dim_;
+  Rng rng_;
+  Recorder recorder_;
+  Assembler out_{recorder_};
+};
+
+}  // namespace tilewright::emulator

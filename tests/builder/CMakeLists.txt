@@ -1,1 +1,0 @@
-tilewright_test(builder tw_builder)

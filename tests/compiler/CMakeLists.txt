@@ -1,0 +1,1 @@
+tilewright_test(compiler tw_compiler)

@@ -1,1 +1,0 @@
-tilewright_test(interpreter tw_graph)
