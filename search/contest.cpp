@@ -9,6 +9,7 @@
 #include "measure/interrupt.h"
 #include "runtime/os/parallel.h"
 #include "schedules/accelerator/layer_space.h"
+#include "schedules/forms/forms.h"
 #include "schedules/space/space.h"
 #include "support/error.h"
 #include "target/accelerators.h"
@@ -112,7 +113,10 @@ Library Contest::library_of(const Recipe& recipe) {
 
 // Each kernel has passed its own check, but a network can magnify errors that are small in every layer.
 Recipe Contest::within_accuracy(Recipe recipe) {
-  const auto rounds_coarsely = [](const Schedule& s) { return s.form == "paired"; };
+  const auto rounds_coarsely = [](const Schedule& s) {
+    const Form* form = find_form(s.form);
+    return form != nullptr && form->error.rounds_coarsely;
+  };
   if (std::ranges::none_of(recipe.schedules | std::views::values, rounds_coarsely)) return recipe;
   const Library library = library_of(recipe);
   const bool stays_close = std::ranges::all_of(input_sets_, [&](const NamedArrays& inputs) {

@@ -80,15 +80,15 @@ std::vector<Operand> operands_of(const Nest& root, const Stage& stage) {
 }
 
 // Also turns a nest of products of bytes into one of words.
-std::vector<Operand> take_operands(Nest& nest, const Stage& stage, const Context& context) {
+std::vector<Operand> take_operands(Nest& nest, const Stage& stage, const Instruction* instruction) {
   Exprs taps;
   for (const Operand& operand : operands_of(nest, stage))
     std::ranges::transform(operand.windows, std::back_inserter(taps), &Window::tap);
-  nest = in_words(nest, taps, context);
+  nest = in_words(nest, taps, instruction);
   return operands_of(nest, stage);
 }
 
-// If the root pads the local with one value just where it ends, the padding can be stored around it.
+// If the root reads the local with constant padding, the padding is stored around it, and the root's select goes.
 void store_border(Local& local, const Expr& read, Nest& root) {
   Expr inside = true;
   for (const auto& [index, axis] : std::views::zip(read->operands, local.axes)) {
@@ -121,7 +121,8 @@ void prepare_for_window(Local& local, const Expr& read, Nest& root) {
   store_border(local, channels_last, root);
 }
 
-Producer producer_of(Local& local, const Stage& stage, Nest& root, const Context& context) {
+Producer producer_of(Local& local, const Stage& stage, Nest& root, const Context& context,
+                     const Instruction* instruction) {
   std::ranges::iota(local.storage_order, 0);
   // The scores of attention reach the root only through their softmax.
   if (const Exprs reads = loads_of(root.value(), local.buffer); !reads.empty())
@@ -130,7 +131,7 @@ Producer producer_of(Local& local, const Stage& stage, Nest& root, const Context
   Nest nest = canonical({.writes = {{load(local.value.type(), local.buffer, {0}), local.value}}}, context);
   nest.axes = local.axes;
   std::erase(nest.axes, Expr(0));
-  std::vector<Operand> operands = take_operands(nest, stage, context);
+  std::vector<Operand> operands = take_operands(nest, stage, instruction);
   local.value = nest.value();
   return {std::move(nest), std::move(operands)};
 }
@@ -154,7 +155,7 @@ void store_as_floats(Producer& producer, Anatomy& anatomy, const Stage& last) {
 
 }  // namespace
 
-Anatomy anatomy_of(const Context& context) {
+Anatomy anatomy_of(const Context& context, const Instruction* instruction) {
   const Workload& workload = context.workload;
   const Task& task = *workload.task;
   Anatomy anatomy;
@@ -180,11 +181,15 @@ Anatomy anatomy_of(const Context& context) {
   const bool stays_whole = root.reduction() || !anatomy.locals.empty() || workload.layouts.back().inner_axis >= 0;
   anatomy.roots = partition(root, stays_whole ? 0 : 1, context);
   for (auto [local, stage] : std::views::zip(anatomy.locals, task.stages)) {
-    if (is_contraction(stage.body)) anatomy.producer = producer_of(local, stage, anatomy.roots[0], context);
+    if (is_contraction(stage.body))
+      anatomy.producer = producer_of(local, stage, anatomy.roots[0], context, instruction);
   }
-  if (anatomy.locals.empty() || anatomy.producer) anatomy.operands = take_operands(anatomy.roots[0], last, context);
+  if (anatomy.locals.empty() || anatomy.producer) anatomy.operands = take_operands(anatomy.roots[0], last, instruction);
   if (anatomy.producer) store_as_floats(*anatomy.producer, anatomy, last);
   anatomy.contracts = anatomy.operands.size() == 2;
+  const auto has_dots = [](const Nest& nest) { return nest.value()->contains(Op::kDot); };
+  if (has_dots(anatomy.roots[0]) || (anatomy.producer && has_dots(anatomy.producer->nest)))
+    anatomy.instruction = instruction;
   return anatomy;
 }
 

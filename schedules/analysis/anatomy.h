@@ -1,10 +1,11 @@
-// A workload taken apart once, for all its schedules to start from.
+// A workload as loop nests and their operands. It is analysed once, and all its schedules start from the result.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
 #include "schedules/emit/blocking.h"
+#include "target/instructions.h"
 
 namespace tilewright {
 
@@ -40,9 +41,11 @@ struct Anatomy {
   std::vector<Operand> operands;
   bool contracts = false;
   std::optional<Producer> producer;
+  const Instruction* instruction = nullptr;  // That of its dot products, if it has any.
 };
 
-Anatomy anatomy_of(const Context& context);
+// Products of bytes are packed for `instruction`, unless that is null.
+Anatomy anatomy_of(const Context& context, const Instruction* instruction);
 
 // Those of a root's axes that work items may cut. Cutting any other would make each item compute the same locals.
 Exprs axes_shared_with_locals(Exprs axes, const Nest& root, const Anatomy& anatomy);

@@ -11,7 +11,7 @@ namespace tilewright {
 struct Context {
   Context(Workload workload, CpuTarget target);
 
-  // An extent or an offset at the typical sizes, in the first work item. A guide to speed, never to correctness.
+  // An extent or an offset at the typical sizes, in the first work item. Only choices of speed may depend on it.
   std::int64_t typical(const Expr& size) const;
   std::int64_t typical_count(const Exprs& axes) const;
   // How far an offset moves with one step of an axis. Very far, if it does not move evenly.

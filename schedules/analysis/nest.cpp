@@ -11,7 +11,7 @@
 namespace tilewright {
 namespace {
 
-// Each piece is compiled, so there is a point past which masks are cheaper.
+// Each piece adds code to compile, so beyond this many a nest keeps its selects.
 constexpr std::size_t kMostPieces = 12;
 
 Exprs spliced(const Exprs& axes, const Exprs& old, const Exprs& replacements) {

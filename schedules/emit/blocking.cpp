@@ -15,7 +15,7 @@ struct Range {
   Expr extent;
 };
 
-// What an index covers as the reader's own axes run, if it rises evenly with each.
+// The range of an index over the reader's loops, if it is linear in each with a stride that is not negative.
 std::optional<Range> range_of(const Expr& index, const Nest& reader) {
   Range range{index, 1};
   for (const Exprs& axes : {reader.axes, reader.reduced_axes()}) {

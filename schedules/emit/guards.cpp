@@ -47,7 +47,7 @@ class Guarder {
     const Expr condition = (*this)(choice[0], guard);
     const Expr if_true = (*this)(choice[1], guard && condition);
     const Expr if_false = (*this)(choice[2], guard && !condition);
-    // A read that its guard refuses is already zero.
+    // A read whose guard is false already gives zero.
     const auto is_guarded_by = [&](const Expr& term) { return std::ranges::contains(conjuncts(if_true[1]), term); };
     const bool is_zero_padding = if_true.op() == Op::kRead && if_false == Expr::integer(choice.type(), 0) &&
                                  std::ranges::all_of(conjuncts(condition), is_guarded_by);

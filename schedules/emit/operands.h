@@ -1,4 +1,4 @@
-// Rearranging an operand so that a register tile reads it in order: constants once, at build time, others in each item.
+// Packs operands in the order that a register tile reads them: constants at build time, others in each work item.
 #pragma once
 
 #include "schedules/analysis/anatomy.h"
@@ -37,7 +37,7 @@ struct Copy {
 // Whether reading an operand where it lies would guard, gather or compute its elements again for each use.
 bool needs_copy(const Operand& operand, const Nest& nest, const Expr& vector_axis, const Context& context);
 bool is_strided(const Operand& operand, const Expr& vector_axis, const Context& context);
-// What a work item has just computed is already where it wants it.
+// False for what the work item computes itself, which is already in its scratch memory.
 bool can_copy(const Operand& operand, const Anatomy& anatomy);
 
 // The copy holds the padding, holds overlapping windows once, and has `vector_axis` innermost.

@@ -20,13 +20,13 @@ struct TiledNest {
 // A form that mixes values is only as accurate as plain sums while the data is of one scale. So each work item ends by
 // computing again, plainly, the parts of its outputs whose inputs hold a NaN, an infinity or an outlier.
 struct Repair {
-  std::vector<TiledNest> survey;  // Works out what `is_needed` reads.
+  std::vector<TiledNest> survey;  // Computes the statistics that `is_needed` reads.
   Exprs parts;
   Expr is_needed;  // This and the next are for one point of `parts`.
   TiledNest plain;
 };
 
-// Repairs cost ordinary data next to nothing, so estimates do without them.
+// On ordinary data a repair takes almost no time, so estimates leave it out.
 enum class Repairs : std::uint8_t { kLeftOut, kIncluded };
 
 // Becomes a phase: each point of `items` is a work item, which runs the nests one after another.

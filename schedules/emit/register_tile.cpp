@@ -4,13 +4,14 @@
 #include <bit>
 #include <map>
 #include <ranges>
+#include <utility>
 
 #include "ir/algebra.h"
 #include "ir/analysis.h"
-#include "ir/centred_dot.h"
 #include "schedules/emit/guards.h"
+#include "schedules/instructions/matrix_blocks.h"
 #include "support/arithmetic.h"
-#include "target/instructions.h"
+#include "support/error.h"
 
 namespace tilewright {
 namespace {
@@ -36,13 +37,13 @@ struct SumBlocks {
   DType type;  // Of the total.
 };
 
-// A contraction's terms have both signs, and its tile has no time to spare. Other sums are mostly of one sign, so that
-// their errors add up, and they wait for memory anyway.
+// A contraction's terms have both signs and its loop is compute-bound, so it gets long blocks and a float total. Other
+// sums are mostly of one sign, so that their errors add up, and are memory-bound, so that a double total costs nothing.
 SumBlocks blocks_of(const Expr& reduction) {
   return is_contraction(reduction) ? SumBlocks{1024, 256, DType::kFloat32} : SumBlocks{128, 32, DType::kFloat64};
 }
 
-// A choice between sources that all lanes make alike, as in a concatenation of symbolic lengths, is a real branch.
+// A select between loads that is the same in all lanes, as in a concatenation of symbolic lengths, becomes a branch.
 Statement branching(const Store& store) {
   const Expr& value = store.value;
   if (value.op() != Op::kSelect || reads_memory(value[0]) || depends_on(value[0], lane(1))) return store;
@@ -53,7 +54,7 @@ Statement branching(const Store& store) {
   return If{value[0], side(value[1]), side(value[2])};
 }
 
-// Along a row of a depthwise window, the taps share their inputs. Input by input, each needs its register only briefly.
+// Neighbouring outputs of a depthwise window share inputs. Sorting the updates by input shortens each one's live range.
 void order_by_input(Statements& steps) {
   const auto position = [](const Statement& step) {
     const auto* update = std::get_if<Assign>(&step);
@@ -86,7 +87,10 @@ RegisterTile::RegisterTile(const TiledNest& tiled, std::int64_t slots, const Con
       slots_(slots),
       reduction_(nest_.reduction()),
       reduced_(nest_.reduced_axes()),
-      reduces_along_lanes_(!reduced_.empty() && tiling_.is_vector_axis(reduced_.back())) {}
+      reduces_along_lanes_(!reduced_.empty() && tiling_.is_vector_axis(reduced_.back())) {
+  if (reduction_ && (*reduction_)[0].op() == Op::kDot)
+    instruction_ = &instruction_for(dot_of(*(*reduction_)[0]), context.target);
+}
 
 const RegisterTile::Reads& RegisterTile::reads(bool is_masked) {
   std::optional<Reads>& reads = reads_[is_masked ? 1 : 0];
@@ -189,7 +193,8 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
     if (reduces_along_lanes_) terms_[1].push_back(substitute(reads(true).term, element.at));
     sums_.push_back(accumulator(element));
   }
-  const Statements corrections = centre_bytes();
+  Statements corrections = centre_bytes();
+  corrections.insert_range(corrections.begin(), use_matrix_blocks());
   for (const Expr& sum : sums_)
     out.emplace_back(Assign{sum, identity_of((*reduction_)->reducer(), reduction_->type())});
   if (chunk.number.is(0)) {
@@ -214,21 +219,21 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
   return out;
 }
 
-// Where the instruction wants signed bytes, the tile takes 128 off the unsigned ones. It also sums a row of zeros in
-// that way, which comes to what every row has lost. Returns the statements that make the loss good.
+// If the instruction takes only signed bytes, the tile takes 128 off the unsigned ones. That changes every row's sum by
+// the same amount, which one more row, of zeros, measures. Returns the statements that take it off again.
 Statements RegisterTile::centre_bytes() {
+  if (instruction_ == nullptr || reduces_along_lanes_) return {};
+  const Dot dot = dot_of(*reduction_.value()[0]);
+  if (!instruction_->needs_centring(dot)) return {};
   Exprs& terms = terms_[0];
-  const auto dots_bytes = [](const Expr& term) { return term.op() == Op::kDotBytes; };
-  if (reduces_along_lanes_ || !std::ranges::all_of(terms, dots_bytes)) return {};
-  if (!InstructionSet(context_.target).signs_both_bytes) return {};
   Statements corrections;
   for (std::size_t i = 0; i < elements_.size(); ++i) {
-    const Expr of_zeros = centred_dot(Expr::integer(DType::kInt32, 0), terms[i][1]);
-    terms[i] = centred_dot(terms[i][0], terms[i][1]);
+    const Expr of_zeros = dot.centred(Expr::integer(dot.word, 0), terms[i][1]);
+    terms[i] = dot.centred(terms[i][0], terms[i][1]);
     std::size_t loss = elements_.size();
     while (loss < sums_.size() && (terms[loss] != of_zeros || sums_[loss]->lanes() != sums_[i]->lanes())) ++loss;
     if (loss == sums_.size()) {
-      sums_.push_back(variable("loss" + std::to_string(loss), DType::kInt32, sums_[i]->lanes()));
+      sums_.push_back(variable("loss" + std::to_string(loss), dot.sum, sums_[i]->lanes()));
       terms.push_back(of_zeros);
     }
     corrections.emplace_back(Assign{sums_[i], sums_[i] - sums_[loss]});
@@ -236,13 +241,29 @@ Statements RegisterTile::centre_bytes() {
   return corrections;
 }
 
+// Makes the loops add to the blocks of a matrix instruction. Returns the statements that move their lanes to the sums.
+Statements RegisterTile::use_matrix_blocks() {
+  if (instruction_ == nullptr || !instruction_->dot.is_matrix() || reduces_along_lanes_) return {};
+  const Dot& dot = instruction_->dot;
+  check(is_integer(dot.sum), "a matrix instruction's sum is exact, and so is not cut into blocks of steps");
+  const MatrixBlocks blocks(terms_[0], sums_, dot);
+  terms_[0] = blocks.products();
+  const Exprs totals = std::exchange(sums_, {});
+  for (std::size_t i = 0; i < terms_[0].size(); ++i)
+    sums_.push_back(variable("block" + std::to_string(i), dot.sum, dot.m * dot.n));
+  Statements moves;
+  for (const auto& [total, value] : std::views::zip(totals, blocks.unpack(sums_)))
+    moves.emplace_back(Assign{total, value});
+  return moves;
+}
+
 void RegisterTile::reduce(std::size_t level, Bindings step, Statements& out) {
   if (level == reduced_.size()) {
     update(step, false, out);
   } else if (reduces_along_lanes_ && level + 1 == reduced_.size()) {
     reduce_along_lanes(std::move(step), out);
-  } else if (tiling_.pairs_steps && level + 1 == reduced_.size()) {
-    reduce_with_pair(std::move(step), out);
+  } else if (tiling_.regrouping && level + 1 == reduced_.size()) {
+    reduce_regrouped(std::move(step), out);
   } else if (const auto cuts = boundaries(reduction_.value()[0], reduced_[level]); cuts.empty()) {
     reduce_range(level, 0, extent_of(reduced_[level]), std::move(step), out);
   } else {
@@ -330,7 +351,7 @@ void RegisterTile::loop(const Expr& iteration, const Expr& steps_in_each, Statem
 
   const Expr length = max(floor_div(block_steps, max(steps_in_each, 1)), 1);
   const Expr block = axis(iteration->name + "_block", ceil_div(iterations, length));
-  // The last block is left open, to be ended by the loop around this one.
+  // The last block stays in the accumulators, and the enclosing loop adds it to the total.
   Statements each;
   append_if(is_in_blocks_ && 0 < block, std::move(end_of_block), each);
   each.emplace_back(For{iteration, block * length, min((block + 1) * length, iterations), std::move(body)});
@@ -358,25 +379,32 @@ void RegisterTile::reduce_along_lanes(Bindings step, Statements& out) {
   update(step, true, out);
 }
 
-void RegisterTile::reduce_with_pair(Bindings step, Statements& out) {
-  const auto at = [&](std::int64_t member) -> const Bindings& {
-    step.insert_or_assign(reduced_.back()->name, member);
-    return step;
-  };
+void RegisterTile::reduce_regrouped(Bindings step, Statements& out) {
   Exprs factors;
   for (const Expr& term : terms_[0]) factors.append_range(term->operands);
-  const Exprs first = substitute(factors, at(0));
-  const Exprs second = substitute(factors, at(1));
-  for (const auto& [i, sum] : std::views::enumerate(sums_)) {
-    out.emplace_back(Assign{sum, sum + (first[2 * i] + second[2 * i + 1]) * (second[2 * i] + first[2 * i + 1])});
+  std::vector<std::array<Exprs, 2>> steps(sums_.size());
+  for (std::int64_t member = 0; member < extent_of(reduced_.back())->integer; ++member) {
+    step.insert_or_assign(reduced_.back()->name, member);
+    for (const auto& [i, factor] : std::views::enumerate(substitute(factors, step)))
+      steps[i / 2][i % 2].push_back(factor);
   }
-  for (std::int64_t member = 2; member < kStepsWithPair; ++member) update(at(member), false, out);
+  std::vector<Exprs> terms;
+  for (const auto& [first, second] : steps) terms.push_back(tiling_.regrouping->terms(first, second));
+  for (std::size_t term = 0; term < terms[0].size(); ++term) {
+    for (const auto& [sum, own] : std::views::zip(sums_, terms)) out.emplace_back(Assign{sum, sum + own[term]});
+  }
 }
 
 void RegisterTile::update(const Bindings& step, bool masks_lanes, Statements& out) {
   const Reducer reducer = reduction_.value()->reducer();
   const Expr is_real = masks_lanes ? step.at(reduced_.back()->name) < step.at(kLimit) : Expr(true);
-  for (const auto& [sum, term] : std::views::zip(sums_, substitute(terms_[masks_lanes ? 1 : 0], step))) {
+  Exprs terms = substitute(terms_[masks_lanes ? 1 : 0], step);
+  // Along the reduction, terms get their lanes only here, so each step makes its own blocks.
+  if (reduces_along_lanes_ && instruction_ != nullptr && instruction_->dot.is_matrix()) {
+    const MatrixBlocks blocks(terms, sums_, instruction_->dot);
+    terms = blocks.unpack(blocks.products());
+  }
+  for (const auto& [sum, term] : std::views::zip(sums_, terms)) {
     out.emplace_back(Assign{sum, select(is_real, combine(reducer, sum, term), sum)});
   }
 }
@@ -412,8 +440,8 @@ void RegisterTile::prefetch(const Bindings& step, std::int64_t steps, Statements
   }
 }
 
-// The output, and operands as large as it is, such as a residual. They arrive while the tile sums. With nothing to sum,
-// a tile fetches for the next step of the outermost loop.
+// Prefetches the tile's part of the output and of operands as large as it, such as a residual, while the reduction
+// runs. A nest without a reduction prefetches for the next iteration of its outermost loop.
 Statements RegisterTile::prefetch_data() const {
   if (!tiling_.prefetch_data || nest_.axes.empty()) return {};
   Exprs accesses = (reduction_ ? with_replaced(nest_, *reduction_, total_of(*reduction_)) : nest_).loads();

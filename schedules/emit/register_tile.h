@@ -1,4 +1,4 @@
-// The body of one register tile: its accumulators, its reduction loops and its stores.
+// The micro-kernel of one register tile: its accumulators, its reduction loops and its stores.
 #pragma once
 
 #include <array>
@@ -9,6 +9,7 @@
 
 #include "ir/kernel.h"
 #include "schedules/emit/outline.h"
+#include "target/instructions.h"
 
 namespace tilewright {
 
@@ -58,12 +59,13 @@ class RegisterTile {
   Expr accumulator(const Element& element) const;
 
   Statements centre_bytes();
+  Statements use_matrix_blocks();
   void reduce(std::size_t level, Bindings step, Statements& out);
   void reduce_range(std::size_t level, const Expr& begin, const Expr& length, Bindings step, Statements& out);
   void loop(const Expr& iteration, const Expr& steps_in_each, Statements body, Statements& out);
   bool is_depthwise() const;
   void reduce_along_lanes(Bindings step, Statements& out);
-  void reduce_with_pair(Bindings step, Statements& out);
+  void reduce_regrouped(Bindings step, Statements& out);
   void update(const Bindings& step, bool masks_lanes, Statements& out);
   void prefetch(const Bindings& step, std::int64_t steps, Statements& out);
 
@@ -87,6 +89,7 @@ class RegisterTile {
   std::optional<Expr> reduction_;
   Exprs reduced_;
   bool reduces_along_lanes_;
+  const Instruction* instruction_ = nullptr;  // If the reduction's term is a dot product.
   std::array<std::optional<Reads>, 2> reads_;
   std::optional<int> partial_sums_;
   std::optional<int> totals_of_blocks_;
@@ -95,8 +98,8 @@ class RegisterTile {
   std::vector<Span> spans_;
   Chunk chunk_;
   std::vector<Element> elements_;
-  Exprs sums_;                  // The elements' accumulators, and any that serve to correct those.
-  Expr is_in_blocks_;           // Whether the sum is long enough for that.
+  Exprs sums_;         // What the loops add to: the elements' accumulators and those that correct them, or else blocks.
+  Expr is_in_blocks_;  // Whether the sum is long enough for that.
   std::array<Exprs, 2> terms_;  // Each sum's term, and the same for a masked last vector.
 };
 

@@ -137,7 +137,7 @@ Kernel emit_kernel(const Outline& outline, const Context& context) {
   const std::size_t end_of_prepare = kernel.buffers.size();
   for (const Pass& pass : outline.run) kernel.run.push_back(emit_phase(pass, context, kernel.buffers));
 
-  // Packing knows no sizes, so the scratch buffers of its tiles are laid out apart.
+  // The phases that pack weights cannot use symbolic sizes, so their scratch buffers get a layout of their own.
   std::array<Expr, 2> scratch_bytes{0, 0};
   for (std::size_t id = 0; id < kernel.buffers.size(); ++id) {
     constexpr std::int64_t kAlignment = 64;

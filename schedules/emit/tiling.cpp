@@ -12,7 +12,7 @@
 namespace tilewright {
 namespace {
 
-// In contiguous loads.
+// Costs, in units of one contiguous vector load.
 constexpr double kEveryOtherCost = 4;
 constexpr double kGatherCost = 24;
 constexpr double kScatterCost = 40;
@@ -87,7 +87,7 @@ bool is_tap_of_filter(const Nest& nest, const Expr& tap, const Context& context)
   });
 }
 
-// Gives `count` units to the last axis, and passes on to the one before what a short axis cannot hold.
+// Tiles the last axis by `count` rows or vectors. If it is too short, the axis before it takes the remaining factor.
 void spread(std::int64_t count, const Exprs& axes, Tiling& tiling) {
   for (const Expr& axis : axes | std::views::reverse) {
     const std::int64_t unit = tiling.is_vector_axis(axis) ? tiling.lanes : 1;
@@ -170,21 +170,21 @@ std::int64_t vector_axis_number(const Nest& nest, const Expr& axis) {
 Expr vector_axis_of(const Nest& nest, const Schedule& schedule, const Context& context) {
   const Exprs axes = numbered_axes(nest);
   if (axes.size() <= 1) return axes.empty() ? Expr(0) : axes[0];
-  const std::int64_t number = schedule.get(decision::kVectorAxis);
+  const std::int64_t number = decision::kVectorAxis.of(schedule);
   return number >= 1 && number <= std::ssize(axes) ? axes[number - 1] : vector_axis_candidates(nest, context).front();
 }
 
 Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& context) {
   Tiling tiling{.vector_axis = vector_axis_of(nest, schedule, context),
-                .unroll = schedule.get(decision::kUnroll, 1),
-                .strip = schedule.get(decision::kStrip),
-                .chunks = schedule.get(decision::kChunks, 1),
-                .prefetch = schedule.get(decision::kPrefetch) != 0,
-                .prefetch_data = schedule.get(decision::kPrefetchData) != 0};
+                .unroll = decision::kUnroll.of(schedule),
+                .strip = decision::kStrip.of(schedule),
+                .chunks = decision::kChunks.of(schedule),
+                .prefetch = decision::kPrefetch.of(schedule) != 0,
+                .prefetch_data = decision::kPrefetchData.of(schedule) != 0};
   const Expr& vector_axis = tiling.vector_axis;
   if (vector_axis.op() != Op::kAxis) return tiling;
   const std::int64_t widest = context.lanes_for(nest.reduction().value_or(nest.value()).type());
-  const std::int64_t wanted = schedule.get(decision::kLanes);
+  const std::int64_t wanted = decision::kLanes.of(schedule);
   const auto longest =
       static_cast<std::uint64_t>(std::clamp<std::int64_t>(extent_of(vector_axis)->bounds.max, 0, widest) + 1);
   tiling.lanes = std::min({wanted == 0 ? widest : wanted, widest, static_cast<std::int64_t>(std::bit_ceil(longest))});
@@ -203,9 +203,9 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
   if (std::ranges::contains(roles.reduced, vector_axis)) along = roles.columns;
   std::erase(across, vector_axis);
   for (const Expr& axis : along) tiling.vector_axes.insert(axis->name);
-  spread(schedule.get(decision::kVectors, 1), along, tiling);
+  spread(decision::kVectors.of(schedule), along, tiling);
   if (nest.reduction()) {
-    spread(schedule.get(decision::kRows, 1), across, tiling);
+    spread(decision::kRows.of(schedule), across, tiling);
   } else if (const auto other = nest.writes.size() == 1 ? transposed_axis(nest, vector_axis, context) : std::nullopt) {
     // A whole cache line of each row, unless that makes the code long.
     tiling.points = {{vector_axis->name, tiling.lanes}};

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -24,22 +25,25 @@ struct Roles {
 Roles roles_of(const Nest& nest, const Context& context);
 Exprs in_order(Exprs axes, const Roles& roles, LoopOrder order);
 
-inline constexpr std::int64_t kStepsWithPair = 4;
+// A form's own way to multiply out the innermost axis of a contraction's sum, which must be short and of fixed length.
+struct Regrouping {
+  // What to add to an accumulator, given each factor at every step.
+  Exprs (*terms)(const Exprs& first, const Exprs& second);
+  double multiplications_per_step;
+};
 
 struct Tiling {
   Expr vector_axis;  // One of the nest's, or the innermost of its reduction. Zero if there are none.
   std::int64_t lanes = 1;
   std::map<std::string, std::int64_t> points;  // Along each axis, where that is not 1.
-  std::set<std::string>
-      vector_axes;  // The vector axis, and any other whose points are whole vectors of the same factor.
+  // The vector axis, and any other whose points are whole vectors of the same factor.
+  std::set<std::string> vector_axes;
   std::int64_t unroll = 1;
   std::int64_t strip = 0;
   std::int64_t chunks = 1;
   bool prefetch = false;
   bool prefetch_data = false;
-  // Of the `kStepsWithPair` steps of the innermost sum, the first two take one multiplication: (a0 + b1) * (a1 + b0).
-  // The nest has to take off the excess.
-  bool pairs_steps = false;
+  std::optional<Regrouping> regrouping;
 
   std::int64_t points_along(const Expr& axis) const;
   bool holds_vectors(const Expr& axis) const { return vector_axes.contains(axis->name); }

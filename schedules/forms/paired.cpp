@@ -3,7 +3,7 @@
 //   x0 * w0 + x1 * w1 = (x0 + w1) * (x1 + w0) - x0 * x1 - w0 * w1
 //
 // The last two products, the excess, belong to a row or to a column alone, so they cost next to nothing. Half of the
-// sum's steps are paired in this way, which keeps the adders and the multipliers busy together.
+// sum's steps are paired in this way, which pays on a CPU whose adders have pipes of their own.
 //
 // Adding an input to a weight loses the digits of the smaller. So both are first balanced: the weights of each step,
 // then each column of weights and each row of inputs, are scaled to a mean magnitude of one. A row that cannot be,
@@ -16,6 +16,7 @@
 #include "ir/analysis.h"
 #include "schedules/emit/operands.h"
 #include "schedules/forms/forms.h"
+#include "schedules/forms/rules_of_thumb.h"
 #include "support/arithmetic.h"
 #include "target/instructions.h"
 
@@ -23,6 +24,12 @@ namespace tilewright {
 namespace {
 
 constexpr DType kFloat = DType::kFloat32;
+constexpr std::int64_t kStepsWithPair = 4;
+
+// The first two steps take one multiplication. The nest takes off the excess.
+Exprs terms_with_pair(const Exprs& x, const Exprs& w) {
+  return {(x[0] + w[1]) * (x[1] + w[0]), x[2] * w[2], x[3] * w[3]};
+}
 
 // A magnitude of zero divides only zeros.
 Expr inverse(const Expr& magnitude) { return 1.0F / max(magnitude, std::numeric_limits<float>::min()); }
@@ -57,7 +64,7 @@ class PairedForm {
     const Expr row = axis(rows->name, std::max<std::int64_t>(tiling_.points_along(rows), 2));
     root_ = in_panels(root_, rows, axis("panel", ceil_div(extent_of(rows), extent_of(row))), row);
     roles_ = roles_of(root_, context);
-    tiling_.pairs_steps = true;
+    tiling_.regrouping = {terms_with_pair, 0.75};
     tiling_.unroll = std::max(tiling_.unroll, kStepsWithPair);
 
     const Expr reduction = root_.reduction().value();
@@ -107,7 +114,7 @@ class PairedForm {
             .excess = tabulate(excess_of(balanced), roles_.columns, context_, outline_)};
   }
 
-  // They are stored in the order in which a tile reads them. Several streams would cost most of the gain.
+  // Stored in the order in which a tile reads them: reading several rows apart would lose most of the form's gain.
   Factor balanced_inputs(const Expr& input) {
     Exprs elements = roles_.rows;
     elements.insert(elements.end() - 1, step_);
@@ -127,15 +134,15 @@ class PairedForm {
 
   void add_passes(Nest product) {
     Blocks blocks;
-    cut(panels(), schedule_.get(decision::kRowParts, 1), tiling_, context_, blocks);
-    cut(roles_.columns, schedule_.get(decision::kColumnParts, 1), tiling_, context_, blocks);
-    const auto axes_by = [&](const char* order) {
-      return in_order(root_.axes, roles_, static_cast<LoopOrder>(schedule_.get(order)));
+    cut(panels(), decision::kRowParts.of(schedule_), tiling_, context_, blocks);
+    cut(roles_.columns, decision::kColumnParts.of(schedule_), tiling_, context_, blocks);
+    const auto axes_by = [&](const Decision& order) {
+      return in_order(root_.axes, roles_, static_cast<LoopOrder>(order.of(schedule_)));
     };
     product.axes = axes_by(decision::kTileOrder);
     const Exprs item_order = axes_by(decision::kItemOrder);
     Pass pass;
-    if (schedule_.get(decision::kUnfused) != 0) {
+    if (decision::kUnfused.of(schedule_) != 0) {
       const Blocked item = block(balance_apart(product), blocks, item_order);
       pass = {item.items, {{item.nest, tiling_}}};
     } else {
@@ -161,7 +168,8 @@ class PairedForm {
     const Exprs rows = plain.axes | std::views::filter(is_row) | std::ranges::to<Exprs>();
     std::erase_if(plain.axes, is_row);
     Tiling tiling = tiling_;
-    tiling.pairs_steps = tiling.prefetch = tiling.prefetch_data = false;
+    tiling.regrouping.reset();
+    tiling.prefetch = tiling.prefetch_data = false;
     tiling.unroll = kStepsWithPair;
     tiling.chunks = 1;
     tiling.strip = 0;
@@ -204,14 +212,12 @@ class PairedForm {
   Expr group_;
   Expr member_;
   Outline outline_;
-  Expr step_scale_;  // What the weights of each step give up, and the inputs take over.
+  Expr step_scale_;  // Each step's weights are divided by this, and its inputs multiplied.
   Nest plain_;       // The same product, of the same packed weights, without pairs.
   std::vector<Local> locals_;
 };
 
-}  // namespace
-
-bool suits_pairs(const Anatomy& anatomy, const Context& context) {
+bool applies(const Anatomy& anatomy, const Context& context) {
   if (!InstructionSet(context.target).adds_beside_multiplying || !anatomy.contracts || anatomy.producer) return false;
   const Nest& root = anatomy.roots[0];
   const Roles roles = roles_of(root, context);
@@ -230,6 +236,53 @@ Outline paired_outline(const Anatomy& anatomy, const Schedule& schedule, const C
   Schedule along_columns = schedule;
   along_columns.decisions.erase(decision::kVectorAxis);
   return PairedForm(anatomy, along_columns, context, repairs).outline();
+}
+
+// Where work items divide the columns, they would all balance the same inputs, so a pass before them does. With enough
+// rows, each thread then multiplies those that it has balanced.
+Schedule paired_schedule(std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+  constexpr std::int64_t kRowsForThread = 48;
+  const std::int64_t rows = (context.target.vector_registers - 4) / vectors - 2;
+  Schedule schedule = gemm_schedule(rows, vectors, anatomy, context);
+  auto& decisions = schedule.decisions;
+  for (const Decision& unused : {decision::kCopyFirst, decision::kCopySecond, decision::kBatchParts})
+    decisions.erase(unused);
+  decisions[decision::kUnroll] = 2 * kStepsWithPair;
+  if (decision::kColumnParts.of(schedule) == 1) return schedule;
+  decisions[decision::kUnfused] = 1;
+  const std::int64_t threads = context.target.threads;
+  if (context.typical_count(roles_of(anatomy.roots[0], context).rows) >= kRowsForThread * threads)
+    decisions[decision::kRowParts] = round_up(decision::kRowParts.of(schedule), threads);
+  return schedule;
+}
+
+std::vector<Schedule> defaults(const Anatomy& anatomy, const Context& context) {
+  std::vector<Schedule> found;
+  for (std::int64_t vectors = 2; vectors <= context.target.vector_registers / 8; ++vectors)
+    found.push_back(paired_schedule(vectors, anatomy, context));
+  return found;
+}
+
+// A pair holds the weights of both its steps, a row's two inputs, and their two sums.
+bool fits_registers(const Schedule& schedule, const Anatomy& /*anatomy*/, const Context& context) {
+  return (decision::kRows.of(schedule) + 2) * decision::kVectors.of(schedule) + 4 <= context.target.vector_registers;
+}
+
+}  // namespace
+
+Form paired_form() {
+  using namespace decision;
+  return {
+      .name = "paired",
+      .applies = applies,
+      .requirement =
+          "paired steps need a float product with constant weights, on a CPU whose adders have pipes of their own",
+      .decisions = {kLanes, kVectors, kRowParts, kRows, kUnroll.with(always<4, 8, 16>), kColumnParts, kPrefetch,
+                    kPrefetchData, kUnfused.with(always<0, 1>), kBatchParts, kTileOrder, kItemOrder, kStrip, kChunks},
+      .defaults = defaults,
+      .fits_registers = fits_registers,
+      .error = {.mixes_values = true, .rounds_coarsely = true},
+      .outline = paired_outline};
 }
 
 }  // namespace tilewright

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "ir/analysis.h"
-#include "target/instructions.h"
 
 namespace tilewright {
 namespace {
@@ -22,27 +21,29 @@ std::optional<Expr> wide_load(const Exprs& bytes, DType wide) {
     if (byte != load(first.type(), first->id(), {first[0] + position})) return std::nullopt;
   }
   if (!floor_mod(first[0], bytes_of(wide)).is(0)) return std::nullopt;
-  return cast(DType::kInt32, load(wide, first->id(), {floor_div(first[0], bytes_of(wide))}));
+  return load(wide, first->id(), {floor_div(first[0], bytes_of(wide))});
 }
 
-// The word whose fields of `bits` bits hold these bytes, lowest first.
-Expr word_of(const Exprs& bytes, int bits) {
+// The word whose equal fields hold these bytes, lowest first.
+Expr word_of(const Exprs& bytes, DType type) {
+  const std::int64_t bits = 8 * bytes_of(type) / std::ssize(bytes);
   const Expr& first = bytes.front();
   const auto chooses_alike = [&](const Expr& byte) { return byte.op() == Op::kSelect && byte[0] == first[0]; };
   if (bytes.size() > 1 && std::ranges::all_of(bytes, chooses_alike)) {
     const auto side = [&](std::size_t operand) {
       const auto chosen = bytes | std::views::transform([&](const Expr& byte) { return byte[operand]; });
-      return word_of(std::ranges::to<Exprs>(chosen), bits);
+      return word_of(std::ranges::to<Exprs>(chosen), type);
     };
     return select(first[0], side(1), side(2));
   }
   if (bits == 8) {
-    if (const std::optional<Expr> word = wide_load(bytes, DType::kInt32)) return *word;
+    if (const std::optional<Expr> word = wide_load(bytes, type)) return *word;
   } else if (const std::optional<Expr> pair = wide_load(bytes, DType::kUInt16); pair && !is_signed(first.type())) {
-    return binary(Op::kAnd, binary(Op::kOr, *pair, binary(Op::kShiftLeft, *pair, 8)), 0x00ff00ff);
+    const Expr both = cast(type, *pair);
+    return binary(Op::kAnd, binary(Op::kOr, both, binary(Op::kShiftLeft, both, 8)), 0x00ff00ff);
   }
   const auto field = [&](const Expr& byte) {
-    const Expr value = cast(DType::kInt32, byte);
+    const Expr value = cast(type, byte);
     return is_signed(byte.type()) ? binary(Op::kAnd, value, (1 << bits) - 1) : value;
   };
   Expr word = field(first);
@@ -65,21 +66,31 @@ Nest in_floats(const Nest& nest, const Expr& reduction) {
 
 }  // namespace
 
-Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
+const Instruction* instruction_for_bytes(const CpuTarget& target, bool only_matrix) {
+  for (const Instruction& row : all_instructions()) {
+    if (row.dot.sum == DType::kInt32 && (row.dot.is_matrix() || !only_matrix) && row.runs_on(target)) return &row;
+  }
+  return nullptr;
+}
+
+Nest in_words(const Nest& nest, const Exprs& taps, const Instruction* instruction) {
   if (!is_contraction(nest.value())) return nest;
   const Expr reduction = nest.reduction().value();
   const Expr& term = reduction[0];
-  const InstructionSet instructions(context.target);
   if (!is_widened(term[0], DType::kUInt8) || !is_widened(term[1], DType::kInt8)) return nest;
 
   Exprs axes = reduction_axes(reduction);
   const auto can_group = [&](const Expr& axis) { return !std::ranges::contains(taps, axis); };
   const auto grouped = std::ranges::find_last_if(axes, can_group).begin();
-  const std::int64_t group = instructions.dots_bytes ? 4 : 2;
+  const std::int64_t group = instruction == nullptr ? 2 : instruction->dot.k;
   if (grouped == axes.end() || (axes.size() == 1 && extent_of(*grouped)->bounds.max <= group))
     return in_floats(nest, reduction);
-  if (!instructions.dots_bytes && !instructions.dots_shorts) return nest;
+  if (instruction == nullptr) return nest;
 
+  // A nest says what one point is. The register tile regroups points into the instruction's blocks, and centres bytes.
+  Dot dot = instruction->dot;
+  dot.m = dot.n = 1;
+  if (dot.first == DType::kInt8) dot.first = DType::kUInt8;
   const Expr words = ceil_div(extent_of(*grouped), group);
   const Expr whole = std::exchange(*grouped, words.is(1) ? Expr(0) : axis((*grouped)->name, words));
   const auto word = [&](const Expr& byte) {
@@ -88,10 +99,14 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Context& context) {
       const Expr step = *grouped * group + position;
       bytes.push_back(select(step < extent_of(whole), substitute(byte, {{whole->name, step}}), 0));
     }
-    return word_of(bytes, static_cast<int>(32 / group));
+    return word_of(bytes, dot.word);
   };
-  const Op dot = instructions.dots_bytes ? Op::kDotBytes : Op::kDotShorts;
-  return with_replaced(nest, reduction, sum(axes, binary(dot, word(term[0][0]), word(term[1][0]))));
+  return with_replaced(nest, reduction, sum(axes, dot(word(term[0][0]), word(term[1][0]))));
+}
+
+bool sums_shorts(const Nest& nest) {
+  const Expr term = nest.reduction().value()[0];
+  return term.op() == Op::kDot && dot_of(*term).first == DType::kInt16;
 }
 
 }  // namespace tilewright

@@ -1,48 +1,78 @@
-// The names of forms and decisions. Logs store them, so their meanings may never change.
+// The decisions that several forms share. Logs store their names, so their meanings may never change.
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/schedule.h"
 
 namespace tilewright {
 
-namespace form {
-inline constexpr auto kDirect = "direct";
-inline constexpr auto kWinograd = "winograd";
-inline constexpr auto kPaired = "paired";
-}  // namespace form
+struct Anatomy;
+struct Context;
 
-namespace decision {
-// The register tile.
-inline constexpr auto kVectorAxis = "vector.axis";  // Counted from 1 at the innermost axis. 0 leaves the choice open.
-inline constexpr auto kLanes = "vector.lanes";      // 0 for the target's widest.
-inline constexpr auto kVectors = "tile.vectors";
-inline constexpr auto kRows = "tile.rows";
-inline constexpr auto kUnroll = "unroll";  // The most reduction steps in one iteration.
-// The tile for the first-level cache.
-inline constexpr auto kTileOrder = "order.tiles";  // A LoopOrder.
-inline constexpr auto kStrip = "strip";            // Register tiles along the innermost loop. 0 for all.
-inline constexpr auto kChunks = "chunks";          // Parts of the reduction, each of which sweeps the whole strip.
-// The tile for the second-level cache, which is also a work item: into how many parts each kind of axis is cut.
-inline constexpr auto kBatchParts = "parts.batch";
-inline constexpr auto kRowParts = "parts.rows";
-inline constexpr auto kColumnParts = "parts.columns";
-inline constexpr auto kItemOrder = "order.items";  // A LoopOrder.
-// Operands.
-inline constexpr auto kCopyFirst = "copy.first";  // Whether each work item copies its part, padded and contiguous.
-inline constexpr auto kCopySecond = "copy.second";
-inline constexpr auto kPrefetch = "prefetch";  // Whether the next panel of weights is fetched while this one is used.
-// Whether activations are fetched ahead of their use, which pays when they do not fit the caches.
-inline constexpr auto kPrefetchData = "prefetch.data";
-// The register tile and the loop order of a contraction that the task's last stage reads.
-inline constexpr auto kProducerRows = "producer.rows";
-inline constexpr auto kProducerVectors = "producer.vectors";
-inline constexpr auto kProducerOrder = "producer.order";
-// Whether that contraction, or a form's transform of the inputs, is finished by all threads before the rest starts.
-inline constexpr auto kUnfused = "unfused";
-// The m of F(m, 3). Longer or strided windows, and bytes, may get less.
-inline constexpr auto kWinogradTile = "winograd.tile";
-}  // namespace decision
+using Choices = std::vector<std::int64_t>;
+
+// A named integer of a schedule. One that a nest is too small for is cut down to fit.
+struct Decision {
+  using ChoicesFor = Choices (*)(const Anatomy&, const Context&);
+
+  const char* name;
+  std::int64_t least;  // Also its default, which a schedule without it gets.
+  std::int64_t most;
+  // The values worth trying on a workload, in rising order. With fewer than two, tuning leaves the decision alone.
+  ChoicesFor choices;
+  bool is_power_of_two = false;  // Or zero, but not one.
+  bool selects_variant = false;  // Each value is like a form of its own, so tuning starts from each.
+
+  std::int64_t of(const Schedule& schedule) const { return schedule.get(name, least); }
+  // For a form in which other values are worth trying.
+  Decision with(ChoicesFor other) const;
+  std::optional<std::string> objection_to(std::int64_t value) const;
+  // NOLINTNEXTLINE(google-explicit-constructor): it is the key of `Schedule::decisions`.
+  operator std::string() const { return name; }
+};
+
+inline constexpr std::int64_t kMostParts = 1 << 20;
 
 enum class LoopOrder : std::uint8_t { kAsInMemory, kRowsInnermost, kRowsOutermost };
+
+namespace decision {
+// The register tile, or micro-kernel.
+extern const Decision kVectorAxis;  // Counted from 1 at the innermost axis. 0 leaves the choice open.
+extern const Decision kLanes;       // 0 for the target's widest.
+extern const Decision kVectors;
+extern const Decision kRows;
+extern const Decision kUnroll;  // The most reduction steps in one iteration.
+extern const Decision kMatrix;  // Whether dot products use the target's matrix instruction.
+// The tile for the L1 cache.
+extern const Decision kTileOrder;  // A LoopOrder.
+extern const Decision kStrip;      // Register tiles along the innermost loop. 0 for all.
+extern const Decision kChunks;     // Parts of the reduction, each of which sweeps the whole strip.
+// The tile for the L2 cache, which is also a work item: into how many parts each kind of axis is cut.
+extern const Decision kBatchParts;
+extern const Decision kRowParts;
+extern const Decision kColumnParts;
+extern const Decision kItemOrder;  // A LoopOrder.
+// Operands.
+extern const Decision kCopyFirst;  // Whether each work item copies its part, padded and contiguous.
+extern const Decision kCopySecond;
+extern const Decision kPrefetch;  // Whether the next panel of weights is fetched while this one is used.
+// Whether activations are fetched ahead of their use, which pays when they do not fit the caches.
+extern const Decision kPrefetchData;
+// Whether an earlier contraction, or a form's transform of the inputs, is finished by all threads before the rest.
+extern const Decision kUnfused;
+}  // namespace decision
+
+template <std::int64_t... kValues>
+Choices always(const Anatomy& /*anatomy*/, const Context& /*context*/) {
+  return {kValues...};
+}
+// Both values of a switch, or none.
+Choices on_or_off_if(bool matters);
+// Into how many parts, of at least this size, the rows are worth cutting.
+Choices row_part_counts(std::int64_t smallest_part, const Anatomy& anatomy, const Context& context);
 
 }  // namespace tilewright

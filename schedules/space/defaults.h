@@ -1,7 +1,7 @@
-// The schedule that a workload gets without measuring: rules of thumb from the target's registers and caches, and the
-// estimate to choose among the register tiles and forms that they leave.
+// The schedules that a workload may get without measuring: each form's candidates, ranked by the estimate.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "graph/schedule.h"
@@ -9,10 +9,11 @@
 
 namespace tilewright {
 
-// The sensible schedules, the most promising first. There is at least one.
-std::vector<Schedule> sensible_schedules(const Anatomy& anatomy, const Context& context);
+// The most promising first. There is at least one. `anatomies` has one for each value of decision::kMatrix.
+std::vector<Schedule> sensible_schedules(std::span<const Anatomy> anatomies, const Context& context);
 
-// Which operands to copy, and not to share a tiny kernel among threads: here the rules err less than the cost model.
+// The rules of thumb err less than the cost model on which operands to copy, on which instruction to use, and on not
+// sharing a tiny kernel among threads.
 bool breaks_firm_rule(const Schedule& rival, const Schedule& sensible, const Context& context);
 
 }  // namespace tilewright

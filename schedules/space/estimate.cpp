@@ -106,7 +106,7 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
     steps *= real(ceil_div(extent, tiling.lanes)) / real(extent);
     finish += kStridedAccess / 2;
   }
-  const double multiplications = tiling.pairs_steps ? 1 - 1 / real(kStepsWithPair) : 1;
+  const double multiplications = tiling.regrouping ? tiling.regrouping->multiplications_per_step : 1;
   const double arithmetic = !reduction                   ? 0
                             : is_contraction(*reduction) ? multiplications
                                                          : 1 + arithmetic_cost((*reduction)[0]);

@@ -71,7 +71,7 @@ std::vector<std::pair<std::string, double>> named_features(const Outline& outlin
       {"task.contracts", is_contraction(nest.value())},
       {"task.epilogue_cost", arithmetic_cost(nest.value())},
       {"task.bytes_over_l2", share_of_l2(context.workload.bytes())},
-      {"task.multiplies_words", nest.reduction() && is_dot(nest.reduction().value()[0])},
+      {"task.multiplies_words", nest.reduction() && nest.reduction().value()[0].op() == Op::kDot},
       {"target.threads", target.threads},
       {"estimate.time_over_ideal", facts.time * target.threads / ideal},
       {"estimate.work_over_ideal", facts.work / ideal},

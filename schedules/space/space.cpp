@@ -7,57 +7,38 @@
 
 #include "schedules/emit/tile_emitter.h"
 #include "schedules/forms/forms.h"
+#include "schedules/instructions/words.h"
 #include "schedules/space/defaults.h"
 #include "schedules/space/estimate.h"
 #include "schedules/space/features.h"
-#include "schedules/space/knobs.h"
 #include "schedules/space/shipped_model.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace tilewright {
 
-struct Space::State {
-  State(Workload workload, CpuTarget target)
-      : context(std::move(workload), std::move(target)), anatomy(anatomy_of(context)) {}
+namespace {
 
-  // A build from a log needs neither of these.
-  const std::vector<Schedule>& sensible() const {
-    std::call_once(has_sensible_, [&] { sensible_ = sensible_schedules(anatomy, context); });
-    return sensible_;
-  }
-
-  const std::vector<Knob>& knobs(const std::string& form) const {
-    std::call_once(has_knobs_, [&] {
-      for (const char* name : {form::kDirect, form::kWinograd, form::kPaired})
-        knobs_[name] = knobs_of(name, anatomy, context);
-    });
-    return knobs_.at(form);
-  }
-
-  // Draws until the register tile fits, and else keeps `fallback`.
-  template <typename Draw>
-  Schedule fitting(const Schedule& fallback, const Draw& draw) const {
-    constexpr int kDraws = 32;
-    for (int attempt = 0; attempt < kDraws; ++attempt) {
-      if (Schedule schedule = draw(); fits_registers(schedule, anatomy, context)) return schedule;
-    }
-    return fallback;
-  }
-
-  Context context;
-  Anatomy anatomy;
-  mutable std::once_flag has_default;
-  mutable Schedule default_schedule;
-
- private:
-  mutable std::once_flag has_sensible_;
-  mutable std::once_flag has_knobs_;
-  mutable std::vector<Schedule> sensible_;
-  mutable std::map<std::string, std::vector<Knob>> knobs_;
+// A decision that makes a difference to a workload, and the values worth trying.
+struct Knob {
+  std::string name;
+  Choices choices;
 };
 
-namespace {
+const Form& form_of(const Schedule& schedule) {
+  const Form* form = find_form(schedule.form);
+  check(form != nullptr, "a schedule's form exists");
+  return *form;
+}
+
+// A schedule may hold another form's decisions, which have no effect.
+const Decision* find_decision(const std::string& name) {
+  for (const Form& form : all_forms()) {
+    const auto found = std::ranges::find(form.decisions, name, &Decision::name);
+    if (found != form.decisions.end()) return &*found;
+  }
+  return nullptr;
+}
 
 // Mostly to a neighbouring value, since nearby sizes behave alike.
 void turn(const Knob& knob, Schedule& schedule, Rng& rng) {
@@ -70,6 +51,72 @@ void turn(const Knob& knob, Schedule& schedule, Rng& rng) {
 }
 
 }  // namespace
+
+struct Space::State {
+  State(Workload workload, CpuTarget target) : context(std::move(workload), std::move(target)) {
+    anatomies.push_back(anatomy_of(context, instruction_for_bytes(context.target)));
+    if (!decision::kMatrix.choices(anatomies[0], context).empty())
+      anatomies.push_back(anatomy_of(context, instruction_for_bytes(context.target, true)));
+  }
+
+  const Anatomy& anatomy(const Schedule& schedule) const {
+    return decision::kMatrix.of(schedule) == 0 ? anatomies.front() : anatomies.back();
+  }
+
+  Outline outline(const Schedule& schedule, Repairs repairs = Repairs::kLeftOut) const {
+    return form_of(schedule).outline(anatomy(schedule), schedule, context, repairs);
+  }
+
+  // A build from a log needs neither of these.
+  const std::vector<Schedule>& sensible() const {
+    std::call_once(has_sensible_, [&] { sensible_ = sensible_schedules(anatomies, context); });
+    return sensible_;
+  }
+
+  const std::vector<Knob>& knobs(const std::string& form) const {
+    std::call_once(has_knobs_, [&] {
+      for (const Form& each : all_forms()) knobs_[each.name] = knobs_of(each);
+    });
+    return knobs_.at(form);
+  }
+
+  bool fits_registers(const Schedule& schedule) const {
+    using namespace decision;
+    constexpr std::int64_t kMostInstructionsInStep = 320;
+    return kRows.of(schedule) * kVectors.of(schedule) * kUnroll.of(schedule) <= kMostInstructionsInStep &&
+           form_of(schedule).fits_registers(schedule, anatomy(schedule), context);
+  }
+
+  // Draws until the register tile fits, and else keeps `fallback`.
+  template <typename Draw>
+  Schedule fitting(const Schedule& fallback, const Draw& draw) const {
+    constexpr int kDraws = 32;
+    for (int attempt = 0; attempt < kDraws; ++attempt) {
+      if (Schedule schedule = draw(); fits_registers(schedule)) return schedule;
+    }
+    return fallback;
+  }
+
+  Context context;
+  std::vector<Anatomy> anatomies;  // Words are packed differently for a matrix instruction, so that has its own.
+  mutable std::once_flag has_default;
+  mutable Schedule default_schedule;
+
+ private:
+  std::vector<Knob> knobs_of(const Form& form) const {
+    const Anatomy& plain = anatomies.front();
+    if (plain.roots.empty() || !form.applies(plain, context)) return {};
+    std::vector<Knob> knobs;
+    for (const Decision& decision : form.decisions) knobs.push_back({decision.name, decision.choices(plain, context)});
+    std::erase_if(knobs, [](const Knob& knob) { return knob.choices.size() < 2; });
+    return knobs;
+  }
+
+  mutable std::once_flag has_sensible_;
+  mutable std::once_flag has_knobs_;
+  mutable std::vector<Schedule> sensible_;
+  mutable std::map<std::string_view, std::vector<Knob>> knobs_;
+};
 
 Space::Space(Workload workload, CpuTarget target)
     : state_(std::make_shared<State>(std::move(workload), std::move(target))) {}
@@ -102,7 +149,13 @@ Schedule Space::predicted_best() const {
 
 std::vector<Schedule> Space::other_forms() const {
   constexpr std::size_t kPromising = 8;
-  const auto kind = [](const Schedule& any) { return std::pair(any.form, any.get(decision::kWinogradTile)); };
+  const auto kind = [](const Schedule& any) {
+    Schedule variant{any.form};
+    for (const Decision& decision : form_of(any).decisions) {
+      if (decision.selects_variant) variant.decisions[decision] = decision.of(any);
+    }
+    return variant;
+  };
   std::set kinds{kind(default_schedule())};
   std::vector<Schedule> found;
   for (const Schedule& schedule : state_->sensible() | std::views::take(kPromising)) {
@@ -118,7 +171,7 @@ std::vector<Schedule> Space::neighbours(const Schedule& schedule) const {
     const auto add = [&](std::int64_t choice) {
       Schedule neighbour = schedule;
       neighbour.decisions[knob.name] = choice;
-      if (fits_registers(neighbour, state_->anatomy, state_->context)) found.push_back(std::move(neighbour));
+      if (state_->fits_registers(neighbour)) found.push_back(std::move(neighbour));
     };
     if (below != knob.choices.begin()) add(*std::prev(below));
     if (above != knob.choices.end()) add(*above);
@@ -161,60 +214,53 @@ Schedule Space::cross(const Schedule& a, const Schedule& b, Rng& rng) const {
 }
 
 std::optional<std::string> Space::objection(const Schedule& schedule) const {
-  if (schedule.form == form::kWinograd) {
-    if (!suits_winograd(state_->anatomy, state_->context))
-      return "Winograd needs a convolution of 3x3 to 5x5 constant weights, with strides of 1 or 2";
-  } else if (schedule.form == form::kPaired) {
-    if (!suits_pairs(state_->anatomy, state_->context))
-      return "paired steps need a float product with constant weights, on a CPU whose adders have pipes of their own";
-  } else if (schedule.form != form::kDirect) {
-    return concat("there is no form '", schedule.form, "'");
-  }
+  const Form* form = find_form(schedule.form);
+  if (form == nullptr) return concat("there is no form '", schedule.form, "'");
+  if (!form->applies(state_->anatomy(schedule), state_->context)) return std::string(form->requirement);
   for (const auto& [name, value] : schedule.decisions) {
-    if (std::optional<std::string> objection = objection_to(name, value)) return objection;
+    const Decision* decision = find_decision(name);
+    if (decision == nullptr) return concat("there is no decision '", name, "'");
+    if (std::optional<std::string> objection = decision->objection_to(value)) return objection;
   }
-  if (!fits_registers(schedule, state_->anatomy, state_->context))
-    return "its tile does not fit the target's registers";
+  if (!state_->fits_registers(schedule)) return "its tile does not fit the target's registers";
   return inexactness(schedule);
 }
 
 std::optional<std::string> Space::inexactness(const Schedule& schedule) const {
-  if (schedule.form != form::kWinograd && schedule.form != form::kPaired) return std::nullopt;
-  if (!may_save_multiplications(state_->anatomy, state_->context)) return "this layer needs plain sums";
-  const bool is_in_floats = is_float(state_->anatomy.operands[0].value.type());
-  if (is_in_floats && schedule.get(decision::kWinogradTile) > kLargestAdmittedWinogradTile)
-    return "its Winograd tile rounds too coarsely";
-  return std::nullopt;
+  const Form* form = find_form(schedule.form);
+  if (form == nullptr) return std::nullopt;
+  const Anatomy& anatomy = state_->anatomy(schedule);
+  if (!form->is_admitted(anatomy, state_->context)) return "this layer needs plain sums";
+  const bool is_in_integers = anatomy.contracts && !is_float(anatomy.operands[0].value.type());
+  return form->error.inexactness == nullptr || is_in_integers ? std::nullopt : form->error.inexactness(schedule);
 }
 
-// Each form has its own yardstick: which form wins depends on the memory more than the estimate knows.
-bool Space::rounds_coarsely(const Schedule& schedule) const { return schedule.form == form::kPaired; }
+bool Space::rounds_coarsely(const Schedule& schedule) const { return form_of(schedule).error.rounds_coarsely; }
 
+// A schedule is judged against the best of its own form and instruction. The estimate cannot tell which of those wins.
 bool Space::is_hopeless(const Schedule& schedule) const {
   constexpr double kHopelessWork = 3;
-  const auto work = [&](const Schedule& any) {
-    return estimate(outline_of(state_->anatomy, any, state_->context), state_->context).work;
-  };
-  const auto yardstick = std::ranges::find(state_->sensible(), schedule.form, &Schedule::form);
+  const auto work = [&](const Schedule& any) { return estimate(state_->outline(any), state_->context).work; };
+  const auto yardstick = std::ranges::find_if(state_->sensible(), [&](const Schedule& other) {
+    return other.form == schedule.form && &state_->anatomy(other) == &state_->anatomy(schedule);
+  });
   return yardstick != state_->sensible().end() && work(schedule) > kHopelessWork * work(*yardstick);
 }
 
 std::vector<float> Space::features(const Schedule& schedule) const {
-  return features_of(outline_of(state_->anatomy, schedule, state_->context), state_->context);
+  return features_of(state_->outline(schedule), state_->context);
 }
 
 std::span<const std::string> Space::feature_names() { return names_of_features(); }
 
 Kernel Space::lower(const Schedule& schedule) const {
   check(!inexactness(schedule), "a schedule is as exact as its task needs");
-  return emit_kernel(outline_of(state_->anatomy, schedule, state_->context, Repairs::kIncluded), state_->context);
+  return emit_kernel(state_->outline(schedule, Repairs::kIncluded), state_->context);
 }
 
-// Winograd's transforms cancel large terms, the more so the larger the tile.
 double Space::tolerance(const Schedule& schedule) const {
   if (is_half(state_->context.workload.task->output().element)) return 1e-2;
-  const bool may_be_winograd = schedule.form == form::kWinograd || default_schedule().form == form::kWinograd;
-  return may_be_winograd ? 3e-4 : 5e-5;
+  return std::max(form_of(schedule).error.tolerance, form_of(default_schedule()).error.tolerance);
 }
 
 }  // namespace tilewright

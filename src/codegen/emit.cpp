@@ -14,7 +14,7 @@
 #include "codegen/values.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
-#include "ir/centred_dot.h"
+#include "ir/dot.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
 
@@ -23,7 +23,7 @@ namespace {
 
 using llvm::Value;
 
-// A read that a scalar guard refuses goes here instead, which costs less than a branch or a mask.
+// A read whose scalar guard is false loads from a block of zeros instead, which costs less than a branch or a mask.
 constexpr unsigned kZeroBytes = 512;
 
 enum Argument : std::uint8_t { kBuffers, kSizes, kScratch, kBegin, kEnd, kMath };
@@ -39,7 +39,11 @@ std::optional<Expr> ramp_base(const Expr& index, const Expr& lane, int step) {
 class PhaseEmitter : ValueBuilder {
  public:
   PhaseEmitter(llvm::Function& function, const Kernel& kernel, const CpuTarget& target)
-      : ValueBuilder(function.getContext()), function_(function), kernel_(kernel), instructions_(target) {}
+      : ValueBuilder(function.getContext()),
+        function_(function),
+        kernel_(kernel),
+        target_(target),
+        instructions_(target) {}
 
   void emit(const Phase& phase) {
     ir.SetInsertPoint(new_block());
@@ -149,7 +153,7 @@ class PhaseEmitter : ValueBuilder {
 
   llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(ir.getContext(), "", &function_); }
 
-  // Values are remembered only along straight-line code. LLVM finds the rest.
+  // Common subexpressions are reused only within a basic block. LLVM's CSE pass finds the rest.
   void enter(llvm::BasicBlock* block) {
     ir.SetInsertPoint(block);
     forget();
@@ -170,7 +174,7 @@ class PhaseEmitter : ValueBuilder {
     return invariant(ir.CreateLoad(entry, ir.CreateConstGEP1_64(entry, function_.getArg(table), position)));
   }
 
-  // Of an unrolled sum, each of whose steps updates the same accumulators in the same order.
+  // Each step of an unrolled sum updates the same accumulators in the same order, so the first one marks a new step.
   static bool starts_another_step(const Statement& statement, const Statements& all) {
     const auto assigns = [](const Statement& any) { return std::holds_alternative<Assign>(any); };
     if (!assigns(statement)) return false;
@@ -178,8 +182,8 @@ class PhaseEmitter : ValueBuilder {
     return &first != &statement && std::get<Assign>(first).target == std::get<Assign>(statement).target;
   }
 
-  // LLVM issues neighbouring loads together, even those of later steps, and a full tile then spills. This fence keeps
-  // them apart, and is no instruction. Nor is a broadcast worth a register until a window's next tap wants it again.
+  // LLVM hoists the loads of later steps to join earlier ones, and a full tile then spills. This fence prevents that,
+  // and emits no instruction. Broadcast scalars are forgotten too: loading one again is cheaper than keeping it.
   void separate_loads() {
     ir.CreateFence(llvm::AtomicOrdering::Acquire, llvm::SyncScope::SingleThread);
     std::erase_if(known_, [](const auto& known) { return reads_memory(known.first) && lanes_of(known.second) == 0; });
@@ -208,15 +212,15 @@ class PhaseEmitter : ValueBuilder {
     enter(top);
     llvm::PHINode* index = ir.CreatePHI(ir.getInt64Ty(), 2);
     index->addIncoming(begin, before);
-    // Strength reduction pays only in a sum's loop. A frozen index hides the others from it, and halves the compile
-    // time.
+    // Strength reduction pays only in a reduction's loop. It skips a loop whose index goes through a `freeze`, and
+    // doing that to all the others halves the compile time.
     const bool accumulates = !body.empty() && std::holds_alternative<Assign>(body.back());
     symbols_[axis->name] = {accumulates ? index : ir.CreateFreeze(index), ++depth_};
     emit(body);
     --depth_;
     Value* next = ir.CreateNSWAdd(index, ir.getInt64(1));
     index->addIncoming(next, ir.GetInsertBlock());
-    // Told that accumulating is what counts, the register allocator spills an epilogue's constants instead of the sums.
+    // With the reduction's loop marked as hot, the register allocator spills the epilogue's constants and not the sums.
     ir.CreateCondBr(ir.CreateICmpNE(next, end), top, after,
                     llvm::MDBuilder(ir.getContext()).createBranchWeights(accumulates ? 1000 : 4, 1));
     after->moveAfter(ir.GetInsertBlock());
@@ -255,17 +259,13 @@ class PhaseEmitter : ValueBuilder {
       case Op::kSum:
         return sum(expr);
       case Op::kAdd:
-        if (is_dot(expr[1])) return dot(expr[1], expr[0]);
-        if (instructions_.signs_both_bytes && is_centred_dot(expr[1])) {
-          Value* start = value(expr[0]);
-          Value* first = value(expr[1][0][0]);
-          return centred_dot_add(first, value(expr[1][0][1]), start);
-        }
+        if (expr[1].op() == Op::kDot || is_centred_dot(expr[1])) return dot(expr[1], expr[0]);
         if (Value* fused = fused_multiply_add(expr)) return fused;
         break;
-      case Op::kDotBytes:
-      case Op::kDotShorts:
+      case Op::kDot:
         return dot(expr, Expr::integer(expr.type(), 0));
+      case Op::kShuffle:
+        return shuffled(expr);
       case Op::kCast:
         if (expr.type() == DType::kInt32 && expr[0].op() == Op::kRound && expr[0].type() == DType::kFloat32)
           return nearest_int32(value(expr[0][0]));
@@ -336,7 +336,7 @@ class PhaseEmitter : ValueBuilder {
       Value* first = value(term[0]);
       Value* second = value(term[1]);
       Value* result = multiply_add(first, second, addend);
-      // LLVM would put the result where a factor has just died, and the sums of a tile would wander until they spill.
+      // Keeps the factors live. Otherwise the result takes a factor's register, and accumulators move until they spill.
       if (addition[1 - side].op() == Op::kVariable && term[0].op() == Op::kAdd && term[1].op() == Op::kAdd) {
         for (Value* factor : {first, second}) ir.CreateIntrinsic(llvm::Intrinsic::fake_use, {}, {factor});
       }
@@ -345,16 +345,40 @@ class PhaseEmitter : ValueBuilder {
     return nullptr;
   }
 
-  Value* dot(const Expr& products, const Expr& addend) {
+  // `addend` plus a dot product, which may be centred.
+  Value* dot(const Expr& term, const Expr& addend) {
+    const bool is_centred = term.op() != Op::kDot;
+    const Expr& products = is_centred ? term[0] : term;
+    const Dot wanted = dot_of(*products);
+    const Instruction& row = instruction_for(wanted, target_);
+    const bool centres = row.needs_centring(wanted);
+    check(wanted.m == row.dot.m && wanted.n == row.dot.n && (centres || !is_centred),
+          "a dot product has the shape and the signs of its instruction");
     Value* start = value(addend);
     Value* first = value(products[0]);
     Value* second = value(products[1]);
-    if (!instructions_.signs_both_bytes) return dot_add(products.op(), first, second, start);
-    Value* centred = centred_dot_add(first, second, start);
-    return binary(Op::kSub, DType::kInt32, centred, centred_dot_add(ir.getInt32(0), second, ir.getInt32(0)));
+    Value* total = dot_add(row, centres, first, second, start);
+    if (centres == is_centred) return total;
+    // Centring has changed the sum by as much as it makes of a row of zeros.
+    const auto zero = [&](DType element) { return constant(Expr::integer(element, 0)); };
+    return binary(Op::kSub, wanted.sum, total, dot_add(row, true, zero(wanted.word), second, zero(wanted.sum)));
   }
 
-  // A comparison that cuts the lanes in two, made in 32 bits instead of 64.
+  // LLVM makes shuffles of these moves of single lanes.
+  Value* shuffled(const Expr& shuffle) {
+    const std::vector<Lane> lanes = lanes_taken_by(shuffle);
+    const auto scalar = [&](const Lane& lane) {
+      Value* source = value(lane.vector);
+      return lanes_of(source) == 0 ? source : ir.CreateExtractElement(source, lane.number);
+    };
+    if (lanes.size() == 1) return scalar(lanes[0]);
+    Value* vector = llvm::PoisonValue::get(type(shuffle.type(), lanes.size()));
+    for (const auto& [number, lane] : std::views::enumerate(lanes))
+      vector = ir.CreateInsertElement(vector, scalar(lane), number);
+    return vector;
+  }
+
+  // The mask of an index comparison that is true on one side of some lane, computed in 32 bits instead of 64.
   Value* lane_mask(const Expr& comparison) {
     if (comparison[0].type() != DType::kInt64 || comparison->is_data) return nullptr;
     const std::optional<Expr> lane = lane_in(comparison);
@@ -384,7 +408,7 @@ class PhaseEmitter : ValueBuilder {
     const std::optional<Expr> lane = lane_in(offset);
     const int step = lane && stride_along(offset, *lane) == 2 ? 2 : 1;
     std::optional<Expr> first = lane ? ramp_base(offset, *lane, step) : std::nullopt;
-    // A variable, such as a total that serves as an index, has lanes without naming them.
+    // An offset that holds a vector variable, such as a sum used as an index, is no ramp even if the rest of it is.
     if (first && (*first)->contains(Op::kVariable) && lanes_of(value(*first)) > 0) first.reset();
     // The constant is added last, so that the accesses of a tile share a register and differ by a displacement.
     Polynomial varying(first.value_or(offset));
@@ -453,6 +477,7 @@ class PhaseEmitter : ValueBuilder {
 
   llvm::Function& function_;
   const Kernel& kernel_;
+  const CpuTarget& target_;
   InstructionSet instructions_;
   bool packed_is_constant_ = false;
   llvm::AllocaInst* failed_ = nullptr;

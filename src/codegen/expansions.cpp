@@ -59,7 +59,7 @@ struct Exponential {
 };
 
 Expr vector_exp(const Expr& x, const InstructionSet& instructions) {
-  // Masked attention scores land here in bulk, and must not take the slow path of denormal results.
+  // Masked attention scores are very negative and common, so they must not produce denormals, which are slow.
   const Expr vanishes = x < -104.0F;
   const Exponential e(select(vanishes, 0, min(x, 89.0F)), instructions);
   // Two factors, since 2^n alone may overflow or be denormal.

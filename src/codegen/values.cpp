@@ -1,8 +1,6 @@
 #include "codegen/values.h"
 
 #include <llvm/Analysis/VectorUtils.h>
-#include <llvm/IR/IntrinsicsAArch64.h>
-#include <llvm/IR/IntrinsicsX86.h>
 
 #include <algorithm>
 #include <bit>
@@ -11,6 +9,7 @@
 
 #include "support/error.h"
 #include "support/half.h"
+#include "support/text.h"
 
 namespace tilewright {
 
@@ -80,46 +79,39 @@ Value* ValueBuilder::resized(Value* value, unsigned lanes) {
   return ir.CreateShuffleVector(value, chosen);
 }
 
-Value* ValueBuilder::dot_add(Op dot, Value* a, Value* b, Value* c) {
-  using namespace llvm::Intrinsic;
-  constexpr unsigned kFewestLanes = 4;
-  constexpr std::array kOfBytes{x86_avx512_vpdpbusd_128, x86_avx512_vpdpbusd_256, x86_avx512_vpdpbusd_512};
-  constexpr std::array kOfShorts{x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512};
-  const unsigned wanted = std::max({lanes_of(a), lanes_of(b), lanes_of(c)});
-  const unsigned lanes = std::max(wanted, kFewestLanes);
-  const auto width = static_cast<std::size_t>(std::countr_zero(lanes / kFewestLanes));
-  const auto split = [&](Value* words, DType field) {
-    return ir.CreateBitCast(resized(words, lanes), type(field, lanes * 4 / bytes_of(field)));
-  };
-  Value* addend = resized(c, lanes);
-  const DType field = dot == Op::kDotBytes ? DType::kInt8 : DType::kInt16;
-  Value* first = split(a, field);
-  Value* second = split(b, field);
-  // LLVM fuses the addition to shorts where the CPU can.
-  return resized(dot == Op::kDotBytes ? ir.CreateIntrinsic(kOfBytes.at(width), {addend, first, second})
-                                      : ir.CreateAdd(addend, ir.CreateIntrinsic(kOfShorts.at(width), {first, second})),
-                 wanted);
+// A word that was taken from a vector is centred there, so that one instruction serves all the vector's words.
+Value* ValueBuilder::centred(Value* words, unsigned lanes) {
+  const llvm::APInt signs = llvm::APInt::getSplat(words->getType()->getScalarSizeInBits(), llvm::APInt(8, 0x80));
+  auto* picked = llvm::dyn_cast<llvm::ExtractElementInst>(words);
+  if (picked == nullptr) return ir.CreateXor(resized(words, lanes), signs);
+  return ir.CreateExtractElement(ir.CreateXor(picked->getVectorOperand(), signs), picked->getIndexOperand());
 }
 
-Value* ValueBuilder::centred_dot_add(Value* a, Value* b, Value* c) {
-  constexpr unsigned kLanes = 4;
-  const unsigned wanted = std::max({lanes_of(a), lanes_of(b), lanes_of(c)});
-  llvm::Type* bytes = type(DType::kInt8, 4 * kLanes);
-  const auto centred = [&](Value* words) { return ir.CreateXor(words, 0x80808080); };
-  // A lane of a vector stays one, and all its neighbours share the subtraction.
-  auto* picked = llvm::dyn_cast<llvm::ExtractElementInst>(a);
-  Value* first = ir.CreateBitCast(
-      picked != nullptr
-          ? resized(ir.CreateExtractElement(centred(picked->getVectorOperand()), picked->getIndexOperand()), kLanes)
-          : centred(resized(a, kLanes)),
-      bytes);
-  Value* second = ir.CreateBitCast(resized(b, kLanes), bytes);
-  Value* addend = resized(c, kLanes);
-  // Only the last factor can be one lane of a register.
-  if (lanes_of(a) == 0) std::swap(first, second);
-  return resized(
-      ir.CreateIntrinsic(llvm::Intrinsic::aarch64_neon_sdot, {addend->getType(), bytes}, {addend, first, second}),
-      wanted);
+Value* ValueBuilder::dot_add(const Instruction& row, bool centres, Value* a, Value* b, Value* c) {
+  constexpr unsigned kNarrowestVectorBytes = 16;
+  const Dot& dot = row.dot;
+  const unsigned block = dot.m * dot.n;
+  const unsigned wanted = std::max({lanes_of(a) / dot.m, lanes_of(b) / dot.n, lanes_of(c) / block});
+  const auto fewest = static_cast<unsigned>(kNarrowestVectorBytes / bytes_of(dot.sum) / block);
+  const unsigned blocks = std::max(wanted, fewest);
+  const auto unpacked = [&](Value* words, unsigned rows, DType element) {
+    return ir.CreateBitCast(resized(words, blocks * rows), type(element, blocks * rows * dot.k));
+  };
+  // LLVM keeps the order in which the operands are widened, so changing it changes kernels that logs have timed.
+  if (!centres) c = resized(c, blocks * block);
+  Value* first = unpacked(centres ? centred(a, blocks * dot.m) : a, dot.m, dot.first);
+  Value* second = unpacked(b, dot.n, dot.second);
+  Value* addend = resized(c, blocks * block);
+  if (row.takes_lane && dot.first == dot.second && lanes_of(a) == 0) std::swap(first, second);
+
+  const std::string_view name = row.intrinsics.at(std::countr_zero(blocks / fewest));
+  const llvm::Intrinsic::ID intrinsic = llvm::Intrinsic::lookupIntrinsicID(concat("llvm.", name));
+  check(intrinsic != llvm::Intrinsic::not_intrinsic, "LLVM knows an instruction's intrinsic");
+  llvm::Type* sums = addend->getType();
+  return resized(row.accumulates
+                     ? ir.CreateIntrinsic(sums, intrinsic, {addend, first, second})
+                     : binary(Op::kAdd, dot.sum, addend, ir.CreateIntrinsic(sums, intrinsic, {first, second})),
+                 wanted * block);
 }
 
 Value* ValueBuilder::nearest_int32(Value* x) {

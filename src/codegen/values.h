@@ -4,6 +4,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "ir/expr.h"
+#include "target/instructions.h"
 
 namespace tilewright {
 
@@ -22,9 +23,8 @@ class ValueBuilder {
   llvm::Value* cast(DType to, DType from, llvm::Value* x);
   llvm::Value* select(llvm::Value* condition, llvm::Value* a, llvm::Value* b);
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
-  llvm::Value* dot_add(Op dot, llvm::Value* a, llvm::Value* b, llvm::Value* c);
-  // c + centred_dot(a, b), in Arm's instruction.
-  llvm::Value* centred_dot_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
+  // c + row.dot(a, b). With `centres`, 128 is first taken off each byte of a.
+  llvm::Value* dot_add(const Instruction& row, bool centres, llvm::Value* a, llvm::Value* b, llvm::Value* c);
   llvm::Value* nearest_int32(llvm::Value* x);
   llvm::Value* unary(Op op, DType element, llvm::Value* x);
   llvm::Value* binary(Op op, DType element, llvm::Value* a, llvm::Value* b);
@@ -42,6 +42,7 @@ class ValueBuilder {
  private:
   // The first lanes, or the lanes repeated.
   llvm::Value* resized(llvm::Value* value, unsigned lanes);
+  llvm::Value* centred(llvm::Value* words, unsigned lanes);
   llvm::Value* float_binary(Op op, llvm::Value* a, llvm::Value* b);
   llvm::Value* integer_binary(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);
   llvm::Value* divide(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);

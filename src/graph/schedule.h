@@ -9,9 +9,9 @@
 namespace tilewright {
 
 struct Schedule {
-  // How the task is rewritten into loop nests, such as "direct".
-  std::string form = "direct";
-  // By name, such as "tile.rows". An absent decision keeps its plain behaviour, so old logs still replay.
+  // The name of the algorithm by which the task becomes loop nests.
+  std::string form;
+  // By name, such as "tile.rows". An absent decision has its default value, so old logs still replay.
   std::map<std::string, std::int64_t> decisions;
 
   std::int64_t get(const std::string& name, std::int64_t plain = 0) const;

@@ -63,7 +63,7 @@ bool is_contraction(const Expr& body) {
   const std::optional<Expr> reduction = reduction_in(body);
   if (!reduction || (*reduction)->reducer() != Reducer::kSum) return false;
   const Expr& term = (*reduction)[0];
-  return (term.op() == Op::kMul || is_dot(term)) && reads_memory(term[0]) && reads_memory(term[1]) &&
+  return (term.op() == Op::kMul || term.op() == Op::kDot) && reads_memory(term[0]) && reads_memory(term[1]) &&
          !std::ranges::is_permutation(axes_in(term[0]), axes_in(term[1]));
 }
 

@@ -13,8 +13,6 @@ Exprs reduction_axes(const Expr& reduction);
 // The axes that a value depends on, in order of appearance.
 Exprs axes_in(const Expr& expr);
 
-inline bool is_dot(const Expr& term) { return term.op() == Op::kDotBytes || term.op() == Op::kDotShorts; }
-
 // A sum of products in which some element of a factor serves several outputs: a matrix product or a convolution.
 bool is_contraction(const Expr& body);
 

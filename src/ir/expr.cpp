@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/algebra.h"
+#include "ir/dot.h"
 #include "ir/fold.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
@@ -81,11 +82,21 @@ Expr math_of(MathFunction function, Exprs arguments) {
       .op = Op::kMath, .type = type, .operands = std::move(arguments), .integer = std::to_underlying(function)});
 }
 
+// Logs store kernels' fingerprints, in which the dot products of four bytes and of two shorts are operators of their
+// own.
+std::uint64_t hash_of_operator(const ExprNode& node) {
+  constexpr Dot kOfBytes{DType::kUInt8, DType::kInt8, DType::kInt32, DType::kInt32, 1, 1, 4};
+  constexpr Dot kOfShorts{DType::kInt16, DType::kInt16, DType::kInt32, DType::kInt32, 1, 1, 2};
+  const std::uint64_t kind = std::to_underlying(node.op) << 8 | std::to_underlying(node.type);
+  if (node.op == Op::kDot && dot_of(node) == kOfBytes) return mixed(kind, 0);
+  if (node.op == Op::kDot && dot_of(node) == kOfShorts) return mixed(kind + (1 << 8), 0);
+  return mixed(kind, node.integer);
+}
+
 }  // namespace
 
 Expr::Expr(ExprNode node) {
-  node.hash = mixed(mixed(std::to_underlying(node.op) << 8 | std::to_underlying(node.type), node.integer),
-                    std::bit_cast<std::uint64_t>(node.real));
+  node.hash = mixed(hash_of_operator(node), std::bit_cast<std::uint64_t>(node.real));
   node.kinds = std::uint64_t{1} << std::to_underlying(node.op);
   node.names = 0;
   node.tree_size = 1;
@@ -250,7 +261,7 @@ Expr binary(Op op, const Expr& a, const Expr& b) {
     const auto [left, right] = with_one_type(a, b);
     return binary(op, left, right);
   }
-  if (is_constant(a) && is_constant(b) && op < Op::kDotBytes) return fold_binary(op, a, b);
+  if (is_constant(a) && is_constant(b)) return fold_binary(op, a, b);
   if (a.type() == DType::kInt64) {
     if (std::optional<Expr> simpler = simplify_index_operator(op, a, b)) return *std::move(simpler);
   } else if (a.type() == DType::kBool) {

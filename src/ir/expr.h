@@ -62,8 +62,8 @@ enum class Op : std::uint8_t {
   kVariable,     // A named register of `lanes` lanes.
   kRead,         // Buffer `id` at offset operand 0, in units of the type read, or zero where operand 1 is false.
   kAcrossLanes,  // The lanes of operand 0 combined by `reducer`.
-  kDotBytes,     // On int32: the sum of operand 0's unsigned bytes times operand 1's signed ones.
-  kDotShorts,    // On int32: the sum of the products of their signed halves.
+  kDot,          // Products of the narrow numbers packed in two words, summed. See ir/dot.h.
+  kShuffle,      // Lanes of the operands. `coefficients` hold an operand's position and its lane, for each lane.
 };
 
 enum class Reducer : std::uint8_t { kSum, kProduct, kMin, kMax };

@@ -145,6 +145,8 @@ StageProgram::Value StageProgram::translate_anew(const Expr& expr) {
     case Op::kVariable:
     case Op::kRead:
     case Op::kAcrossLanes:
+    case Op::kDot:
+    case Op::kShuffle:
       throw InternalError("a stage holds a part of a loop program");
     default:
       return apply(lanes::operation_of(expr), translate(expr->operands.front()), translate(expr->operands.back()));

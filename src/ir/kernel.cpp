@@ -96,6 +96,23 @@ Expr across_lanes(Reducer reducer, const Expr& vector) {
       .op = Op::kAcrossLanes, .type = vector.type(), .operands = {vector}, .integer = std::to_underlying(reducer)});
 }
 
+Expr shuffle(const std::vector<Lane>& lanes) {
+  ExprNode node{.op = Op::kShuffle, .type = lanes.front().vector.type()};
+  for (const auto& [vector, number] : lanes) {
+    if (!std::ranges::contains(node.operands, vector)) node.operands.push_back(vector);
+    node.coefficients.push_back(std::ranges::find(node.operands, vector) - node.operands.begin());
+    node.coefficients.push_back(number);
+  }
+  return Expr(std::move(node));
+}
+
+std::vector<Lane> lanes_taken_by(const Expr& shuffle) {
+  std::vector<Lane> lanes;
+  for (std::size_t i = 0; i < shuffle->coefficients.size(); i += 2)
+    lanes.push_back({shuffle[shuffle->coefficients[i]], static_cast<int>(shuffle->coefficients[i + 1])});
+  return lanes;
+}
+
 void append_if(const Expr& condition, Statements body, Statements& out) {
   if (condition.is(1)) {
     out.append_range(std::move(body));
@@ -112,12 +129,14 @@ std::vector<bool> buffers_used(const Kernel& kernel, const std::vector<Phase>& p
   return used;
 }
 
-bool contains(const Statements& statements, Op kind) {
-  return std::ranges::any_of(statements, [&](const Statement& statement) {
+Exprs collect(const Statements& statements, Op kind) {
+  Exprs found;
+  for (const Statement& statement : statements) {
     const Parts parts = parts_of(statement);
-    return std::ranges::any_of(parts.inputs, [&](const Expr& input) { return input->contains(kind); }) ||
-           std::ranges::any_of(parts.bodies, [&](const Statements* body) { return contains(*body, kind); });
-  });
+    found.append_range(collect(parts.inputs, kind));
+    for (const Statements* body : parts.bodies) found.append_range(collect(*body, kind));
+  }
+  return found;
 }
 
 void verify(const Kernel& kernel) {

@@ -18,6 +18,18 @@ Expr variable(std::string name, DType type, int lanes);
 Expr read(DType type, int buffer, const Expr& offset, const Expr& guard);
 Expr across_lanes(Reducer reducer, const Expr& vector);
 
+// A scalar has its value in every lane.
+struct Lane {
+  Expr vector;
+  int number = 0;
+
+  bool operator==(const Lane&) const = default;
+};
+
+// The vector of these lanes, or a scalar if there is one. And back.
+Expr shuffle(const std::vector<Lane>& lanes);
+std::vector<Lane> lanes_taken_by(const Expr& shuffle);
+
 struct Statement;
 using Statements = std::vector<Statement>;
 
@@ -95,7 +107,8 @@ struct Kernel {
 // For each buffer, whether any of the phases touches it. A constant that `run` does not touch need not be shipped.
 std::vector<bool> buffers_used(const Kernel& kernel, const std::vector<Phase>& phases);
 
-bool contains(const Statements& statements, Op kind);
+// The subexpressions of one kind. Those that several statements share are repeated.
+Exprs collect(const Statements& statements, Op kind);
 
 // Throws InternalError unless every axis, variable, size and buffer is defined where it is used.
 void verify(const Kernel& kernel);

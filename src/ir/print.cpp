@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/algebra.h"
+#include "ir/dot.h"
 #include "ir/kernel.h"
 #include "ir/stage.h"
 #include "support/overloaded.h"
@@ -87,10 +88,15 @@ std::ostream& operator<<(std::ostream& out, const Expr& expr) {
     case Op::kAxis:
     case Op::kVariable:
       return out << expr->name;
-    case Op::kDotBytes:
-      return call("dot_bytes");
-    case Op::kDotShorts:
-      return call("dot_shorts");
+    case Op::kDot: {
+      const Dot dot = dot_of(*expr);
+      return call(concat("dot_", int{dot.m}, "x", int{dot.n}, "x", dot.k, "_", name_of(dot.first)));
+    }
+    case Op::kShuffle: {
+      std::vector<std::string> lanes;
+      for (const auto& [vector, number] : lanes_taken_by(expr)) lanes.push_back(concat(vector, ".", number));
+      return out << "{" << join(lanes, ", ") << "}";
+    }
     case Op::kLoad:
       return out << "t" << expr->id() << "[" << join(expr->operands, ", ") << "]";
     case Op::kRead:

@@ -97,6 +97,12 @@ Expr with_operands(const Expr& like, Exprs operands) {
       return read(like.type(), like->id(), operands[0], operands[1]);
     case Op::kAcrossLanes:
       return across_lanes(like->reducer(), operands[0]);
+    case Op::kDot:
+    case Op::kShuffle: {
+      ExprNode node = *like;
+      node.operands = std::move(operands);
+      return Expr(std::move(node));
+    }
     case Op::kSum: {
       Polynomial total;
       total.constant = like->integer;

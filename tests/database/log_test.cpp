@@ -15,7 +15,7 @@ namespace {
 
 using ::testing::ElementsAre;
 
-Schedule numbered(std::int64_t number) { return {.decisions = {{"number", number}}}; }
+Schedule numbered(std::int64_t number) { return {"direct", {{"number", number}}}; }
 
 std::vector<std::int64_t> numbers_of(const std::vector<Record>& records) {
   std::vector<std::int64_t> numbers;

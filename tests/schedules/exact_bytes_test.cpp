@@ -3,7 +3,6 @@
 
 #include "graph/interpreter.h"
 #include "link/kernel_runner.h"
-#include "schedules/space/decisions.h"
 #include "schedules/space/space.h"
 #include "support/random.h"
 #include "target/targets.h"
@@ -66,7 +65,7 @@ void expect_exact(const Convolution& layer, const Schedule& schedule) {
     ASSERT_EQ(got.real_at(i), wanted.real_at(i)) << layer.channels << " channels, " << layer.taps << " taps, at " << i;
 }
 
-Schedule largest_winograd() { return {form::kWinograd, {{decision::kWinogradTile, 6}}}; }
+Schedule largest_winograd() { return {"winograd", {{"winograd.tile", 6}}}; }
 
 // On both sides of where the patch has to shrink: from 4x4 to 3x4, then to 3x3.
 TEST(ExactBytes, WinogradDoesNotOverflow) {
@@ -76,7 +75,7 @@ TEST(ExactBytes, WinogradDoesNotOverflow) {
 }
 
 TEST(ExactBytes, WinogradWithItsInputsTransformedApart) {
-  const Schedule unfused{form::kWinograd, {{decision::kUnfused, 1}, {decision::kRowParts, 2}}};
+  const Schedule unfused{"winograd", {{"unfused", 1}, {"parts.rows", 2}}};
   EXPECT_EQ(Convolution{}.space().lower(unfused).run.size(), 2U);
   for (const std::int64_t stride : {1, 2}) expect_exact({.channels = 38, .stride = stride}, unfused);
 }
@@ -88,7 +87,7 @@ TEST(ExactBytes, WinogradRefusesWhatCouldOverflow) {
 
 // Floats count exactly up to 514 products.
 TEST(ExactBytes, DepthwiseWindowsOfAnySize) {
-  for (const std::int64_t taps : {3, 22, 23, 41}) expect_exact({.taps = taps, .is_depthwise = true}, {});
+  for (const std::int64_t taps : {3, 22, 23, 41}) expect_exact({.taps = taps, .is_depthwise = true}, {"direct"});
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "link/kernel_runner.h"
-#include "schedules/space/decisions.h"
 #include "schedules/space/space.h"
 #include "target/targets.h"
 #include "tests/schedules/properties.h"
@@ -32,7 +31,7 @@ Space product_space(const CpuTarget& target, std::int64_t rows = kRows, std::int
   return {{.task = std::make_shared<Task>(task), .layouts = std::vector<Layout>(3), .may_mix = true}, target};
 }
 
-Schedule paired() { return {form::kPaired, {{decision::kRows, 4}, {decision::kVectors, 2}}}; }
+Schedule paired() { return {"paired", {{"tile.rows", 4}, {"tile.vectors", 2}}}; }
 
 Array matrix(std::int64_t height, std::int64_t width, const std::function<double(std::int64_t, std::int64_t)>& at) {
   const Array array(DType::kFloat32, {height, width});
@@ -103,9 +102,9 @@ TEST(PairedSteps, GiveAnInfinityItsSignAndSurviveTheExtremesOfFloat) {
 
 TEST(PairedSteps, AreTriedOnlyWhereAddersAreApartAndAreNeverTheDefault) {
   const Space zen = product_space(target_with(kCpuWithEveryForm), 256, 1024);
-  EXPECT_EQ(zen.default_schedule().form, form::kDirect);
+  EXPECT_EQ(zen.default_schedule().form, "direct");
   ASSERT_EQ(zen.other_forms().size(), 1U);
-  EXPECT_EQ(zen.other_forms().front().form, form::kPaired);
+  EXPECT_EQ(zen.other_forms().front().form, "paired");
 
   const Space skylake = product_space(target_with("skylake"), 256, 1024);
   EXPECT_TRUE(skylake.other_forms().empty());

@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "schedules/space/decisions.h"
 #include "schedules/space/shipped_model.h"
 #include "tests/schedules/properties.h"
 
@@ -124,7 +123,7 @@ TEST(RandomSchedules, ConvolutionThatSuitsWinograd) {
     return epilogue(m, convolution(m, x, m.channels() + 16, 1, down, across));
   };
   expect_schedules_match_reference(6, write);
-  expect_schedules_match_reference(12, write, form::kWinograd);
+  expect_schedules_match_reference(12, write, "winograd");
 }
 
 TEST(RandomSchedules, ConvolutionOfBytesThatSuitsWinograd) {
@@ -208,7 +207,7 @@ TEST(RandomSchedules, MatrixProductInPairedSteps) {
     return epilogue(m, m.compute({batch, x.extent(1), w.extent(1)},
                                  [&](const Exprs& i) { return sum({k}, x({i[0], i[1], k}) * w({k, i[2]})); }));
   };
-  expect_schedules_match_reference(12, write, form::kPaired);
+  expect_schedules_match_reference(12, write, "paired");
 }
 
 TEST(RandomSchedules, PointwiseConvolutionInPairedSteps) {
@@ -218,7 +217,7 @@ TEST(RandomSchedules, PointwiseConvolutionInPairedSteps) {
     const Slide slide{.taps = 1, .stride = m.rng.between(1, 2), .pad = m.rng.chance(0.2) ? 1 : 0};
     return epilogue(m, convolution(m, x, m.channels() + 16, 1, slide, slide));
   };
-  expect_schedules_match_reference(18, write, form::kPaired);
+  expect_schedules_match_reference(18, write, "paired");
 }
 
 TEST(RandomSchedules, SumsLongEnoughForBlocks) {

@@ -1,6 +1,9 @@
 """Builds for Arm, under qemu. It shows what they compute, and nothing about their speed."""
 
+import os
+import shlex
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,6 +39,16 @@ def test_the_example_program(tune, tools, root, tmp_path, run_onnxruntime, kind)
     channel, y, x = np.ogrid[:3, :90, :90]
     expected = run_onnxruntime(model, {"image": ((x + y * channel) % 16 / 16).astype(np.float32)[None]})
     np.testing.assert_allclose([float(line.split()[-1]) for line in lines], expected["probabilities"][0], atol=1e-5)
+
+
+def test_every_instruction_matches_its_plain_loops(tools, arm_worker, root, tune_program, tmp_path):
+    compiler = tools.parent / "cross/bin/aarch64-conda-linux-gnu-gcc"  # Fetched for `arm_worker`.
+    subprocess.run([compiler, "-static", root / "tests/codegen/run_phase.c", "-o", tmp_path / "run_phase"], check=True)
+    runner = shlex.join([f"{tools}/bin/qemu-execve-aarch64", "-cpu", "max", f"{tmp_path}/run_phase"])
+    suite = [Path(tune_program).with_name("codegen_test"), "--gtest_filter=*/EveryInstruction.*/aarch64_*"]
+    output = subprocess.check_output(suite, env=os.environ | {"TILEWRIGHT_ARM_RUNNER": runner}, text=True)
+    assert "[       OK ]" in output
+    assert "SKIPPED" not in output
 
 
 @pytest.mark.parametrize("core", ["cortex-a53", "cortex-a76"])

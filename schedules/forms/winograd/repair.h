@@ -1,10 +1,10 @@
 // In float, every output of a patch gets rounding errors in proportion to the patch's largest inputs. So the inputs'
-// transform also sums their squares, and a patch that is far louder than one of its windows is computed again,
-// directly.
+// transform also sums their squares, and a patch whose sum is far larger than that of one of its windows is computed
+// again with plain sums.
 #pragma once
 
 #include "schedules/emit/outline.h"
-#include "schedules/forms/patched_convolution.h"
+#include "schedules/forms/winograd/patched_convolution.h"
 
 namespace tilewright {
 

@@ -3,15 +3,15 @@
 #include "ir/algebra.h"
 #include "ir/analysis.h"
 #include "schedules/emit/operands.h"
-#include "schedules/forms/forms.h"
+#include "schedules/forms/direct/direct.h"
 
 namespace tilewright {
 namespace {
 
-constexpr std::array kCopyDecisions{decision::kCopyFirst, decision::kCopySecond};
+constexpr std::array kCopyDecisions{&decision::kCopyFirst, &decision::kCopySecond};
 
-LoopOrder order_of(const Schedule& schedule, const char* decision) {
-  return static_cast<LoopOrder>(schedule.get(decision));
+LoopOrder order_of(const Schedule& schedule, const Decision& decision) {
+  return static_cast<LoopOrder>(decision.of(schedule));
 }
 
 Exprs factors_in(const Nest& nest) {
@@ -37,13 +37,13 @@ class DirectForm {
     for (const auto& [axes, parts] : {std::pair{&roles.batch, decision::kBatchParts},
                                       {&roles.rows, decision::kRowParts},
                                       {&roles.columns, decision::kColumnParts}}) {
-      cut(axes_shared_with_locals(*axes, root, anatomy_), schedule_.get(parts, 1), tiling, context_, blocks);
+      cut(axes_shared_with_locals(*axes, root, anatomy_), parts.of(schedule_), tiling, context_, blocks);
     }
     const Exprs item_order = in_order(root.axes, roles, order_of(schedule_, decision::kItemOrder));
     if (anatomy_.producer) copy_operands_of(*anatomy_.producer);
     if (!anatomy_.operands.empty()) root = with_operands_rearranged(root, tiling);
     root.axes = in_order(root.axes, roles, order_of(schedule_, decision::kTileOrder));
-    if (anatomy_.producer && schedule_.get(decision::kUnfused) != 0) {
+    if (anatomy_.producer && decision::kUnfused.of(schedule_) != 0) {
       const Blocked blocked = block(run_locals_apart(root), blocks, item_order);
       outline_.run.push_back({blocked.items, {{blocked.nest, tiling}}});
       return;
@@ -90,7 +90,7 @@ class DirectForm {
     for (const Operand& operand : anatomy_.operands) {
       if (anatomy_.contracts && context_.is_constant(operand.value) && operand.windows.empty()) {
         factors.push_back(pack(operand.value, {}, root, tiling, context_, outline_));
-      } else if (schedule_.get(kCopyDecisions[factors.size()]) != 0 && can_copy(operand, anatomy_)) {
+      } else if (kCopyDecisions[factors.size()]->of(schedule_) != 0 && can_copy(operand, anatomy_)) {
         const Copy copy = copy_of(operand, tiling.vector_axis, context_, outline_);
         locals_.push_back(copy.local);
         factors.push_back(copy.load);
@@ -128,12 +128,12 @@ class DirectForm {
 
   // Its weights are packed for each work item, so items need not start at a multiple of its tile.
   void add_producer(Nest nest) {
-    const std::int64_t rows = schedule_.get(decision::kProducerRows, 1);
-    const std::int64_t vectors = schedule_.get(decision::kProducerVectors, 1);
+    const std::int64_t rows = decision::kProducerRows.of(schedule_);
+    const std::int64_t vectors = decision::kProducerVectors.of(schedule_);
     const Schedule own{.decisions = {{decision::kRows, rows},
                                      {decision::kVectors, vectors},
                                      {decision::kUnroll, usual_unroll(rows * vectors, nest.reduced_axes(), context_)},
-                                     {decision::kPrefetch, schedule_.get(decision::kPrefetch)}}};
+                                     {decision::kPrefetch, decision::kPrefetch.of(schedule_)}}};
     const Tiling tiling = make_tiling(nest, own, context_);
     const Exprs order = in_order(nest.axes, roles_of(nest, context_), order_of(schedule_, decision::kProducerOrder));
     if (is_contraction(nest.value())) {
@@ -164,7 +164,7 @@ class DirectForm {
 
 }  // namespace
 
-Outline direct_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context) {
+Outline direct_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs /*repairs*/) {
   Outline outline{.buffers = anatomy.buffers};
   for (const Nest& root : anatomy.roots) DirectForm(anatomy, schedule, context, outline).add(root);
   return outline;

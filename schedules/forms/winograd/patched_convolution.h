@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "schedules/forms/winograd_patch.h"
+#include "schedules/forms/winograd/patch.h"
 
 namespace tilewright {
 

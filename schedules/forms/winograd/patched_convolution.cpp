@@ -1,4 +1,4 @@
-#include "schedules/forms/patched_convolution.h"
+#include "schedules/forms/winograd/patched_convolution.h"
 
 #include <algorithm>
 #include <array>

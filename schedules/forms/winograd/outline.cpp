@@ -8,9 +8,9 @@
 
 #include "ir/analysis.h"
 #include "schedules/emit/operands.h"
-#include "schedules/forms/forms.h"
-#include "schedules/forms/patched_convolution.h"
-#include "schedules/forms/winograd_repair.h"
+#include "schedules/forms/winograd/patched_convolution.h"
+#include "schedules/forms/winograd/repair.h"
+#include "schedules/forms/winograd/winograd.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
@@ -20,7 +20,7 @@ class Winograd {
  public:
   Winograd(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs repairs)
       : context_(context),
-        layer_(anatomy, schedule.get(decision::kWinogradTile, 2), context),
+        layer_(anatomy, decision::kWinogradTile.of(schedule), context),
         outline_{.buffers = anatomy.buffers} {
     build(schedule, repairs == Repairs::kIncluded && is_float(layer_.type()));
   }
@@ -60,16 +60,16 @@ class Winograd {
     along_columns.decisions[decision::kVectorAxis] = 1;
     const Tiling tiling = make_tiling(whole, along_columns, context_);
     Blocks blocks;
-    cut({all_patches}, schedule.get(decision::kRowParts, 1), tiling, context_, blocks);
-    cut({all_columns}, schedule.get(decision::kColumnParts, 1), tiling, context_, blocks);
-    const bool columns_first = static_cast<LoopOrder>(schedule.get(decision::kItemOrder)) == LoopOrder::kRowsInnermost;
+    cut({all_patches}, decision::kRowParts.of(schedule), tiling, context_, blocks);
+    cut({all_columns}, decision::kColumnParts.of(schedule), tiling, context_, blocks);
+    const bool columns_first = static_cast<LoopOrder>(decision::kItemOrder.of(schedule)) == LoopOrder::kRowsInnermost;
     const Blocked item = block(whole, blocks, columns_first ? Exprs{all_columns, all_patches} : whole.axes);
     const Expr global_patch = item.nest.destination()[0];
     const Expr global_column = item.nest.destination()[1];
     const Expr column = item.nest.axes.back();
     const Expr patch = item.nest.axes.size() == 2 ? item.nest.axes[0] : Expr(0);
 
-    const bool is_unfused = schedule.get(decision::kUnfused) != 0 && has_fixed_extents(layer_.roles.rows);
+    const bool is_unfused = decision::kUnfused.of(schedule) != 0 && has_fixed_extents(layer_.roles.rows);
     const Expr input_row = is_unfused ? global_patch : patch;
     const auto input_planes = [&](std::int64_t count) {
       return planes(is_unfused ? BufferRole::kTemporary : BufferRole::kScratch, count,
@@ -100,7 +100,7 @@ class Winograd {
     Nest multiply{{column, frequency, patch},
                   {{products(frequency, patch, column),
                     sum({layer_.channel}, times(inputs(frequency, input_row, layer_.channel), weights))}}};
-    if (static_cast<LoopOrder>(schedule.get(decision::kTileOrder)) != LoopOrder::kRowsInnermost)
+    if (static_cast<LoopOrder>(decision::kTileOrder.of(schedule)) != LoopOrder::kRowsInnermost)
       std::swap(multiply.axes[0], multiply.axes[1]);
     Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
     for (Nest* nest : {&forward, &multiply, &backward}) std::erase(nest->axes, Expr(0));
@@ -127,7 +127,7 @@ class Winograd {
 
   TiledNest along_last_axis(const Nest& nest, const Schedule& schedule) const {
     const Schedule own{
-        .decisions = {{decision::kVectorAxis, 1}, {decision::kPrefetchData, schedule.get(decision::kPrefetchData)}}};
+        .decisions = {{decision::kVectorAxis, 1}, {decision::kPrefetchData, decision::kPrefetchData.of(schedule)}}};
     return {nest, make_tiling(nest, own, context_)};
   }
 
@@ -194,23 +194,6 @@ class Winograd {
 };
 
 }  // namespace
-
-bool suits_winograd(const Anatomy& anatomy, const Context& context) {
-  if (!anatomy.contracts || anatomy.producer || anatomy.operands[0].windows.size() != 2) return false;
-  const Operand& image = anatomy.operands[0];
-  const Expr& weights = anatomy.operands[1].value;
-  const Roles roles = roles_of(anatomy.roots[0], context);
-  const auto is_plain = [&](const Window& window) {
-    const std::int64_t taps = extent_of(window.tap).as_integer().value_or(0);
-    return window.stride <= 2 && window.dilation == 1 && taps >= 3 && taps <= 5 &&
-           std::ranges::contains(roles.rows, window.position);
-  };
-  const bool has_arithmetic =
-      weights.type() == DType::kFloat32 || anatomy.roots[0].reduction().value()[0].op() == Op::kDotShorts;
-  return has_arithmetic && context.is_constant(weights) && !context.is_constant(image.value) &&
-         std::ranges::all_of(image.windows, is_plain) && roles.batch.empty() && !roles.columns.empty() &&
-         roles.reduced.size() > 2 && has_fixed_extents(roles.reduced) && WinogradPatch::fitting(2, anatomy);
-}
 
 Outline winograd_outline(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs repairs) {
   return Winograd(anatomy, schedule, context, repairs).outline();

@@ -1,11 +1,10 @@
-#include "schedules/forms/winograd_patch.h"
+#include "schedules/forms/winograd/patch.h"
 
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <ranges>
 
-#include "schedules/forms/forms.h"
 #include "schedules/instructions/words.h"
 #include "support/arithmetic.h"
 
@@ -48,7 +47,7 @@ std::int64_t cores_along(const WinogradLine& line) { return ceil_div(line.output
 std::optional<WinogradPatch> WinogradPatch::fitting(std::int64_t tile, const Anatomy& anatomy) {
   const std::vector<Window>& windows = anatomy.operands[0].windows;
   const Nest& root = anatomy.roots[0];
-  const bool is_in_words = root.reduction().value()[0].op() == Op::kDotShorts;
+  const bool is_in_words = sums_shorts(root);
   std::int64_t steps = 1;
   for (const Expr& axis : root.reduced_axes()) steps *= extent_of(axis)->integer;
 
@@ -130,18 +129,6 @@ std::vector<std::int64_t> WinogradPatch::first_outputs_of_cores() const {
       outputs.push_back(2 * row / down.stride() * across.outputs() + 2 * column / across.stride());
   }
   return outputs;
-}
-
-std::vector<std::int64_t> distinct_winograd_tiles(const Anatomy& anatomy) {
-  const auto outputs = [&](std::int64_t tile) {
-    const auto [down, across] = WinogradPatch::fitting(tile, anatomy).value().lines();
-    return std::pair(down.outputs(), across.outputs());
-  };
-  std::vector<std::int64_t> tiles{2};
-  for (std::int64_t tile = 3; tile <= kLargestAdmittedWinogradTile; ++tile) {
-    if (outputs(tile) != outputs(tiles.back())) tiles.push_back(tile);
-  }
-  return tiles;
 }
 
 }  // namespace tilewright

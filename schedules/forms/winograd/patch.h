@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "schedules/analysis/anatomy.h"
-#include "schedules/forms/winograd_transforms.h"
+#include "schedules/forms/winograd/transforms.h"
 
 namespace tilewright {
 
@@ -26,7 +26,7 @@ class WinogradPatch {
   Exprs transform_products(const Exprs& products) const;
 
   // Of all the inputs, and then of each core. The cores are squares of two by two inputs, of which every window holds
-  // one. So no window is quieter than the quietest core.
+  // one. So no window's sum is less than the least core's.
   Exprs sums_of_squares(const Exprs& inputs) const;
   // For each core, the first output whose window holds it.
   std::vector<std::int64_t> first_outputs_of_cores() const;
@@ -40,8 +40,5 @@ class WinogradPatch {
   WinogradLines lines_;
   bool is_in_words_;
 };
-
-// Several tiles may shrink to one patch. These are the smallest for each, in rising order.
-std::vector<std::int64_t> distinct_winograd_tiles(const Anatomy& anatomy);
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-#include "schedules/forms/winograd_repair.h"
+#include "schedules/forms/winograd/repair.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 namespace tilewright {
 namespace {
 
-// Channels may be in different units, so each counts as much as its weights make of it.
+// Channels may differ in scale, so each one's energy is weighted by the sum of its squared weights.
 Expr gain_of_channel(const PatchedConvolution& layer, const Context& context, Outline& outline) {
   Bindings digits;
   bind_digits(layer.channel_axes, layer.channel, digits);
@@ -20,8 +20,8 @@ Expr gain_of_channel(const PatchedConvolution& layer, const Context& context, Ou
 }
 
 // Outputs past the edge repeat the last real one.
-TiledNest direct_patch(const PatchedConvolution& layer, const PatchPlace& place, const Bindings& corner, Tiling tiling,
-                       const Context& context, Outline& outline) {
+TiledNest plain_patch(const PatchedConvolution& layer, const PatchPlace& place, const Bindings& corner, Tiling tiling,
+                      const Context& context, Outline& outline) {
   const Expr& all_columns = place.all_columns;
   Bindings bindings = corner;
   bind_digits(layer.roles.columns, all_columns, bindings);
@@ -66,19 +66,19 @@ Repair winograd_repair(const PatchedConvolution& layer, const PatchPlace& place,
 
   Bindings corner;
   bind_digits(layer.patch_axes, place.global_patch, corner);
-  Expr quietest = Expr::real(layer.type(), INFINITY);
+  Expr least_core = Expr::real(layer.type(), INFINITY);
   for (const auto& [k, output] : std::views::enumerate(layer.patch.first_outputs_of_cores())) {
     Bindings unused;
     const Expr exists = layer.bind_point(corner, output, &Window::position, unused);
-    quietest = min(quietest, select(exists, energy(k + 1), INFINITY));
+    least_core = min(least_core, select(exists, energy(k + 1), INFINITY));
   }
   // Even data gives a ratio of 4 to 20. At this one, a lone pixel is 90 times as large as those around it.
   constexpr float kLargestRatio = 2048;
-  const Expr is_even = energy(0) - quietest * kLargestRatio <= 0;  // False for NaN, and so for two infinities.
+  const Expr is_even = energy(0) - least_core * kLargestRatio <= 0;  // False for NaN, and so for two infinities.
   return {.survey = {{survey, make_tiling(survey, along_channels, context)}},
           .parts = place.patch.is(0) ? Exprs{} : Exprs{place.patch},
           .is_needed = !is_even,
-          .plain = direct_patch(layer, place, corner, tiling, context, outline)};
+          .plain = plain_patch(layer, place, corner, tiling, context, outline)};
 }
 
 }  // namespace tilewright

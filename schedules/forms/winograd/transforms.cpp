@@ -1,4 +1,4 @@
-#include "schedules/forms/winograd_transforms.h"
+#include "schedules/forms/winograd/transforms.h"
 
 #include <algorithm>
 #include <cmath>

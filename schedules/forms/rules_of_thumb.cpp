@@ -1,0 +1,122 @@
+#include "schedules/forms/rules_of_thumb.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/analysis.h"
+#include "schedules/emit/operands.h"
+#include "schedules/instructions/words.h"
+#include "support/arithmetic.h"
+
+namespace tilewright {
+namespace {
+
+constexpr std::int64_t kTallestTile = 14;
+
+std::int64_t bytes_of_operand(const Operand& operand, const Context& context) {
+  return context.typical_count(axes_in(operand.unwindowed)) * bytes_of(operand.value.type());
+}
+
+}  // namespace
+
+bool is_tiny(const Context& context) {
+  constexpr double kWorthSharing = 60'000;
+  return context.workload.operations() + context.workload.bytes() < kWorthSharing;
+}
+
+std::int64_t least_items(const Context& context) {
+  return is_tiny(context) || context.target.threads == 1 ? 1 : context.target.threads * kItemsPerThread;
+}
+
+// At the end of a kernel a thread waits for half an item on average. So where items cost nothing, there are many.
+std::int64_t fine_items(const Context& context) {
+  constexpr double kOperationsInItem = 750'000;
+  constexpr std::int64_t kMostPerThread = 32;
+  const std::int64_t least = least_items(context);
+  const auto affordable = static_cast<std::int64_t>(context.workload.operations() / kOperationsInItem);
+  return least == 1 ? 1 : std::clamp(affordable, least, kMostPerThread * context.target.threads);
+}
+
+std::int64_t shared_evenly(std::int64_t parts, const Context& context) {
+  return parts <= 1 ? 1 : std::min(round_up(parts, context.target.threads), kMostParts);
+}
+
+// A quarter of the registers is left for operands: LLVM tends to spill a tile that would just fit.
+std::int64_t tallest_tile(std::int64_t vectors, const Context& context, std::int64_t spare) {
+  const std::int64_t registers = context.target.vector_registers;
+  // Each row then keeps its own operand in a register, and sums of centred bytes have one more row.
+  if (InstructionSet(context.target).multiplies_by_lane)
+    return std::clamp<std::int64_t>((registers - 2 * vectors - 1) / (vectors + 1), 1, kTallestTile);
+  return std::clamp<std::int64_t>(std::min(registers * 3 / 4, registers - vectors - spare) / vectors, 1, kTallestTile);
+}
+
+std::int64_t tallest_tile(std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+  const Expr reduction = (anatomy.producer ? anatomy.producer->nest : anatomy.roots[0]).reduction().value();
+  if (reduction[0].op() == Op::kDot && anatomy.instruction->dot.is_matrix()) {
+    // Rows come m at a time, the one for centred bytes among them, and words may be wider than sums.
+    constexpr std::int64_t kSpare = 3;
+    const Dot& dot = anatomy.instruction->dot;
+    const std::int64_t room =
+        (context.target.vector_registers - kSpare) / vectors - bytes_of(dot.word) / bytes_of(dot.sum);
+    const std::int64_t centring = anatomy.instruction->needs_centring(dot_of(*reduction[0])) ? 1 : 0;
+    return std::max<std::int64_t>(std::min(room, kTallestTile) / dot.m * dot.m - centring, 1);
+  }
+  // A step needs a register for its broadcast, and one for each product that waits for a separate addition.
+  const Instruction* instruction = reduction.type() == DType::kInt32 ? instruction_for_bytes(context.target) : nullptr;
+  return tallest_tile(vectors, context, instruction != nullptr && !instruction->accumulates ? 2 : 1);
+}
+
+// One row needs no register for an operand. More rows hold every vector of one factor, and a broadcast of the other.
+bool tile_fits(std::int64_t rows, std::int64_t vectors, bool contracts, const Context& context) {
+  return rows * vectors + (contracts && rows > 1 ? vectors + 1 : 2) <= context.target.vector_registers;
+}
+
+// Work items divide the larger factor and all read the smaller. An item's rows should stay in the L2 cache while
+// the panels of weights stream past them.
+Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+  const Nest& root = anatomy.roots[0];
+  const Roles roles = roles_of(root, context);
+  Schedule schedule;
+  auto& decisions = schedule.decisions;
+  const Expr vector_axis = vector_axis_of(root, schedule, context);
+  decisions = {{decision::kRows, rows},
+               {decision::kVectors, vectors},
+               {decision::kUnroll, usual_unroll(rows * vectors, roles.reduced, context)},
+               {decision::kCopyFirst, needs_copy(anatomy.operands[0], root, vector_axis, context)},
+               {decision::kCopySecond, needs_copy(anatomy.operands[1], root, vector_axis, context)}};
+
+  const std::size_t weights = context.is_constant(anatomy.operands[0].value) ? 0 : 1;
+  const std::int64_t weight_bytes = bytes_of_operand(anatomy.operands[weights], context);
+  const std::int64_t row_bytes = bytes_of_operand(anatomy.operands[1 - weights], context);
+  const bool copies = decisions[decision::kCopyFirst] + decisions[decision::kCopySecond] > 0;
+  const std::int64_t items = least_items(context);
+  const std::int64_t l2 = context.target.l2_bytes;
+
+  const std::int64_t batches =
+      std::min(context.typical_count(roles.batch), std::max(items, (row_bytes + weight_bytes) / (l2 / 8)));
+  decisions[decision::kBatchParts] = std::min(batches, kMostParts);
+  const std::int64_t wanted = ceil_div(copies ? items : fine_items(context), batches);
+  if (weight_bytes / batches <= l2 / 4 && row_bytes >= weight_bytes) {
+    decisions[decision::kRowParts] = shared_evenly(std::max(wanted, row_bytes / batches / (l2 / 8)), context);
+    decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
+    return schedule;
+  }
+  // Each further part of the rows reads all the weights again, which only a tall part can afford.
+  constexpr std::int64_t kTallPart = 96;
+  const auto parts_of = [&](std::int64_t bytes) { return ceil_div(row_bytes / batches, bytes); };
+  const std::int64_t tall_parts = context.typical_count(roles.rows) / kTallPart;
+  const std::int64_t row_parts =
+      weight_bytes > 2 * row_bytes ? parts_of(2 * l2) : std::clamp(tall_parts, parts_of(l2 / 2), parts_of(l2 / 4));
+  const std::int64_t panel_bytes = context.typical_count(roles.reduced) * vectors * context.target.vector_bytes;
+  if (context.typical_count(roles.rows) > rows)
+    decisions[decision::kChunks] = std::clamp<std::int64_t>(panel_bytes / (l2 / 8) / 2 * 2, 1, 16);
+  decisions[decision::kRowParts] = shared_evenly(row_parts, context);
+  decisions[decision::kColumnParts] = shared_evenly(
+      ceil_div(copies ? std::min<std::int64_t>(wanted, context.target.threads) : wanted, row_parts), context);
+  decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
+  decisions[decision::kItemOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
+  decisions[decision::kPrefetch] = 1;
+  return schedule;
+}
+
+}  // namespace tilewright
