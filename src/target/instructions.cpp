@@ -50,6 +50,11 @@ std::span<const Instruction> all_instructions() {
        .extension = "dotprod",
        .intrinsics = {"aarch64.neon.sdot"},
        .takes_lane = true},
+      {.name = "smmla",
+       .dot = {.first = kInt8, .second = kInt8, .sum = kInt32, .word = kUInt64, .m = 2, .n = 2, .k = 8},
+       .architecture = "aarch64",
+       .extension = "i8mm",
+       .intrinsics = {"aarch64.neon.smmla"}},
   };
   return kTable;
 }

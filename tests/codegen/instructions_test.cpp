@@ -68,6 +68,23 @@ TEST(Instructions, ArmMultipliesByLaneInAllItsRegisters) {
   EXPECT_THAT(assembly(bytes, "cortex-a72"), Not(HasSubstr("dot")));
 }
 
+TEST(Instructions, SmmlaIsADecisionThatOlderSchedulesLeaveOff) {
+  const Task task = product_of(DType::kUInt8, DType::kInt8, DType::kInt32, 64, 30);
+  EXPECT_THAT(assembly(task, "cortex-a76", {"i8mm"}), AllOf(HasSubstr("smmla"), Not(HasSubstr("sdot"))));
+
+  const Workload workload{.task = std::make_shared<Task>(task), .layouts = std::vector<Layout>(3)};
+  CpuTarget target = preset_target("cortex-a76").value();
+  const Space without(workload, target);
+  target.features = {"dotprod", "i8mm", "neon"};
+  const Space with(workload, target);
+  Rng rng(1);
+  for (int i = 0; i < 10; ++i) {
+    const Schedule schedule = without.sample(rng);
+    ASSERT_EQ(with.objection(schedule), std::nullopt);
+    EXPECT_EQ(fingerprint(with.lower(schedule)), fingerprint(without.lower(schedule))) << to_text(schedule);
+  }
+}
+
 TEST(Instructions, DefaultTilesKeepTheirVectorsInRegisters) {
   // A vector comes back from the stack after a product, with no label or jump between them.
   const auto spills = ContainsRegex("(fmadd|pmaddwd)[^:j]*\\(%rsp\\), %[yz]mm");

@@ -45,6 +45,7 @@ inline constexpr auto kX86Features = std::to_array<CpuFeature>({
 });
 inline constexpr auto kArmFeatures = std::to_array<CpuFeature>({
     {"dotprod", [] { return has_arm_capability(1, 20); }},
+    {"i8mm", [] { return has_arm_capability(2, 13); }, 2},
     {"neon", [] { return has_arm_capability(1, 1); }},
 });
 

@@ -1,6 +1,7 @@
 """Builds for Arm, under qemu. It shows what they compute, and nothing about their speed."""
 
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -80,3 +81,42 @@ def test_only_products_of_bytes_need_the_dot_product(tune, arm_worker, make_mode
     model = make_model(graph, {"b": codes(np.int8, 80, 37)})
     tune("build", model, "--target", "cortex-a55", "-o", "model.so", timeout=3600)
     assert "lacks dotprod" in tune.refuses("bench", "model.so", "--worker", arm_worker("cortex-a53"))
+
+
+# A graph, and the shapes of its input and its weights. Rows, columns and channels leave 2 x 2 x 8 blocks part empty.
+BYTE_LAYERS = {
+    "gemm": ("(uint8[23,88] x) => (int32[23,37] y) { y = MatMulInteger(x, w) }", (23, 88), (88, 37)),
+    "any rows": ("(uint8[n,72] x) => (int32[n,5] y) { y = MatMulInteger(x, w) }", (7, 72), (72, 5)),
+    "padded": (
+        "(uint8[1,19,7,9] x) => (int32[1,13,7,9] y) { y = ConvInteger<pads=[1,1,1,1]>(x, w) }",
+        (1, 19, 7, 9),
+        (13, 19, 3, 3),
+    ),
+    "grouped": (
+        "(uint8[1,22,9,7] x) => (int32[1,6,4,3] y) { y = ConvInteger<group=2, strides=[2,2]>(x, w) }",
+        (1, 22, 9, 7),
+        (6, 11, 3, 3),
+    ),
+}
+
+
+@pytest.mark.parametrize("layer", BYTE_LAYERS)
+def test_smmla_is_the_default_with_i8mm_and_is_exact(tune, arm_worker, make_model, run_onnxruntime, tmp_path, layer):
+    graph, shape, weight_shape = BYTE_LAYERS[layer]
+    x, w = codes(np.uint8, *shape), codes(np.int8, *weight_shape)
+    x.flat[: x.size // 3], w.flat[: w.size // 3] = 255, -128
+    np.savez(tmp_path / "in.npz", x=x)
+    # The oracle multiplies in float, which is exact here: its kernels for bytes saturate on some CPUs.
+    in_floats = re.sub(r"\bu?int\d+", "float", graph).replace("Integer", "")
+    twin = make_model(f"g {in_floats}", {"w": w.astype(np.float32)}, path="floats.onnx")
+    expected = run_onnxruntime(twin, {"x": x.astype(np.float32)})["y"]
+
+    model, worker = make_model(f"g {graph}", {"w": w}), ["--worker", arm_worker("neoverse-v1")]
+    tune("target", *worker, "-o", "v1.json")
+    tune("build", model, "--target", "v1.json", "-o", "model.so", timeout=3600)
+    run = ["run", "model.so", "--inputs", "in.npz", "--outputs", "out.npz"]
+    assert "lacks i8mm" in tune.refuses(*run, "--worker", arm_worker("cortex-a76"))
+    tune(*run, *worker)
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], expected)
+    # Each trial is compared with the default's output.
+    assert tune.json(model, *worker, "--trials", 30, "--strategy", "random")["failed_trials"] == 0
