@@ -30,8 +30,9 @@ find_package(Threads REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # Each folder links only folders before it.
-foreach(folder src/support src/accelerator/emulator src/runtime src/ir src/target src/graph src/frontend
-               src/accelerator/partition src/codegen src/link cost_model schedules measure database compiler search cli)
+foreach(folder src/support src/accelerator/emulator src/runtime src/accelerator/driver src/ir src/target src/graph
+               src/frontend src/accelerator/partition src/codegen src/link cost_model schedules measure database
+               compiler search cli)
   add_subdirectory(${folder})
 endforeach()
 

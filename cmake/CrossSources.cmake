@@ -1,8 +1,8 @@
 # The tool builds its runtime and its worker for Arm when it first needs them, so it carries their sources.
 set(copy ${PROJECT_BINARY_DIR}/lib/tilewright/source)
-file(GLOB_RECURSE originals CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cross/* src/support/* include/tilewright/error.h src/accelerator/emulator/*
-     src/runtime/* measure/worker/*)
-list(APPEND originals cmake/Components.cmake scripts/setup.sh src/link/MakeRuntimeObject.cmake)
+file(GLOB_RECURSE originals CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cross/* src/support/* include/tilewright/error.h
+     src/accelerator/emulator/* src/accelerator/driver/* src/runtime/* measure/worker/*)
+list(APPEND originals cmake/Components.cmake scripts/setup.sh src/link/MakeRuntimeArchive.cmake)
 add_custom_command(
   OUTPUT ${copy}/cross/build.sh
   COMMAND rm -rf ${copy}
@@ -12,4 +12,4 @@ add_custom_command(
   DEPENDS ${originals}
   COMMENT "Copying the sources that are built for Arm")
 add_custom_target(tw_cross_sources DEPENDS ${copy}/cross/build.sh)
-add_dependencies(tune tw_cross_sources tilewright_worker)
+add_dependencies(tw_link tw_cross_sources)

@@ -5,7 +5,7 @@
 #include "compiler/calibration.h"
 #include "frontend/onnx/model_nodes.h"
 #include "runtime/os/parallel.h"
-#include "runtime/routines/accelerator_driver.h"
+#include "accelerator/driver/driver.h"
 #include "schedules/accelerator/layer_space.h"
 #include "support/error.h"
 #include "support/text.h"

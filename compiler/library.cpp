@@ -138,21 +138,21 @@ class Elsewhere {
     const MappedFile mapped = map_file(file.proc_path());
     const std::optional<ModelSections> sections = find_model_sections({mapped.data.get(), mapped.size});
     if (!sections) throw InputError({path_, "the library has lost its table of sections", "build it again"});
-    const plan::Plan plan = plan::decode(sections->plan.data());
-    description_ = std::make_unique<PlanDescription>(plan);
+    const bytecode::Program program = bytecode::decode(sections->bytecode.data());
+    description_ = std::make_unique<ModelDescription>(program);
     if (!workers) return;
     if (!worker_version().starts_with(concat(info().tool_version, ","))) {
       throw InputError(
           {path_, concat("a worker cannot run a library of version ", info().tool_version), "build it again"});
     }
     Target needed = parse_target(info().target, path_);
-    needed.features = plan.about.cpu_features;
+    needed.features = program.about.cpu_features;
     const auto missing = features_missing_on(workers->hello().machine, needed);
     if (!missing.empty()) {
       throw InputError({path_, concat("the worker's CPU lacks ", join(missing, ", ")),
                         "build it for the target that `tune target --worker COMMAND` describes"});
     }
-    ModelStart start{.plan = {sections->plan.begin(), sections->plan.end()},
+    ModelStart start{.bytecode = {sections->bytecode.begin(), sections->bytecode.end()},
                      .code = {sections->code.begin(), sections->code.end()},
                      .entries = std::vector<std::uint64_t>(sections->entries.size() / sizeof(std::uint64_t)),
                      .threads = threads};
@@ -172,7 +172,7 @@ class Elsewhere {
 
  private:
   std::string path_;
-  std::unique_ptr<PlanDescription> description_;
+  std::unique_ptr<ModelDescription> description_;
   std::optional<RemoteModel> remote_;
 };
 

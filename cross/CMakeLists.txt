@@ -11,13 +11,13 @@ add_compile_options(-O1 -ffp-contract=off -fsigned-char -Wno-psabi -ffile-prefix
 include(../cmake/Components.cmake)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json REQUIRED)
-foreach(folder src/support src/accelerator/emulator src/runtime measure/worker)
+foreach(folder src/support src/accelerator/emulator src/runtime src/accelerator/driver measure/worker)
   add_subdirectory(../${folder} ${folder} EXCLUDE_FROM_ALL)
 endforeach()
 
 add_custom_target(
   support_files
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER} -DLLVM_PROGRAMS=${LLVM_PROGRAMS}
-          -DRUNTIME=$<TARGET_FILE:tw_runtime> -DEMULATOR=$<TARGET_FILE:tw_emulator>
-          -DFOLDER=${PROJECT_BINARY_DIR}/lib/tilewright/aarch64 -P ${PROJECT_SOURCE_DIR}/src/link/MakeRuntimeObject.cmake
-  DEPENDS tw_runtime tw_emulator tilewright_worker)
+          -DRUNTIME=$<TARGET_FILE:tw_runtime> -DDRIVER=$<TARGET_FILE:tw_driver> -DEMULATOR=$<TARGET_FILE:tw_emulator>
+          -DFOLDER=${PROJECT_BINARY_DIR}/lib/tilewright/aarch64 -P ${PROJECT_SOURCE_DIR}/src/link/MakeRuntimeArchive.cmake
+  DEPENDS tw_runtime tw_driver tw_emulator tilewright_worker)

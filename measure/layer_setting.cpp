@@ -5,7 +5,7 @@
 #include <cstring>
 #include <utility>
 
-#include "measure/worker/emulation.h"
+#include "measure/worker/accelerator/emulation.h"
 #include "schedules/accelerator/layer_space.h"
 #include "support/arithmetic.h"
 

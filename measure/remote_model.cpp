@@ -16,7 +16,7 @@ constexpr std::size_t kPieceBytes = 1 << 20;
 Reply ask(WorkerProcess& worker, const Order& order) {
   Reply reply = worker.ask(encode(order));
   if (reply.failure)
-    throw InputError({"--worker", concat("the worker failed with the whole model: ", reply.failure->cause)});
+    throw InputError({Term::kWorker, concat("the worker failed with the whole model: ", reply.failure->cause)});
   return reply;
 }
 

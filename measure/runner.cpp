@@ -20,7 +20,7 @@ constexpr Duration kLongestPause = 60s;
 constexpr Duration kWorthMentioning = 5s;
 // A command that has failed this often and never worked is no reason to go on waiting.
 constexpr int kMostFalseStarts = 3;
-// Perhaps a request does end its workers, say by exhausting their memory.
+// A request that loses this many workers is given up, since it may be what kills them, as by exhausting their memory.
 constexpr int kMostLosses = 5;
 constexpr int kMostUnansweredInARow = 3;
 
@@ -49,7 +49,7 @@ struct Runner::Slot {
   Hello hello;
   WorkerProcess* process = nullptr;  // Null while it is down.
   bool is_busy = false;
-  std::optional<std::string> loss;  // What a conversation has found, for the slot's thread to act on.
+  std::optional<std::string> loss;  // Set when `converse` loses the worker, so that the slot's thread restarts it.
   bool has_worked = false;
   bool is_abandoned = false;
   int losses_in_a_row = 0;
@@ -65,7 +65,7 @@ Runner::Runner(RunnerOptions options) : options_(std::move(options)), own_(where
     threads_.emplace_back([this, &slot](const std::stop_token& stop) { keep_running(slot, stop); });
 }
 
-// All at once, since each may take a moment to end.
+// Stops all threads before any is joined, since each may take a moment to end.
 Runner::~Runner() { std::ranges::for_each(threads_, &std::jthread::request_stop); }
 
 void Runner::keep_running(Slot& slot, const std::stop_token& stop) {
@@ -91,7 +91,7 @@ void Runner::keep_running(Slot& slot, const std::stop_token& stop) {
 void Runner::admit(Slot& slot, const Hello& hello) {
   if (hello.version != worker_version()) {
     throw WorkerLost(concat("it is version ", hello.version, ", and the tuner ", worker_version(),
-                            "; replace it with what `tune worker -o FILE` writes"));
+                            "; replace it with the worker program that this tuner writes"));
   }
   if (const std::string objection = options_.objection(hello.machine); !objection.empty()) throw WorkerLost(objection);
   const Lock lock(mutex_);
@@ -135,7 +135,7 @@ std::optional<Runner::Job> Runner::take_job(const Slot& slot) {
   return job;
 }
 
-// Returns when the worker should make way for a fresh one.
+// Sends jobs to the worker. Returns when it has to be restarted.
 void Runner::feed(Slot& slot, WorkerProcess& process, const std::stop_token& stop) {
   Lock lock(mutex_);
   std::optional<Job> job;
@@ -189,8 +189,8 @@ void Runner::feed(Slot& slot, WorkerProcess& process, const std::stop_token& sto
 }
 
 void Runner::give_up(std::string_view what) const {
-  throw InputError({"--worker", concat(what, latest_loss_.empty() ? "" : "; ", latest_loss_),
-                    "try the command by hand; --worker-wait allows more time for a queue or a reboot"});
+  throw InputError({Term::kWorker, concat(what, latest_loss_.empty() ? "" : "; ", latest_loss_),
+                    say("try the command by hand; ", Term::kWorkerWait, " allows more time for a queue or a reboot")});
 }
 
 void Runner::wait_until(Lock& lock, const std::function<bool()>& is_ready) {
@@ -202,7 +202,7 @@ void Runner::wait_until(Lock& lock, const std::function<bool()>& is_ready) {
       if (alone >= options_.longest_wait)
         give_up(concat("no worker has been up for ", options_.longest_wait.count(), " s"));
     }
-    // Until a worker has joined, the news may yet turn into the error above.
+    // Hold warnings back at first: if no worker ever starts, the error above says the same.
     if (first_ || alone > kWorthMentioning) std::ranges::for_each(std::exchange(news_, {}), options_.on_news);
     if (is_ready()) return;
     const auto start = std::chrono::steady_clock::now();

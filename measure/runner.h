@@ -1,4 +1,4 @@
-// Has requests answered by worker processes, on this machine or on others.
+// Distributes requests among worker processes, on this machine or on others.
 //
 // A crash or a hang of a kernel costs one trial and comes back as a Failure. A worker that is lost costs none: its
 // request goes to another, and its command is started again after a pause that doubles. All workers are of one kind of
@@ -25,9 +25,9 @@ struct RunnerOptions {
 
   std::vector<std::string> commands{""};  // As for WorkerProcess.
   Duration timeout{10};                   // For one run of a kernel.
-  Duration longest_silence{10};           // A worker that is busy gives a sign of life twice a second.
+  Duration longest_silence{10};           // A worker that is busy sends a heartbeat twice a second.
   Duration longest_wait{600};             // For a command to greet, and for any worker at all.
-  // Why a machine will not do, or nothing.
+  // Says why a worker's machine is unsuitable, or returns an empty string.
   std::function<std::string(const Machine&)> objection = [](const Machine&) { return ""; };
   std::function<void(const std::string&)> on_news = [](const std::string&) {};
 };
@@ -43,7 +43,7 @@ class Runner {
   explicit Runner(RunnerOptions options);
   ~Runner();
 
-  // Of the first worker.
+  // Waits for the first worker, and returns its Hello.
   Hello hello();
 
   // The workers that are up, counting as one those that take turns.
@@ -56,7 +56,7 @@ class Runner {
   Answer collect();
   bool has_answer() const;
 
-  // Lends a worker: always the same, until it is lost, and then `talk` starts again with another.
+  // Gives `talk` the sole use of a worker, always the same one. If that is lost, `talk` is called again with another.
   void converse(const std::function<void(WorkerProcess&)>& talk);
 
  private:
@@ -64,7 +64,7 @@ class Runner {
   struct Slot;
   using Lock = std::unique_lock<std::mutex>;
 
-  // Each slot has a thread that runs the first of these.
+  // Each slot has a thread that runs `keep_running`.
   void keep_running(Slot& slot, const std::stop_token& stop);
   void admit(Slot& slot, const Hello& hello);
   void feed(Slot& slot, WorkerProcess& process, const std::stop_token& stop);
@@ -87,7 +87,7 @@ class Runner {
   std::vector<std::string> news_;
   std::string latest_loss_;
   int unanswered_in_a_row_ = 0;
-  Slot* home_ = nullptr;  // Of conversations.
+  Slot* home_ = nullptr;  // The one that `converse` uses.
 
   std::vector<Slot> slots_;
   std::vector<std::jthread> threads_;

@@ -14,6 +14,7 @@
 #include <thread>
 #include <utility>
 
+#include "link/support_files.h"
 #include "measure/interrupt.h"
 #include "support/child.h"
 #include "support/error.h"
@@ -27,9 +28,17 @@ using namespace std::chrono_literals;
 constexpr std::chrono::milliseconds kPollPeriod = 50ms;
 constexpr std::size_t kLongestBanner = 1 << 16;
 
-// A worker ends when its input does, but ssh while it connects and srun while it queues read none. So this waits beside
-// them for the tuner to die. SIGTERM lets srun take its job out of the queue.
+// A worker exits at the end of its input, but ssh does not read input while it connects, nor srun while it is queued.
+// So this script joins their process group, and kills it when the tuner dies. SIGTERM first lets srun cancel its job.
 constexpr const char* kGuard = "trap '' TERM HUP; read -r _; kill -s TERM 0; sleep 2; kill -s KILL 0";
+
+std::string local_worker() {
+#ifdef TILEWRIGHT_SANITIZED_WORKER
+  return TILEWRIGHT_SANITIZED_WORKER;
+#else
+  return native_support_file("worker");
+#endif
+}
 
 // Starts a program with a socket for its standard input and output, and returns our end of that.
 int start_on_socket(const std::vector<std::string>& arguments, pid_t group, pid_t& child) {
@@ -46,17 +55,17 @@ int start_on_socket(const std::vector<std::string>& arguments, pid_t group, pid_
   return ends[0];
 }
 
-bool is_deserted(int socket) {
+bool has_hung_up(int socket) {
   pollfd wanted{.fd = socket, .events = POLLRDHUP};
   return ::poll(&wanted, 1, 0) > 0;
 }
 
-// The child's status, if all who share its socket end within `patience`. A shell dies at once, and leaves its srun to
-// give up the job.
+// The child's status, if every process that shares its socket ends within `patience`: a shell exits before its srun has
+// cancelled the job. The status is 0 if the host program has reaped the child.
 std::optional<int> status_within(pid_t child, int socket, std::chrono::milliseconds patience) {
   constexpr auto kStep = 2ms;
   for (int status = 0; patience >= 0ms; patience -= kStep) {
-    if (is_deserted(socket) && ::waitpid(child, &status, WNOHANG) == child) return status;
+    if (has_hung_up(socket) && ::waitpid(child, &status, WNOHANG) != 0) return status;
     std::this_thread::sleep_for(kStep);
   }
   return std::nullopt;
@@ -68,7 +77,7 @@ WorkerProcess::WorkerProcess(const std::string& command, Duration longest_silenc
     : longest_silence_(longest_silence), stop_(std::move(stop)) {
   // In a process group of its own, so that Ctrl-C reaches the tuner alone.
   if (command.empty()) {
-    socket_ = start_on_socket({"/proc/self/exe", "worker"}, ChildOptions::kNewGroup, child_);
+    socket_ = start_on_socket({local_worker()}, ChildOptions::kNewGroup, child_);
     return;
   }
   lifeline_ = start_on_socket({"/bin/sh", "-c", kGuard}, ChildOptions::kNewGroup, guard_);
@@ -141,7 +150,7 @@ Bytes WorkerProcess::next_message() {
   bool is_length = true;  // Lengths and messages take turns.
   const auto fill = [&](std::span<std::byte> bytes) {
     receive(bytes, longest_silence_);
-    // No message is as long as the first bytes of a greeting would claim.
+    // A second greeting cannot be mistaken for a length, since no message is that long.
     if (std::exchange(is_length, !is_length) &&
         std::ranges::equal(bytes, std::as_bytes(std::span(kGreeting)).first(bytes.size()))) {
       has_twin_ = true;
@@ -176,7 +185,7 @@ Reply WorkerProcess::ask(const Bytes& order) {
 }
 
 void WorkerProcess::check_alive() {
-  if (is_deserted(socket_)) throw WorkerLost(end());
+  if (has_hung_up(socket_)) throw WorkerLost(end());
 }
 
 }  // namespace tilewright

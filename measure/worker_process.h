@@ -25,7 +25,7 @@ class WorkerProcess {
  public:
   using Duration = std::chrono::duration<double>;
 
-  // `command` is for the shell, or empty for this program's own worker. All that it starts ends with this object, or
+  // `command` is for the shell, or empty for the worker in lib/tilewright. All that it starts ends with this object, or
   // with this process however that ends. Once `stop` is requested, any wait gives up.
   WorkerProcess(const std::string& command, Duration longest_silence, std::stop_token stop);
   WorkerProcess(const WorkerProcess&) = delete;
@@ -36,7 +36,7 @@ class WorkerProcess {
   Hello await_hello(Duration patience);
   Reply ask(const Bytes& order);
   void check_alive();
-  // Whether a second worker has greeted, as it will each time that the command is started.
+  // Whether the command started several workers on one stream, which a restart would not cure.
   bool has_twin() const { return has_twin_; }
 
   // What it has been sent: models for as long as the tuner has them, and the hash of the latest inputs.

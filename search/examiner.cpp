@@ -6,7 +6,7 @@
 
 #include "measure/layer_setting.h"
 #include "measure/program.h"
-#include "runtime/routines/accelerator_driver.h"
+#include "accelerator/driver/driver.h"
 #include "support/hash.h"
 
 namespace tilewright {

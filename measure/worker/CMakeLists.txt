@@ -1,9 +1,7 @@
-tilewright_library(worker PUBLIC tw_support tw_runtime PRIVATE nlohmann_json::nlohmann_json)
+tilewright_library(worker PUBLIC tw_support tw_runtime tw_driver PRIVATE nlohmann_json::nlohmann_json)
 # Every candidate's whole output passes through these loops.
 set_source_files_properties(operands.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(peaks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 set_source_files_properties(protocol.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
-if(NOT TILEWRIGHT_SANITIZE)
-  add_subdirectory(program)
-endif()
+add_subdirectory(program)

@@ -20,8 +20,8 @@ constexpr std::int64_t kSlices = 8;
 constexpr std::int64_t kFenceBytes = 4096;
 constexpr std::byte kFence{0xa5};
 
-// A buffer between two fences. Its place in a page follows `index`, since a model's buffers do not all start on the
-// same cache set either.
+// A buffer between two canary regions. Its place in a page follows `index`, since a model's buffers do not all start on
+// the same cache set either.
 class FencedBuffer {
  public:
   FencedBuffer(DType type, std::int64_t elements, std::size_t index) {
@@ -164,7 +164,7 @@ class Bench::Launcher {
   // Returns the nanoseconds that the run took.
   std::int64_t run() { return time(program_.run.phases); }
 
-  // A later phase would read what the slice of an earlier one has left undone.
+  // Only one phase can be run in part: a second would read what the first has not written.
   bool can_be_sliced() const {
     return program_.run.phases.size() == 1 && program_.run.phases.front().items >= kSlices * setting_.threads;
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "measure/worker/accelerator/emulation_bench.h"
 #include "runtime/core/description.h"
 #include "runtime/core/run_error.h"
 #include "runtime/core/session.h"
@@ -11,7 +12,7 @@
 namespace tilewright {
 namespace {
 
-// While a call was on its way, the threads went to sleep and the core slowed down. A short run would show that.
+// Between calls the threads sleep and the core slows down, which would distort a short run.
 constexpr double kWarmUpSeconds = 0.002;
 constexpr double kLongRunSeconds = 0.05;
 
@@ -25,16 +26,21 @@ std::vector<PhaseFunction> phases_of(const MappedCode& code, const std::vector<s
 
 struct ModelShelf::Held {
   explicit Held(const ModelStart& start)
-      : plan(plan::decode(start.plan.data())),
-        description(plan),
+      : program(bytecode::decode(start.bytecode.data())),
+        description(program),
         weights(start.weight_bytes + kCacheLineBytes),
         code(start.code),
         phases(phases_of(code, start.entries)),
-        threads(start.threads) {}
+        threads(start.threads) {
+    for (const std::string_view name : bytecode::routine_calls(program)) {
+      routines.push_back(find_routine_or_driver(name));
+      check(routines.back() != nullptr, concat("the worker has the routine '", name, "'"));
+    }
+  }
 
   CallResult call(const NamedArrays& inputs, const CallKind& kind) {
-    // Not before, since a session may read the weights.
-    if (!session) session.emplace(Program{plan, weights.data(), phases.data()}, threads);
+    // Created late, because the weights arrive after the model starts.
+    if (!session) session.emplace(LinkedModel{program, weights.data(), phases.data(), routines.data()}, threads);
     const ModelEntry entry{
         &description.info(),
         [&](auto given, auto outputs, const auto* profile) { session->run(given, outputs, profile); },
@@ -46,11 +52,12 @@ struct ModelShelf::Held {
     return result;
   }
 
-  plan::Plan plan;
-  PlanDescription description;
+  bytecode::Program program;
+  ModelDescription description;
   Pages weights;
   MappedCode code;
   std::vector<PhaseFunction> phases;
+  std::vector<Routine> routines;
   int threads;
   std::optional<Session> session;
   double latest_seconds = kLongRunSeconds;

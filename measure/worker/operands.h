@@ -13,7 +13,7 @@ namespace tilewright {
 // The same elements for the same operand, in the tuner and in any worker.
 void generate(const RandomInput& operand, const Array& elements);
 
-// Gives each element the opposite of the expected bits, which no kernel that skips it can get away with.
+// Sets each element to the complement of its expected bits, so that one that a kernel fails to write is noticed.
 void poison(const Array& output, const Array& expected);
 
 // Gives the elements that are still poisoned their expected values, so that only the others are judged.

@@ -80,7 +80,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, setting, reference, incumbent, candi
                                    timeout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedArray, name, array)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CallKind, runs, wants_outputs, wants_profile)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStart, model, plan, code, entries, weight_bytes, threads)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelStart, model, bytecode, code, entries, weight_bytes, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelWeights, model, offset, bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelCall, model, inputs, kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelEnd, model)
@@ -98,14 +98,14 @@ using Json = nlohmann::json;
 using Prefix = std::array<std::byte, 4>;
 
 static_assert(std::endian::native == std::endian::little);
-constexpr int kProtocol = 4;  // Changes with the messages, and with the form of a plan.
+constexpr int kProtocol = 5;  // Changes with the messages, and with the bytecode's encoding.
 constexpr std::uint32_t kLongestMessage = 256 << 20;
 // Slurm holds a job's output back until a line ends.
 constexpr std::byte kEnd{'\n'};
 
 [[noreturn]] void refuse_message(std::string_view cause) {
   throw InputError({.cause = concat("a message between tuner and worker is garbled: ", cause),
-                    .fix = "`tune worker` is for a tuner of the same version to start"});
+                    .fix = "a worker has to be started by a tuner of the same version"});
 }
 
 Bytes framed(std::span<const std::byte> body) {
@@ -118,7 +118,7 @@ Bytes framed(std::span<const std::byte> body) {
 Bytes framed_json(const Json& json) {
   const std::vector<std::uint8_t> body = Json::to_msgpack(json);
   if (body.size() > kLongestMessage) {
-    throw InputError({"--worker",
+    throw InputError({Term::kWorker,
                       concat("one message may have ", kLongestMessage >> 20, " MiB, and this has ", body.size() >> 20),
                       "use smaller inputs, or copy the library to that machine"});
   }
@@ -183,7 +183,7 @@ Bytes encode(const Order& order) {
 
 Bytes encode(const Reply& reply) { return framed_json(reply); }
 
-Bytes sign_of_life() { return framed({}); }
+Bytes heartbeat() { return framed({}); }
 
 Hello decode_hello(std::span<const std::byte> message) {
   return decode(message, [](const Json& json) {

@@ -1,5 +1,5 @@
 // What a tuner and a worker say to each other: a line of greeting from the worker, then length-prefixed MessagePack.
-// The first message is the worker's Hello, and after that each Order has one Reply. An empty message is a sign of life.
+// The first message is the worker's Hello, and after that each Order has one Reply. An empty message is a heartbeat.
 //
 // A request holds everything needed to answer it, so a worker can be restarted at any time, and any worker can take any
 // request. Only a model has to be sent ahead of the calls to it.
@@ -15,6 +15,7 @@
 #include <variant>
 #include <vector>
 
+#include "measure/worker/accelerator/emulation.h"
 #include "measure/worker/model_call.h"
 #include "measure/worker/peaks.h"
 #include "runtime/os/machine.h"
@@ -32,8 +33,8 @@ using Bytes = std::vector<std::byte>;
 struct Hello {
   std::string version = worker_version();
   Machine machine;
-  std::string boot;        // Tells one running system from another.
-  std::vector<int> cores;  // Those that it runs on.
+  std::string boot;        // Linux's boot id, which tells whether two workers share a machine.
+  std::vector<int> cores;  // Its affinity mask.
   int little_cores = 0;    // How many it leaves idle.
 };
 
@@ -54,9 +55,9 @@ struct Setting {
   std::int64_t output_elements = 0;
   std::vector<std::int64_t> sizes;
   int threads = 1;
-  // Weights up to this size leave the caches before each timed run. Larger ones do not fit in them anyway.
+  // Weights up to this size are flushed from the caches before each timed run. Larger ones do not fit in them anyway.
   std::int64_t flush_bytes = 0;
-  // Where a task rounds or compares float results, the order of a sum may tip this share of the outputs.
+  // The share of outputs that may differ. If a task rounds or compares floats, the order of a sum can flip a result.
   double outlier_share = 0;
 };
 
@@ -93,16 +94,8 @@ struct Probes {
   Bytes values;
 };
 
-// What all candidates of one layer of an accelerator share. Their images are packed streams, and probes have addresses.
-struct Emulation {
-  std::vector<std::int64_t> hardware;  // Its words. Empty for a CPU.
-  std::int64_t memory_bytes = 0;
-  Bytes tables;  // What memory starts with. The rest is random.
-  std::uint64_t seed = 0;
-};
-
-// The candidate's output must match the reference's. The reference is itself a candidate once, and then the probes
-// judge it. Any two of the programs may be the same.
+// The candidate's output must match the reference's. The reference is sent as a candidate once, and is then checked
+// against the probes. The incumbent is the fastest kernel so far. Any two of the three may be the same.
 struct Request {
   Setting setting;
   KernelImage reference;
@@ -114,10 +107,10 @@ struct Request {
   double timeout = 0;  // The seconds that one run may take.
 };
 
-// A library's code and plan. Its weights follow in pieces, so that a small board never holds them twice.
+// A library's code and bytecode. Its weights follow in pieces, so that a small board never holds them twice.
 struct ModelStart {
   std::uint64_t model = 0;
-  Bytes plan;
+  Bytes bytecode;
   Bytes code;
   std::vector<std::uint64_t> entries;
   std::int64_t weight_bytes = 0;
@@ -149,11 +142,11 @@ using Order = std::variant<Request, ModelStart, ModelWeights, ModelCall, ModelEn
 struct Timing {
   std::vector<std::int64_t> nanoseconds;  // The candidate's, fastest first.
   double to_incumbent = 1;                // Below 1 only if a second series of runs confirmed it.
-  double to_reference = 0;                // Known for such a winner only.
+  double to_reference = 0;                // Measured only if `to_incumbent` is below 1.
 };
 
 struct Reply {
-  std::optional<Failure> failure;  // The worker is then of no further use.
+  std::optional<Failure> failure;  // A worker that reports one has to be restarted.
   Timing timing;
   CallResult call;
   std::string refusal;  // Why a model would not take its inputs.
@@ -164,14 +157,14 @@ struct Reply {
 Bytes encode(const Hello& hello);
 Bytes encode(const Order& order);
 Bytes encode(const Reply& reply);
-Bytes sign_of_life();
+Bytes heartbeat();
 
 // These throw InputError for anything else. Of another version's Hello, only the version is read.
 Hello decode_hello(std::span<const std::byte> message);
 Order decode_order(std::span<const std::byte> message);
 Reply decode_reply(std::span<const std::byte> message);
 
-// `read` fills its argument, or returns false at the end of the stream. So does this, with nothing.
+// `read` fills its argument, or returns false at the end of the stream. This then returns nothing.
 std::optional<Bytes> read_message(const std::function<bool(std::span<std::byte>)>& read);
 
 }  // namespace tilewright

@@ -6,8 +6,8 @@
 #include <new>
 #include <utility>
 
+#include "measure/worker/accelerator/emulation_bench.h"
 #include "measure/worker/bench.h"
-#include "measure/worker/emulation.h"
 #include "measure/worker/models.h"
 #include "measure/worker/watchdog.h"
 #include "runtime/os/system.h"
@@ -17,7 +17,7 @@
 namespace tilewright {
 namespace {
 
-// Returns how many cores it has left.
+// Returns how many little cores it leaves idle.
 int move_to_big_cores() {
   const std::vector<int> big = big_cores();
   const auto little = static_cast<int>(allowed_cores().size() - big.size());
@@ -52,7 +52,7 @@ class Server {
   Reply examine(Request& request) {
     watchdog_.allow(request.timeout);
     hooks_.on_request(request);
-    if (!request.emulation.hardware.empty()) return emulation_bench_.answer(request);
+    if (EmulationBench::accepts(request)) return emulation_bench_.answer(request);
     if (!bench_) bench_.emplace(on_progress_);
     return bench_->answer(request);
   }
@@ -71,8 +71,8 @@ Hello whereabouts() { return {.boot = read_system_file("/proc/sys/kernel/random/
 
 void serve(std::string x86_cpu, const ServeHooks& hooks) {
   if (::isatty(STDIN_FILENO) != 0) {
-    throw InputError({"tune worker", "it takes its orders from a tuner, not from a terminal",
-                      "name it in a tuner's --worker option, and do not give ssh -t or srun --pty"});
+    throw InputError({"the worker", "it takes its orders from a tuner, not from a terminal",
+                      "give its command to a tuner, and do not give ssh -t or srun --pty"});
   }
   const int little_cores = move_to_big_cores();
   Hello hello = whereabouts();

@@ -33,7 +33,7 @@ constexpr std::array kHeats{Heat{{2, kMillisecond / 4}, 1.4}, Heat{{4, kMillisec
                             Heat{{7, 2 * kMillisecond}, 1.0}};
 constexpr Effort kConfirmation{12, 6 * kMillisecond};
 constexpr double kLeastGain = 0.995;
-// A hiccup of the machine can double a shorter run than this, so such a run is not the last word.
+// Noise can double a run that is shorter than this, so one such run never rejects a candidate.
 constexpr std::int64_t kTellingRun = 10 * kMillisecond;
 constexpr std::int64_t kWorthSlicing = 20 * kMillisecond;
 constexpr double kClearLoss = 2;
@@ -68,7 +68,7 @@ struct Duel {
   double result() const { return ratio(own, other); }
 };
 
-// The runs that made a candidate a contender, or a winner, were picked for being fast, so only new ones can tell.
+// A candidate that got this far may just have been lucky (selection bias), so only fresh runs can confirm it.
 Timing confirm(const TimedRun& candidate, const Rivals& rivals) {
   const Duel duel(candidate, rivals.incumbent);
   if (duel.result() > kLeastGain || 3 * duel.wins < 2 * duel.own.size())

@@ -20,9 +20,9 @@ using namespace std::chrono_literals;
 
 // It counts ticks instead of reading a clock, so that a suspended worker does not blame the candidate.
 constexpr std::chrono::milliseconds kTick = 100ms;
-constexpr int kTicksBetweenSigns = 5;
+constexpr int kTicksPerHeartbeat = 5;
 
-std::array<Bytes, NSIG> last_words;  // By signal. A handler may not allocate.
+std::array<Bytes, NSIG> last_words;  // The reply for each signal, encoded ahead because a handler may not allocate.
 
 void write_all(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
@@ -95,7 +95,7 @@ void Watchdog::watch() {
       send(encode(Reply{Failure{FailureKind::kTimeout, concat("no answer within ", allowed, " s")}}));
       ::_exit(1);
     }
-    if (is_busy_ && tick % kTicksBetweenSigns == 0) send(sign_of_life());
+    if (is_busy_ && tick % kTicksPerHeartbeat == 0) send(heartbeat());
   }
 }
 

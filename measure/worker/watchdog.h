@@ -1,5 +1,5 @@
-// A worker's end of the line. A worker that a kernel has crashed or hung says so itself before it ends, so a tuner
-// never blames a schedule for one that merely vanishes.
+// The worker's end of its connection, with heartbeats and a timeout. If a kernel crashes or hangs, the worker reports
+// that before it exits. So a tuner can tell a bad schedule from a lost connection.
 #pragma once
 
 #include <atomic>
@@ -17,7 +17,7 @@ class Watchdog {
   static Watchdog& start();
 
   void send(std::span<const std::byte> bytes);
-  // From the first byte of a message until `rest`, the tuner gets signs of life.
+  // From the first byte of a message until `rest`, the tuner gets heartbeats.
   std::optional<Bytes> receive();
   void rest();
 

@@ -16,7 +16,7 @@ namespace tilewright {
 struct CodeImage {
   std::vector<std::byte> bytes;
   std::vector<std::uint64_t> entries;  // The offset of each phase's PhaseFunction.
-  std::vector<std::string> features;   // That a CPU needs to run it.
+  std::vector<std::string> features;   // Those that a CPU needs to run it.
 };
 
 // Those of the target's features that the phases are compiled with.
@@ -26,8 +26,10 @@ std::vector<std::string> features_needed(const std::vector<Phase>& phases, const
 CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
 
 // The ELF object that an image is linked from, in which phase K is the function phase_K.
-std::vector<std::byte> compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
+std::string compile_object(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
 
+// The LLVM IR that the back end is given, after the clean-up passes.
+std::string compile_to_llvm_ir(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
 std::string compile_to_assembly(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target);
 
 // LLVM's name for this machine's CPU.

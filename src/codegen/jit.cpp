@@ -18,7 +18,7 @@ namespace jitlink = llvm::jitlink;
 
 constexpr std::uint64_t kPageBytes = 4096;
 
-// The linker lays code and constants out in one piece of memory, and they refer to each other only by distance.
+// Copies the linked code and constants. They lie in one block of memory and use only relative addresses.
 class ImageRecorder : public orc::ObjectLinkingLayer::Plugin {
  public:
   void modifyPassConfig(orc::MaterializationResponsibility& /*unused*/, jitlink::LinkGraph& /*unused*/,
@@ -58,7 +58,7 @@ class ImageRecorder : public orc::ObjectLinkingLayer::Plugin {
 
 CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, const CpuTarget& target) {
   if (phases.empty()) return {};
-  const std::vector<std::byte> object = compile_object(kernel, phases, target);
+  const std::string object = compile_object(kernel, phases, target);
 
   std::string errors;
   const auto note = [&](llvm::Error error) { errors += llvm::toString(std::move(error)); };
@@ -69,8 +69,7 @@ CodeImage compile_image(const Kernel& kernel, const std::vector<Phase>& phases, 
   const auto recorder = std::make_shared<ImageRecorder>();
   linker.addPlugin(recorder);
   orc::JITDylib& library = session.createBareJITDylib("kernel");
-  note(linker.add(library,
-                  llvm::MemoryBuffer::getMemBufferCopy({reinterpret_cast<const char*>(object.data()), object.size()})));
+  note(linker.add(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
 
   CodeImage image{.features = features_needed(phases, target)};
   for (std::size_t i = 0; i < phases.size(); ++i) {

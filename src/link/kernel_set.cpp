@@ -1,38 +1,31 @@
 #include "link/kernel_set.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cctype>
-#include <exception>
 
+#include "runtime/os/parallel.h"
 #include "support/error.h"
+#include "support/files.h"
+#include "support/hash.h"
 #include "support/text.h"
 #include "target/targets.h"
 
 namespace tilewright {
 namespace {
 
-// Hands out jobs one by one, since they differ widely in length. Rethrows the first one's exception.
-void for_each_job(ThreadPool& pool, std::size_t count, const std::function<void(std::size_t)>& job) {
-  std::atomic<std::size_t> next = 0;
-  std::vector<std::exception_ptr> failures(count);
-  pool.for_ranges(std::min<std::int64_t>(pool.threads(), std::ssize(failures)), [&](std::int64_t, std::int64_t) {
-    for (std::size_t k = next++; k < count; k = next++) {
-      try {
-        job(k);
-      } catch (...) {
-        failures[k] = std::current_exception();
-      }
-    }
-  });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
-}
-
 std::string symbol_for(std::string label, std::size_t number) {
   std::ranges::replace_if(label, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
-  return concat("kernel", number, "_", label);
+  constexpr std::size_t kLongestLabel = 200;  // A dump's files are named after the symbol.
+  return concat("kernel", number, "_", label.substr(0, kLongestLabel));
+}
+
+// Lowest level last, so that the earlier files are there if LLVM fails.
+void dump(const ModelKernel& dumped, const CpuTarget& target, const std::string& stem) {
+  const auto& [use, kernel, code] = dumped;
+  write_file(stem + ".loops", concat("# ", use.label, "\n# workload ", use.workload.id(), "\n# fingerprint ",
+                                     to_hex(fingerprint(kernel)), "\n", kernel));
+  write_file(stem + ".ll", compile_to_llvm_ir(kernel, kernel.run, target));
+  write_file(stem + ".s", compile_to_assembly(kernel, kernel.run, target));
 }
 
 }  // namespace
@@ -64,27 +57,29 @@ KernelSet::KernelSet(const ScheduledGraph& scheduled, const CpuTarget& target)
     positions_.emplace(use.workload.id(), kernels_.size());
     kernels_.push_back({.use = std::move(use)});
   }
-  for_each_job(pool_, kernels_.size(),
-               [&](std::size_t k) { kernels_[k].kernel = scheduled.lower(kernels_[k].use.workload); });
+  parallel_for(kernels_.size(), [&](std::size_t k) { kernels_[k].kernel = scheduled.lower(kernels_[k].use.workload); });
   compile(target);
 }
 
 void KernelSet::compile(const CpuTarget& target) {
-  std::vector<const Kernel*> distinct;
+  std::vector<const ModelKernel*> distinct;
   std::unordered_map<std::string, std::size_t> known;
   std::uint32_t phase_count = 0;
-  for (auto& [use, kernel, code] : kernels_) {
+  for (ModelKernel& each : kernels_) {
+    auto& [use, kernel, code] = each;
     const auto [entry, is_new] = known.emplace(concat(use.workload.task_key, fingerprint(kernel)), code_.size());
     code = entry->second;
     if (!is_new) continue;
-    distinct.push_back(&kernel);
+    distinct.push_back(&each);
     code_.push_back({.symbol = symbol_for(use.label, code), .first_phase = phase_count});
     phase_count += static_cast<std::uint32_t>(kernel.run.size());
   }
 
   const CpuTarget packing_target = features_missing_on_host(target).empty() ? target : host_target(host_cpu_name());
-  for_each_job(pool_, code_.size(), [&](std::size_t k) {
-    const Kernel& kernel = *distinct[k];
+  parallel_for(code_.size(), [&](std::size_t k) {
+    const Kernel& kernel = distinct[k]->kernel;
+    if (!scheduled_.dump_folder.empty())
+      dump(*distinct[k], target, concat(scheduled_.dump_folder, "/", code_[k].symbol));
     if (!kernel.run.empty()) code_[k].image = compile_image(kernel, kernel.run, target);
     code_[k].used_to_prepare = buffers_used(kernel, kernel.prepare);
     code_[k].used_to_run = buffers_used(kernel, kernel.run);

@@ -21,6 +21,8 @@ struct ScheduledGraph {
   std::vector<Layout> layouts;
   std::vector<SizeValues> typical;  // With several sets, a step has a kernel for each, and a run takes the nearest.
   std::function<Kernel(const Workload&)> lower;  // Called from several threads at once.
+  // If set, an existing folder in which each distinct kernel writes SYMBOL.loops, SYMBOL.ll and SYMBOL.s.
+  std::string dump_folder;
 };
 
 // The distinct workloads at all sets of sizes, in order of first use.
@@ -31,8 +33,8 @@ std::vector<WorkloadUse> list_workloads(const Graph& graph, const std::vector<La
 struct KernelCode {
   std::string symbol;  // For profilers and debuggers.
   CodeImage image;
-  std::uint32_t first_phase = 0;      // Counting through the phases of all the code.
-  std::vector<bool> used_to_prepare;  // This and the next are by buffer.
+  std::uint32_t first_phase = 0;      // Its first entry in the library's table of phases.
+  std::vector<bool> used_to_prepare;  // This and the next are indexed by buffer.
   std::vector<bool> used_to_run;
   std::unique_ptr<CompiledPhases> prepare;
 };

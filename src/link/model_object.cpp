@@ -1,167 +1,197 @@
 #include "link/model_object.h"
 
-#include <elf.h>
+#include <llvm/BinaryFormat/ELF.h>
+#include <llvm/MC/MCAsmBackend.h>
+#include <llvm/MC/MCCodeEmitter.h>
+#include <llvm/MC/MCContext.h>
+#include <llvm/MC/MCELFStreamer.h>
+#include <llvm/MC/MCExpr.h>
+#include <llvm/MC/MCObjectWriter.h>
+#include <llvm/MC/MCSectionELF.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Object/ObjectFile.h>
 
 #include <algorithm>
 #include <string>
 #include <vector>
 
+#include "codegen/target_machine.h"
 #include "runtime/os/memory.h"
 #include "support/arithmetic.h"
+#include "support/error.h"
+#include "support/files.h"
 #include "support/hash.h"
-#include "support/text.h"
+#include "target/targets.h"
 
 namespace tilewright {
 namespace {
 
+namespace elf = llvm::ELF;
+
 constexpr std::int64_t kPageBytes = 4096;
+// Where an object's first section lies if it is aligned to a page.
 constexpr std::int64_t kWeightsStart = kPageBytes;
-constexpr Elf64_Xword kLargeSection = 0x10000000;  // SHF_X86_64_LARGE
 
+// Stored libraries have these names.
 constexpr std::string_view kCodeSection = ".tilewright.code";
-constexpr std::string_view kPlanSection = ".tilewright.plan";
+constexpr std::string_view kBytecodeSection = ".tilewright.plan";
 constexpr std::string_view kEntriesSection = ".tilewright.entries";
+constexpr std::string_view kArmWeightsSection = ".tilewright.weights";
+// The linker puts x86's large sections after all else, out of the way of 32-bit references.
+constexpr std::string_view kX86WeightsSection = ".lrodata";
 
-// On x86 the linker puts a large section after all else, out of the way of 32-bit references.
-std::string_view weights_section(bool is_x86) { return is_x86 ? ".lrodata" : ".tilewright.weights"; }
-
-// In the order in which they are written.
-enum Section : std::uint8_t {
-  kWeights = 1,
-  kCode,
-  kPlan,
-  kPointers,
-  kRelocations,
-  kEntries,
-  kNote,
-  kStack,
-  kSymbols,
-  kNames
-};
-
-template <typename Items>
-std::span<const std::byte> bytes_in(const Items& items) {
-  return std::as_bytes(std::span(items));
+llvm::StringRef as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-template <typename Record>
-std::span<const std::byte> bytes_of_record(const Record& record) {
-  return std::as_bytes(std::span(&record, 1));
+// The mangled name of `void tilewright::routines::NAME(const RoutineCall&)`.
+std::string routine_symbol(std::string_view name) {
+  return concat("_ZN10tilewright8routines", name.size(), name, "ERKNS_11RoutineCallE");
 }
 
-std::string prefix_note(const std::string& prefix) {
-  const Elf64_Nhdr header{sizeof "Tilewright", static_cast<Elf64_Word>(prefix.size() + 1), 1};
-  std::string note(reinterpret_cast<const char*>(&header), sizeof header);
-  note += concat(kPrefixMarker, prefix);
-  note.resize(round_up(std::ssize(note) + 1, 4));
-  return note;
-}
-
-class ElfWriter {
+// LLVM holds a section's contents in memory, but not a run of zeros. So it is given zeros in place of the weights,
+// which are in the file already, and this stream collects all of the object but those.
+class StreamAroundWeights : public llvm::raw_pwrite_stream {
  public:
-  ElfWriter(const File& file, bool is_x86) : file_(file), is_x86_(is_x86) { add_symbol("model", STT_FILE, SHN_ABS); }
+  explicit StreamAroundWeights(std::uint64_t weight_bytes) : weights_end_(kWeightsStart + weight_bytes) {}
 
-  // Local symbols have to come first.
-  std::size_t add_symbol(std::string_view name, int type, Elf64_Section section, std::uint64_t offset = 0,
-                         std::uint64_t size = 0, int binding = STB_LOCAL) {
-    symbols_.push_back({add_name(name), static_cast<unsigned char>(ELF64_ST_INFO(binding, type)),
-                        static_cast<unsigned char>(binding == STB_LOCAL ? STV_DEFAULT : STV_HIDDEN), section, offset,
-                        size});
-    if (binding == STB_LOCAL) local_count_ = static_cast<Elf64_Word>(symbols_.size());
-    return symbols_.size() - 1;
-  }
-
-  // To the table in kPointers.
-  void add_pointer(std::size_t symbol, std::int64_t addend = 0) {
-    const Elf64_Xword kind = is_x86_ ? R_X86_64_64 : R_AARCH64_ABS64;
-    relocations_.push_back({relocations_.size() * sizeof(Elf64_Addr), ELF64_R_INFO(symbol, kind), addend});
-  }
-
-  // For contents that are in the file already.
-  void declare_section(std::string_view name, Elf64_Shdr header) {
-    header.sh_name = add_name(name);
-    sections_.push_back(header);
-    end_ = static_cast<std::int64_t>(header.sh_offset + header.sh_size);
-  }
-
-  void add_section(std::string_view name, Elf64_Shdr header, std::span<const std::byte> contents) {
-    header.sh_offset = round_up(end_, kCacheLineBytes);
-    header.sh_size = contents.size();
-    file_.write_at(static_cast<std::int64_t>(header.sh_offset), contents);
-    declare_section(name, header);
-  }
-
-  void add_pointer_sections() {
-    add_section(".data.rel.ro", {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_WRITE, .sh_addralign = 8},
-                bytes_in(std::vector<Elf64_Addr>(relocations_.size())));
-    add_section(".rela.data.rel.ro",
-                {.sh_type = SHT_RELA,
-                 .sh_link = kSymbols,
-                 .sh_info = kPointers,
-                 .sh_addralign = 8,
-                 .sh_entsize = sizeof(Elf64_Rela)},
-                bytes_in(relocations_));
-  }
-
-  void finish() {
-    add_section(".symtab",
-                {.sh_type = SHT_SYMTAB,
-                 .sh_link = kNames,
-                 .sh_info = local_count_,
-                 .sh_addralign = 8,
-                 .sh_entsize = sizeof(Elf64_Sym)},
-                bytes_in(symbols_));
-    // The table holds its own name.
-    add_section(".strtab", {.sh_type = SHT_STRTAB}, bytes_in(concat(names_, ".strtab", '\0')));
-    const std::int64_t table = round_up(end_, 8);
-    file_.write_at(table, bytes_in(sections_));
-    const Elf64_Ehdr header{.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-                            .e_type = ET_REL,
-                            .e_machine = static_cast<Elf64_Half>(is_x86_ ? EM_X86_64 : EM_AARCH64),
-                            .e_version = EV_CURRENT,
-                            .e_shoff = static_cast<Elf64_Off>(table),
-                            .e_ehsize = sizeof(Elf64_Ehdr),
-                            .e_shentsize = sizeof(Elf64_Shdr),
-                            .e_shnum = static_cast<Elf64_Half>(sections_.size()),
-                            .e_shstrndx = kNames};
-    file_.write_at(0, bytes_of_record(header));
+  void write_to(const File& file) {
+    flush();
+    file.write_at(0, std::as_bytes(std::span(before_)));
+    file.write_at(static_cast<std::int64_t>(weights_end_), std::as_bytes(std::span(after_)));
   }
 
  private:
-  Elf64_Word add_name(std::string_view name) {
-    const auto offset = static_cast<Elf64_Word>(names_.size());
-    names_.append(name).push_back('\0');
-    return offset;
+  void write_impl(const char* data, std::size_t size) override {
+    const llvm::StringRef bytes(data, size);
+    before_ += bytes.take_front(kWeightsStart - before_.size());
+    after_ += bytes.substr(weights_end_ - std::min(position_, weights_end_));
+    position_ += size;
   }
+  // LLVM goes back only to complete the ELF header.
+  void pwrite_impl(const char* data, std::size_t size, std::uint64_t offset) override {
+    flush();
+    before_.replace(offset, size, data, size);
+  }
+  std::uint64_t current_pos() const override { return position_; }
 
-  const File& file_;
-  bool is_x86_;
-  std::int64_t end_ = 0;
-  std::string names_{'\0'};
-  std::vector<Elf64_Shdr> sections_{1};
-  std::vector<Elf64_Sym> symbols_{1};
-  Elf64_Word local_count_ = 0;
-  std::vector<Elf64_Rela> relocations_;
+  std::uint64_t weights_end_;
+  std::uint64_t position_ = 0;
+  std::string before_;
+  std::string after_;
 };
 
-// Each image keeps the page alignment that it was timed with.
-std::vector<std::byte> lay_out_code(std::span<const KernelCode> code, ElfWriter& elf,
-                                    std::vector<std::uint64_t>& offsets) {
-  std::vector<std::byte> text;
-  for (const KernelCode& kernel : code) {
-    const auto& [bytes, entries, features] = kernel.image;
-    const std::size_t start = round_up(std::ssize(text), kPageBytes);
-    text.resize(start);
-    text.append_range(bytes);
-    for (std::size_t phase = 0; phase < entries.size(); ++phase) {
-      const bool is_followed = phase + 1 < entries.size() && entries[phase + 1] > entries[phase];
-      const std::size_t size = (is_followed ? entries[phase + 1] : bytes.size()) - entries[phase];
-      offsets.push_back(start + entries[phase]);
-      elf.add_pointer(elf.add_symbol(concat(kernel.symbol, ".", phase), STT_FUNC, kCode, offsets.back(), size));
-    }
+// Emits an object's sections through LLVM's MC layer. The weights have to come first.
+class SectionEmitter {
+ public:
+  SectionEmitter(const llvm::TargetMachine& machine, llvm::raw_pwrite_stream& stream)
+      : context_(machine.getTargetTriple(), machine.getMCAsmInfo(), machine.getMCRegisterInfo(),
+                 machine.getMCSubtargetInfo()) {
+    std::unique_ptr<llvm::MCAsmBackend> backend(
+        machine.getTarget().createMCAsmBackend(*machine.getMCSubtargetInfo(), *machine.getMCRegisterInfo(), {}));
+    auto writer = backend->createObjectWriter(stream);
+    // Arm's own streamer would mark the kernels' bytes as data, and debuggers would then not disassemble them.
+    out_ = std::make_unique<llvm::MCELFStreamer>(context_, std::move(backend), std::move(writer), nullptr);
+    out_->emitFileDirective("model");
   }
-  return text;
-}
+
+  void weights(std::int64_t bytes, std::int64_t hot_bytes, bool for_arm) {
+    start(for_arm ? kArmWeightsSection : kX86WeightsSection, for_arm ? 0U : elf::SHF_X86_64_LARGE, kPageBytes);
+    llvm::MCSymbol* symbol = declare("weights", llvm::MCSA_ELF_TypeObject, bytes);
+    out_->emitLabel(symbol);
+    out_->emitZeros(bytes);
+    const llvm::MCExpr* first = address(symbol);
+    pointer_table("tilewright_weights", {first, llvm::MCBinaryExpr::createAdd(first, number(hot_bytes), context_)});
+  }
+
+  void kernels(std::span<const KernelCode> code) {
+    std::vector<const llvm::MCExpr*> phases;
+    std::vector<std::uint64_t> offsets;
+    start(kCodeSection, elf::SHF_EXECINSTR, kPageBytes);
+    for (std::int64_t end = 0; const KernelCode& kernel : code) {
+      const auto& [bytes, entries, features] = kernel.image;
+      // Each image keeps the page alignment that it was timed with.
+      const std::int64_t begin = round_up(end, kPageBytes);
+      out_->emitZeros(begin - end);
+      end = begin + std::ssize(bytes);
+      llvm::MCSymbol* image = context_.createTempSymbol();
+      out_->emitLabel(image);
+      out_->emitBytes(as_text(bytes));
+      for (std::size_t phase = 0; phase < entries.size(); ++phase) {
+        const bool is_followed = phase + 1 < entries.size() && entries[phase + 1] > entries[phase];
+        const std::uint64_t size = (is_followed ? entries[phase + 1] : bytes.size()) - entries[phase];
+        llvm::MCSymbol* symbol = declare(concat(kernel.symbol, ".", phase), llvm::MCSA_ELF_TypeFunction, size);
+        out_->emitAssignment(symbol, llvm::MCBinaryExpr::createAdd(address(image), number(entries[phase]), context_));
+        phases.push_back(address(symbol));
+        offsets.push_back(begin + entries[phase]);
+      }
+    }
+    pointer_table("tilewright_phases", phases);
+    start(kEntriesSection, elf::SHF_GNU_RETAIN, sizeof(std::uint64_t));
+    out_->emitBytes(as_text(std::as_bytes(std::span(offsets))));
+  }
+
+  void bytecode(const bytecode::Program& program) {
+    start(kBytecodeSection, 0, 1);
+    export_label("tilewright_bytecode");
+    out_->emitBytes(encode(program));
+    // These references are all that links a routine into the library.
+    std::vector<const llvm::MCExpr*> routines;
+    for (const std::string_view name : routine_calls(program)) {
+      routines.push_back(address(context_.getOrCreateSymbol(routine_symbol(name))));
+    }
+    pointer_table("tilewright_routines", routines);
+  }
+
+  // An ELF note: the sizes of its name and its text, its type, and then those two.
+  void prefix_note(const std::string& prefix) {
+    start(".note.tilewright", 0, 4, elf::SHT_NOTE);
+    for (const std::size_t word : {sizeof "Tilewright", prefix.size() + 1, 1UZ}) out_->emitInt32(word);
+    out_->emitBytes(concat(kPrefixMarker, prefix, '\0'));
+    out_->emitValueToAlignment(llvm::Align(4));
+  }
+
+  void finish() {
+    out_->switchSection(context_.getELFSection(".note.GNU-stack", elf::SHT_PROGBITS, 0));
+    out_->finish();
+    check(!context_.hadError(), "LLVM can write the model's object");
+  }
+
+ private:
+  void start(std::string_view section, unsigned flags, std::int64_t alignment, unsigned type = elf::SHT_PROGBITS) {
+    out_->switchSection(context_.getELFSection(section, type, elf::SHF_ALLOC | flags));
+    out_->emitValueToAlignment(llvm::Align(alignment));
+  }
+
+  const llvm::MCExpr* number(std::uint64_t value) {
+    return llvm::MCConstantExpr::create(static_cast<std::int64_t>(value), context_);
+  }
+  const llvm::MCExpr* address(const llvm::MCSymbol* symbol) { return llvm::MCSymbolRefExpr::create(symbol, context_); }
+
+  // A local symbol, for profilers and debuggers.
+  llvm::MCSymbol* declare(const std::string& name, llvm::MCSymbolAttr type, std::uint64_t size) {
+    llvm::MCSymbol* symbol = context_.getOrCreateSymbol(name);
+    out_->emitSymbolAttribute(symbol, type);
+    out_->emitELFSize(symbol, number(size));
+    return symbol;
+  }
+
+  // A symbol that the runtime's objects can see, but not other libraries.
+  void export_label(const std::string& name) {
+    llvm::MCSymbol* symbol = declare(name, llvm::MCSA_ELF_TypeObject, 0);
+    for (const auto attribute : {llvm::MCSA_Global, llvm::MCSA_Hidden}) out_->emitSymbolAttribute(symbol, attribute);
+    out_->emitLabel(symbol);
+  }
+
+  void pointer_table(const std::string& name, const std::vector<const llvm::MCExpr*>& pointers) {
+    start(".data.rel.ro", elf::SHF_WRITE, sizeof(void*));
+    export_label(name);
+    for (const llvm::MCExpr* pointer : pointers) out_->emitValue(pointer, sizeof(void*));
+  }
+
+  llvm::MCContext context_;
+  std::unique_ptr<llvm::MCStreamer> out_;
+};
 
 }  // namespace
 
@@ -176,63 +206,39 @@ std::int64_t ModelObjectWriter::add_weights(std::span<const std::byte> bytes, bo
   return entry->second;
 }
 
-File ModelObjectWriter::finish(const plan::Plan& plan, std::span<const KernelCode> code, const CpuTarget& target) && {
-  const bool is_x86 = target.triple.starts_with("x86_64");
-  ElfWriter elf(file_, is_x86);
-  const std::size_t weights = elf.add_symbol("weights", STT_OBJECT, kWeights, 0, weight_bytes_);
-  elf.add_pointer(weights);
-  elf.add_pointer(weights, hot_bytes_);
-  std::vector<std::uint64_t> offsets;
-  const std::vector<std::byte> text = lay_out_code(code, elf, offsets);
-  elf.add_symbol("tilewright_weights", STT_OBJECT, kPointers, 0, 0, STB_GLOBAL);
-  elf.add_symbol("tilewright_phases", STT_OBJECT, kPointers, 2 * sizeof(Elf64_Addr), 0, STB_GLOBAL);
-  elf.add_symbol("tilewright_plan", STT_OBJECT, kPlan, 0, 0, STB_GLOBAL);
+File ModelObjectWriter::finish(const bytecode::Program& program, std::span<const KernelCode> code,
+                               const CpuTarget& target) && {
+  const auto machine = target_machine(target, {});
+  StreamAroundWeights stream(weight_bytes_);
+  stream.SetBufferSize(1 << 14);
+  SectionEmitter emit(*machine, stream);
+  emit.weights(weight_bytes_, hot_bytes_, is_arm(target));
+  emit.kernels(code);
+  emit.bytecode(program);
+  emit.prefix_note(program.about.name);
+  emit.finish();
+  stream.write_to(file_);
 
-  elf.declare_section(weights_section(is_x86), {.sh_type = SHT_PROGBITS,
-                                                .sh_flags = SHF_ALLOC | (is_x86 ? kLargeSection : 0),
-                                                .sh_offset = kWeightsStart,
-                                                .sh_size = static_cast<Elf64_Xword>(weight_bytes_),
-                                                .sh_addralign = kPageBytes});
-  elf.add_section(kCodeSection,
-                  {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR, .sh_addralign = kPageBytes}, text);
-  elf.add_section(kPlanSection, {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC}, bytes_in(plan::encode(plan)));
-  elf.add_pointer_sections();
-  elf.add_section(kEntriesSection, {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_GNU_RETAIN, .sh_addralign = 8},
-                  bytes_in(offsets));
-  elf.add_section(".note.tilewright", {.sh_type = SHT_NOTE, .sh_flags = SHF_ALLOC, .sh_addralign = 4},
-                  bytes_in(prefix_note(plan.about.name)));
-  elf.add_section(".note.GNU-stack", {.sh_type = SHT_PROGBITS}, {});
-  elf.finish();
+  const MappedFile object = map_file(file_.proc_path());
+  const auto sections = find_model_sections({object.data.get(), object.size});
+  check(sections && sections->weights.data() == object.data.get() + kWeightsStart, "LLVM leaves the weights in place");
   return std::move(file_);
 }
 
 std::optional<ModelSections> find_model_sections(std::span<const std::byte> library) {
-  const auto part = [&](std::uint64_t offset, std::uint64_t size) {
-    return offset <= library.size() && size <= library.size() - offset ? library.subspan(offset, size)
-                                                                       : std::span<const std::byte>();
-  };
-  const auto read_into = [&](auto& record, std::uint64_t offset) {
-    std::ranges::copy(part(offset, sizeof record), reinterpret_cast<std::byte*>(&record));
-  };
-  Elf64_Ehdr header{};
-  read_into(header, 0);
-  const auto section = [&](std::size_t number) {
-    Elf64_Shdr found{};
-    read_into(found, header.e_shoff + number * sizeof found);
-    return found;
-  };
-  const auto contents_of = [&](std::string_view name) {
-    const std::string wanted = concat(name, '\0');
-    for (std::size_t number = 0; number < header.e_shnum; ++number) {
-      const Elf64_Shdr own = section(number);
-      if (std::ranges::equal(part(section(header.e_shstrndx).sh_offset + own.sh_name, wanted.size()), bytes_in(wanted)))
-        return part(own.sh_offset, own.sh_size);
-    }
-    return std::span<const std::byte>();
-  };
-  const ModelSections sections{contents_of(kPlanSection), contents_of(weights_section(header.e_machine == EM_X86_64)),
-                               contents_of(kCodeSection), contents_of(kEntriesSection)};
-  return sections.plan.empty() ? std::nullopt : std::optional(sections);
+  const auto object = llvm::expectedToOptional(llvm::object::ObjectFile::createELFObjectFile({as_text(library), ""}));
+  if (!object) return std::nullopt;
+  ModelSections sections;
+  for (const llvm::object::SectionRef& section : (*object)->sections()) {
+    const std::string_view name = llvm::expectedToOptional(section.getName()).value_or("");
+    const auto bytes =
+        std::as_bytes(std::span<const char>(llvm::expectedToOptional(section.getContents()).value_or("")));
+    if (name == kBytecodeSection) sections.bytecode = bytes;
+    if (name == kX86WeightsSection || name == kArmWeightsSection) sections.weights = bytes;
+    if (name == kCodeSection) sections.code = bytes;
+    if (name == kEntriesSection) sections.entries = bytes;
+  }
+  return sections.bytecode.empty() ? std::nullopt : std::optional(sections);
 }
 
 }  // namespace tilewright

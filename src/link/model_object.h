@@ -1,4 +1,4 @@
-// Writes the ELF object that holds all of one model: weights, code and plan. It defines what runtime/c_api.cpp
+// Writes the ELF object that holds all of one model: weights, code and bytecode. It defines what runtime/core/c_api.cpp
 // declares. Weights go to the file as they come, so that they are never all in memory twice.
 #pragma once
 
@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "link/kernel_set.h"
-#include "runtime/core/plan.h"
+#include "runtime/core/bytecode.h"
 #include "support/open_file.h"
 
 namespace tilewright {
@@ -22,22 +22,22 @@ inline constexpr std::string_view kPrefixMarker{"Tilewright\0\0", 12};
 class ModelObjectWriter {
  public:
   // Equal weights are stored once. Returns their offset, which is aligned to a cache line.
-  // Cold ones must come last. The runtime leaves their pages untouched.
+  // Cold ones, which ordinary inputs never need, must come last. The runtime does not page them in.
   std::int64_t add_weights(std::span<const std::byte> bytes, bool is_cold);
   std::int64_t weight_bytes() const { return weight_bytes_; }
 
-  File finish(const plan::Plan& plan, std::span<const KernelCode> code, const CpuTarget& target) &&;
+  File finish(const bytecode::Program& program, std::span<const KernelCode> code, const CpuTarget& target) &&;
 
  private:
   File file_ = File::temporary();
   std::int64_t weight_bytes_ = 0;
   std::int64_t hot_bytes_ = 0;
-  std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> offsets_;  // By two hashes.
+  std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> offsets_;  // Keyed by a 128-bit hash of the bytes.
 };
 
 // What that object put into a shared library. A worker is a static program and cannot load one, so it is sent these.
 struct ModelSections {
-  std::span<const std::byte> plan;
+  std::span<const std::byte> bytecode;
   std::span<const std::byte> weights;
   std::span<const std::byte> code;
   std::span<const std::byte> entries;  // Each phase's offset in the code, in 64 bits.

@@ -10,7 +10,7 @@
 
 namespace tilewright {
 
-// Runs a program that can read `inputs` by their `proc_path`, and appends its standard output to `output`.
+// Runs a program that can read `inputs` by their `proc_path`, with the empty `output` as its standard output.
 void run_program(const std::vector<std::string>& arguments, std::initializer_list<const File*> inputs,
                  const File& output);
 

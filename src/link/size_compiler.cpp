@@ -10,8 +10,8 @@
 namespace tilewright {
 namespace {
 
-using plan::SizeId;
-using plan::SizeOp;
+using bytecode::SizeId;
+using bytecode::SizeOp;
 
 SizeOp size_op(const Expr& expr) {
   static const std::map<Op, SizeOp> kSame{
@@ -53,13 +53,13 @@ SizeCompiler::Scope::~Scope() {
 
 SizeId SizeCompiler::fresh(Known known) {
   known_.push_back(known);
-  plan_.sizes.push_back(0);
+  program_.sizes.push_back(0);
   return static_cast<SizeId>(known_.size() - 1);
 }
 
 void SizeCompiler::bind(const Expr& symbol, SizeId id) {
   remember(symbol, id);
-  plan_.symbols.emplace_back(symbol->name, id);
+  program_.symbols.emplace_back(symbol->name, id);
 }
 
 SizeId SizeCompiler::compile(const Expr& expr) {
@@ -69,13 +69,13 @@ SizeId SizeCompiler::compile(const Expr& expr) {
   return id;
 }
 
-plan::SizeIds SizeCompiler::compile(const Exprs& exprs) {
-  plan::SizeIds ids;
+bytecode::SizeIds SizeCompiler::compile(const Exprs& exprs) {
+  bytecode::SizeIds ids;
   for (const Expr& expr : exprs) ids.push_back(compile(expr));
   return ids;
 }
 
-void SizeCompiler::copy(SizeId from, SizeId to) { plan_.body.emplace_back(plan::ComputeSize{.result = to, .a = from}); }
+void SizeCompiler::copy(SizeId from, SizeId to) { program_.body.emplace_back(bytecode::ComputeSize{.result = to, .a = from}); }
 
 SizeId SizeCompiler::translate(const Expr& expr) {
   const DType type = expr.type();
@@ -85,7 +85,7 @@ SizeId SizeCompiler::translate(const Expr& expr) {
   switch (expr.op()) {
     case Op::kConstant: {
       const SizeId id = fresh(Known::kAlways);
-      plan_.sizes[id] = is_float(type) ? std::bit_cast<std::int64_t>(expr->real) : expr->integer;
+      program_.sizes[id] = is_float(type) ? std::bit_cast<std::int64_t>(expr->real) : expr->integer;
       return id;
     }
     case Op::kSum: {
@@ -105,17 +105,17 @@ SizeId SizeCompiler::translate(const Expr& expr) {
       return compile(max(expr[0], -expr[0]));
     default: {
       const SizeOp op = size_op(expr);
-      plan::SizeIds operands = compile(expr->operands);
+      bytecode::SizeIds operands = compile(expr->operands);
       operands.resize(3, compile(op == SizeOp::kMath ? expr->integer : 0));
       return emit({op, type, expr[0].type(), 0, operands[0], operands[1], operands[2]});
     }
   }
 }
 
-SizeId SizeCompiler::emit(plan::ComputeSize compute) {
+SizeId SizeCompiler::emit(bytecode::ComputeSize compute) {
   const Known when = std::max({Known::kInPrologue, known(compute.a), known(compute.b), known(compute.c)});
   compute.result = fresh(when);
-  (when == Known::kInPrologue ? plan_.prologue : plan_.body).emplace_back(compute);
+  (when == Known::kInPrologue ? program_.prologue : program_.body).emplace_back(compute);
   return compute.result;
 }
 

@@ -1,4 +1,4 @@
-// Turns expressions of sizes into a plan's instructions, each distinct one once.
+// Turns expressions of sizes into bytecode, and computes each distinct one once.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/expr.h"
-#include "runtime/core/plan.h"
+#include "runtime/core/bytecode.h"
 
 namespace tilewright {
 
@@ -30,29 +30,31 @@ class SizeCompiler {
   };
 
   // Register 0 holds zero, for the operands that an instruction does not use.
-  explicit SizeCompiler(plan::Plan& plan) : plan_(plan) { compile(0); }
+  explicit SizeCompiler(bytecode::Program& program) : program_(program) { compile(0); }
 
-  plan::SizeId fresh(Known known = Known::kInBody);
-  Known known(plan::SizeId id) const { return known_[id]; }
+  bytecode::SizeId fresh(Known known = Known::kInBody);
+  Known known(bytecode::SizeId id) const { return known_[id]; }
 
   bool is_unbound(const Expr& extent) const { return extent.op() == Op::kSize && !registers_.contains(extent); }
-  void bind(const Expr& symbol, plan::SizeId id);
+  void bind(const Expr& symbol, bytecode::SizeId id);
 
-  plan::SizeId compile(const Expr& expr);
-  plan::SizeIds compile(const Exprs& exprs);
+  bytecode::SizeId compile(const Expr& expr);
+  bytecode::SizeIds compile(const Exprs& exprs);
 
   // On int64 registers.
-  plan::SizeId apply(plan::SizeOp op, plan::SizeId a, plan::SizeId b) { return emit({.op = op, .a = a, .b = b}); }
-  void copy(plan::SizeId from, plan::SizeId to);
+  bytecode::SizeId apply(bytecode::SizeOp op, bytecode::SizeId a, bytecode::SizeId b) {
+    return emit({.op = op, .a = a, .b = b});
+  }
+  void copy(bytecode::SizeId from, bytecode::SizeId to);
 
  private:
-  plan::SizeId translate(const Expr& expr);
-  plan::SizeId emit(plan::ComputeSize compute);
-  void remember(const Expr& expr, plan::SizeId id);
+  bytecode::SizeId translate(const Expr& expr);
+  bytecode::SizeId emit(bytecode::ComputeSize compute);
+  void remember(const Expr& expr, bytecode::SizeId id);
 
-  plan::Plan& plan_;
+  bytecode::Program& program_;
   std::vector<Known> known_;
-  std::unordered_map<Expr, plan::SizeId> registers_;
+  std::unordered_map<Expr, bytecode::SizeId> registers_;
   Exprs scoped_;
 };
 

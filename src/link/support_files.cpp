@@ -1,5 +1,8 @@
 #include "link/support_files.h"
 
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -13,7 +16,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path tool_folder() { return fs::read_symlink("/proc/self/exe").parent_path(); }
+// Finds bin/ or lib/, whichever holds this code. Its path may be relative to the working directory.
+fs::path find_own_folder() {
+  Dl_info ignored{};
+  link_map* module = nullptr;
+  ::dladdr1(reinterpret_cast<void*>(&find_own_folder), &ignored, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
+  // The main program has no name here, and dladdr's is only argv[0]. So take the path that was given to execve.
+  const bool is_library = module != nullptr && module->l_name[0] != '\0';
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): getauxval returns pointers as integers.
+  const char* path = is_library ? module->l_name : reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+  std::error_code reported_on_use;
+  return fs::canonical(path, reported_on_use).parent_path();
+}
+
+const fs::path& prefix() {
+  static const fs::path kPrefix = find_own_folder().parent_path();
+  return kPrefix;
+}
+
+// Runs on loading, before the host program can change its working directory.
+__attribute__((constructor)) void remember_prefix() { prefix(); }
 
 std::string existing(const fs::path& path) {
   if (::access(path.c_str(), R_OK) != 0) throw InputError({path, "this file is missing", "reinstall Tilewright"});
@@ -24,26 +46,29 @@ fs::path build_for_arm() {
   const File folder = File::in_memory();
   run_aloud({"/usr/bin/env", "bash", support_file("source/cross/build.sh"), TILEWRIGHT_VERSION,
              fs::path(llvm_program("ld.lld")).parent_path()},
-            folder, {"--target", "the runtime for Arm could not be built", "see the messages above"});
+            folder, {Term::kTarget, "the runtime for Arm could not be built", "see the messages above"});
   return folder.read(folder.size());
 }
 
 }  // namespace
 
-std::string support_file(std::string_view name) { return existing(tool_folder() / "../lib/tilewright" / name); }
+std::string support_file(std::string_view name) { return existing(prefix() / "lib/tilewright" / name); }
+
+std::string native_support_file(std::string_view name) {
+  return support_file(concat(this_machine("").architecture, "/", name));
+}
 
 std::string support_file(const CpuTarget& target, std::string_view name) {
-  if (architecture_of(target) == this_machine("").architecture)
-    return support_file(concat(architecture_of(target), "/", name));
-  if (!is_arm(target)) throw InputError({"--target", "only an x86-64 machine can build for one"});
+  if (architecture_of(target) == this_machine("").architecture) return native_support_file(name);
+  if (!is_arm(target)) throw InputError({Term::kTarget, "only an x86-64 machine can build for one"});
   static const fs::path kFolder = build_for_arm();
   return existing(kFolder / name);
 }
 
-// A package has LLVM's programs beside the tool. Otherwise they are where the tool was built with them.
+// A package has LLVM's programs in its bin/. Otherwise they are where they were when the compiler was built.
 std::string llvm_program(std::string_view name) {
-  const fs::path beside = tool_folder() / name;
-  return ::access(beside.c_str(), X_OK) == 0 ? beside : fs::path(TILEWRIGHT_LLVM_PROGRAMS) / name;
+  const fs::path packaged = prefix() / "bin" / name;
+  return existing(::access(packaged.c_str(), X_OK) == 0 ? packaged : fs::path(TILEWRIGHT_LLVM_PROGRAMS) / name);
 }
 
 }  // namespace tilewright

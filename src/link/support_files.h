@@ -1,5 +1,5 @@
-// What the tool needs besides itself to make libraries and workers. It finds them from its own place, so that it can
-// be moved.
+// What the compiler needs besides itself to make libraries and workers. These files are found relative to the program
+// or shared library that holds this code, so an installed tree can be moved.
 #pragma once
 
 #include <string>
@@ -9,10 +9,13 @@
 
 namespace tilewright {
 
-// The path of one that suits all targets.
-std::string support_file(std::string_view name);
+// Each returns an absolute path, and throws InputError if the file is missing.
 
-// The first use of another architecture than the tool's own fetches a cross compiler, and builds its files.
+// A file that serves all targets.
+std::string support_file(std::string_view name);
+// A file for this machine's architecture.
+std::string native_support_file(std::string_view name);
+// The first use of another architecture than this machine's fetches a cross compiler, and builds its files.
 std::string support_file(const CpuTarget& target, std::string_view name);
 
 std::string llvm_program(std::string_view name);

@@ -11,9 +11,9 @@
 namespace tilewright {
 namespace {
 
-using plan::SizeId;
-using plan::Storage;
-using plan::ValueId;
+using bytecode::SizeId;
+using bytecode::Storage;
+using bytecode::ValueId;
 using Known = SizeCompiler::Known;
 
 // Whether the user would know the extent by its name.
@@ -21,20 +21,20 @@ bool is_named(const Expr& extent) { return extent.op() == Op::kSize && !extent->
 
 }  // namespace
 
-plan::Message& operator<<(plan::Message& message, std::string_view text) {
+bytecode::Message& operator<<(bytecode::Message& message, std::string_view text) {
   message.texts.back() += text;
   return message;
 }
 
-plan::Message& operator<<(plan::Message& message, SizeId size) {
+bytecode::Message& operator<<(bytecode::Message& message, SizeId size) {
   message.sizes.push_back(size);
   message.texts.emplace_back();
   return message;
 }
 
-ValueTable::ValueTable(const Graph& graph, plan::Plan& plan, SizeCompiler& sizes, const StoreWeights& store)
-    : graph_(graph), plan_(plan), sizes_(sizes), store_(store), values_(graph.tensors.size()) {
-  constant(Array(DType::kUInt8, {0}));  // plan::kNoValue
+ValueTable::ValueTable(const Graph& graph, bytecode::Program& program, SizeCompiler& sizes, const StoreWeights& store)
+    : graph_(graph), program_(program), sizes_(sizes), store_(store), values_(graph.tensors.size()) {
+  constant(Array(DType::kUInt8, {0}));  // bytecode::kNoValue
   for (int output = 0; const TensorId id : graph.main.results) outputs_.emplace(id, output++);
   for_each_step(graph.main, [&](const Step& step) {
     if (std::holds_alternative<Loop>(step.action)) shared_.insert(step.inputs.begin() + 2, step.inputs.end());
@@ -51,14 +51,14 @@ ValueId ValueTable::operator[](TensorId id) {
 
 ValueId ValueTable::constant(const Array& array) {
   const ValueId id = add_weights(array);
-  plan_.values[id].offset = store_(to_handles(array, strings_).bytes(), false);
+  program_.values[id].offset = store_(to_handles(array, strings_).bytes(), false);
   return id;
 }
 
 ValueId ValueTable::cold_constant(const Array& array) { return cold_.emplace_back(add_weights(array), array).first; }
 
 void ValueTable::store_cold_constants() {
-  for (const auto& [id, array] : std::exchange(cold_, {})) plan_.values[id].offset = store_(array.bytes(), true);
+  for (const auto& [id, array] : std::exchange(cold_, {})) program_.values[id].offset = store_(array.bytes(), true);
 }
 
 Array ValueTable::constant_data(TensorId id) {
@@ -70,38 +70,38 @@ Array ValueTable::constant_data(TensorId id) {
 ValueId ValueTable::allocate(TensorId id, const std::string& where) {
   const auto output = outputs_.find(id);
   const ValueId value = allocate(graph_[id].type, where, output == outputs_.end() && !shared_.contains(id));
-  if (output != outputs_.end()) std::get<plan::Allocate>(plan_.body.back()).output = output->second;
+  if (output != outputs_.end()) std::get<bytecode::Allocate>(program_.body.back()).output = output->second;
   values_[id] = value;
   return value;
 }
 
 ValueId ValueTable::allocate(const TensorType& type, const std::string& where, bool may_use_arena) {
-  plan::Value value{.type = type.element, .dims = sizes_.compile(type.shape), .where = where};
+  bytecode::Value value{.type = type.element, .dims = sizes_.compile(type.shape), .where = where};
   if (may_use_arena && std::ranges::all_of(value.dims, [&](SizeId id) { return is_sure_before_run(id); })) {
     value.storage = Storage::kArena;
-    value.lifetime.first = static_cast<std::uint32_t>(plan_.body.size());
+    value.lifetime.first = static_cast<std::uint32_t>(program_.body.size());
     return add(std::move(value));
   }
   const ValueId id = add(std::move(value));
-  plan_.body.emplace_back(plan::Allocate{id});
+  program_.body.emplace_back(bytecode::Allocate{id});
   return id;
 }
 
 ValueId ValueTable::receive(TensorId id, const std::string& where, Known known) {
-  plan::SizeIds dims(graph_[id].type.shape.size());
+  bytecode::SizeIds dims(graph_[id].type.shape.size());
   std::ranges::generate(dims, [&] { return sizes_.fresh(known); });
   return values_[id].emplace(add({.type = graph_[id].type.element, .dims = dims, .where = where}));
 }
 
 void ValueTable::adopt(TensorId id, const std::string& subject) {
   const auto& [element, shape] = graph_[id].type;
-  const plan::SizeIds actual = plan_.values[(*this)[id]].dims;
+  const bytecode::SizeIds actual = program_.values[(*this)[id]].dims;
   std::vector<std::size_t> to_check;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     sizes_.is_unbound(shape[axis]) ? sizes_.bind(shape[axis], actual[axis]) : to_check.push_back(axis);
   }
-  const plan::SizeIds expected = sizes_.compile(shape);
-  plan::Message failure;
+  const bytecode::SizeIds expected = sizes_.compile(shape);
+  bytecode::Message failure;
   failure << subject << " is " << name_of(element) << "[";
   for (std::size_t axis = 0; axis < shape.size(); ++axis) failure << (axis > 0 ? "," : "") << actual[axis];
   failure << "], but the model expects " << name_of(element) << "[";
@@ -114,22 +114,22 @@ void ValueTable::adopt(TensorId id, const std::string& subject) {
 
   std::optional<SizeId> fits;
   for (const std::size_t axis : to_check) {
-    const SizeId equal = sizes_.apply(plan::SizeOp::kEq, actual[axis], expected[axis]);
-    fits = fits ? sizes_.apply(plan::SizeOp::kAnd, *fits, equal) : equal;
+    const SizeId equal = sizes_.apply(bytecode::SizeOp::kEq, actual[axis], expected[axis]);
+    fits = fits ? sizes_.apply(bytecode::SizeOp::kAnd, *fits, equal) : equal;
   }
   if (fits) check(*fits, std::move(failure));
 }
 
 void ValueTable::release(ValueId value) {
-  plan::Value& entry = plan_.values[value];
-  if (entry.storage == Storage::kArena) entry.lifetime.last = static_cast<std::uint32_t>(plan_.body.size() - 1);
-  if (entry.storage == Storage::kDynamic) plan_.body.emplace_back(plan::Release{value});
+  bytecode::Value& entry = program_.values[value];
+  if (entry.storage == Storage::kArena) entry.lifetime.last = static_cast<std::uint32_t>(program_.body.size() - 1);
+  if (entry.storage == Storage::kDynamic) program_.body.emplace_back(bytecode::Release{value});
 }
 
-void ValueTable::check(SizeId condition, plan::Message failure) {
+void ValueTable::check(SizeId condition, bytecode::Message failure) {
   const auto is_early = [&](SizeId id) { return sizes_.known(id) != Known::kInBody; };
   const bool hoist = depth_ == 0 && is_early(condition) && std::ranges::all_of(failure.sizes, is_early);
-  (hoist ? plan_.prologue : plan_.body).emplace_back(plan::Check{condition, std::move(failure)});
+  (hoist ? program_.prologue : program_.body).emplace_back(bytecode::Check{condition, std::move(failure)});
 }
 
 std::vector<std::string> ValueTable::strings() const {
@@ -139,9 +139,9 @@ std::vector<std::string> ValueTable::strings() const {
   return texts;
 }
 
-ValueId ValueTable::add(plan::Value value) {
-  plan_.values.push_back(std::move(value));
-  return static_cast<ValueId>(plan_.values.size() - 1);
+ValueId ValueTable::add(bytecode::Value value) {
+  program_.values.push_back(std::move(value));
+  return static_cast<ValueId>(program_.values.size() - 1);
 }
 
 ValueId ValueTable::add_weights(const Array& array) {
@@ -151,7 +151,7 @@ ValueId ValueTable::add_weights(const Array& array) {
 }
 
 bool ValueTable::is_sure_before_run(SizeId id) const {
-  if (sizes_.known(id) == Known::kAlways) return plan_.sizes[id] >= 0;
+  if (sizes_.known(id) == Known::kAlways) return program_.sizes[id] >= 0;
   return sizes_.known(id) == Known::kInPrologue && depth_ == 0;
 }
 

@@ -4,7 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <csignal>
+#include <ranges>
 #include <system_error>
 
 #include "support/error.h"
@@ -20,12 +23,23 @@ pid_t start_child(std::vector<std::string> arguments, const ChildOptions& option
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
   for (const auto& [ours, theirs] : options.descriptors) ::posix_spawn_file_actions_adddup2(&files, ours, theirs);
+  const auto given = std::views::values(options.descriptors);
+  const int last = std::ranges::fold_left(given, STDERR_FILENO, std::ranges::max);
+  for (int other = STDERR_FILENO + 1; other < last; ++other) {
+    if (!std::ranges::contains(given, other)) ::posix_spawn_file_actions_addclose(&files, other);
+  }
+  ::posix_spawn_file_actions_addclosefrom_np(&files, last + 1);
+
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
-  if (options.group) {
-    ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    ::posix_spawnattr_setpgroup(&attributes, *options.group);
-  }
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  for (const int signal : {SIGCHLD, SIGPIPE, SIGTERM}) ::sigaddset(&signals, signal);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+  ::posix_spawnattr_setpgroup(&attributes, options.group.value_or(0));
+  const int flags = POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | (options.group ? POSIX_SPAWN_SETPGROUP : 0);
+  ::posix_spawnattr_setflags(&attributes, static_cast<short>(flags));
   pid_t child = 0;
   const int error = ::posix_spawn(&child, words[0], &files, &attributes, words.data(), environ);
   ::posix_spawnattr_destroy(&attributes);

@@ -24,7 +24,12 @@ std::string partial_name(const std::string& path) { return concat(path, ".partia
 }  // namespace
 
 File::File(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {
-  if (descriptor < 0) fail("open");
+  // In a host that has closed its standard streams, a file with one of their numbers would be replaced in a child.
+  if (descriptor >= 0 && descriptor <= STDERR_FILENO) {
+    descriptor_ = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(descriptor);
+  }
+  if (descriptor_ < 0) fail("open");
 }
 
 File::File(File&& other) noexcept

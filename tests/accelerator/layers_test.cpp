@@ -3,10 +3,10 @@
 
 #include <cstdlib>
 
+#include "accelerator/driver/driver.h"
 #include "accelerator/emulator/files/replay.h"
 #include "measure/layer_setting.h"
-#include "measure/worker/emulation.h"
-#include "runtime/routines/accelerator_driver.h"
+#include "measure/worker/accelerator/emulation_bench.h"
 #include "schedules/accelerator/layer_space.h"
 #include "schedules/accelerator/tiling.h"
 

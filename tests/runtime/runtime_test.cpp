@@ -247,8 +247,8 @@ TEST(SpareBlocks, NeverGiveOneBlockToTwoThreads) {
 
 TEST(Session, NamesTheInstructionsThatTheCpuLacks) {
   // No CPU has both.
-  Program program{.plan = {.about = {.cpu_features = {"amx-tile", "fma4"}}}};
-  EXPECT_THAT([&] { Session(program, 1); },
+  const LinkedModel model{.program = {.about = {.cpu_features = {"amx-tile", "fma4"}}}};
+  EXPECT_THAT([&] { Session(model, 1); },
               testing::ThrowsMessage<RunError>(testing::ContainsRegex("this CPU lacks \\((amx-tile|fma4)")));
 }
 

@@ -1,15 +1,21 @@
-# The static program that `tune worker -o FILE` writes.
+# The worker as a program of its own. A tuner starts it on its own machine, and users copy it to others.
 add_executable(tilewright_worker main.cpp)
 target_link_libraries(tilewright_worker PRIVATE tw_worker)
-# The C++ library refers to the thread functions only weakly, which does not get them into a static program.
-set(thread_functions create detach join once key_create key_delete getspecific setspecific mutex_lock mutex_unlock
-                     cond_wait cond_broadcast)
-list(TRANSFORM thread_functions PREPEND -Wl,-u,pthread_)
-target_link_options(tilewright_worker PRIVATE -static -s -Wl,--gc-sections ${thread_functions})
-set_target_properties(tilewright_worker PROPERTIES OUTPUT_NAME worker RUNTIME_OUTPUT_DIRECTORY
-                      ${PROJECT_BINARY_DIR}/lib/tilewright/${CMAKE_SYSTEM_PROCESSOR})
+if(TILEWRIGHT_SANITIZE)
+  # Sanitizers need a dynamic program, and this build shares lib/tilewright with a plain one.
+  target_compile_definitions(tw_worker INTERFACE TILEWRIGHT_SANITIZED_WORKER="${PROJECT_BINARY_DIR}/bin/tilewright_worker")
+else()
+  # The C++ library refers to the thread functions only weakly, which does not get them into a static program.
+  set(thread_functions create detach join once key_create key_delete getspecific setspecific mutex_lock mutex_unlock
+                       cond_wait cond_broadcast)
+  list(TRANSFORM thread_functions PREPEND -Wl,-u,pthread_)
+  target_link_options(tilewright_worker PRIVATE -static -s -Wl,--gc-sections ${thread_functions})
+  set_target_properties(tilewright_worker PROPERTIES OUTPUT_NAME worker RUNTIME_OUTPUT_DIRECTORY
+                        ${PROJECT_BINARY_DIR}/lib/tilewright/${CMAKE_SYSTEM_PROCESSOR})
+endif()
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  # Only for the CPU's name, which has to be the one that the tool would give. The targets would bring shared libraries.
+  # Only for the CPU's name, which has to be the one that the tool would give. LLVM's CMake targets would bring
+  # shared libraries.
   find_package(LLVM 22.1 REQUIRED CONFIG)
   target_include_directories(tilewright_worker SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
   target_link_libraries(tilewright_worker PRIVATE $<TARGET_FILE:LLVMTargetParser> $<TARGET_FILE:LLVMSupport>

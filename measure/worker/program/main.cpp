@@ -1,4 +1,4 @@
-// `tune worker` as a small static program, for a machine that has nothing else of Tilewright.
+// The worker as a small static program, which also runs on a machine that has nothing else of Tilewright.
 #include <cstdio>
 #include <exception>
 #include <string_view>
@@ -13,7 +13,7 @@
 int main(int argc, char** argv) {
   // It may be installed under the name `tune`.
   if (argc > 2 || (argc == 2 && std::string_view(argv[1]) != "worker")) {
-    std::fprintf(stderr, "This is Tilewright's worker (%s). Name it in a tuner's --worker option.\n",
+    std::fprintf(stderr, "This is Tilewright's worker (%s). Give its command to a tuner, which will start it.\n",
                  tilewright::worker_version().c_str());
     return 2;
   }

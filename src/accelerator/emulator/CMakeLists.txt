@@ -1,4 +1,4 @@
-# The engines go into built libraries and the worker, so they obey the limits of src/runtime and link nothing.
+# The engines go into an accelerator's built libraries and the worker, so they obey the limits of src/runtime and link nothing.
 tilewright_library(emulator)
 set_target_properties(tw_emulator PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 # Without traps, loops that clamp can be vectorised. No result changes.

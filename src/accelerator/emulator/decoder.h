@@ -1,5 +1,5 @@
-// The front that both engines share. It keeps the configuration and turns instructions into operations whose on-chip
-// rows are known to exist, so the engines agree on what is legal.
+// The instruction decoder that both engines share. It keeps the configuration and turns instructions into operations
+// whose on-chip rows are known to exist, so the engines agree on what is legal.
 #pragma once
 
 #include <array>

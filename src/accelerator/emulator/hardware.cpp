@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::int64_t kLongestDelay = 1'000'000;
 
-// Plans and hashes depend on this order, so a new field goes last.
+// Built libraries and hashes depend on this order, so a new field goes last.
 constexpr auto kFields = std::to_array<HardwareField>({
     {"dim", &Hardware::dim, 2, 256, true},
     {"scratchpad_kib", &Hardware::scratchpad_kib, 1, 65536},

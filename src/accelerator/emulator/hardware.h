@@ -71,11 +71,11 @@ std::optional<Hardware> find_preset(std::string_view name);
 // Why no such machine can exist, naming the key and its value. The engines take only hardware that can.
 std::optional<std::string> why_impossible(const Hardware& hardware);
 
-// Follows from the numbers, so a file cannot claim more than was checked.
+// Derived from the parameters, so that a hardware file cannot claim to be validated when it is not.
 TimingStatus timing_status(const Hardware& hardware);
 std::string_view to_text(TimingStatus status);
 
-// Everything but the name as plain numbers, for plans and messages. Words of impossible hardware give nothing.
+// Everything but the name as plain numbers, for bytecode and workers. Decoding fails for impossible hardware.
 std::vector<std::int64_t> to_words(const Hardware& hardware);
 std::optional<Hardware> hardware_from_words(std::span<const std::int64_t> words);
 

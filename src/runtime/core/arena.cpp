@@ -41,7 +41,7 @@ class Gaps {
   };
   using Map = std::map<std::int64_t, Gap>;
 
-  // The warmest gap that is large enough, or else the one at the end of the arena.
+  // The most recently freed gap that is large enough, or else the one at the end of the arena.
   Map::iterator choose(std::int64_t bytes) {
     auto best = gaps_.end();
     for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {

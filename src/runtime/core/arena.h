@@ -31,7 +31,7 @@ struct ArenaLayout {
 // that was freed last, which is likely to be in the cache still. Requests come in order of their first use.
 ArenaLayout lay_out_arena(std::span<const ArenaRequest> requests);
 
-// Counted blocks that are kept for the next run, so that a run like the last one asks the system for nothing.
+// Reference-counted blocks that are kept for the next run, so that a run like the last one asks the system for nothing.
 class Heap {
  public:
   struct Block {

@@ -1,4 +1,4 @@
-// The runtime's side of Arrays, for the compiler. Not a part of built libraries.
+// Lets the compiler call routines on Arrays. Built libraries do not contain this.
 #pragma once
 
 #include <cstdint>

@@ -17,10 +17,11 @@ struct twmodel_session;
 
 // The model's own object file defines these (see link/model_object.h).
 #pragma GCC visibility push(hidden)
-extern "C" const std::byte tilewright_plan[];
+extern "C" const std::byte tilewright_bytecode[];
 extern "C" const tilewright::PhaseFunction tilewright_phases[];
-// Their start, and the end of those that every run reads. Code could not reach them directly, since they may be more
-// than 2 GB away.
+extern "C" const tilewright::Routine tilewright_routines[];
+// Two pointers: the start of the weights, and the end of those that every run reads. They are reached through pointers
+// because they may lie more than 2 GB from the code.
 extern "C" const std::byte* const tilewright_weights[];
 #pragma GCC visibility pop
 
@@ -92,7 +93,7 @@ using tilewright::refuse;
 const tilewright_model_info* twmodel_info() {
   const tilewright_model_info* info = nullptr;
   attempt([&] {
-    static const tilewright::PlanDescription kDescription(tilewright::plan::decode(tilewright_plan));
+    static const tilewright::ModelDescription kDescription(tilewright::bytecode::decode(tilewright_bytecode));
     info = &kDescription.info();
   });
   return info;
@@ -102,8 +103,9 @@ tilewright_status twmodel_create(int threads, twmodel_session** session) {
   return attempt([&] {
     if (session == nullptr) refuse("there is nowhere to put the session");
     *session = nullptr;
-    *session = new twmodel_session{
-        {{tilewright::plan::decode(tilewright_plan), tilewright::weights(), tilewright_phases}, threads}};
+    *session = new twmodel_session{{{tilewright::bytecode::decode(tilewright_bytecode), tilewright::weights(),
+                                     tilewright_phases, tilewright_routines},
+                                    threads}};
   });
 }
 

@@ -97,7 +97,7 @@ typedef struct tilewright_model_info {
   int32_t api_version;
   const char* name;
   const char* model_hash;
-  const char* target; /* JSON, as `tune target` writes it. */
+  const char* target; /* The JSON text of a target file. */
   const char* tool_version;
   size_t input_count;
   const tilewright_tensor_info* inputs;

@@ -1,26 +1,26 @@
-// A plan's public parts, as the structures of the C API.
+// A model's inputs, outputs and metadata, as the structures of the C API.
 #pragma once
 
 #include <deque>
 #include <vector>
 
+#include "runtime/core/bytecode.h"
 #include "runtime/core/c_types.h"
-#include "runtime/core/plan.h"
 
 namespace tilewright {
 
-class PlanDescription {
+class ModelDescription {
  public:
-  explicit PlanDescription(plan::Plan plan);
-  PlanDescription(const PlanDescription&) = delete;
-  PlanDescription& operator=(const PlanDescription&) = delete;
+  explicit ModelDescription(bytecode::Program program);
+  ModelDescription(const ModelDescription&) = delete;
+  ModelDescription& operator=(const ModelDescription&) = delete;
 
   const tilewright_model_info& info() const { return info_; }
 
  private:
-  tilewright_tensor_info describe(const plan::Port& port);
+  tilewright_tensor_info describe(const bytecode::Port& port);
 
-  plan::Plan plan_;
+  bytecode::Program program_;
   std::deque<std::vector<const char*>> dim_names_;
   std::vector<tilewright_tensor_info> inputs_;
   std::vector<tilewright_tensor_info> outputs_;

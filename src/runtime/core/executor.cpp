@@ -12,9 +12,9 @@
 namespace tilewright {
 namespace {
 
-using plan::SizeId;
-using plan::Storage;
-using plan::ValueId;
+using bytecode::SizeId;
+using bytecode::Storage;
+using bytecode::ValueId;
 
 // What an empty tensor points at. A kernel may read it, but never writes.
 std::byte* nothing() {
@@ -50,14 +50,14 @@ class StepTimer {
 
 class Executor::RoutineResults : public RoutineOutputs {
  public:
-  RoutineResults(Executor& executor, const plan::RunRoutine& call) : executor_(executor), call_(call) {}
+  RoutineResults(Executor& executor, const bytecode::RunRoutine& call) : executor_(executor), call_(call) {}
 
   std::size_t count() const override { return call_.outputs.size(); }
-  DType type(std::size_t output) const override { return executor_.plan_.values[call_.outputs[output]].type; }
+  DType type(std::size_t output) const override { return executor_.program_.values[call_.outputs[output]].type; }
 
   TensorView allocate(std::size_t output, std::span<const std::int64_t> dims) override {
     const ValueId id = call_.outputs[output];
-    if (dims.size() != executor_.plan_.values[id].dims.size())
+    if (dims.size() != executor_.program_.values[id].dims.size())
       refuse("a result of shape ", dims, " has the wrong rank");
     executor_.set_dims(id, dims);
     executor_.assign(id, executor_.take_from_heap(id, checked_bytes(type(output), dims)));
@@ -66,41 +66,41 @@ class Executor::RoutineResults : public RoutineOutputs {
 
  private:
   Executor& executor_;
-  const plan::RunRoutine& call_;
+  const bytecode::RunRoutine& call_;
 };
 
-Executor::Executor(const Program& program, int threads)
-    : program_(program),
-      plan_(program.plan),
+Executor::Executor(const LinkedModel& model, int threads)
+    : model_(model),
+      program_(model.program),
       pool_(std::make_unique<ThreadPool>(threads)),
-      sizes_(plan_.sizes),
-      values_(plan_.values.size()),
-      routines_(plan_.steps.size()) {
-  for (const std::string& constant : plan_.strings) strings_.intern(constant);
+      sizes_(program_.sizes),
+      values_(program_.values.size()),
+      routines_(program_.steps.size()) {
+  for (const std::string& constant : program_.strings) strings_.intern(constant);
   for (ValueId id = 0; id < values_.size(); ++id) {
-    const plan::Value& value = plan_.values[id];
+    const bytecode::Value& value = program_.values[id];
     dims_.reserve(value.dims.size());
-    if (value.storage == Storage::kWeights) values_[id].data = const_cast<std::byte*>(program.weights) + value.offset;
+    if (value.storage == Storage::kWeights) values_[id].data = const_cast<std::byte*>(model.weights) + value.offset;
     if (value.storage == Storage::kArena) arena_values_.push_back(id);
     if (value.storage == Storage::kDynamic) dynamic_values_.push_back(id);
   }
-  for (const plan::Instruction& instruction : plan_.body) {
-    if (const auto* call = std::get_if<plan::RunRoutine>(&instruction)) {
-      routines_[call->step] = find_routine(call->routine);
+  for (const Routine* routine = model.routines; const bytecode::Instruction& instruction : program_.body) {
+    if (const auto* call = std::get_if<bytecode::RunRoutine>(&instruction)) {
+      routines_[call->step] = *routine++;
       operand_dims_.resize(std::max(operand_dims_.size(), call->inputs.size() + call->outputs.size()));
-    } else if (const auto* kernel = std::get_if<plan::RunKernel>(&instruction)) {
+    } else if (const auto* kernel = std::get_if<bytecode::RunKernel>(&instruction)) {
       buffers_.reserve(kernel->buffers.size());
-      for (const plan::RunPhase& phase : kernel->phases) pool_->reserve_scratch(sizes_[phase.scratch_bytes]);
+      for (const bytecode::RunPhase& phase : kernel->phases) pool_->reserve_scratch(sizes_[phase.scratch_bytes]);
     }
   }
-  const auto is_fixed = [](const plan::Port& port) { return !std::ranges::contains(port.shape, -1); };
-  if (!std::ranges::all_of(plan_.inputs, is_fixed)) return;
-  for (const plan::Port& input : plan_.inputs) set_dims(input.value, input.shape);
+  const auto is_fixed = [](const bytecode::Port& port) { return !std::ranges::contains(port.shape, -1); };
+  if (!std::ranges::all_of(program_.inputs, is_fixed)) return;
+  for (const bytecode::Port& input : program_.inputs) set_dims(input.value, input.shape);
   prepare_for_shapes();
 }
 
 void Executor::set_input(std::size_t input, const TensorView& tensor) {
-  const ValueId id = plan_.inputs[input].value;
+  const ValueId id = program_.inputs[input].value;
   if (!std::ranges::equal(view(id, dims_).dims, tensor.dims)) {
     ready_for_shapes_ = false;
     set_dims(id, tensor.dims);
@@ -109,7 +109,7 @@ void Executor::set_input(std::size_t input, const TensorView& tensor) {
 }
 
 void Executor::set_default_input(std::size_t input) {
-  set_input(input, view(plan_.inputs[input].default_value, arguments_));
+  set_input(input, view(program_.inputs[input].default_value, arguments_));
 }
 
 void Executor::run(OutputPlaces& places, const std::optional<StepTimes>& times) {
@@ -117,20 +117,20 @@ void Executor::run(OutputPlaces& places, const std::optional<StepTimes>& times) 
   places_ = &places;
   times_ = times;
   if (!ready_for_shapes_) prepare_for_shapes();
-  execute(plan_.body);
+  execute(program_.body);
 }
 
-TensorView Executor::output(std::size_t output) { return view(plan_.outputs[output].value, dims_); }
+TensorView Executor::output(std::size_t output) { return view(program_.outputs[output].value, dims_); }
 
 void Executor::end_run() {
   for (const ValueId id : dynamic_values_) values_[id] = {};
   heap_.end_run();
   draws_.end_run();
-  strings_.truncate(plan_.strings.size());
+  strings_.truncate(program_.strings.size());
 }
 
 void Executor::prepare_for_shapes() {
-  execute(plan_.prologue);
+  execute(program_.prologue);
   place_arena();
   ready_for_shapes_ = true;
 }
@@ -138,10 +138,10 @@ void Executor::prepare_for_shapes() {
 void Executor::place_arena() {
   std::vector<ArenaRequest> requests;
   requests.reserve(arena_values_.size());
-  for (const ValueId id : arena_values_) requests.push_back({bytes(id), plan_.values[id].lifetime});
+  for (const ValueId id : arena_values_) requests.push_back({bytes(id), program_.values[id].lifetime});
   const ArenaLayout layout = lay_out_arena(requests);
   try {
-    // Shapes often creep up from call to call, as a decoder's do.
+    // Grow geometrically, since a decoder's shapes get a little larger with each call.
     if (layout.bytes > arena_.size()) arena_.reserve(std::max(layout.bytes, arena_.size() + arena_.size() / 4));
   } catch (const std::bad_alloc&) {
     throw RunError(message("cannot allocate the ", layout.bytes, " bytes of working memory that these shapes need"),
@@ -150,54 +150,54 @@ void Executor::place_arena() {
   for (std::size_t k = 0; k < requests.size(); ++k) values_[arena_values_[k]].data = arena_.data() + layout.offsets[k];
 }
 
-void Executor::execute(std::span<const plan::Instruction> instructions) {
+void Executor::execute(std::span<const bytecode::Instruction> instructions) {
   for (next_ = 0; next_ < instructions.size();) {
     std::visit([&](const auto& instruction) { execute(instruction); }, instructions[next_++]);
   }
 }
 
-void Executor::execute(const plan::ComputeSize& compute) { sizes_[compute.result] = evaluate(compute, sizes_); }
+void Executor::execute(const bytecode::ComputeSize& compute) { sizes_[compute.result] = evaluate(compute, sizes_); }
 
-// This and the next rely on the low bytes coming first.
-void Executor::execute(const plan::ReadSize& read) {
+// ReadSize and WriteSize assume a little-endian CPU.
+void Executor::execute(const bytecode::ReadSize& read) {
   sizes_[read.to] = 0;
-  std::memcpy(&sizes_[read.to], values_[read.from].data, bytes_of(plan_.values[read.from].type));
+  std::memcpy(&sizes_[read.to], values_[read.from].data, bytes_of(program_.values[read.from].type));
 }
 
-void Executor::execute(const plan::WriteSize& write) {
-  std::memcpy(values_[write.to].data, &sizes_[write.from], bytes_of(plan_.values[write.to].type));
+void Executor::execute(const bytecode::WriteSize& write) {
+  std::memcpy(values_[write.to].data, &sizes_[write.from], bytes_of(program_.values[write.to].type));
 }
 
-void Executor::execute(const plan::Check& check) {
+void Executor::execute(const bytecode::Check& check) {
   if (sizes_[check.condition] == 0) refuse(text(check.failure));
 }
 
-void Executor::execute(const plan::JumpUnless& jump) {
+void Executor::execute(const bytecode::JumpUnless& jump) {
   if (sizes_[jump.condition] == 0) next_ = jump.target;
 }
 
-void Executor::execute(const plan::Allocate& allocate) {
+void Executor::execute(const bytecode::Allocate& allocate) {
   const ValueId id = allocate.value;
   const std::int64_t needed = bytes(id);
   std::byte* place = allocate.output >= 0 && needed > 0 ? places_->place(allocate.output, view(id, dims_)) : nullptr;
   try {
     assign(id, place != nullptr ? Register{place} : take_from_heap(id, needed));
   } catch (const RunError& error) {
-    rethrow_at(plan_.values[id].where, error);
+    rethrow_at(program_.values[id].where, error);
   }
 }
 
-void Executor::execute(const plan::Release& release) { assign(release.value, {}); }
+void Executor::execute(const bytecode::Release& release) { assign(release.value, {}); }
 
-void Executor::execute(const plan::Share& share) {
+void Executor::execute(const bytecode::Share& share) {
   const Register contents = values_[share.from];
   if (contents.block != nullptr) ++contents.block->holders;
   assign(share.to, contents);
   set_dims(share.to, view(share.from, dims_).dims);
 }
 
-void Executor::execute(const plan::Append& append) {
-  const plan::Value& stack = plan_.values[append.to];
+void Executor::execute(const bytecode::Append& append) {
+  const bytecode::Value& stack = program_.values[append.to];
   const std::int64_t item_bytes = bytes(append.from);
   const TensorView item = view(append.from, dims_);
   const auto earlier = view(append.to, arguments_).dims.subspan(1);
@@ -216,21 +216,21 @@ void Executor::execute(const plan::Append& append) {
   for (std::size_t axis = 0; axis < item.dims.size(); ++axis) sizes_[stack.dims[axis + 1]] = item.dims[axis];
 }
 
-void Executor::execute(const plan::RunKernel& kernel) {
+void Executor::execute(const bytecode::RunKernel& kernel) {
   const StepTimer timer(times_, kernel.step);
-  if (std::ranges::any_of(plan_.values[kernel.output].dims, [&](SizeId id) { return sizes_[id] == 0; })) return;
+  if (std::ranges::any_of(program_.values[kernel.output].dims, [&](SizeId id) { return sizes_[id] == 0; })) return;
   buffers_.clear();
   for (const ValueId id : kernel.buffers) buffers_.push_back(values_[id].data);
   arguments_.clear();
   for (const SizeId id : kernel.sizes) arguments_.push_back(sizes_[id]);
-  for (const plan::RunPhase& phase : kernel.phases) {
-    const PhaseCall call{program_.phases[phase.function], buffers_.data(), arguments_.data(), sizes_[phase.items],
+  for (const bytecode::RunPhase& phase : kernel.phases) {
+    const PhaseCall call{model_.phases[phase.function], buffers_.data(), arguments_.data(), sizes_[phase.items],
                          sizes_[phase.scratch_bytes]};
     if (pool_->run(call) != KernelStatus::kOk) refuse_index(kernel);
   }
 }
 
-void Executor::execute(const plan::RunRoutine& call) {
+void Executor::execute(const bytecode::RunRoutine& call) {
   const StepTimer timer(times_, call.step);
   operands_.clear();
   for (const ValueId id : call.inputs) operands_.push_back(view(id, operand_dims_[operands_.size()]));
@@ -244,20 +244,20 @@ void Executor::execute(const plan::RunRoutine& call) {
 
 TensorView Executor::view(ValueId id, std::vector<std::int64_t>& dims) const {
   dims.clear();
-  for (const SizeId extent : plan_.values[id].dims) dims.push_back(sizes_[extent]);
-  return {plan_.values[id].type, dims, values_[id].data};
+  for (const SizeId extent : program_.values[id].dims) dims.push_back(sizes_[extent]);
+  return {program_.values[id].type, dims, values_[id].data};
 }
 
 std::int64_t Executor::bytes(ValueId id) {
   try {
-    return checked_bytes(plan_.values[id].type, view(id, dims_).dims);
+    return checked_bytes(program_.values[id].type, view(id, dims_).dims);
   } catch (const RunError& error) {
-    rethrow_at(plan_.values[id].where, error);
+    rethrow_at(program_.values[id].where, error);
   }
 }
 
 void Executor::set_dims(ValueId id, std::span<const std::int64_t> dims) {
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) sizes_[plan_.values[id].dims[axis]] = dims[axis];
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) sizes_[program_.values[id].dims[axis]] = dims[axis];
 }
 
 Executor::Register Executor::take_from_heap(ValueId id, std::int64_t bytes) {
@@ -277,7 +277,7 @@ void Executor::assign(ValueId id, Register contents) {
   values_[id] = contents;
 }
 
-std::string Executor::text(const plan::Message& message) const {
+std::string Executor::text(const bytecode::Message& message) const {
   std::string text = message.texts[0];
   for (std::size_t k = 0; k < message.sizes.size(); ++k) {
     append_text(text, sizes_[message.sizes[k]]);
@@ -287,7 +287,7 @@ std::string Executor::text(const plan::Message& message) const {
 }
 
 // A kernel does not say which index was bad, but the extremes of its index tensors usually show it.
-void Executor::refuse_index(const plan::RunKernel& kernel) {
+void Executor::refuse_index(const bytecode::RunKernel& kernel) {
   std::string report = text(kernel.bad_index);
   const auto describe = [&](const auto& indices) {
     if (indices.empty()) return;

@@ -1,4 +1,4 @@
-// Runs a plan, one call at a time. It owns the threads and the memory of that call, and keeps them for the next.
+// The bytecode interpreter. It runs one call at a time, and keeps its threads and memory for the next.
 #pragma once
 
 #include <cstddef>
@@ -10,27 +10,28 @@
 #include <vector>
 
 #include "runtime/core/arena.h"
-#include "runtime/core/plan.h"
+#include "runtime/core/bytecode.h"
 #include "runtime/core/routine.h"
 
 namespace tilewright {
 
-// A model as it lies in a library.
-struct Program {
-  plan::Plan plan;
+// A model's bytecode, and the data and code that it refers to.
+struct LinkedModel {
+  bytecode::Program program;
   const std::byte* weights = nullptr;
   const PhaseFunction* phases = nullptr;
+  const Routine* routines = nullptr;  // One for each of `bytecode::routine_calls`.
 };
 
 // Where the caller wants an output, so that its kernel can write it there.
 class OutputPlaces {
  public:
   virtual ~OutputPlaces() = default;
-  // Null leaves it to the executor. `shape` has no data.
+  // Returns null if the executor should allocate it. `shape` has no data.
   virtual std::byte* place(std::size_t output, const TensorView& shape) = 0;
 };
 
-// Each has an entry for each of Plan::steps, to which a run adds.
+// Each has an entry for each of Program::steps, to which a run adds.
 struct StepTimes {
   double* seconds = nullptr;
   std::int64_t* calls = nullptr;
@@ -38,7 +39,7 @@ struct StepTimes {
 
 class Executor {
  public:
-  Executor(const Program& program, int threads);
+  Executor(const LinkedModel& model, int threads);
 
   // The tensor must have the type and the rank of the input, and last until `end_run`.
   void set_input(std::size_t input, const TensorView& tensor);
@@ -50,7 +51,7 @@ class Executor {
   void end_run();
 
   StringTable& strings() { return strings_; }
-  std::int64_t size(plan::SizeId id) const { return sizes_[id]; }
+  std::int64_t size(bytecode::SizeId id) const { return sizes_[id]; }
 
  private:
   class RoutineResults;
@@ -62,43 +63,43 @@ class Executor {
 
   void prepare_for_shapes();
   void place_arena();
-  void execute(std::span<const plan::Instruction> instructions);
-  void execute(const plan::ComputeSize& compute);
-  void execute(const plan::ReadSize& read);
-  void execute(const plan::WriteSize& write);
-  void execute(const plan::Check& check);
-  void execute(const plan::JumpUnless& jump);
-  void execute(const plan::Allocate& allocate);
-  void execute(const plan::Release& release);
-  void execute(const plan::Share& share);
-  void execute(const plan::Append& append);
-  void execute(const plan::RunKernel& kernel);
-  void execute(const plan::RunRoutine& call);
+  void execute(std::span<const bytecode::Instruction> instructions);
+  void execute(const bytecode::ComputeSize& compute);
+  void execute(const bytecode::ReadSize& read);
+  void execute(const bytecode::WriteSize& write);
+  void execute(const bytecode::Check& check);
+  void execute(const bytecode::JumpUnless& jump);
+  void execute(const bytecode::Allocate& allocate);
+  void execute(const bytecode::Release& release);
+  void execute(const bytecode::Share& share);
+  void execute(const bytecode::Append& append);
+  void execute(const bytecode::RunKernel& kernel);
+  void execute(const bytecode::RunRoutine& call);
 
-  TensorView view(plan::ValueId id, std::vector<std::int64_t>& dims) const;
-  std::int64_t bytes(plan::ValueId id);
-  void set_dims(plan::ValueId id, std::span<const std::int64_t> dims);
-  Register take_from_heap(plan::ValueId id, std::int64_t bytes);
-  // Takes over the hold that `contents` has on its block.
-  void assign(plan::ValueId id, Register contents);
-  std::string text(const plan::Message& message) const;
-  [[noreturn]] void refuse_index(const plan::RunKernel& kernel);
+  TensorView view(bytecode::ValueId id, std::vector<std::int64_t>& dims) const;
+  std::int64_t bytes(bytecode::ValueId id);
+  void set_dims(bytecode::ValueId id, std::span<const std::int64_t> dims);
+  Register take_from_heap(bytecode::ValueId id, std::int64_t bytes);
+  // Takes over the reference that `contents` holds to its heap block.
+  void assign(bytecode::ValueId id, Register contents);
+  std::string text(const bytecode::Message& message) const;
+  [[noreturn]] void refuse_index(const bytecode::RunKernel& kernel);
 
-  const Program& program_;
-  const plan::Plan& plan_;
+  const LinkedModel& model_;
+  const bytecode::Program& program_;
   std::unique_ptr<ThreadPool> pool_;
   std::vector<std::int64_t> sizes_;
   std::vector<Register> values_;
-  std::vector<Routine> routines_;  // By step.
-  plan::ValueIds arena_values_;
-  plan::ValueIds dynamic_values_;
+  std::vector<Routine> routines_;  // Indexed by step.
+  bytecode::ValueIds arena_values_;
+  bytecode::ValueIds dynamic_values_;
   Pages arena_;
   Heap heap_;
   StringTable strings_;
   Draws draws_;
   bool ready_for_shapes_ = false;
 
-  // Of the current run.
+  // The state of the current run.
   std::size_t next_ = 0;
   OutputPlaces* places_ = nullptr;
   std::optional<StepTimes> times_;

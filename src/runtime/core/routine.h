@@ -63,7 +63,7 @@ struct RoutineCall {
 
 using Routine = void (*)(const RoutineCall& call);
 
-// Null if there is none of that name. The table is in routines.cpp.
+// Null if src/runtime/routines has none of that name. Built libraries never call this, since it would link them all.
 Routine find_routine(std::string_view name);
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-// The table of routines.
+// Finds routines by name, for the reference interpreter and for workers.
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -12,7 +12,6 @@ namespace {
 using NamedRoutine = std::pair<std::string_view, Routine>;
 
 constexpr auto kRoutines = std::to_array<NamedRoutine>({
-    {"accelerate", routines::accelerate},
     {"accumulate", routines::accumulate},
     {"concat_strings", routines::concat_strings},
     {"count_ngrams", routines::count_ngrams},

@@ -18,14 +18,14 @@ namespace {
 constexpr int kMostThreads = 1024;
 
 // Which of the model's inputs or outputs the caller's entry at `position` means.
-std::size_t find_port(std::span<const plan::Port> ports, const char* name, std::size_t position, const char* kind) {
+std::size_t find_port(std::span<const bytecode::Port> ports, const char* name, std::size_t position, const char* kind) {
   // Callers mostly keep to the model's order.
   if (position < ports.size() && (name == nullptr || ports[position].name == name)) return position;
   if (name == nullptr) refuse(position + 1, " ", kind, "s were given, but the model has ", ports.size());
-  const auto found = std::ranges::find(ports, std::string_view(name), &plan::Port::name);
+  const auto found = std::ranges::find(ports, std::string_view(name), &bytecode::Port::name);
   if (found != ports.end()) return static_cast<std::size_t>(found - ports.begin());
   std::string names;
-  for (const plan::Port& port : ports) names += message(names.empty() ? "'" : ", '", port.name, "'");
+  for (const bytecode::Port& port : ports) names += message(names.empty() ? "'" : ", '", port.name, "'");
   refuse("the model has no ", kind, " '", name, "'; it has ", names.empty() ? "none" : names);
 }
 
@@ -41,13 +41,13 @@ bool overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
   return !a.empty() && !b.empty() && before(a.data(), b.data() + b.size()) && before(b.data(), a.data() + a.size());
 }
 
-// All but the extents, which the plan checks.
-TensorView checked_input(const tilewright_input& input, const plan::Port& port, DType type) {
+// Checks everything but the extents, which the bytecode checks.
+TensorView checked_input(const tilewright_input& input, const bytecode::Port& port, DType type) {
   if (input.rank < 0 || (input.rank > 0 && input.shape == nullptr)) refuse("input '", port.name, "' has no shape");
   const std::span dims(input.shape, static_cast<std::size_t>(input.rank));
   if (input.type != static_cast<std::int32_t>(type) || dims.size() != port.shape.size()) {
     refuse("input '", port.name, "' is ", type_name(input.type), dims, ", but the model expects ",
-           plan::type_text(port, type));
+           bytecode::type_text(port, type));
   }
   try {
     if (checked_bytes(type, dims) > 0 && input.data == nullptr) refuse("its data is NULL");
@@ -58,11 +58,11 @@ TensorView checked_input(const tilewright_input& input, const plan::Port& port, 
   return {type, dims, static_cast<std::byte*>(const_cast<void*>(input.data))};
 }
 
-// Results may outlive their session, so these belong to the library.
+// Global, because results may outlive their session.
 constinit SpareBlocks spare_blocks;
 
 // Sets everything but the elements. An allocation holds the shape, and then room for them unless the caller has some.
-void shape_output(tilewright_output& output, const plan::Port& port, const TensorView& tensor, std::int64_t bytes) {
+void shape_output(tilewright_output& output, const bytecode::Port& port, const TensorView& tensor, std::int64_t bytes) {
   if (output.data != nullptr && output.capacity < static_cast<std::size_t>(bytes)) {
     refuse("output '", port.name, "' is ", name_of(tensor.type), tensor.dims, " and needs ", bytes,
            " bytes, but its buffer has ", output.capacity);
@@ -84,10 +84,10 @@ void shape_output(tilewright_output& output, const plan::Port& port, const Tenso
   if (output.data != nullptr) return;
   output.data = static_cast<std::byte*>(output.allocation) + shape_bytes;
   std::align(kCacheLineBytes, output.bytes, output.data, room);
-  output.capacity = 0;  // Which is how `release_output` knows the data for the library's own.
+  output.capacity = 0;  // Tells `release_output` that the library owns the data.
 }
 
-void write_strings(tilewright_output& output, const plan::Port& port, const TensorView& tensor,
+void write_strings(tilewright_output& output, const bytecode::Port& port, const TensorView& tensor,
                    const StringTable& strings) {
   const auto handles = tensor.elements<StringHandle>();
   const std::size_t element_bytes = handles.size() * sizeof(tilewright_string);
@@ -109,9 +109,12 @@ void write_strings(tilewright_output& output, const plan::Port& port, const Tens
 // The state of one call, kept for the next.
 class Session::Call : public OutputPlaces {
  public:
-  Call(const Program& program, int threads)
-      : plan_(program.plan), executor_(program, threads), given_(plan_.inputs.size()), handles_(plan_.inputs.size()) {
-    requests_.reserve(plan_.outputs.size());
+  Call(const LinkedModel& model, int threads)
+      : program_(model.program),
+        executor_(model, threads),
+        given_(program_.inputs.size()),
+        handles_(program_.inputs.size()) {
+    requests_.reserve(program_.outputs.size());
   }
 
   bool try_borrow() { return !is_borrowed_.exchange(true); }
@@ -135,7 +138,7 @@ class Session::Call : public OutputPlaces {
   std::byte* place(std::size_t port, const TensorView& shape) override {
     const auto request = std::ranges::find(requests_, port, &Request::port);
     if (request == requests_.end() || shape.type == DType::kString) return nullptr;
-    shape_output(*request->output, plan_.outputs[port], shape, shape.size() * bytes_of(shape.type));
+    shape_output(*request->output, program_.outputs[port], shape, shape.size() * bytes_of(shape.type));
     request->is_placed = true;
     return static_cast<std::byte*>(request->output->data);
   }
@@ -147,13 +150,13 @@ class Session::Call : public OutputPlaces {
     bool is_placed = false;
   };
 
-  DType type_of(const plan::Port& port) const { return plan_.values[port.value].type; }
+  DType type_of(const bytecode::Port& port) const { return program_.values[port.value].type; }
 
   void take_inputs(std::span<const tilewright_input> inputs) {
     std::ranges::fill(given_, std::nullopt);
     for (std::size_t position = 0; position < inputs.size(); ++position) {
-      const std::size_t input = find_port(plan_.inputs, inputs[position].name, position, "input");
-      const plan::Port& port = plan_.inputs[input];
+      const std::size_t input = find_port(program_.inputs, inputs[position].name, position, "input");
+      const bytecode::Port& port = program_.inputs[input];
       if (given_[input]) refuse("input '", port.name, "' was given twice");
       TensorView tensor = checked_input(inputs[position], port, type_of(port));
       if (tensor.type == DType::kString) tensor.data = intern(input, tensor);
@@ -161,10 +164,10 @@ class Session::Call : public OutputPlaces {
       executor_.set_input(input, tensor);
     }
     for (std::size_t input = 0; input < given_.size(); ++input) {
-      const plan::Port& port = plan_.inputs[input];
+      const bytecode::Port& port = program_.inputs[input];
       if (given_[input]) continue;
-      if (port.default_value == plan::kNoValue) {
-        refuse("input '", port.name, "' is missing; the model expects ", plan::type_text(port, type_of(port)));
+      if (port.default_value == bytecode::kNoValue) {
+        refuse("input '", port.name, "' is missing; the model expects ", bytecode::type_text(port, type_of(port)));
       }
       executor_.set_default_input(input);
     }
@@ -174,7 +177,7 @@ class Session::Call : public OutputPlaces {
     std::vector<StringHandle>& handles = handles_[input];
     handles.clear();
     for (const auto& [data, size] : tensor.elements<tilewright_string>()) {
-      if (data == nullptr && size > 0) refuse("input '", plan_.inputs[input].name, "' has a string that is NULL");
+      if (data == nullptr && size > 0) refuse("input '", program_.inputs[input].name, "' has a string that is NULL");
       handles.push_back(executor_.strings().intern({data, size}));
     }
     return reinterpret_cast<std::byte*>(handles.data());
@@ -182,10 +185,10 @@ class Session::Call : public OutputPlaces {
 
   void take_requests(std::span<tilewright_output> outputs) {
     for (tilewright_output& output : outputs) {
-      const std::size_t port = find_port(plan_.outputs, output.name, requests_.size(), "output");
-      const std::string& name = plan_.outputs[port].name;
+      const std::size_t port = find_port(program_.outputs, output.name, requests_.size(), "output");
+      const std::string& name = program_.outputs[port].name;
       if (output.allocation != nullptr) refuse("output '", name, "' still holds an earlier result; release it first");
-      if (output.data != nullptr) check_buffer(output, name, type_of(plan_.outputs[port]));
+      if (output.data != nullptr) check_buffer(output, name, type_of(program_.outputs[port]));
       requests_.push_back({port, &output});
     }
   }
@@ -198,7 +201,7 @@ class Session::Call : public OutputPlaces {
     const std::span buffer(static_cast<const std::byte*>(output.data), output.capacity);
     for (std::size_t input = 0; input < given_.size(); ++input) {
       if (overlap(buffer, given_[input].value_or(std::span<std::byte>()))) {
-        refuse("the buffer of output '", name, "' overlaps input '", plan_.inputs[input].name, "'");
+        refuse("the buffer of output '", name, "' overlaps input '", program_.inputs[input].name, "'");
       }
     }
   }
@@ -208,11 +211,11 @@ class Session::Call : public OutputPlaces {
       executor_.run(*this, std::nullopt);
       return;
     }
-    std::fill_n(profile->seconds, plan_.steps.size(), 0.0);
-    std::fill_n(profile->calls, plan_.steps.size(), 0);
+    std::fill_n(profile->seconds, program_.steps.size(), 0.0);
+    std::fill_n(profile->calls, program_.steps.size(), 0);
     executor_.run(*this, StepTimes{profile->seconds, profile->calls});
     if (profile->sizes == nullptr) return;
-    std::ranges::transform(plan_.symbols, profile->sizes,
+    std::ranges::transform(program_.symbols, profile->sizes,
                            [&](const auto& named) { return executor_.size(named.second); });
   }
 
@@ -220,9 +223,9 @@ class Session::Call : public OutputPlaces {
     if (request.is_placed) return;
     const TensorView tensor = executor_.output(request.port);
     if (tensor.type == DType::kString) {
-      write_strings(*request.output, plan_.outputs[request.port], tensor, executor_.strings());
+      write_strings(*request.output, program_.outputs[request.port], tensor, executor_.strings());
     } else {
-      shape_output(*request.output, plan_.outputs[request.port], tensor, std::ssize(tensor.bytes()));
+      shape_output(*request.output, program_.outputs[request.port], tensor, std::ssize(tensor.bytes()));
       std::ranges::copy(tensor.bytes(), static_cast<std::byte*>(request.output->data));
     }
   }
@@ -232,30 +235,30 @@ class Session::Call : public OutputPlaces {
     is_borrowed_ = false;
   }
 
-  const plan::Plan& plan_;
+  const bytecode::Program& program_;
   Executor executor_;
   std::atomic<bool> is_borrowed_ = false;
-  std::vector<std::optional<std::span<std::byte>>> given_;  // This and the next are by input.
+  std::vector<std::optional<std::span<std::byte>>> given_;  // This and `handles_` are indexed by input.
   std::vector<std::vector<StringHandle>> handles_;
   std::vector<Request> requests_;
 };
 
-Session::Session(Program program, int threads) : program_(std::move(program)) {
+Session::Session(LinkedModel model, int threads) : model_(std::move(model)) {
   std::string missing;
-  for (const std::string& feature : program_.plan.about.cpu_features) {
+  for (const std::string& feature : model_.program.about.cpu_features) {
     if (!cpu_has(feature)) missing += (missing.empty() ? "" : ", ") + feature;
   }
   if (!missing.empty()) {
     throw RunError("the library uses instructions that this CPU lacks (" + missing +
-                       "); build it again with a --target that describes this machine",
+                       "); build it again for a target that describes this machine",
                    RunFailure::kUnsupportedCpu);
   }
   if (threads < 0 || threads > kMostThreads) refuse("threads is ", threads, ", but has to be from 0 to ", kMostThreads);
   if (threads == 0) {
-    threads = std::min(program_.plan.about.threads, available_threads());
+    threads = std::min(model_.program.about.threads, available_threads());
     if (const std::vector<int> big = big_cores(); !big.empty()) threads = std::min<int>(threads, std::ssize(big));
   }
-  calls_.push_back(std::make_unique<Call>(program_, threads));
+  calls_.push_back(std::make_unique<Call>(model_, threads));
 }
 
 Session::~Session() = default;
@@ -268,7 +271,7 @@ void Session::run(std::span<const tilewright_input> inputs, std::span<tilewright
 Session::Call& Session::borrow_call() {
   const std::scoped_lock lock(mutex_);
   for (std::size_t k = 0;; ++k) {
-    if (k == calls_.size()) calls_.push_back(std::make_unique<Call>(program_, 1));
+    if (k == calls_.size()) calls_.push_back(std::make_unique<Call>(model_, 1));
     if (calls_[k]->try_borrow()) return *calls_[k];
   }
 }

@@ -1,4 +1,4 @@
-// What stands behind a session of the C API: it checks the caller's tensors, finds an executor, and hands back results.
+// Implements a session of the C API: it checks the caller's tensors, finds an executor, and hands back results.
 #pragma once
 
 #include <memory>
@@ -13,8 +13,9 @@ namespace tilewright {
 
 class Session {
  public:
-  // Throws RunError, as does `run`. Zero threads means the plan's own number, within the cores allowed.
-  Session(Program program, int threads);
+  // Throws RunError, as does `run`. Zero threads means as many as the model was built for, if
+  // the process may use that many.
+  Session(LinkedModel model, int threads);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -29,7 +30,7 @@ class Session {
 
   Call& borrow_call();
 
-  const Program program_;
+  const LinkedModel model_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Call>> calls_;
 };

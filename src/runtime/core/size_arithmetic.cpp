@@ -5,10 +5,10 @@
 #include <limits>
 
 #include "runtime/core/kernel_abi.h"
-#include "runtime/core/plan.h"
+#include "runtime/core/bytecode.h"
 #include "support/arithmetic.h"
 
-namespace tilewright::plan {
+namespace tilewright::bytecode {
 namespace {
 
 std::int64_t from_real(DType type, double value) {
@@ -113,4 +113,4 @@ std::int64_t evaluate(const ComputeSize& compute, std::span<const std::int64_t> 
   return from_real(compute.type, real_result(compute.op, std::bit_cast<double>(a), std::bit_cast<double>(b), c));
 }
 
-}  // namespace tilewright::plan
+}  // namespace tilewright::bytecode

@@ -27,7 +27,7 @@ std::array<std::int64_t, 3> cache_bytes_of(int core) {
 }
 
 #ifdef __aarch64__
-// Of the core that the caller is on. Linux answers this instruction for programs.
+// Names the core that the caller runs on. Reading MIDR_EL1 is privileged, but Linux emulates it.
 std::string arm_core_name() {
   std::uint64_t identity = 0;
   asm volatile("mrs %0, midr_el1" : "=r"(identity));

@@ -26,7 +26,7 @@ Machine this_machine(std::string x86_cpu);
 // The cores that the calling thread may use. Empty on a machine with more than a cpu_set_t holds.
 std::vector<int> allowed_cores();
 
-// Those of `cores` that are not much weaker than the strongest. `root` stands for "/".
+// The big cores among `cores`, on a big.LITTLE chip. Tests give a `root` to read instead of "/".
 std::vector<int> strongest_of(const std::vector<int>& cores, const std::string& root = "");
 
 // The allowed cores, but on Arm only the big ones. A little one would hold up the end of every phase.

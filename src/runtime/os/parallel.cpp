@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
+#include <exception>
+#include <thread>
 #include <vector>
 
 #include "runtime/os/thread_pool.h"
@@ -12,13 +13,24 @@ namespace tilewright {
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& job) {
   static const auto kCores = static_cast<std::size_t>(available_threads());
   std::atomic<std::size_t> next = 0;
+  std::vector<std::exception_ptr> failures(count);
   const auto work = [&] {
-    for (std::size_t i = next++; i < count; i = next++) job(i);
+    for (std::size_t i = next++; i < count; i = next++) {
+      try {
+        job(i);
+      } catch (...) {
+        failures[i] = std::current_exception();
+        next = count;
+      }
+    }
   };
-  std::vector<std::future<void>> helpers;
-  for (std::size_t i = 1; i < std::min(count, kCores); ++i) helpers.push_back(std::async(std::launch::async, work));
+  std::vector<std::jthread> helpers;
+  for (std::size_t i = 1; i < std::min(count, kCores); ++i) helpers.emplace_back(work);
   work();
-  for (std::future<void>& helper : helpers) helper.get();
+  helpers.clear();
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 }  // namespace tilewright

@@ -6,7 +6,8 @@
 
 namespace tilewright {
 
-// Starts the jobs 0 to `count - 1` in order. If one throws, so does this, once the others have ended.
+// Starts the jobs 0 to `count - 1` in order. Once one has thrown no more are started, and this rethrows the
+// exception of the lowest job that threw, so that the error does not depend on timing.
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& job);
 
 }  // namespace tilewright

@@ -15,7 +15,8 @@ std::string read_system_file(const std::string& path);
 // Zero if there is none, as in "max".
 std::int64_t leading_number(std::string_view text);
 
-// The tightest CPU quota on this process's cgroup and those above it, in whole cores. `root` stands for "/".
+// The tightest CPU quota on this process's cgroup and those above it, in whole cores. Tests give a `root` to read
+// instead of "/".
 std::optional<int> cgroup_cores(const std::string& root = "");
 
 std::chrono::nanoseconds monotonic_time();

@@ -33,7 +33,7 @@ constexpr microseconds kSpinTime{1000};
 constexpr microseconds kCrowdedSpinTime{5};
 constexpr microseconds kSelfishSpinTime{100};
 
-// Cores fetch cache lines in pairs.
+// Avoids false sharing, given that cores fetch cache lines in pairs.
 constexpr std::size_t kApart = 2 * kCacheLineBytes;
 
 void futex_wait(std::atomic<std::uint32_t>& word, std::uint32_t expected) {
@@ -66,7 +66,7 @@ bool spin(nanoseconds limit, Ready ready) {
   return false;
 }
 
-// The big ones, if they are enough.
+// Only the big cores, if there is one for each thread.
 cpu_set_t cores_for(int threads) {
   const std::vector<int> big = big_cores();
   cpu_set_t cores{};
@@ -74,7 +74,7 @@ cpu_set_t cores_for(int threads) {
   return cores;
 }
 
-// Threads started meanwhile leave the host program's signals to its own threads.
+// Threads that start in this scope inherit a mask that blocks signals, so the host program's own threads get them.
 class SignalsBlocked {
  public:
   SignalsBlocked() {
@@ -127,8 +127,8 @@ class alignas(kApart) Share {
 
 }  // namespace
 
-// A thread reads the job only while it holds a range that it has not yet reported, and the job cannot end before that
-// report. So a thread that comes late needs no telling which job it has joined.
+// `job_` needs no lock or generation count. A thread reads it only between taking a range and reporting that range
+// done, and the job cannot end or be replaced until then.
 class ThreadPool::Team {
  public:
   explicit Team(int threads)
@@ -193,7 +193,7 @@ class ThreadPool::Team {
   }
 
  private:
-  // Shares count in units, so that both ends fit in one word.
+  // Ranges count units of one or more items, so that both of their ends fit in one atomic word.
   struct Job {
     RangeFunction function = nullptr;
     const void* context = nullptr;

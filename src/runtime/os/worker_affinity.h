@@ -1,7 +1,7 @@
 // Keeps a pool's worker thread off the core of the thread that calls the pool.
 //
-// The system likes to wake a thread on its waker's core, and may take milliseconds to part the two. But the masks
-// belong to the host program and its administrator: one that they set later, as with `taskset -a -p`, is never left.
+// Linux tends to wake a thread on its waker's core, and may take milliseconds to move one of them away. If the host
+// program or its administrator sets an affinity mask later, as with `taskset -a -p`, the worker stays within that mask.
 #pragma once
 
 #include <pthread.h>

@@ -1,6 +1,9 @@
 // The routines, each as "inputs; options -> outputs". The importer has checked types and ranks, and the extents that
 // must agree. A routine checks whatever depends on the elements.
 //
+// Each has a source file of its own, because a static library takes whole object files. The linker finds a routine by
+// its name in this namespace (see link/model_object.cpp).
+//
 // A workspace is an output that nothing reads. Unlike a vector, it costs no allocation after the first run.
 #pragma once
 
@@ -45,11 +48,6 @@ void find_keys(const RoutineCall& call);
 // int64 tokens[rows, n], ascending n-grams[count, longest] padded with -1, their columns;
 // columns, least length, most length, most tokens to skip -> float32 counts[rows, columns]
 void count_ngrams(const RoutineCall& call);
-
-// A region of an accelerator (see accelerator_driver.h): packed streams, tensors to put in its memory; the count of the
-// hardware's words, those words, the memory's bytes, each tensor's address, each result's address and elements
-// -> the results, the memory
-void accelerate(const RoutineCall& call);
 
 enum class LetterCase : std::uint8_t { kUnchanged, kLower, kUpper };
 

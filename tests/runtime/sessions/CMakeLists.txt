@@ -11,7 +11,7 @@ add_custom_command(
   OUTPUT model.o
   COMMAND ${builder} build ${model} --threads 2 -o model.a
   COMMAND ${CMAKE_AR} x model.a
-  COMMAND ${objcopy} --globalize-symbol=tilewright_plan --globalize-symbol=tilewright_phases
+  COMMAND ${objcopy} --globalize-symbol=tilewright_bytecode --globalize-symbol=tilewright_phases
           --globalize-symbol=tilewright_weights model.o
   DEPENDS ${builder} ${model})
 

@@ -7,8 +7,16 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/core/bytecode.h"
 #include "runtime/core/c_api.h"
+#include "runtime/core/routine.h"
 #include "support/random.h"
+
+extern "C" {
+extern const std::byte tilewright_bytecode[];
+// In place of the model's table, which leads to its library's routines instead of this build's.
+std::array<tilewright::Routine, 64> tilewright_routines;
+}
 
 namespace tilewright {
 namespace {
@@ -37,6 +45,8 @@ std::string detect(const SessionHandle& session, int image) {
 }
 
 TEST(Sessions, CallsThatOverlapGiveWhatTheyGiveAlone) {
+  const bytecode::Program program = bytecode::decode(tilewright_bytecode);
+  for (std::size_t k = 0; const auto name : routine_calls(program)) tilewright_routines.at(k++) = find_routine(name);
   constexpr int kCallers = 4;
   constexpr int kImages = 12;
   std::array<std::array<std::string, kImages>, kCallers> results;

@@ -60,14 +60,14 @@ class Reader {
   }
 
  private:
-  [[noreturn]] void refuse(std::string cause, std::string fix = "") const {
+  [[noreturn]] void refuse(Message cause, Message fix = {}) const {
     throw InputError({path_, std::move(cause), std::move(fix)});
   }
 
   json read_header() {
     json header = json::parse(rest_.substr(0, rest_.find('\n')), refuse_deep_json(path_), /*allow_exceptions=*/false);
     if (!header.contains("format") || header["format"] != kFormat) {
-      refuse("this is not an accelerator program", "for a table of tilings, use --replay");
+      refuse("this is not an accelerator program", say("for a table of tilings, use ", Term::kReplayTilings));
     }
     if (number(header, "version") > kVersion) {
       refuse(concat("the program has format ", number(header, "version"), ", and this release reads up to ", kVersion),

@@ -1,4 +1,4 @@
-// A whole program with its hardware and its data, as `tune emulate` takes it. Bad input throws InputError.
+// A program file: instructions with their hardware and their data. Bad input throws InputError.
 #pragma once
 
 #include <cstddef>

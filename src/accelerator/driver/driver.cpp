@@ -1,4 +1,4 @@
-#include "runtime/routines/accelerator_driver.h"
+#include "accelerator/driver/driver.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,8 +6,6 @@
 #include <utility>
 
 #include "accelerator/emulator/functional.h"
-#include "runtime/core/routine.h"
-#include "runtime/routines/routines.h"
 
 namespace tilewright {
 namespace {
@@ -15,8 +13,8 @@ namespace {
 using emulator::Funct;
 using Halves = std::array<std::uint32_t, 4>;
 
-// An instruction is a byte, with its place in this list below a bit for each half that breaks its step. The new steps
-// follow, seven bits at a time, with the sign lowest.
+// An instruction starts with a byte. Its low four bits index this list, and its high four say which operand halves have
+// a new step. Those steps follow as zigzag varints.
 constexpr std::array<Funct, 16> kFuncts{Funct::kPreload, Funct::kComputeKeep, Funct::kComputeNew, Funct::kMvin0,
                                         Funct::kMvin1,   Funct::kMvin2,       Funct::kMvout,      Funct::kConfig,
                                         Funct::kTile,    Funct::kFence,       Funct::kScales,     Funct::kLut};

@@ -1,14 +1,17 @@
-// The program that a built library runs: straight-line instructions and jumps over two kinds of register.
+// The bytecode that a built library interprets to run its model: it computes sizes, allocates tensors, and calls
+// kernels and routines. There are two kinds of register.
 //
 // A size register holds an int64, or the bits of a double. A value register holds a tensor, whose extents are size
 // registers. Constant sizes are there from the start, so a model with fixed shapes is nothing but kernel calls.
-// The plan and the runtime that reads it are linked into one file, so its encoding needs no version.
+// The encoding has no version, since a library holds its own runtime. But workers also read it, from the libraries of
+// any tool with their version number.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <variant>
 #include <vector>
@@ -16,7 +19,7 @@
 #include "runtime/core/arena.h"
 #include "support/dtype.h"
 
-namespace tilewright::plan {
+namespace tilewright::bytecode {
 
 using SizeId = std::uint32_t;
 using ValueId = std::uint32_t;
@@ -37,7 +40,7 @@ struct Value {
   SizeIds dims;
   Storage storage = Storage::kDynamic;
   std::int64_t offset = 0;
-  Lifetime lifetime;  // In the arena.
+  Lifetime lifetime;  // For kArena.
   std::string where;  // The node that makes it, for messages.
   auto fields(this auto& self) {
     return std::tie(self.type, self.dims, self.storage, self.offset, self.lifetime.first, self.lifetime.last,
@@ -79,11 +82,11 @@ enum class SizeOp : std::uint8_t {
   kMath,
 };
 
-// Never fails.
+// Arithmetic on size registers. It never fails, even on a division by zero.
 struct ComputeSize {
   SizeOp op = SizeOp::kCast;
   DType type = DType::kInt64;
-  DType operand_type = DType::kInt64;  // Of `a`.
+  DType operand_type = DType::kInt64;  // The type of `a`.
   SizeId result = 0;
   SizeId a = 0;
   SizeId b = 0;
@@ -95,7 +98,7 @@ struct ComputeSize {
 
 std::int64_t evaluate(const ComputeSize& compute, std::span<const std::int64_t> sizes);
 
-// From and to a tensor of one int64 or bool.
+// These two copy between a size register and a tensor of one int64 or bool.
 struct ReadSize {
   ValueId from = 0;
   SizeId to = 0;
@@ -164,7 +167,7 @@ struct RunKernel {
   }
 };
 
-// Allocates the outputs, and sets their extents.
+// The routine itself allocates the outputs and sets their extents.
 struct RunRoutine {
   std::uint32_t step = 0;
   std::string routine;
@@ -195,7 +198,7 @@ struct Port {
 // As "float32[batch,3,224,224]".
 std::string type_text(const Port& port, DType type);
 
-// What a profile says of a kernel or a routine.
+// Describes a kernel or routine call, for profiles.
 struct StepInfo {
   std::string label;
   std::string node;
@@ -219,13 +222,13 @@ struct About {
   }
 };
 
-struct Plan {
+struct Program {
   About about;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<std::int64_t> sizes;  // The registers' first contents.
   std::vector<Value> values;
-  std::vector<std::string> strings;  // The constant ones, by handle.
+  std::vector<std::string> strings;  // String constants, indexed by handle.
   // Checks the inputs' shapes, and works out the sizes that follow from them. Runs only when those shapes change.
   std::vector<Instruction> prologue;
   std::vector<Instruction> body;
@@ -237,7 +240,10 @@ struct Plan {
   }
 };
 
-std::string encode(const Plan& plan);
-Plan decode(const std::byte* encoded);
+// The routine of each RunRoutine in the body, in order.
+std::vector<std::string_view> routine_calls(const Program& program);
 
-}  // namespace tilewright::plan
+std::string encode(const Program& program);
+Program decode(const std::byte* encoded);
+
+}  // namespace tilewright::bytecode

@@ -1,4 +1,4 @@
-#include "runtime/core/plan.h"
+#include "runtime/core/bytecode.h"
 
 #include <cstring>
 #include <type_traits>
@@ -6,7 +6,7 @@
 
 #include "runtime/core/run_error.h"
 
-namespace tilewright::plan {
+namespace tilewright::bytecode {
 namespace {
 
 template <typename T>
@@ -91,16 +91,24 @@ std::string type_text(const Port& port, DType type) {
   return text + "]";
 }
 
-std::string encode(const Plan& plan) {
+std::vector<std::string_view> routine_calls(const Program& program) {
+  std::vector<std::string_view> names;
+  for (const Instruction& instruction : program.body) {
+    if (const auto* call = std::get_if<RunRoutine>(&instruction)) names.emplace_back(call->routine);
+  }
+  return names;
+}
+
+std::string encode(const Program& program) {
   Encoder encoder;
-  encoder.put(plan);
+  encoder.put(program);
   return std::move(encoder.bytes);
 }
 
-Plan decode(const std::byte* encoded) {
-  Plan plan;
-  Decoder{encoded}.get(plan);
-  return plan;
+Program decode(const std::byte* encoded) {
+  Program program;
+  Decoder{encoded}.get(program);
+  return program;
 }
 
-}  // namespace tilewright::plan
+}  // namespace tilewright::bytecode

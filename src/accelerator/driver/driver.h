@@ -10,6 +10,7 @@
 
 #include "accelerator/emulator/assembler.h"
 #include "accelerator/emulator/hardware.h"
+#include "runtime/core/routine.h"
 
 namespace tilewright {
 
@@ -25,8 +26,8 @@ class AcceleratorDriver {
 // The streams' addresses are offsets into `memory`, which the host reads and writes between launches.
 std::unique_ptr<AcceleratorDriver> open_driver(const emulator::Hardware& hardware, std::span<std::byte> memory);
 
-// Loops make each half of an operand change by the same amount as last time, so only the exceptions are stored. An
-// instruction then takes about 2 bytes instead of 17.
+// Delta-of-delta encoding. In a loop, each 32-bit half of an operand mostly changes by the same step as last time, so
+// only new steps are stored. An instruction then takes about 2 bytes instead of 17.
 class StreamPacker final : public emulator::Sink {
  public:
   // For one funct.
@@ -47,4 +48,12 @@ class StreamPacker final : public emulator::Sink {
 // Stops early if the sink does.
 void unpack_stream(std::span<const std::byte> stream, emulator::Sink& sink);
 
+namespace routines {
+
+// The routine that runs one region of a model on the accelerator. In the notation of runtime/routines/routines.h:
+// packed streams, tensors to put in its memory; the count of the hardware's words, those words, the memory's bytes,
+// each tensor's address, each result's address and elements -> the results, the memory
+void accelerate(const RoutineCall& call);
+
+}  // namespace routines
 }  // namespace tilewright

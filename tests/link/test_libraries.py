@@ -48,6 +48,30 @@ def test_a_library_needs_only_old_c_libraries_and_exports_only_its_api(tune, sma
     ]
 
 
+@pytest.mark.parametrize(("kind", "most_bytes"), [("so", 400_000), ("a", 1_050_000)])
+def test_a_library_holds_only_the_routines_that_its_model_uses(tune, make_model, root, tmp_path, kind, most_bytes):
+    declared = set(re.findall(r"^void (\w+)\(", (root / "src/runtime/routines/routines.h").read_text(), re.MULTILINE))
+
+    def parts_of(model, *options):
+        tune("build", model, "-o", f"m.{kind}", *options)
+        symbols = run(tmp_path, "llvm-nm", "--demangle", f"m.{kind}")
+        routines = set(re.findall(r"tilewright::routines::(\w+)\(", symbols)) & {*declared, "accelerate"}
+        return routines, "tilewright::emulator::" in symbols
+
+    assert parts_of(make_model("g (float[8] x) => (float[8] y) { y = Relu(x) }")) == (set(), False)
+    assert (tmp_path / f"m.{kind}").stat().st_size < most_bytes
+    two = "g (bool[8] x, int64 axis) => (int64[1,n] y) { places = NonZero(x) \n y = CumSum(places, axis) }"
+    assert parts_of(make_model(two)) == ({"non_zero", "accumulate"}, False)
+    product = make_model("g (float[8,64] x) => (float[8,64] y) { y = MatMul(x, w) }", {"w": np.eye(64, dtype="f")})
+    assert parts_of(product, "--target", "gemmini4-fp32", "--host-speed", "0.0001") == ({"accelerate"}, True)
+
+
+def test_the_tool_finds_its_files_whatever_it_is_called(tune, small_model, tmp_path):
+    (tmp_path / "alias").symlink_to(tune.program)
+    subprocess.run(["another name", "build", small_model, "-o", "m.so"], executable="./alias", cwd=tmp_path, check=True)
+    assert (tmp_path / "m.so").exists()
+
+
 @pytest.mark.parametrize("kind", ["so", "a"])
 def test_two_models_in_one_c_program(tune, make_model, tmp_path, kind):
     first = "g (float[4,64] x) => (float[4,64] y) { twice = MatMul(x, w) \n y = Add(twice, x) }"

@@ -1,9 +1,9 @@
-# cmake -DCOMPILER=gcc -DLLVM_PROGRAMS=DIR -DRUNTIME=libtw_runtime.a -DEMULATOR=libtw_emulator.a -DFOLDER=DIR
-#       -P MakeRuntimeObject.cmake
+# cmake -DCOMPILER=gcc -DLLVM_PROGRAMS=DIR -DRUNTIME=libtw_runtime.a -DDRIVER=libtw_driver.a -DEMULATOR=libtw_emulator.a
+#       -DFOLDER=DIR -P MakeRuntimeArchive.cmake
 #
-# Fills FOLDER with runtime.o, which is the runtime with its own copy of the C++ library, and with stubs that stand in
-# for the C libraries when a model is linked. The stubs have the symbol versions of an old glibc, because the
-# compiler's own would be demanded of every machine that runs a model.
+# Fills FOLDER with what a model is linked with. runtime.a holds the runtime, the routines, and the parts of the C++
+# library that they use; a model takes only the members that it needs. The stubs stand in for the C libraries. They have
+# the symbol versions of an old glibc, because the compiler's own would be demanded of every machine that runs a model.
 cmake_minimum_required(VERSION 3.25)
 set(oldest_glibc 2.17)
 
@@ -63,21 +63,33 @@ foreach(name crtbeginS.o crtendS.o)
   run(${LLVM_PROGRAMS}/llvm-objcopy --strip-debug ${output} ${name})
 endforeach()
 
-set(archives ${RUNTIME} ${EMULATOR})
+set(archives ${RUNTIME} ${DRIVER} ${EMULATOR})
 foreach(name libstdc++.a libgcc.a libgcc_eh.a libc_nonshared.a)
   locate(${name})
   list(APPEND archives ${output})
 endforeach()
-# Never with --gc-sections, which would drop the tables that exceptions need. Without section groups, a static library
-# cannot have its parts swapped for those of the program's own C++ library.
-run(${LLVM_PROGRAMS}/ld.lld -r --force-group-allocation -u twmodel_run ${archives} -o runtime.o)
-run(${LLVM_PROGRAMS}/llvm-objcopy --strip-debug runtime.o)
+# A trial link with every routine shows which members can ever be needed.
+run(${LLVM_PROGRAMS}/ld.lld -r --trace -u twmodel_run --undefined-glob=_ZN10tilewright8routines* ${archives} -o all.o)
+string(REPLACE "\n" ";" trace "${output}")
+set(members "")
+foreach(line IN LISTS trace)
+  string(REGEX MATCH "^(.*)\\((.*)\\)$" _ "${line}")
+  list(LENGTH members number) # Two archives may have members of one name.
+  list(APPEND members ${number}-${CMAKE_MATCH_2})
+  run(${LLVM_PROGRAMS}/llvm-ar x ${CMAKE_MATCH_1} ${CMAKE_MATCH_2})
+  file(RENAME ${FOLDER}/${CMAKE_MATCH_2} ${FOLDER}/${number}-${CMAKE_MATCH_2})
+endforeach()
+file(REMOVE ${FOLDER}/runtime.a)
+run(${LLVM_PROGRAMS}/llvm-ar rcsD runtime.a ${members})
+run(${LLVM_PROGRAMS}/llvm-objcopy --strip-debug runtime.a)
+run(${CMAKE_COMMAND} -E rm ${members})
 
-run(${LLVM_PROGRAMS}/llvm-nm --undefined-only --just-symbol-name runtime.o crtbeginS.o)
+run(${LLVM_PROGRAMS}/llvm-nm --undefined-only --just-symbol-name all.o crtbeginS.o)
 string(REGEX MATCHALL "[A-Za-z_][A-Za-z0-9_]*" needed "${output}")
 list(REMOVE_DUPLICATES needed)
 
-run(${LLVM_PROGRAMS}/llvm-readelf --file-header runtime.o)
+run(${LLVM_PROGRAMS}/llvm-readelf --file-header all.o)
+file(REMOVE ${FOLDER}/all.o)
 if(output MATCHES "X86-64")
   set(loader ld-linux-x86-64.so.2)
 else()

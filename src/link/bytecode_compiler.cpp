@@ -1,4 +1,4 @@
-#include "link/planner.h"
+#include "link/bytecode_compiler.h"
 
 #include <algorithm>
 #include <map>
@@ -7,16 +7,15 @@
 
 #include "ir/algebra.h"
 #include "link/value_table.h"
-#include "runtime/core/routine.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace tilewright {
 namespace {
 
-using plan::SizeId;
-using plan::SizeOp;
-using plan::ValueId;
+using bytecode::SizeId;
+using bytecode::SizeOp;
+using bytecode::ValueId;
 
 // For each step of a block, the tensors of that block that nothing needs afterwards. Results are in no list, and
 // parameters that nothing reads are in the first.
@@ -55,8 +54,8 @@ Expr remoteness(const Exprs& sizes, const Workload& tuned) {
   return factor;
 }
 
-plan::Port port_for(const std::string& name, const Shape& shape, ValueId value) {
-  plan::Port port{.name = name, .value = value};
+bytecode::Port port_for(const std::string& name, const Shape& shape, ValueId value) {
+  bytecode::Port port{.name = name, .value = value};
   for (const Expr& extent : shape) {
     port.shape.push_back(extent.as_integer().value_or(-1));
     port.dim_names.push_back(extent.op() == Op::kSize && !extent->name.starts_with('#') ? extent->name : "");
@@ -64,21 +63,21 @@ plan::Port port_for(const std::string& name, const Shape& shape, ValueId value) 
   return port;
 }
 
-class Planner {
+class BytecodeCompiler {
  public:
-  Planner(const Graph& graph, KernelSet& kernels, const StoreWeights& store)
-      : graph_(graph), kernels_(kernels), sizes_(plan_), values_(graph, plan_, sizes_, store) {}
+  BytecodeCompiler(const Graph& graph, KernelSet& kernels, const StoreWeights& store)
+      : graph_(graph), kernels_(kernels), sizes_(program_), values_(graph, program_, sizes_, store) {}
 
-  plan::Plan run() && {
+  bytecode::Program run() && {
     for (std::size_t k = 0; k < graph_.main.parameters.size(); ++k) add_input(k);
     add_steps(graph_.main);
     for (std::size_t k = 0; k < graph_.main.results.size(); ++k) {
       const TensorId id = graph_.main.results[k];
-      plan_.outputs.push_back(port_for(graph_.output_names[k], graph_[id].type.shape, values_[id]));
+      program_.outputs.push_back(port_for(graph_.output_names[k], graph_[id].type.shape, values_[id]));
     }
     values_.store_cold_constants();
-    plan_.strings = values_.strings();
-    return std::move(plan_);
+    program_.strings = values_.strings();
+    return std::move(program_);
   }
 
  private:
@@ -86,14 +85,14 @@ class Planner {
     const TensorId id = graph_.main.parameters[position];
     const std::string& name = graph_.input_names[position];
     const std::string where = concat("input '", name, "'");
-    plan::Port port =
+    bytecode::Port port =
         port_for(name, graph_[id].type.shape, values_.receive(id, where, SizeCompiler::Known::kInPrologue));
     values_.adopt(id, where);
     if (const auto found = graph_.input_defaults.find(name); found != graph_.input_defaults.end()) {
       check(found->second.dims().size() == port.shape.size(), "a default has the rank of its input");
       port.default_value = values_.constant(found->second);
     }
-    plan_.inputs.push_back(std::move(port));
+    program_.inputs.push_back(std::move(port));
   }
 
   void add_steps(const Block& block) {
@@ -107,10 +106,10 @@ class Planner {
     }
   }
 
-  // `arrive` fills the parameters, and `leave` takes the results.
+  // `arrive` emits the code that sets the block's parameters, and `leave` the code that reads its results.
   void add_nested(const Block& block, const std::function<void()>& arrive, const std::function<void()>& leave) {
     const SizeCompiler::Scope scope(sizes_);
-    const std::size_t first_own_value = plan_.values.size();
+    const std::size_t first_own_value = program_.values.size();
     values_.enter_block();
     arrive();
     add_steps(block);
@@ -122,7 +121,7 @@ class Planner {
   }
 
   static void add(const Compute& /*compute*/, const Step& /*step*/, const std::string& /*where*/) {
-    throw InternalError("a graph is optimised before it is planned");
+    throw InternalError("a graph is optimised before it is compiled to bytecode");
   }
 
   void add(const RunTask& task, const Step& step, const std::string& where) {
@@ -154,12 +153,12 @@ class Planner {
     Bindings bindings;
     for (std::size_t k = 0; k < task.sizes.size(); ++k) bindings.emplace(task.task->sizes[k]->name, task.sizes[k]);
 
-    plan::RunKernel run{.step = add_step_info({use.label, node_of(step), use.workload.id(), use.workload.operations(),
-                                               use.workload.bytes()}),
-                        .buffers = packed_buffers(chosen, step),
-                        .output = values_[step.outputs[0]],
-                        .sizes = sizes_.compile(substitute(kernel.sizes, bindings))};
-    plan::ValueIds temporaries;
+    bytecode::RunKernel run{.step = add_step_info({use.label, node_of(step), use.workload.id(),
+                                                   use.workload.operations(), use.workload.bytes()}),
+                            .buffers = packed_buffers(chosen, step),
+                            .output = values_[step.outputs[0]],
+                            .sizes = sizes_.compile(substitute(kernel.sizes, bindings))};
+    bytecode::ValueIds temporaries;
     for (std::size_t k = 0; k < kernel.buffers.size(); ++k) {
       const Buffer& buffer = kernel.buffers[k];
       if (!code.used_to_run[k]) continue;
@@ -174,19 +173,19 @@ class Planner {
                             sizes_.compile(substitute(phase.scratch_bytes, bindings))});
     }
     explain_bad_index(*task.task, bindings, where, run);
-    plan_.body.emplace_back(std::move(run));
+    program_.body.emplace_back(std::move(run));
     for (const ValueId temporary : temporaries) values_.release(temporary);
   }
 
   // An entry for each of the kernel's buffers, of which only the packed ones are set.
-  plan::ValueIds packed_buffers(const ModelKernel& chosen, const Step& step) {
+  bytecode::ValueIds packed_buffers(const ModelKernel& chosen, const Step& step) {
     const KernelCode& code = kernels_.code()[chosen.code];
     const std::vector<Buffer>& buffers = chosen.kernel.buffers;
     TensorIds sources;
     for (std::size_t k = 0; k < step.inputs.size(); ++k) {
       if (code.used_to_prepare[k]) sources.push_back(step.inputs[k]);
     }
-    const auto [entry, is_new] = packed_.try_emplace({chosen.code, sources}, buffers.size(), plan::kNoValue);
+    const auto [entry, is_new] = packed_.try_emplace({chosen.code, sources}, buffers.size(), bytecode::kNoValue);
     if (!is_new || chosen.kernel.prepare.empty()) return entry->second;
     const std::vector<Array> arrays =
         kernels_.pack(chosen, [&](std::size_t input) { return values_.constant_data(step.inputs[input]); });
@@ -197,15 +196,16 @@ class Planner {
     return entry->second;
   }
 
-  void explain_bad_index(const Task& task, const Bindings& bindings, const std::string& where, plan::RunKernel& run) {
+  void explain_bad_index(const Task& task, const Bindings& bindings, const std::string& where,
+                         bytecode::RunKernel& run) {
     Exprs checks;
     for (const Stage& stage : task.stages) checks.append_range(collect(stage.body, Op::kChecked));
     if (checks.empty()) return;
     run.bad_index << where << ": an index is out of range";
-    plan::SizeIds extents;
+    bytecode::SizeIds extents;
     for (const Expr& checked : checks) {
       for (const TensorId input : loaded_tensors(checked[0])) {
-        const ValueId value = std::cmp_less(input, task.inputs.size()) ? run.buffers[input] : plan::kNoValue;
+        const ValueId value = std::cmp_less(input, task.inputs.size()) ? run.buffers[input] : bytecode::kNoValue;
         if (!std::ranges::contains(run.indices, value)) run.indices.push_back(value);
       }
       if (reads_memory(checked[1]) || checked[1]->contains(Op::kAxis)) continue;
@@ -217,28 +217,27 @@ class Planner {
   }
 
   void add(const Call& call, const Step& step, const std::string& where) {
-    check(find_routine(call.routine) != nullptr, concat("the runtime has the routine '", call.routine, "'"));
     const std::string label = step.origins.empty() ? call.routine : step.origins[0].op_type;
-    plan::RunRoutine run{.step = add_step_info({label, node_of(step)}),
-                         .routine = call.routine,
-                         .options = call.options,
-                         .outputs = receive(step.outputs, where),
-                         .where = where};
+    bytecode::RunRoutine run{.step = add_step_info({label, node_of(step)}),
+                             .routine = call.routine,
+                             .options = call.options,
+                             .outputs = receive(step.outputs, where),
+                             .where = where};
     for (const TensorId id : step.inputs) run.inputs.push_back(values_[id]);
-    plan_.body.emplace_back(std::move(run));
+    program_.body.emplace_back(std::move(run));
     adopt_outputs(step, where);
   }
 
   void add(const BindSize& bind, const Step& step, const std::string& where) {
     const SizeId size = read_size(step.inputs[0]);
-    plan::Message failure;
+    bytecode::Message failure;
     values_.check(sizes_.apply(SizeOp::kLe, sizes_.compile(0), size),
                   failure << where << ": a computed size is negative: " << size);
     sizes_.bind(bind.symbol, size);
   }
 
   void add(const Require& require, const Step& /*step*/, const std::string& where) {
-    plan::Message failure;
+    bytecode::Message failure;
     failure << where << ": " << require.message;
     bool is_first = true;
     for (const Expr& symbol : collect(require.condition, Op::kSize)) {
@@ -250,7 +249,7 @@ class Planner {
   }
 
   void add(const Branch& /*branch*/, const Step& step, const std::string& where) {
-    const plan::ValueIds outputs = receive(step.outputs, where);
+    const bytecode::ValueIds outputs = receive(step.outputs, where);
     const auto add_arm = [&](const Block& arm) { add_nested(arm, [] {}, [&] { share(arm.results, outputs); }); };
     const std::size_t to_else = jump_unless(read_size(step.inputs[0]));
     add_arm(step.blocks[0]);
@@ -261,11 +260,11 @@ class Planner {
     adopt_outputs(step, where);
   }
 
-  // The carried tensors wait in the step's outputs between iterations, so a body may even swap them.
+  // Between iterations the loop-carried tensors are held in the step's outputs, so a body may even swap them.
   void add(const Loop& /*loop*/, const Step& step, const std::string& where) {
     const Block& body = step.blocks[0];
     const std::size_t carried_count = step.inputs.size() - 2;
-    const plan::ValueIds outputs = receive(step.outputs, where);
+    const bytecode::ValueIds outputs = receive(step.outputs, where);
     const auto carried = std::span(outputs).first(carried_count);
     share(std::span(step.inputs).subspan(2), carried);
     for (const TensorId stack : std::span(step.outputs).subspan(carried_count)) start_empty(stack);
@@ -274,45 +273,45 @@ class Planner {
     const SizeId iteration = sizes_.fresh();
     sizes_.copy(sizes_.compile(0), iteration);
 
-    const auto top = static_cast<std::uint32_t>(plan_.body.size());
+    const auto top = static_cast<std::uint32_t>(program_.body.size());
     const std::size_t to_end =
         jump_unless(sizes_.apply(SizeOp::kAnd, go_on, sizes_.apply(SizeOp::kLt, iteration, limit)));
     const auto arrive = [&] {
-      plan_.body.emplace_back(plan::WriteSize{iteration, values_.allocate(body.parameters[0], where)});
-      plan_.body.emplace_back(plan::WriteSize{go_on, values_.allocate(body.parameters[1], where)});
+      program_.body.emplace_back(bytecode::WriteSize{iteration, values_.allocate(body.parameters[0], where)});
+      program_.body.emplace_back(bytecode::WriteSize{go_on, values_.allocate(body.parameters[1], where)});
       for (std::size_t k = 0; k < carried_count; ++k) {
-        plan_.body.emplace_back(plan::Share{carried[k], values_.receive(body.parameters[2 + k], where)});
+        program_.body.emplace_back(bytecode::Share{carried[k], values_.receive(body.parameters[2 + k], where)});
         values_.release(carried[k]);
         values_.adopt(body.parameters[2 + k], concat(where, ": carried value ", k));
       }
     };
     add_nested(body, arrive, [&] {
-      plan_.body.emplace_back(plan::ReadSize{values_[body.results[0]], go_on});
+      program_.body.emplace_back(bytecode::ReadSize{values_[body.results[0]], go_on});
       share(std::span(body.results).subspan(1), carried);
       for (std::size_t k = carried_count; k < outputs.size(); ++k) {
-        plan_.body.emplace_back(plan::Append{values_[body.results[1 + k]], outputs[k]});
+        program_.body.emplace_back(bytecode::Append{values_[body.results[1 + k]], outputs[k]});
       }
     });
     sizes_.copy(sizes_.apply(SizeOp::kAdd, iteration, sizes_.compile(1)), iteration);
-    plan_.body.emplace_back(plan::JumpUnless{sizes_.compile(false), top});
+    program_.body.emplace_back(bytecode::JumpUnless{sizes_.compile(false), top});
     land(to_end);
     adopt_outputs(step, where);
   }
 
-  // What a loop collects in no iterations. Extents that only an iteration could tell are zero.
+  // A scan output starts with no iterations in it. Extents that only an iteration could tell are zero.
   void start_empty(TensorId stack) {
     const Shape& shape = graph_[stack].type.shape;
-    const plan::SizeIds dims = plan_.values[values_[stack]].dims;
+    const bytecode::SizeIds dims = program_.values[values_[stack]].dims;
     const auto is_unbound = [&](const Expr& symbol) { return sizes_.is_unbound(symbol); };
     for (std::size_t axis = 0; axis < dims.size(); ++axis) {
       const bool is_zero = axis == 0 || std::ranges::any_of(collect(shape[axis], Op::kSize), is_unbound);
       sizes_.copy(sizes_.compile(is_zero ? 0 : shape[axis]), dims[axis]);
     }
-    plan_.body.emplace_back(plan::Allocate{values_[stack]});
+    program_.body.emplace_back(bytecode::Allocate{values_[stack]});
   }
 
-  plan::ValueIds receive(const TensorIds& ids, const std::string& where) {
-    plan::ValueIds values;
+  bytecode::ValueIds receive(const TensorIds& ids, const std::string& where) {
+    bytecode::ValueIds values;
     for (const TensorId id : ids) values.push_back(values_.receive(id, where));
     return values;
   }
@@ -322,44 +321,44 @@ class Planner {
   }
 
   void share(std::span<const TensorId> from, std::span<const ValueId> to) {
-    for (std::size_t k = 0; k < to.size(); ++k) plan_.body.emplace_back(plan::Share{values_[from[k]], to[k]});
+    for (std::size_t k = 0; k < to.size(); ++k) program_.body.emplace_back(bytecode::Share{values_[from[k]], to[k]});
   }
 
   SizeId read_size(TensorId scalar) {
     const SizeId size = sizes_.fresh();
-    plan_.body.emplace_back(plan::ReadSize{values_[scalar], size});
+    program_.body.emplace_back(bytecode::ReadSize{values_[scalar], size});
     return size;
   }
 
   // Returns the jump, for `land` to give it its target.
   std::size_t jump_unless(SizeId condition) {
-    plan_.body.emplace_back(plan::JumpUnless{condition});
-    return plan_.body.size() - 1;
+    program_.body.emplace_back(bytecode::JumpUnless{condition});
+    return program_.body.size() - 1;
   }
 
   void land(std::size_t jump) {
-    std::get<plan::JumpUnless>(plan_.body[jump]).target = static_cast<std::uint32_t>(plan_.body.size());
+    std::get<bytecode::JumpUnless>(program_.body[jump]).target = static_cast<std::uint32_t>(program_.body.size());
   }
 
-  std::uint32_t add_step_info(plan::StepInfo info) {
-    plan_.steps.push_back(std::move(info));
-    return static_cast<std::uint32_t>(plan_.steps.size() - 1);
+  std::uint32_t add_step_info(bytecode::StepInfo info) {
+    program_.steps.push_back(std::move(info));
+    return static_cast<std::uint32_t>(program_.steps.size() - 1);
   }
 
   static std::string node_of(const Step& step) { return step.origins.empty() ? "" : step.origins[0].node; }
 
   const Graph& graph_;
   KernelSet& kernels_;
-  plan::Plan plan_;
+  bytecode::Program program_;
   SizeCompiler sizes_;
   ValueTable values_;
-  std::map<std::pair<std::size_t, TensorIds>, plan::ValueIds> packed_;  // By code and constants.
+  std::map<std::pair<std::size_t, TensorIds>, bytecode::ValueIds> packed_;  // By code and constants.
 };
 
 }  // namespace
 
-plan::Plan make_plan(const Graph& graph, KernelSet& kernels, const StoreWeights& store) {
-  return Planner(graph, kernels, store).run();
+bytecode::Program compile_bytecode(const Graph& graph, KernelSet& kernels, const StoreWeights& store) {
+  return BytecodeCompiler(graph, kernels, store).run();
 }
 
 }  // namespace tilewright

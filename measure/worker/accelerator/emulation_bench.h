@@ -1,21 +1,23 @@
-// Checks an accelerator's candidates on the functional engine.
+// What a worker does for an accelerator: it checks candidates on the functional engine, and runs whole models.
 #pragma once
 
 #include <functional>
 #include <map>
 
 #include "measure/worker/protocol.h"
+#include "runtime/core/routine.h"
 
 namespace tilewright {
 
-// The same bytes in the tuner and in any worker. Floats are small whole numbers, so that sums are exact in any order.
-Bytes initial_memory(const Emulation& emulation);
+// As `find_routine`, but it also knows the driver's routine.
+Routine find_routine_or_driver(std::string_view name);
 
 class EmulationBench {
  public:
   // `on_progress` is called often while a stream runs.
   explicit EmulationBench(std::function<void()> on_progress) : on_progress_(std::move(on_progress)) {}
 
+  static bool accepts(const Request& request) { return !request.emulation.hardware.empty(); }
   // The candidate must leave all of memory as the reference does. The reply has no times.
   Reply answer(const Request& request);
 

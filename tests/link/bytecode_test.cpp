@@ -1,4 +1,4 @@
-// Built libraries against the reference interpreter, on graphs that stretch the plan rather than the kernels.
+// Built libraries against the reference interpreter, on graphs that stretch the bytecode rather than the kernels.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -9,11 +9,14 @@
 #include "compiler/library.h"
 #include "graph/builder.h"
 #include "graph/interpreter.h"
+#include "graph/passes/passes.h"
+#include "link/link.h"
 #include "link/size_compiler.h"
 #include "support/error.h"
 #include "support/random.h"
 #include "support/text.h"
 #include "target/targets.h"
+#include "tests/link/default_schedules.h"
 
 namespace tilewright {
 namespace {
@@ -28,21 +31,24 @@ Array ints(const std::vector<std::int64_t>& values) { return Array::of(kInt, {st
 Array scalar(std::int64_t value) { return ints({value}).reshaped({}); }
 Array flag(bool value) { return Array::of<std::uint8_t>(DType::kBool, {}, {value}); }
 
-class PlanTest : public testing::Test {
+class BytecodeTest : public testing::Test {
  protected:
-  PlanTest() { builder.set_origin({"the_node", "Op"}); }
+  BytecodeTest() { builder.set_origin({"the_node", "Op"}); }
 
   void build(const std::vector<Tensor>& outputs, const std::vector<NamedShapes>& opt_shapes = {{}}) {
     graph = std::move(builder).finish(outputs);
     for (const TensorId id : graph.main.parameters) graph.input_names.push_back(concat("in", id));
     for (std::size_t k = 0; k < outputs.size(); ++k) graph.output_names.push_back(concat("out", k));
-    Model model{.graph = optimise(graph, {.simplify_and_fuse = false})};
+    const Graph optimised = optimise(graph, {.simplify_and_fuse = false});
+    std::vector<SizeValues> typical;
     for (const NamedShapes& shapes : opt_shapes) {
-      complete_sizes(model.graph, model.typical.emplace_back(typical_sizes(model.graph, shapes)));
+      complete_sizes(optimised, typical.emplace_back(typical_sizes(optimised, shapes)));
     }
-    Target target = host_target(host_cpu_name());
+    CpuTarget target = host_target(host_cpu_name());
     target.threads = 2;
-    library = Library::build(model, {}, target);
+    const File file = File::in_memory();
+    link_shared_library(compile_model(with_default_schedules(optimised, target, typical), target, {"model"}), file);
+    library = Library::load(file.proc_path(), target.threads, nullptr);
   }
 
   static NamedArrays by_position(const Arrays& inputs) {
@@ -79,14 +85,14 @@ class PlanTest : public testing::Test {
   const Expr n = size_symbol("n");
 };
 
-TEST_F(PlanTest, ResultsMayBeInputsConstantsOrRepeated) {
+TEST_F(BytecodeTest, ResultsMayBeInputsConstantsOrRepeated) {
   const Tensor x = builder.parameter({kInt, {n}});
   const Tensor y = plus(x, 1);
   build({x, builder.constant(ints({7, 8})), y, y, plus(y, n)});
   for (const Array& input : {ints({1, 2, 3}), ints({}), ints({5})}) expect_right({input});
 }
 
-TEST_F(PlanTest, RandomDataflowKeepsEveryLiveTensorIntact) {
+TEST_F(BytecodeTest, RandomDataflowKeepsEveryLiveTensorIntact) {
   Rng rng(3);
   std::vector<Tensor> made{builder.parameter({kInt, {n}})};
   while (made.size() < 200) {
@@ -104,7 +110,7 @@ TEST_F(PlanTest, RandomDataflowKeepsEveryLiveTensorIntact) {
   }
 }
 
-TEST_F(PlanTest, SizesFromDataAreCheckedBeforeAnythingIsAllocated) {
+TEST_F(BytecodeTest, SizesFromDataAreCheckedBeforeAnythingIsAllocated) {
   const Tensor count = builder.parameter({kInt, {}});
   const Expr size = builder.as_size(count({}));
   build({plus(builder.compute({size, size}, [](const Exprs& i) { return i[0] * i[1]; }), 1)});
@@ -116,7 +122,7 @@ TEST_F(PlanTest, SizesFromDataAreCheckedBeforeAnythingIsAllocated) {
   expect_right({scalar(300)});
 }
 
-TEST_F(PlanTest, ShapesAndIndicesAreRefusedWithTheirValues) {
+TEST_F(BytecodeTest, ShapesAndIndicesAreRefusedWithTheirValues) {
   const Tensor table = builder.parameter({kInt, {n}});
   const Tensor indices = builder.parameter({kInt, {n}});
   builder.require(n < 4, "too long");
@@ -128,7 +134,7 @@ TEST_F(PlanTest, ShapesAndIndicesAreRefusedWithTheirValues) {
   expect_right({ints({1, 2}), ints({1, 0})});
 }
 
-TEST_F(PlanTest, ABranchThatIsNotTakenMayHaveAnImpossibleShape) {
+TEST_F(BytecodeTest, ABranchThatIsNotTakenMayHaveAnImpossibleShape) {
   const Tensor x = builder.parameter({kInt, {n}});
   const Tensor condition = builder.parameter({DType::kBool, {}});
   const Tensor outer = plus(x, 10);
@@ -146,7 +152,7 @@ TEST_F(PlanTest, ABranchThatIsNotTakenMayHaveAnImpossibleShape) {
   expect_refused({ints({1}), flag(true)}, "too short");
 }
 
-TEST_F(PlanTest, ALoopMaySwapGrowCollectAndStopEarly) {
+TEST_F(BytecodeTest, ALoopMaySwapGrowCollectAndStopEarly) {
   const Tensor x = builder.parameter({kInt, {n}});
   const Tensor limit = builder.parameter({kInt, {}});
   const Tensor outer = plus(x, 1);
@@ -171,7 +177,7 @@ TEST_F(PlanTest, ALoopMaySwapGrowCollectAndStopEarly) {
   expect_right({ints({}), scalar(2)});
 }
 
-TEST_F(PlanTest, StringsFromTheCallerAndTheModelMix) {
+TEST_F(BytecodeTest, StringsFromTheCallerAndTheModelMix) {
   const Tensor given = builder.parameter({DType::kString, {n}});
   const Tensor known = builder.constant(Array::of<std::string>(DType::kString, {2}, {"", "cat"}));
   const auto is_cat = [&](const Exprs& i) { return eq(bitcast(kInt, given(i)), bitcast(kInt, known({1}))); };
@@ -181,7 +187,7 @@ TEST_F(PlanTest, StringsFromTheCallerAndTheModelMix) {
   expect_right({Array::of<std::string>(DType::kString, {1}, {"bird"})});
 }
 
-TEST_F(PlanTest, ARunTakesTheKernelTunedAtTheNearestSize) {
+TEST_F(BytecodeTest, ARunTakesTheKernelTunedAtTheNearestSize) {
   build({plus(builder.parameter({kInt, {n}}), 1)}, {{{"in0", {100}}}, {{"in0", {4}}}, {{"in0", {2500}}}});
   for (const auto& [size, tuned] : {std::pair{0, 4}, {19, 4}, {21, 100}, {499, 100}, {501, 2500}, {9999, 2500}}) {
     const Arrays inputs{ints(std::vector<std::int64_t>(size, 3))};
@@ -189,36 +195,6 @@ TEST_F(PlanTest, ARunTakesTheKernelTunedAtTheNearestSize) {
     EXPECT_THAT(library->profile(by_position(inputs)).steps,
                 testing::ElementsAre(testing::Field(&StepTime::workload, testing::EndsWith(concat("/", tuned)))));
   }
-}
-
-TEST(TypicalSizes, GuessesMeetTheModelsRequirements) {
-  GraphBuilder builder;
-  const Tensor cache = builder.parameter({kInt, {size_symbol("batch"), size_symbol("past")}});
-  const Tensor mask = builder.parameter({kInt, {size_symbol("batch"), size_symbol("total")}});
-  builder.require(eq(mask.extent(1), cache.extent(1) + 1), "the mask is one longer");
-  Graph graph = std::move(builder).finish({mask});
-  graph.input_names = {"cache", "mask"};
-  EXPECT_EQ(typical_sizes(graph, {}), (SizeValues{{"batch", 1}, {"past", 128}, {"total", 129}}));
-  EXPECT_EQ(typical_sizes(graph, {{"mask", {2, 8}}}), (SizeValues{{"batch", 2}, {"past", 7}, {"total", 8}}));
-}
-
-TEST(TypicalSizes, ThoseThatServeAsIndicesAreInRange) {
-  GraphBuilder builder;
-  const Tensor rows = builder.parameter({kInt, {5, 8}});
-  const Tensor limit = builder.parameter({kInt, {}});
-  const Tensor start = builder.constant(flag(true));
-  const Expr column = builder.as_size(limit({}));
-  builder.open_block();
-  const Tensor iteration = builder.parameter({kInt, {}});
-  const Tensor go_on = builder.parameter({DType::kBool, {}});
-  const Expr forward = builder.as_size(iteration({}));
-  const Expr backward = builder.as_size(4 - iteration({}));
-  const Tensor both = builder.compute({}, [&](const Exprs&) { return rows({forward, column}) + rows({backward, 0}); });
-  const Step loop{.action = Loop{}, .inputs = {limit.id, start.id}, .blocks = {builder.close_block({go_on, both})}};
-  const std::vector<Tensor> outputs = builder.add_step(loop, {{kInt, {builder.fresh_size()}}});
-  SizeValues sizes;
-  complete_sizes(optimise(std::move(builder).finish(outputs)), sizes);
-  EXPECT_EQ(evaluate_sizes({column, forward, backward}, sizes), (Dims{0, 0, 4}));
 }
 
 Expr random_size(Rng& rng, int depth) {
@@ -236,19 +212,19 @@ TEST(SizeCompiler, AgreesWithTheInterpreter) {
   for (int trial = 0; trial < 500; ++trial) {
     const Expr size = random_size(rng, 3);
     const SizeValues values{{"a", rng.between(0, 12)}, {"b", rng.between(0, 12)}};
-    plan::Plan plan;
-    SizeCompiler compiler(plan);
+    bytecode::Program program;
+    SizeCompiler compiler(program);
     for (const auto& [name, value] : values) {
       compiler.bind(size_symbol(name), compiler.fresh());
-      plan.sizes.back() = value;
+      program.sizes.back() = value;
     }
-    const plan::SizeId result = compiler.compile(size);
-    plan.prologue.append_range(plan.body);
-    for (const plan::Instruction& instruction : plan.prologue) {
-      const auto& compute = std::get<plan::ComputeSize>(instruction);
-      plan.sizes[compute.result] = evaluate(compute, plan.sizes);
+    const bytecode::SizeId result = compiler.compile(size);
+    program.prologue.append_range(program.body);
+    for (const bytecode::Instruction& instruction : program.prologue) {
+      const auto& compute = std::get<bytecode::ComputeSize>(instruction);
+      program.sizes[compute.result] = evaluate(compute, program.sizes);
     }
-    ASSERT_EQ(plan.sizes[result], evaluate(Task{.stages = {{{}, size}}}, {}, values).integer_at(0)) << size;
+    ASSERT_EQ(program.sizes[result], evaluate(Task{.stages = {{{}, size}}}, {}, values).integer_at(0)) << size;
   }
 }
 

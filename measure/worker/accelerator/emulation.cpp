@@ -1,10 +1,11 @@
-#include "measure/worker/emulation.h"
+#include "measure/worker/accelerator/emulation.h"
 
 #include <algorithm>
 #include <cstring>
 
+#include "accelerator/driver/driver.h"
 #include "accelerator/emulator/functional.h"
-#include "runtime/routines/accelerator_driver.h"
+#include "measure/worker/accelerator/emulation_bench.h"
 #include "support/random.h"
 #include "support/text.h"
 
@@ -33,7 +34,7 @@ class WatchedEngine final : public emulator::Sink {
   const std::function<void()>& on_progress_;
 };
 
-// The two zeros of floats are equal.
+// Compares floats by value, so that -0 equals +0.
 bool are_equal(const std::byte* a, const std::byte* b, std::int64_t element_bytes) {
   if (element_bytes == 1) return *a == *b;
   std::array<float, 2> values{};
@@ -55,6 +56,10 @@ Bytes initial_memory(const Emulation& emulation) {
     std::memcpy(&memory[at], holds_floats ? static_cast<const void*>(&floats) : &bits, sizeof bits);
   }
   return memory;
+}
+
+Routine find_routine_or_driver(std::string_view name) {
+  return name == "accelerate" ? routines::accelerate : find_routine(name);
 }
 
 std::optional<Failure> EmulationBench::run(const Emulation& emulation, const KernelImage& program,

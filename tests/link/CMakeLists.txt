@@ -1,0 +1,1 @@
+tilewright_test(link tw_compiler)
