@@ -155,7 +155,7 @@ std::string CostModel::pretrain(const Groups& groups, std::string_view version) 
 
 std::optional<CostModel> CostModel::load(std::string_view file, std::string_view version, const std::string& name) {
   if (!file.starts_with(kSignature))
-    throw InputError({name, "this is not a cost model", "give a file that `tune cost-model train` wrote"});
+    throw InputError({name, "this is not a cost model", say("give a file that ", Term::kTrainCostModel, " wrote")});
   if (!file.starts_with(concat(kSignature, version, " "))) return std::nullopt;
   const std::string_view trees = file.substr(file.find('\n') + 1);
   if (!file.starts_with(first_line(version, trees)))

@@ -147,7 +147,7 @@ std::vector<float> given_scales(const Lowering& lowering, TensorId weights, int 
     refuse("its weights have a scale for each channel, and ", lowering.hardware.name, " has one for each ", sharing);
   } catch (Refusal& refusal) {
     if (lowering.options.requantise) return {};
-    refusal.fix = "add --requantise, which rounds the weights again";
+    refusal.fix = say("add ", Term::kRequantise, ", which rounds the weights again");
     throw;
   }
 }

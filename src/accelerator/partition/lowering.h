@@ -9,14 +9,14 @@
 
 #include "accelerator/partition/network.h"
 #include "accelerator/partition/offload.h"
-#include "support/text.h"
+#include "support/error.h"
 
 namespace tilewright::accelerator {
 
 // Thrown by a rule to leave its node on the CPU.
 struct Refusal {
-  std::string reason;
-  std::string fix;
+  Message reason;
+  Message fix;
   bool is_circumstantial = false;  // The node itself is supported, and would follow its neighbours.
 };
 

@@ -70,7 +70,7 @@ bool return_small_regions(const Lowering& lowering, const std::vector<Verdict>& 
     const Refusal refusal{
         concat("its region would take about ", std::llround(cycles),
                " cycles with launches and conversions, and the CPU ", std::llround(operations / speed)),
-        "declare a slower CPU with --host-speed", true};
+        say("declare a slower CPU with ", Term::kHostSpeed), true};
     for (const auto& [node, own] : lowering.regions) {
       if (own == region) refusals[node] = refusal;
     }

@@ -15,6 +15,7 @@
 #include "accelerator/emulator/statistics.h"
 #include "accelerator/partition/layer.h"
 #include "graph/graph.h"
+#include "tilewright/error.h"
 
 namespace tilewright {
 
@@ -51,8 +52,8 @@ struct Verdict {
   Device device = Device::kNone;  // None if it is folded or unused.
   int region = 0;                 // From 1.
   double macs = 0;
-  std::string reason;  // Why it is on the CPU.
-  std::string fix;     // May be empty.
+  Message reason;  // Why it is on the CPU.
+  Message fix;     // May be empty.
 };
 
 // One use of a layer, which is one launch.

@@ -51,28 +51,37 @@ bool matches_name(const std::string& entry, const ModelNode& node) {
   return entry == node.origin.node || fnmatch(entry.c_str(), node.origin.node.c_str(), 0) == 0;
 }
 
-// The option and the entry that name a node.
-std::optional<std::string> entry_for(const ModelNode& node, const NodeFilter& filter, std::string_view option) {
-  if (std::ranges::contains(filter.op_types, node.origin.op_type)) return concat(option, "-op ", node.origin.op_type);
+// The options that fill a NodeFilter.
+struct FilterTerms {
+  Term op_types;
+  Term names;
+};
+constexpr FilterTerms kDenied{Term::kDeniedOperators, Term::kDeniedNodes};
+constexpr FilterTerms kAllowed{Term::kAllowedOperators, Term::kAllowedNodes};
+
+// The option and the entry that match a node.
+std::optional<Message> entry_for(const ModelNode& node, const NodeFilter& filter, FilterTerms option) {
+  if (std::ranges::contains(filter.op_types, node.origin.op_type))
+    return say(option.op_types, " ", node.origin.op_type);
   for (const std::string& entry : filter.names) {
-    if (matches_name(entry, node)) return concat(option, "-node ", entry);
+    if (matches_name(entry, node)) return say(option.names, " ", entry);
   }
   return std::nullopt;
 }
 
-void check_filter(const Network& network, const NodeFilter& filter, std::string_view option) {
+void check_filter(const Network& network, const NodeFilter& filter, FilterTerms option) {
   std::set<std::string> op_types;
   for (const ModelNode& node : network.nodes()) op_types.insert(node.origin.op_type);
   for (const std::string& entry : filter.op_types) {
     if (op_types.contains(entry)) continue;
-    throw InputError({concat(option, "-op"), concat("no node has the operator '", entry, "'"),
+    throw InputError({option.op_types, concat("no node has the operator '", entry, "'"),
                       concat("use one of: ", join(op_types, ", "))});
   }
   for (const std::string& entry : filter.names) {
     if (std::ranges::any_of(network.nodes(), [&](const ModelNode& node) { return matches_name(entry, node); }))
       continue;
-    throw InputError({concat(option, "-node"), concat("no node's name matches '", entry, "'"),
-                      "`tune inspect` with the same --target lists the names"});
+    throw InputError({option.names, concat("no node's name matches '", entry, "'"),
+                      say(Term::kInspect, " with the same ", Term::kTarget, " lists the names")});
   }
 }
 
@@ -83,8 +92,9 @@ std::optional<Refusal> objection_to_tensor(TensorId id, const Rule& rule, const 
     const auto is_bound_late = [](const Expr& size) { return size->name.starts_with('#'); };
     if (std::ranges::any_of(collect(tensor.type.shape, Op::kSize), is_bound_late))
       return Refusal{concat("the shape of '", tensor.name, "' is known only as the model runs"),
-                     "if it follows from the inputs' shapes, fix those with --input-shapes"};
-    return Refusal{subject + ", and sizes must be fixed", "fix them with --input-shapes or --dim"};
+                     say("if it follows from the inputs' shapes, fix those with ", Term::kInputShapes)};
+    return Refusal{subject + ", and sizes must be fixed",
+                   say("fix them with ", Term::kInputShapes, " or ", Term::kDims)};
   }
   const DType type = network.type(id);
   if (type != DType::kFloat32 && (rule.work != Work::kView || (type != DType::kInt8 && type != DType::kUInt8)))
@@ -110,16 +120,16 @@ const Rule* rule_for(const ModelNode& node) {
 std::optional<Refusal> objection_to(const ModelNode& node, const Network& network, const OffloadOptions& options) {
   const std::string& op_type = node.origin.op_type;
   const Rule* rule = rule_for(node);
-  if (const std::optional<std::string> entry = entry_for(node, options.denied, "--deny"))
-    return Refusal{concat("it is denied by ", *entry), "take it off the list"};
+  if (const std::optional<Message> entry = entry_for(node, options.denied, kDenied))
+    return Refusal{say("it is denied by ", *entry), "take it off the list"};
   if (rule == nullptr) {
     const bool is_integer_form = op_type.starts_with("QLinear") || op_type.ends_with("Integer") || op_type == "QGemm";
     return Refusal{concat("the accelerator has no instruction for ", op_type),
                    is_integer_form ? "quantise the model statically in QDQ form, or give the float model" : ""};
   }
   const bool has_allow_list = !options.allowed.op_types.empty() || !options.allowed.names.empty();
-  if (has_allow_list && rule->lower != lower_quantise && !entry_for(node, options.allowed, "--allow"))
-    return Refusal{"it is not on the allow list", concat("add --allow-op ", op_type)};
+  if (has_allow_list && rule->lower != lower_quantise && !entry_for(node, options.allowed, kAllowed))
+    return Refusal{"it is not on the allow list", say("add ", Term::kAllowedOperators, " ", op_type)};
 
   const bool is_quantised = options.hardware.element == emulator::Element::kInt8;
   if (rule->work == Work::kTable && !(is_quantised && options.hardware.extensions)) {
@@ -137,7 +147,7 @@ std::optional<Refusal> objection_to(const ModelNode& node, const Network& networ
     }
     const std::string& name = network.graph()[id].name;
     return Refusal{concat("its input '", name, "' is not constant"),
-                   network.graph().input_defaults.contains(name) ? "add --freeze-initializers" : ""};
+                   network.graph().input_defaults.contains(name) ? say("add ", Term::kFreezeInitializers) : ""};
   }
   for (const TensorId id : node.outputs) {
     if (id < 0) continue;
@@ -148,8 +158,8 @@ std::optional<Refusal> objection_to(const ModelNode& node, const Network& networ
 }
 
 void check_filters(const Network& network, const OffloadOptions& options) {
-  check_filter(network, options.denied, "--deny");
-  check_filter(network, options.allowed, "--allow");
+  check_filter(network, options.denied, kDenied);
+  check_filter(network, options.allowed, kAllowed);
 }
 
 }  // namespace accelerator

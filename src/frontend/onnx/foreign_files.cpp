@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <optional>
 #include <utility>
 
 namespace tilewright::frontend {
@@ -20,6 +21,7 @@ struct Format {
   std::string_view extension;  // Where the bytes alone do not tell.
   std::string_view name;
   std::string_view fix;
+  std::optional<Term> option;  // The one with which the fix ends.
 };
 
 constexpr auto kFormats = std::to_array<Format>({
@@ -28,7 +30,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {4, "TFL3", "", "a TFLite model", "python -m tf2onnx.convert --tflite MODEL.tflite --output model.onnx"},
     {4, "ORTM", "", "a model in ONNX Runtime's own format", "use the .onnx file that it was made from"},
     {0, "PK\x03\x04", ".keras", "a Keras model", kFromKeras},
-    {0, "PK\x03\x04", ".npz", "a file of NumPy arrays", "give the model first, and the arrays with --inputs"},
+    {0, "PK\x03\x04", ".npz", "a file of NumPy arrays", "give the model first, and the arrays with ", Term::kInputs},
     {0, "PK\x03\x04", ".zip", "a zip archive", "unpack it first"},
     {0, "PK\x03\x04", "", "a zip archive, as PyTorch saves", kFromPyTorch},
     {0, "\x80\x02", "", "a pickle, as PyTorch saves", kFromPyTorch},
@@ -58,7 +60,8 @@ Problem why_not_a_model(const std::string& path, std::string_view contents) {
   for (const Format& format : kFormats) {
     if (contents.size() > format.offset && contents.substr(format.offset).starts_with(format.magic) &&
         path.ends_with(format.extension)) {
-      return {path, "this is not an ONNX model, but " + std::string(format.name), std::string(format.fix)};
+      return {path, say("this is not an ONNX model, but ", format.name),
+              say(format.fix, format.option ? *format.option : Message())};
     }
   }
   if (const std::size_t first = contents.find_first_not_of(" \t\r\n\xef\xbb\xbf");

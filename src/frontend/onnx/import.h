@@ -1,21 +1,38 @@
 // Reads ONNX models. Whatever is wrong with a file or with the options is an InputError.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "frontend/tensors/shapes.h"
 #include "graph/graph.h"
+#include "tilewright/nodes.h"
 
 namespace tilewright {
 
 struct ModelNode;
 
+// A model's file, or its bytes.
+struct ModelSource {
+  ModelSource() = default;
+  template <std::convertible_to<std::string> Path>
+  ModelSource(Path path) : path(std::move(path)) {}  // NOLINT(google-explicit-constructor): the usual source.
+  static ModelSource from_bytes(std::string bytes, std::string name, std::string weights_folder);
+
+  std::string path;  // With `bytes`, only the model's name in messages.
+  std::shared_ptr<const std::string> bytes;
+  // Where external weights are. If it is empty they are beside the file, and bytes that have any are refused.
+  std::string weights_folder;
+};
+
 struct ImportOptions {
-  NamedShapes input_shapes;  // --input-shapes
-  SizeValues dims;           // --dim
-  // --freeze-initializers. From IR version 4, an initializer that is also an input is a default that the caller may
+  NamedShapes input_shapes;
+  SizeValues dims;
+  // From IR version 4, an initializer that is also an input is a default that the caller may
   // override, so it can be neither folded nor packed. This makes it a constant.
   bool freeze_initializers = false;
   std::string sample_inputs;  // Tensor files, which are read only for the ranks that the model does not declare.
@@ -24,13 +41,18 @@ struct ImportOptions {
 
 // Each extent of an input is a constant or a bare size symbol: the model's name for the dimension, or "INPUT[AXIS]"
 // if it has none. Inputs with a default come last. External weights stay mapped while the graph uses them.
-Graph import_model(const std::string& path, const ImportOptions& options = {});
+Graph import_model(const ModelSource& source, const ImportOptions& options = {});
 
-// The model's file, then the files of its external weights.
-std::vector<std::string> model_files(const std::string& path);
+// The model's file, unless it is given as bytes, then the files of its external weights.
+std::vector<std::string> model_files(const ModelSource& source);
 
-// Of the bytes of those files.
-std::uint64_t model_hash(const std::string& path);
+// Of the model and its external weights. Bytes have the hash of the file that holds them.
+std::uint64_t model_hash(const ModelSource& source);
+
+// One entry for each node of the main graph, in the file's order, found by lowering it. A node that reads from an
+// unsupported one is lowered for the type that the model declares or ONNX infers. Throws only for a damaged model or
+// wrong options.
+std::vector<NodeSupport> node_support(const ModelSource& source, const ImportOptions& options = {});
 
 struct UnsupportedOperator {
   std::string domain;  // "ai.onnx" for the default one.
@@ -54,7 +76,7 @@ struct ModelSummary {
   std::vector<UnsupportedOperator> unsupported;
 };
 
-ModelSummary summarise_model(const std::string& path);
+ModelSummary summarise_model(const ModelSource& source);
 
 // The supported operators, as the Markdown of docs/operators.md.
 std::string operator_reference();

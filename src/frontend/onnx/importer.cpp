@@ -67,11 +67,6 @@ void resolve_if_shape(GraphBuilder& builder, const Tensor& tensor) {
   }
 }
 
-const FunctionDef* local_function(const ModelDef& model, const NodeDef& node) {
-  const auto found = model.functions.find(function_key(node.domain, node.op_type, node.overload));
-  return found == model.functions.end() ? nullptr : &found->second;
-}
-
 }  // namespace
 
 Values Importer::import_graph(const GraphDef& graph, Scope scope) {
@@ -82,15 +77,7 @@ Values Importer::import_graph(const GraphDef& graph, Scope scope) {
   const Origin caller = origin_;
   Pending pending;
   for (const NodeDef& node : graph.nodes) pending.push_back(&node);
-  while (!pending.empty()) {
-    const NodeDef& node = *pending.front();
-    pending.pop_front();
-    if (is_squeeze_without_axes(node)) {
-      import_squeeze(node, graph, pending, scope);
-    } else {
-      record(node, scope, [&] { is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope); });
-    }
-  }
+  while (!pending.empty()) import_next(graph, pending, scope);
   set_origin(caller);
 
   Values outputs;
@@ -102,6 +89,13 @@ Values Importer::import_graph(const GraphDef& graph, Scope scope) {
     outputs.push_back(value != nullptr ? *value : Value{});
   }
   return outputs;
+}
+
+void Importer::import_next(const GraphDef& graph, Pending& pending, Scope& scope) {
+  const NodeDef& node = *pending.front();
+  pending.pop_front();
+  if (is_squeeze_without_axes(node)) return import_squeeze(node, graph, pending, scope);
+  record(node, scope, [&] { is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope); });
 }
 
 Values Importer::import_subgraph(const GraphDef& graph, const Values& inputs, const Scope& outer) {
@@ -147,6 +141,7 @@ void Importer::import_node(const NodeDef& node, Scope& scope) {
     if (node.outputs.empty()) refuse("it has no outputs");
     const Values inputs = inputs_of(node, scope);
     const int opset = opset_of(node, scope);
+    check_opset(node.domain, opset);
     Values outputs = scope.arguments != nullptr
                          ? lower(with_arguments(node, *scope.arguments, inputs), opset, inputs, scope)
                          : lower(node, opset, inputs, scope);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -30,6 +31,7 @@ struct Scope {
   std::unordered_map<std::string, Value> values;
   // For each Squeeze without axes, by its output: which open extents it removes, and which it keeps.
   std::unordered_map<std::string, std::unordered_map<Expr, bool>> squeezed_extents;
+  bool has_duplicated_tail = false;  // Its only node is an If whose branches end with copies of the later nodes.
 };
 
 class Importer {
@@ -52,23 +54,26 @@ class Importer {
   Tensor rounded(const Tensor& x, DType type);
 
   void report_differing_ranks() { ++dropped_branch_count_; }
+  void report_failed_branch(const InputError& error) { failed_branch_ = error.problem(); }
   void report_kept_extent() { ++kept_extent_count_; }
 
   // Imports as much of a graph as it can, and gives the errors of the supported nodes whose inputs could be had.
   std::vector<InputError> problems_of(const GraphDef& graph, Scope scope);
 
  private:
+  friend class SupportCheck;
   using Pending = std::deque<const NodeDef*>;
   struct Draft;
   class OpenSqueeze;
 
   void bind_initializers(const GraphDef& graph, Scope& scope);
   void import_node(const NodeDef& node, Scope& scope);
-  // May take further nodes off the front of `pending`, which holds the rest of `graph`. See importer_branches.cpp.
+  // Imports the first node of `pending`, which holds the rest of `graph`. An If or a Squeeze without axes may take
+  // further nodes with it: see importer_branches.cpp and importer_squeezes.cpp.
+  void import_next(const GraphDef& graph, Pending& pending, Scope& scope);
   void import_if(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
-  // The same for a Squeeze without axes. See importer_squeezes.cpp.
   void import_squeeze(const NodeDef& node, const GraphDef& graph, Pending& pending, Scope& scope);
-  Draft draft_of(const NodeDef& node, const Scope& scope);
+  Draft draft_of(const NodeDef& node, const Scope& scope, bool has_duplicated_tail = false);
   void adopt(Draft& draft, Scope& scope);
   void record(const NodeDef& node, const Scope& scope, const std::function<void()>& import);
   void bind(const std::string& name, Value value, Scope& scope);
@@ -85,6 +90,7 @@ class Importer {
   std::int64_t tried_node_count_ = 0;  // For the sake of Squeezes.
   int dropped_branch_count_ = 0;
   int kept_extent_count_ = 0;
+  std::optional<Problem> failed_branch_;  // Why the latest branch that could not be lowered was left out.
   std::unordered_map<TensorId, Tensor> unrounded_;
 };
 

@@ -87,8 +87,9 @@ struct Importer::Draft {
   }
 };
 
-Importer::Draft Importer::draft_of(const NodeDef& node, const Scope& scope) {
+Importer::Draft Importer::draft_of(const NodeDef& node, const Scope& scope, bool has_duplicated_tail) {
   Scope inner{&scope, scope.opsets, scope.arguments, scope.is_standard_function, scope.prefix, scope.depth};
+  inner.has_duplicated_tail = has_duplicated_tail;
   OpenBlock block(builder_);
   const int before = dropped_branch_count_;
   import_node(node, inner);
@@ -127,7 +128,7 @@ void Importer::import_if(const NodeDef& node, const GraphDef& graph, Pending& pe
     const std::optional<NodeDef> extended = with_followers(node, followers, outputs);
     if (!extended) break;
     const std::int64_t imported = node_count_;
-    Draft longer = draft_of(*extended, scope);
+    Draft longer = draft_of(*extended, scope, /*has_duplicated_tail=*/true);
     redrafted_node_count_ += node_count_ - imported;
     if (!longer.ranks_differ && (pending.empty() || !longer.may_give_shapes())) return adopt(longer, scope);
   }

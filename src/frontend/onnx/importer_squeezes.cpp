@@ -91,7 +91,7 @@ class Importer::OpenSqueeze {
   struct Finding {
     Verdict verdict = Verdict::kUnsettled;
     Region region;
-    std::string failure;
+    Message failure;
   };
 
   // Leaves no step behind.
@@ -108,8 +108,8 @@ class Importer::OpenSqueeze {
 
       const auto [removed, kept] = try_both(region.body, scope);
       if (removed.failure && kept.failure) break;
-      if (removed.failure) return {Verdict::kOnlyKept, region, removed.failure->what()};
-      if (kept.failure) return {Verdict::kOnlyRemoved, region, kept.failure->what()};
+      if (removed.failure) return {Verdict::kOnlyKept, region, removed.failure->message()};
+      if (kept.failure) return {Verdict::kOnlyRemoved, region, kept.failure->message()};
       if (can_join(removed, kept)) {
         UnitExtent unit(builder_.graph(), extent_);
         if (unit.can_stand_in(kept.block, removed.block)) return {Verdict::kKeptServesBoth, region};
@@ -145,9 +145,11 @@ class Importer::OpenSqueeze {
   std::array<Arm, 2> try_both(const GraphDef& body, const Scope& scope) {
     const int dropped = importer_.dropped_branch_count_;
     const int kept = importer_.kept_extent_count_;
+    const std::optional<Problem> failed = importer_.failed_branch_;
     std::array arms{arm_of(body, true, scope), arm_of(body, false, scope)};
     importer_.dropped_branch_count_ = dropped;
     importer_.kept_extent_count_ = kept;
+    importer_.failed_branch_ = failed;
     importer_.tried_node_count_ += 2 * std::ssize(body.nodes);
     return arms;
   }

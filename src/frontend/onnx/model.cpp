@@ -69,6 +69,11 @@ std::string function_key(const std::string& domain, const std::string& name, con
   return domain + '\0' + name + '\0' + overload;
 }
 
+const FunctionDef* local_function(const ModelDef& model, const NodeDef& node) {
+  const auto found = model.functions.find(function_key(node.domain, node.op_type, node.overload));
+  return found == model.functions.end() ? nullptr : &found->second;
+}
+
 std::optional<DType> element_type(std::int64_t number) {
   if (number < 0 || number >= std::ssize(kTypeFacts) || bytes_of(static_cast<DType>(number)) == 0) return std::nullopt;
   return static_cast<DType>(number);
@@ -98,7 +103,7 @@ void sort_nodes(GraphDef& graph) {
 
   std::vector<NodeDef> sorted;
   for (const std::size_t node : producers_first(graph, std::move(waits_for))) {
-    sorted.push_back(std::move(graph.nodes[node]));
+    sorted.emplace_back(std::move(graph.nodes[node])).position = node;
   }
   graph.nodes = std::move(sorted);
 }

@@ -10,6 +10,11 @@
 #include <vector>
 
 #include "support/array.h"
+#include "tilewright/error.h"
+
+namespace tilewright {
+struct ModelSource;
+}  // namespace tilewright
 
 namespace tilewright::frontend {
 
@@ -54,6 +59,7 @@ struct NodeDef {
   Names inputs;  // An empty name is an input or output that was left out.
   Names outputs;
   Attributes attributes;
+  std::size_t position = 0;  // Among its graph's nodes, before they were sorted.
 };
 
 struct GraphDef {
@@ -81,9 +87,24 @@ struct ModelDef {
   Names weight_files;
 };
 
-ModelDef read_model(const std::string& path);
+ModelDef read_model(const ModelSource& source);
+
+// What a lenient reading has left out of the main graph, and why.
+struct Unread {
+  std::map<std::size_t, Problem> attributes;    // By their node's position.
+  std::map<std::string, Message> initializers;  // Those of unsupported types.
+};
+
+// Goes on past what concerns only some nodes, and accepts opsets that are too new.
+ModelDef read_model_leniently(const ModelSource& source, Unread& unread);
+
+// The types of the main graph's values, as far as the model declares them or ONNX's shape inference finds them.
+std::map<std::string, DeclaredType> infer_types(const ModelSource& source);
 
 std::string function_key(const std::string& domain, const std::string& name, const std::string& overload);
+
+// Null unless the model defines the node's operator as a function.
+const FunctionDef* local_function(const ModelDef& model, const NodeDef& node);
 
 // The type with this number in TensorProto.DataType, unless it is unknown or complex.
 std::optional<DType> element_type(std::int64_t number);
@@ -95,6 +116,8 @@ std::vector<const GraphDef*> subgraphs_of(const NodeDef& node);
 
 // Its inputs, and what its subgraphs capture.
 Names names_read_by(const NodeDef& node);
+
+inline std::string domain_name(const NodeDef& node) { return node.domain.empty() ? "ai.onnx" : node.domain; }
 
 inline bool is_if(const NodeDef& node) { return node.domain.empty() && node.op_type == "If"; }
 

@@ -7,8 +7,7 @@
 namespace tilewright {
 
 void frontend::Importer::record(const NodeDef& node, const Scope& scope, const std::function<void()>& import) {
-  if (recorded_nodes == nullptr || model_.functions.contains(function_key(node.domain, node.op_type, node.overload)))
-    return import();
+  if (recorded_nodes == nullptr || local_function(model_, node) != nullptr) return import();
   const auto tensors_of = [&](const Names& names) {
     TensorIds ids;
     for (const std::string& name : names) {
@@ -40,10 +39,10 @@ void frontend::Importer::record(const NodeDef& node, const Scope& scope, const s
   nodes->push_back(std::move(entry));
 }
 
-ImportedModel import_with_nodes(const std::string& path, ImportOptions options) {
+ImportedModel import_with_nodes(const ModelSource& source, ImportOptions options) {
   ImportedModel model;
   options.recorded_nodes = &model.nodes;
-  model.graph = import_model(path, options);
+  model.graph = import_model(source, options);
   return model;
 }
 

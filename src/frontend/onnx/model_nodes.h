@@ -26,6 +26,6 @@ struct ImportedModel {
   std::vector<ModelNode> nodes;  // In the order of their steps.
 };
 
-ImportedModel import_with_nodes(const std::string& path, ImportOptions options = {});
+ImportedModel import_with_nodes(const ModelSource& source, ImportOptions options = {});
 
 }  // namespace tilewright

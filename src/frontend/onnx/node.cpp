@@ -17,6 +17,16 @@ std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
 }  // namespace tilewright
 
 namespace tilewright::frontend {
+namespace {
+
+// A run-time check's message is stored in the library, whose user may never have seen the compiler's options.
+std::string plain_wording(Term term) {
+  if (term == Term::kInputShapes) return "the build's input shapes";
+  if (term == Term::kDims) return "its named dimensions";
+  return term == Term::kFreezeInitializers ? "frozen initializers" : field_wording(term);
+}
+
+}  // namespace
 
 Node::Node(Importer& importer, const Scope& scope, const NodeDef& definition, int opset, Values inputs)
     : importer_(importer), scope_(scope), definition_(definition), opset_(opset), inputs_(std::move(inputs)) {}
@@ -169,6 +179,11 @@ Values Node::import_graph(const GraphDef& graph, const Values& inputs) const {
 
 void Node::report_differing_ranks() const { importer_.report_differing_ranks(); }
 
+void Node::report_failed_branch(const InputError& error) const {
+  // Such a branch fails because the later nodes cannot take its rank, so no runtime could run it.
+  if (!scope_.has_duplicated_tail) importer_.report_failed_branch(error);
+}
+
 std::optional<bool> Node::squeezes(const Expr& extent) const {
   const auto choices = scope_.squeezed_extents.find(definition_.outputs.front());
   if (choices == scope_.squeezed_extents.end() || !choices->second.contains(extent)) return std::nullopt;
@@ -177,20 +192,21 @@ std::optional<bool> Node::squeezes(const Expr& extent) const {
 
 void Node::keep_open_extent(const Expr& extent) const {
   require(ne(extent, 1), "an open extent of its input ", input(0),
-          " is 1, and the lower rank that this gives was not compiled; fix the sizes with --input-shapes or --dim, "
-          "or export the model with the axes to squeeze");
+          " is 1, and the lower rank that this gives was not compiled; fix the sizes with ", Term::kInputShapes, " or ",
+          Term::kDims, ", or export the model with the axes to squeeze");
   importer_.report_kept_extent();
 }
 
-void Node::fail_with_fix(std::string cause, std::string fix) const {
+void Node::fail_with_fix(Message cause, Message fix) const {
   throw InputError({.cause = std::move(cause), .fix = std::move(fix)});
 }
 
-void Node::add_requirement(const Expr& condition, std::string cause) const {
+void Node::add_requirement(const Expr& condition, const Message& cause) const {
   const Expr resolved = builder().resolve(condition);
   if (resolved.is(0)) fail(cause);
   if (resolved.is(1)) return;
-  builder().require(is_size(resolved) ? resolved : eq(builder().as_size(select(resolved, 1, 0)), 1), std::move(cause));
+  builder().require(is_size(resolved) ? resolved : eq(builder().as_size(select(resolved, 1, 0)), 1),
+                    cause.text(plain_wording));
 }
 
 int normalised_axis(const Node& node, std::int64_t axis, int rank) {

@@ -15,7 +15,7 @@
 
 #include "frontend/onnx/model.h"
 #include "graph/builder.h"
-#include "support/text.h"
+#include "support/error.h"
 
 namespace tilewright {
 
@@ -108,29 +108,31 @@ class Node {
   // Adds a subgraph's steps to the open block, and gives its outputs. It sees the names that this node sees. The same
   // subgraph may be imported any number of times.
   Values import_graph(const GraphDef& graph, const Values& inputs) const;
-  // Says that an If was lowered without one branch, because their ranks differ. The importer then looks for a way out.
+  // An If was lowered without one branch, because their ranks differ. The importer then tries tail duplication.
   void report_differing_ranks() const;
-  // For a Squeeze without axes: whether it removes an open extent, if the importer has settled that.
+  // An If was lowered without one branch, because that one could not be lowered.
+  void report_failed_branch(const InputError& error) const;
+  // For a Squeeze without axes: whether it removes an open extent, if the importer has decided that.
   std::optional<bool> squeezes(const Expr& extent) const;
-  // Otherwise it keeps the extent, and a run in which that is 1 ends. The importer then looks for a way out.
+  // Keeps the extent, and makes a run in which it is 1 end with an error.
   void keep_open_extent(const Expr& extent) const;
 
   template <typename... Parts>
   [[noreturn]] void fail(const Parts&... cause) const {
-    fail_with_fix(concat(cause...), "");
+    fail_with_fix(say(cause...), {});
   }
-  [[noreturn]] void fail_with_fix(std::string cause, std::string fix) const;
+  [[noreturn]] void fail_with_fix(Message cause, Message fix) const;
 
   // Fails now if the condition is false whatever the sizes and the data, and else checks it at run time.
   template <typename... Parts>
   void require(const Expr& condition, const Parts&... cause) const {
-    if (!condition.is(1)) add_requirement(condition, concat(cause...));
+    if (!condition.is(1)) add_requirement(condition, say(cause...));
   }
 
  private:
   template <typename T>
   const T* find(std::string_view name, bool is_required) const;
-  void add_requirement(const Expr& condition, std::string cause) const;
+  void add_requirement(const Expr& condition, const Message& cause) const;
 
   Importer& importer_;
   const Scope& scope_;

@@ -1,7 +1,11 @@
 // ModelProto to ModelDef.
 #include <onnx/onnx_pb.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <climits>
 
 #include "frontend/onnx/foreign_files.h"
+#include "frontend/onnx/import.h"
 #include "frontend/onnx/onnx_proto.h"
 #include "frontend/onnx/schemas.h"
 #include "frontend/tensors/file_contents.h"
@@ -20,16 +24,14 @@ std::string canonical_domain(const std::string& domain) { return domain == "ai.o
 Opsets read_opsets(const Repeated<onnx::OperatorSetIdProto>& imports) {
   Opsets opsets;
   for (const onnx::OperatorSetIdProto& import : imports) {
-    const std::string domain = canonical_domain(import.domain());
-    const std::optional<int> newest = newest_opset(domain);
-    if (newest && import.version() > *newest) {
-      throw InputError({.cause = concat("the model uses opset ", import.version(), domain.empty() ? "" : " of ", domain,
-                                        ", and the newest supported is ", *newest),
-                        .fix = concat("export it at opset ", *newest, " or earlier")});
-    }
-    opsets[domain] = static_cast<int>(import.version());
+    opsets[canonical_domain(import.domain())] = static_cast<int>(std::min<std::int64_t>(import.version(), INT_MAX));
   }
   return opsets;
+}
+
+void check_opsets(const Repeated<onnx::OperatorSetIdProto>& imports) {
+  for (const onnx::OperatorSetIdProto& import : imports)
+    check_opset(canonical_domain(import.domain()), import.version());
 }
 
 DeclaredExtent read_extent(const onnx::TensorShapeProto::Dimension& dimension) {
@@ -85,27 +87,46 @@ NodeDef take_node(onnx::NodeProto& proto, WeightFiles& weights) {
   return node;
 }
 
-GraphDef take_graph(onnx::GraphProto& proto, WeightFiles& weights) {
+// With `unread`, it is lenient: see read_model_leniently.
+GraphDef take_graph(onnx::GraphProto& proto, WeightFiles& weights, Unread* unread = nullptr) {
   GraphDef graph;
   for (const onnx::ValueInfoProto& input : proto.input())
     graph.inputs.push_back({input.name(), read_type(input.type())});
   for (const onnx::ValueInfoProto& output : proto.output())
     graph.outputs.push_back({output.name(), read_type(output.type())});
   for (onnx::TensorProto& tensor : *proto.mutable_initializer()) {
-    graph.initializers[tensor.name()] = take_array(tensor, weights);
+    try {
+      graph.initializers.insert_or_assign(tensor.name(), take_array(tensor, weights));
+    } catch (const InputError& error) {
+      if (unread == nullptr || element_type(tensor.data_type())) throw;
+      unread->initializers.emplace(tensor.name(), error.message());
+    }
   }
   for (onnx::SparseTensorProto& tensor : *proto.mutable_sparse_initializer()) {
     graph.initializers[tensor.values().name()] = take_array(tensor, weights);
   }
-  for (onnx::NodeProto& node : *proto.mutable_node()) graph.nodes.push_back(take_node(node, weights));
+  for (onnx::NodeProto& node : *proto.mutable_node()) {
+    try {
+      graph.nodes.push_back(take_node(node, weights));
+    } catch (const InputError& error) {
+      if (unread == nullptr) throw;
+      unread->attributes.emplace(graph.nodes.size(), error.problem());
+      node.clear_attribute();
+      graph.nodes.push_back(take_node(node, weights));
+    }
+  }
   sort_nodes(graph);
   return graph;
 }
 
-ModelDef take_model(onnx::ModelProto& proto, const std::string& path) {
-  WeightFiles weights(path);
+ModelDef take_model(onnx::ModelProto& proto, const ModelSource& source, Unread* unread) {
+  if (unread == nullptr) {
+    check_opsets(proto.opset_import());
+    for (const onnx::FunctionProto& function : proto.functions()) check_opsets(function.opset_import());
+  }
+  WeightFiles weights(source.bytes ? "" : source.path, source.weights_folder);
   ModelDef model{.ir_version = proto.ir_version(), .opsets = read_opsets(proto.opset_import())};
-  model.graph = take_graph(*proto.mutable_graph(), weights);
+  model.graph = take_graph(*proto.mutable_graph(), weights, unread);
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {
     model.functions[function_key(canonical_domain(function.domain()), function.name(), function.overload())] =
         take_function(function, weights);
@@ -114,6 +135,28 @@ ModelDef take_model(onnx::ModelProto& proto, const std::string& path) {
   for (const onnx::StringStringEntryProto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   model.weight_files = weights.paths();
   return model;
+}
+
+onnx::ModelProto parse(const ModelSource& source) {
+  if (!source.bytes) refuse_folder(source.path);
+  const MappedFile file = source.bytes ? MappedFile() : map_file(source.path);
+  const std::string_view bytes = source.bytes ? *source.bytes : file.text();
+  onnx::ModelProto proto;
+  // A file that was cut between two fields parses, but lacks the opsets, which follow the graph.
+  if (!std::in_range<int>(bytes.size()) || !proto.ParseFromString(bytes) || !proto.has_graph() ||
+      proto.opset_import().empty()) {
+    throw InputError(why_not_a_model(source.path, bytes));
+  }
+  return proto;
+}
+
+ModelDef read(const ModelSource& source, Unread* unread) {
+  onnx::ModelProto proto = parse(source);
+  try {
+    return take_model(proto, source, unread);
+  } catch (const InputError& error) {
+    throw located(error, source.path);
+  }
 }
 
 }  // namespace
@@ -159,22 +202,23 @@ FunctionDef take_function(onnx::FunctionProto& function, WeightFiles& weights) {
   return taken;
 }
 
-ModelDef read_model(const std::string& path) {
-  refuse_folder(path);
-  onnx::ModelProto proto;
-  {
-    const MappedFile file = map_file(path);
-    // A file that was cut between two fields parses, but lacks the opsets, which follow the graph.
-    if (!std::in_range<int>(file.size) || !proto.ParseFromString(file.text()) || !proto.has_graph() ||
-        proto.opset_import().empty()) {
-      throw InputError(why_not_a_model(path, file.text()));
+ModelDef read_model(const ModelSource& source) { return read(source, nullptr); }
+
+ModelDef read_model_leniently(const ModelSource& source, Unread& unread) { return read(source, &unread); }
+
+std::map<std::string, DeclaredType> infer_types(const ModelSource& source) {
+  onnx::ModelProto proto = parse(source);
+  try {
+    onnx::shape_inference::InferShapes(proto);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the types found until then still hold.
+  }
+  std::map<std::string, DeclaredType> types;
+  for (const auto* values : {&proto.graph().value_info(), &proto.graph().output()}) {
+    for (const onnx::ValueInfoProto& value : *values) {
+      if (DeclaredType& type = types[value.name()]; !type.shape) type = read_type(value.type());
     }
   }
-  try {
-    return take_model(proto, path);
-  } catch (const InputError& error) {
-    throw located(error, path);
-  }
+  return types;
 }
 
 }  // namespace tilewright::frontend

@@ -17,16 +17,19 @@ class TensorProto;
 
 namespace tilewright::frontend {
 
-// The files beside a model or a tensor file that hold its elements. Each is mapped once.
+// The files that hold external tensors: in `folder` if there is one, and else beside `owner`, which is a model or a
+// tensor file. Each is mapped once.
 class WeightFiles {
  public:
-  explicit WeightFiles(std::string owner = {}) : owner_(std::move(owner)) {}
+  explicit WeightFiles(std::string owner = {}, std::string folder = {})
+      : owner_(std::move(owner)), folder_(std::move(folder)) {}
 
   std::shared_ptr<std::byte> find(const onnx::TensorProto& tensor, std::int64_t bytes);
   Names paths() const;
 
  private:
   std::string owner_;
+  std::string folder_;
   std::map<std::string, MappedFile> files_;
 };
 

@@ -110,6 +110,14 @@ std::optional<int> newest_opset(const std::string& domain) {
   return range == ranges.end() ? std::nullopt : std::optional(range->second.second);
 }
 
+void check_opset(const std::string& domain, std::int64_t version) {
+  const std::optional<int> newest = newest_opset(domain);
+  if (!newest || version <= *newest) return;
+  throw InputError({.cause = concat("the model uses opset ", version, domain.empty() ? "" : " of ", domain,
+                                    ", and the newest supported is ", *newest),
+                    .fix = concat("export it at opset ", *newest, " or earlier")});
+}
+
 void check_signature(const NodeDef& node, int opset, const InputTypes& types) {
   const Schema* schema = Registry::Schema(node.op_type, opset, node.domain);
   // Some files use an operator before the opset that brought it, as LayerNormalization at 13.

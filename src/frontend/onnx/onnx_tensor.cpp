@@ -123,27 +123,32 @@ std::int64_t external_number(const onnx::TensorProto& tensor, std::string_view k
   return number;
 }
 
-// Beside the model as it was named, as in Hugging Face's cache, or else beside the file that this name links to.
-std::string locate_weights(const onnx::TensorProto& tensor, const fs::path& owner) {
+std::string locate_weights(const onnx::TensorProto& tensor, const fs::path& owner, const fs::path& folder) {
   const fs::path location = external_entry(tensor, "location");
   if (location.empty()) refuse(tensor, "is external, but names no file");
   if (location.is_absolute() || std::ranges::contains(location, fs::path(".."))) {
     refuse(tensor, concat("is in '", location.string(), "', which leads outside the model's folder"),
            "save the model again with its weights beside it");
   }
+  if (owner.empty() && folder.empty()) {
+    refuse(tensor, concat("is in the weights file '", location.string(), "', and a model given as bytes has no folder"),
+           "give the folder of its weights with the bytes, or load the model from its file");
+  }
   std::error_code ignored;
-  const fs::path beside = owner.parent_path() / location;
-  for (const fs::path& path : {beside, fs::canonical(owner, ignored).parent_path() / location}) {
+  const fs::path expected = (folder.empty() ? owner.parent_path() : folder) / location;
+  // The model may be a symbolic link, with its weights beside the link (as in Hugging Face's cache) or its target.
+  const fs::path resolved = folder.empty() ? fs::canonical(owner, ignored).parent_path() / location : expected;
+  for (const fs::path& path : {expected, resolved}) {
     if (fs::exists(path, ignored)) return path;
   }
-  refuse(tensor, concat("is in the weights file '", beside.string(), "', which is missing"),
+  refuse(tensor, concat("is in the weights file '", expected.string(), "', which is missing"),
          "copy or download that file into the model's folder");
 }
 
 }  // namespace
 
 std::shared_ptr<std::byte> WeightFiles::find(const onnx::TensorProto& tensor, std::int64_t bytes) {
-  const std::string path = locate_weights(tensor, owner_);
+  const std::string path = locate_weights(tensor, owner_, folder_);
   if (!files_.contains(path)) files_.emplace(path, map_file(path));
   const MappedFile& file = files_.at(path);
   const std::int64_t offset = external_number(tensor, "offset", 0);

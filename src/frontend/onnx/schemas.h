@@ -15,6 +15,8 @@ using InputTypes = std::vector<std::optional<TensorType>>;
 
 // Nothing, if ONNX does not define the domain.
 std::optional<int> newest_opset(const std::string& domain);
+// Throws InputError if the version is newer than that.
+void check_opset(const std::string& domain, std::int64_t version);
 
 // Throws InputError if the operator takes other numbers of inputs or outputs, or other types. One that ONNX does not
 // define passes.

@@ -73,7 +73,7 @@ Arm import_arm(const Node& node, const GraphDef& graph) {
 }
 
 // Places one branch with no Branch step, and ends any run that would take the other.
-Values only_arm(const Node& node, Arm& arm, const Expr& is_taken, const std::string& otherwise) {
+Values only_arm(const Node& node, Arm& arm, const Expr& is_taken, const Message& otherwise) {
   node.require(is_taken, otherwise);
   splice(arm.block, node.builder());
   return arm.results;
@@ -94,8 +94,9 @@ Values lower_if(const Node& node) {
   // A branch often exists for other shapes than those at hand.
   for (const int k : {0, 1}) {
     if (!arms[k].failure) continue;
+    node.report_failed_branch(*arms[k].failure);
     return only_arm(node, arms[1 - k], is_taken[1 - k],
-                    concat("it takes a branch that cannot run: ", arms[k].failure->what()));
+                    say("it takes a branch that cannot run: ", arms[k].failure->message()));
   }
 
   Outlines outlines;
@@ -111,9 +112,9 @@ Values lower_if(const Node& node) {
     node.report_differing_ranks();
     // This is how PyTorch squeezes an axis of unknown extent, which is meant to be 1.
     const int k = a.shape.value().size() < b.shape.value().size() ? 0 : 1;
-    return only_arm(
-        node, arms[k], is_taken[k],
-        cause + ", and only the lower rank was compiled; to have the other, fix the sizes with --input-shapes");
+    return only_arm(node, arms[k], is_taken[k],
+                    say(cause, ", and only the lower rank was compiled; to have the other, fix the sizes with ",
+                        Term::kInputShapes));
   }
 
   Step step{.action = Branch{}, .inputs = {reshaped(node, node.input(0), {}).id}};

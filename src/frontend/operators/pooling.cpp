@@ -27,7 +27,7 @@ void allow_short_input(const Node& node, WindowAxis& axis) {
   constexpr std::int64_t kLargestUsualWindow = 3;
   if (!is_short.is(1) && (shortest_fit <= kLargestUsualWindow).is(1)) {
     node.require(!is_short, "its window of ", axis.span(),
-                 " is longer than its input, and that was not compiled; fix the sizes with --input-shapes");
+                 " is longer than its input, and that was not compiled; fix the sizes with ", Term::kInputShapes);
     return;
   }
   axis.output = max(axis.output, select(is_short, 1, 0));

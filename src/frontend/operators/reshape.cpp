@@ -100,7 +100,8 @@ void refuse_computed_zeros(const Node& node, const Tensor& x, Shape shape, const
   const Expr is_valid = (infers && 0 < count && eq(floor_mod(total, count), 0)) || (!infers && eq(count, total));
   node.require(!(differs && is_valid),
                "an extent of its shape comes to 0, which stands for the input's extent, and that was not compiled; "
-               "fix the sizes with --input-shapes, or set allowzero=1 if it is meant to be 0");
+               "fix the sizes with ",
+               Term::kInputShapes, ", or set allowzero=1 if it is meant to be 0");
 }
 
 Tensor lower_reshape(const Node& node) {

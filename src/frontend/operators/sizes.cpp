@@ -23,7 +23,7 @@ Exprs elements_of(const Node& node, const Tensor& tensor) {
   const auto count = product(tensor.shape).as_integer();
   if (!count) {
     node.fail_with_fix(concat("it reads a list from a tensor of ", tensor, ", whose length must be known to compile"),
-                       "fix that length with --input-shapes or --dim");
+                       say("fix that length with ", Term::kInputShapes, " or ", Term::kDims));
   }
   if (*count > kLongestList) node.fail("it reads a list of ", *count, " numbers, and the limit is ", kLongestList);
   return node.builder().elements(tensor);
@@ -52,7 +52,7 @@ std::int64_t constant_of(const Node& node, const Expr& value, std::string_view w
   if (const auto constant = value.as_integer()) return *constant;
   node.fail_with_fix(
       concat(what, " must be known to compile, but is ", is_size(value) ? concat(value) : "computed from data"),
-      "fix it with --input-shapes, --dim or --freeze-initializers");
+      say("fix it with ", Term::kInputShapes, ", ", Term::kDims, " or ", Term::kFreezeInitializers));
 }
 
 bool is_size(const Expr& value) {

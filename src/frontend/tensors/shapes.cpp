@@ -68,17 +68,17 @@ std::optional<std::pair<std::string, Dims>> take_named_shape(std::string_view& t
 
 }  // namespace
 
-NamedShapes parse_shapes(const std::vector<std::string>& texts, std::string_view option) {
+NamedShapes parse_shapes(const std::vector<std::string>& texts, Term option) {
   NamedShapes shapes;
   for (const std::string& text : texts) {
     for (std::string_view rest = trimmed(text); !rest.empty();) {
       const auto named = take_named_shape(rest);
       if (!named) {
-        throw InputError({std::string(option), concat("cannot read a name and a shape from '", rest, "'"),
+        throw InputError({option, concat("cannot read a name and a shape from '", rest, "'"),
                           "write NAME:1x3x224x224 or NAME:[1,3,224,224], with whole numbers"});
       }
       if (shapes.insert(*named).first->second != named->second) {
-        throw InputError({std::string(option), concat("'", named->first, "' is given two different shapes")});
+        throw InputError({option, concat("'", named->first, "' is given two different shapes")});
       }
     }
   }
@@ -93,11 +93,11 @@ SizeValues parse_dims(const std::vector<std::string>& texts) {
       const std::string name(trimmed(item.substr(0, equals)));
       const auto value = equals == std::string_view::npos ? std::nullopt : parse_extent(item.substr(equals + 1));
       if (!value || name.empty()) {
-        throw InputError({"--dim", concat("cannot read a name and a size from '", item, "'"),
-                          "write NAME=SIZE, for example --dim batch=1"});
+        throw InputError({Term::kDims, concat("cannot read a name and a size from '", item, "'"),
+                          say("write NAME=SIZE, for example ", Term::kDims, " batch=1")});
       }
       if (sizes.emplace(name, *value).first->second != *value) {
-        throw InputError({"--dim", concat("'", name, "' is given two different sizes")});
+        throw InputError({Term::kDims, concat("'", name, "' is given two different sizes")});
       }
     }
   }
