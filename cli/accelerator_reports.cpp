@@ -7,6 +7,7 @@
 #include "cli/comparison.h"
 #include "cli/output.h"
 #include "cli/subject.h"
+#include "cli/wording.h"
 #include "compiler/calibration.h"
 #include "support/text.h"
 
@@ -92,7 +93,7 @@ Json partition_report(const Model& model, const Recipe& recipe, const SharedOpti
                      {"device", kDeviceNames[std::to_underlying(device)]},
                      {"macs", macs}});
     if (device == Device::kAccelerator) nodes.back()["region"] = region;
-    if (device == Device::kCpu) nodes.back().update({{"reason", reason}, {"fix", fix}});
+    if (device == Device::kCpu) nodes.back().update({{"reason", worded(reason)}, {"fix", worded(fix)}});
   }
   Json& regions = report["regions"] = Json::array();
   for (const Region& region : offload.regions) {

@@ -127,7 +127,8 @@ ModelOptions model_options(const SharedOptions& options) {
                                  .sample_inputs = options.inputs.empty() ? options.test_inputs : options.inputs},
                       .inputs = options.inputs,
                       .passes = {.simplify_and_fuse = !options.no_graph_passes, .exact = options.exact}};
-  for (const std::string& text : options.opt_shapes) result.opt_shapes.push_back(parse_shapes({text}, "--opt-shapes"));
+  for (const std::string& text : options.opt_shapes)
+    result.opt_shapes.push_back(parse_shapes({text}, Term::kOptShapes));
   return result;
 }
 

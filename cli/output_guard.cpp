@@ -119,7 +119,8 @@ void OutputGuard::check() {
   // Finding a model's weights takes a pass over its file, which is of use only if something would be replaced.
   if (std::ranges::any_of(outputs_, [](const Output& output) { return exists_as_file(output.path); })) {
     for (const std::string& model : models_) {
-      for (const std::string& file : files_if_sound(model_files, model)) reads(file, "the model's file of weights");
+      for (const std::string& file : files_if_sound([](const std::string& path) { return model_files(path); }, model))
+        reads(file, "the model's file of weights");
     }
   }
   for (const Output& output : outputs_) {

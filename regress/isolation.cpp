@@ -11,6 +11,7 @@
 #include <iostream>
 #include <system_error>
 
+#include "cli/wording.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -32,6 +33,8 @@ int checked(int result, const char* action) {
     succeeded = true;
   } catch (const InternalError& error) {
     answer = concat("internal error: ", error.what());
+  } catch (const InputError& error) {
+    answer = worded(error.message());
   } catch (const std::exception& error) {
     answer = error.what();
   }

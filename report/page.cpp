@@ -8,6 +8,7 @@
 #include "cli/accelerator.h"
 #include "cli/output.h"
 #include "cli/subject.h"
+#include "cli/wording.h"
 #include "report/assets.h"
 #include "report/charts.h"
 #include "support/text.h"
@@ -182,7 +183,7 @@ std::string partition_table(const Offload& offload) {
     if (device == Device::kNone) continue;
     rows.push_back({escaped(origin.node), escaped(origin.op_type),
                     device == Device::kCpu ? "CPU" : concat("region ", region), cycles_text(std::llround(macs)),
-                    escaped(reason + (fix.empty() ? "" : "; fix: " + fix))});
+                    escaped(worded(say(reason, fix.empty() ? "" : "; fix: ", fix)))});
   }
   return section("partition", "Partition", escaped(partition_text(offload)) + ".",
                  table({{"Node"}, {"Operator"}, {"Device"}, {"Multiply-adds", true}, {"Why"}}, rows));
