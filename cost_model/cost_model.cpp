@@ -79,7 +79,7 @@ void append(std::vector<float>& values, const Features& features) {
   for (const float value : features) values.push_back(std::clamp(value, -1e30F, 1e30F));
 }
 
-// Zero for failures, and more for each step by which an example beats the slowest.
+// Relevance labels: zero for failures, and higher for each factor of kLabelStep by which an example beats the slowest.
 void append_labels(std::vector<float>& labels, const std::vector<Example>& group) {
   double slowest = 0;
   for (const Example& example : group) slowest = std::max(slowest, example.time.value_or(0));
@@ -136,7 +136,7 @@ Handle fitted(const Groups& groups, const Recipe& recipe, BoosterHandle earlier)
   return owner;
 }
 
-// The hash keeps a damaged file from XGBoost's parser.
+// The hash catches a damaged file before XGBoost parses it.
 std::string first_line(std::string_view version, std::string_view trees) {
   return concat(kSignature, version, " ", to_hex(hash_text(trees)), "\n");
 }

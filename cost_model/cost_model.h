@@ -1,7 +1,7 @@
 // Learns from measured schedules to rank unmeasured ones, with gradient-boosted trees (XGBoost).
 //
-// A model has two layers: trees that were trained beforehand on many tasks, and a few that correct them from the user's
-// own trials. It works on the calling thread alone, and so leaves no threads spinning while a worker times kernels.
+// A model has two ensembles: trees pretrained on many tasks, and a few boosted on top of them from the user's own
+// trials. It works on the calling thread alone, and so leaves no threads spinning while a worker times kernels.
 #pragma once
 
 #include <memory>
@@ -25,15 +25,15 @@ using Groups = std::vector<std::vector<Example>>;
 
 class CostModel {
  public:
-  // The file of a first layer. `version` names the features and what they were measured with.
+  // Gives the file of a pretrained ensemble. `version` names the features and what they were measured with.
   static std::string pretrain(const Groups& groups, std::string_view version);
   // Nothing if the file is of another version. Throws InputError if it is no cost model, or is damaged.
   static std::optional<CostModel> load(std::string_view file, std::string_view version, const std::string& name);
 
-  // Replaces the second layer.
+  // Retrains the trees that correct the pretrained ones.
   void train(const Groups& groups);
 
-  // Higher means faster, within one workload: a difference is the log of the odds. With no layer, every score is zero.
+  // Higher means faster, within one workload: a difference is a log-odds. With no trees, every score is zero.
   std::vector<float> score(std::span<const Features> candidates) const;
   bool is_trained() const { return pretrained_ || corrections_; }
 

@@ -57,7 +57,7 @@ PerLoop convolution_sizes(const Layer& layer, Tiling tiling, const Hardware& har
   const PerLoop extents = extents_of(layer, tiling);
   const auto fits = [&](const PerLoop& sizes) {
     tiling.sizes = sizes;
-    tiling.sizes[kOutputs] = round_up(sizes[kOutputs], dim);  // Which takes no more room.
+    tiling.sizes[kOutputs] = round_up(sizes[kOutputs], dim);  // A partial block takes the room of a whole one.
     return TilePlan(layer, tiling, hardware).misfit().empty();
   };
   PerLoop sizes = extents;

@@ -32,8 +32,8 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
-// A window may hold entries that no multiply reads, and nothing waits for the loads of those. So a short tile leaves
-// out the ones that a full tile does read, or its load could land on top of that tile's.
+// Nothing waits for the load of an entry that no multiply reads. So a partial tile skips its unread entries that a full
+// tile does read, or its late load could overwrite that tile's data.
 std::vector<Range> entries_to_load(const WindowPlan& plan, Window tile, Window full) {
   const std::int64_t entries = plan.entries(tile.outputs, tile.taps);
   if (tile == full) return {{0, entries}};
@@ -59,7 +59,7 @@ struct Load {
   Block to;
 };
 
-// Knows which tile each of an operand's buffers holds, and gives a new tile the oldest.
+// A FIFO cache of one operand's tiles in its buffers.
 class Ring {
  public:
   struct Place {
@@ -225,8 +225,8 @@ class Emitter {
     out_.load(config.channel, from, to);
   }
 
-  // Loads may land in any order (see accelerator/emulator/load_order.h). So the second load of a row belongs to round 1
-  // and the third to round 2, and those rounds are held back until `finish_loads` puts a fence before each.
+  // Loads may complete in any order (see accelerator/emulator/load_order.h). So the second load of a row belongs to
+  // round 1 and the third to round 2, and those rounds are deferred until `finish_loads` puts a fence before each.
   void load_in_round(std::size_t round, const emulator::LoadConfig& config, std::uint64_t from, Block to) {
     round == 0 ? load(config, from, to) : later_rounds_.at(round - 1).push_back({config, from, to});
   }
@@ -328,7 +328,7 @@ class Emitter {
            step.input_block * dim_;
   }
 
-  // With those beside it, if it is the first of its load.
+  // Loads `weight_width` blocks at the first of them, and nothing at the others.
   void load_weights(const Step& step) {
     if (weights_are_loaded_ || step.output_block % tiling_.weight_width != 0) return;
     const Range part = channels(kOutputs, step.output_block, tiling_.weight_width);
@@ -341,7 +341,7 @@ class Emitter {
          emulator::scratchpad(weight_base_ + weight_row(step), depth.count, part.count));
   }
 
-  // Writes all that is not a product into `input_width` blocks of the sums.
+  // Initialises `input_width` blocks of the accumulator with the bias, the addend or a copy's input.
   void start_sums(std::int64_t first) {
     const Range part = channels(kOutputs, first, tiling_.input_width);
     // The first source overwrites, and each further one adds in a round of its own.
@@ -402,7 +402,7 @@ class Emitter {
     std::int64_t loaded_blocks = input.is_loaded ? input_blocks : 0;
     std::int64_t started_blocks = starts ? 0 : blocks(kOutputs);
     const auto prepare = [&](std::int64_t output_block, std::int64_t input_block) {
-      // Sums of two sources need a fence, which all the blocks can share.
+      // A bias and an addend need a fence between them, so all blocks start together and share one.
       if (layer_.has_bias && layer_.addend) output_block = blocks(kOutputs) - 1;
       for (; started_blocks <= output_block; started_blocks += tiling_.input_width) start_sums(started_blocks);
       for (; loaded_blocks <= input_block; loaded_blocks += tiling_.input_width) load_input(loaded_blocks);
@@ -504,7 +504,7 @@ class Emitter {
   const std::int64_t element_bytes_;
   emulator::Assembler out_;
 
-  // What the machine holds.
+  // The machine's state, which is tracked to skip redundant loads and configuration.
   Ring inputs_;
   Ring weights_;
   std::array<std::optional<emulator::LoadConfig>, emulator::kLoadChannels> load_configs_;

@@ -6,7 +6,7 @@
 
 namespace tilewright::accelerator {
 
-// The plan must fit. The stream assumes nothing of the machine, ends with a fence, and leaves the extensions off.
+// The plan must fit. The stream assumes no machine state, ends with a fence, and leaves the extensions off.
 void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink);
 
 }  // namespace tilewright::accelerator

@@ -10,7 +10,7 @@ namespace {
 
 double real(std::int64_t value) { return static_cast<double>(value); }
 
-// How long each unit is busy, and what else a plan loses.
+// An analytical model: how long the load, execute and store units are busy, and the stalls.
 class Estimate {
  public:
   explicit Estimate(const TilePlan& plan) : plan_(plan), layer_(plan.layer), hardware_(plan.hardware) {
@@ -48,7 +48,7 @@ class Estimate {
   double load() const { return input_loads + weight_loads + other_loads; }
   double execute() const { return multiplies + weight_stalls; }
   double busiest() const { return std::max({load(), execute(), store, tiles * real(hardware_.tile_gap)}); }
-  // The first tile's loads and the last one's stores overlap with little.
+  // Pipeline fill and drain: the first tile's loads and the last one's stores overlap with little.
   double ends() const {
     const auto first = [&](double loads, const Slots& operand) {
       return loads / tiles * (operand.keeps ? share(operand) : 1);
@@ -98,19 +98,19 @@ class Estimate {
   std::int64_t sum_width(std::int64_t size) const { return layer_.pool ? under(layer_.pool->columns, size) : size; }
   static std::int64_t under(const LayerAxis& pool, std::int64_t size) { return (size - 1) * pool.stride + pool.taps; }
 
-  // Tiles for each one that loads the operand.
+  // The operand's reuse: how many tiles one load of it serves.
   double share(const Slots& operand) const {
     double repeats = 1;
     for (const TileLoop loop : kTileLoops) repeats *= operand.varies[loop] ? 1 : real(plan_.trips[loop]);
     return repeats / real(plan_.loads_of(operand));
   }
 
-  // Short transfers wait for memory, since few may be in flight.
+  // Short transfers are latency-bound, since few may be in flight.
   double queued(double busy, double instructions) const {
     return std::max(busy, (busy + instructions * real(hardware_.mem_latency)) / real(hardware_.loads_in_flight));
   }
 
-  // Moving all channels of `rows` rows, with `instructions` for each piece of the channels.
+  // The cycles to move all channels of `rows` rows, with `instructions` for each piece of the channels.
   double transfer(double rows, double instructions, TileLoop loop, std::int64_t width, const Strides& strides,
                   std::int64_t gap) const {
     const std::int64_t line = line_channels(hardware_);
@@ -176,7 +176,7 @@ class Estimate {
 
 double estimated_cycles(const TilePlan& plan) { return Estimate(plan).total(); }
 
-// Times are shares of one that the layer alone decides, so that what one layer teaches holds for the next.
+// Cycles are normalised by the layer's roofline, so that what the cost model learns transfers between layers.
 std::vector<float> features_of(const TilePlan& plan) {
   const Estimate estimate(plan);
   const Layer& layer = plan.layer;

@@ -9,7 +9,7 @@ namespace tilewright::accelerator {
 
 double estimated_cycles(const TilePlan& plan);
 
-// Of one length for all plans.
+// Every plan has the same number of features.
 std::vector<float> features_of(const TilePlan& plan);
 
 }  // namespace tilewright::accelerator

@@ -14,12 +14,12 @@ using namespace accelerator;
 
 constexpr std::size_t kMostDrawsPerSample = 48;
 
-// Draws and changes the tilings of one layer.
+// Samples and mutates the tilings of one layer.
 class Drawer {
  public:
   Drawer(const Layer& layer, const Hardware& hardware, Rng& rng) : layer_(layer), hardware_(hardware), rng_(rng) {}
 
-  // Each decision leans to what usually wins, and may be anything.
+  // Each decision is biased towards what usually wins, but can take any value.
   Tiling draw() {
     const std::int64_t line = line_channels(hardware_) / hardware_.dim;
     Tiling tiling{.output_order = rng_.between(0, 23),
@@ -48,7 +48,7 @@ class Drawer {
     return tiling;
   }
 
-  // Returns the loop whose size it changed, if any.
+  // One mutation. Returns the loop whose tile size it changed, if any.
   std::optional<TileLoop> turn(Tiling& tiling) {
     const PerLoop extents = extents_of(layer_, tiling);
     const TileLoop loop = rng_.pick(kTileLoops);
@@ -73,7 +73,7 @@ class Drawer {
       const TilePlan plan(layer_, tiling, hardware_);
       tiling = plan.tiling;
       if (plan.misfit().empty()) return tiling;
-      // What is kept takes as much room in small tiles as in large ones.
+      // Shrinking tiles does not shrink an operand that stays resident, so its residency is reduced too.
       if (attempt % 24 == 0) {
         std::int64_t& keep = plan.input.count * plan.input.rows > plan.weights.count * plan.weights.rows
                                  ? tiling.keep_input
@@ -117,7 +117,7 @@ class Drawer {
   Rng& rng_;
 };
 
-// The best by the estimate of some draws, or the baseline if none fits.
+// The random tiling with the lowest estimate among `draws`, or the baseline if none fits.
 Tiling best_of(std::size_t draws, const Layer& layer, const Hardware& hardware, Rng& rng) {
   Drawer drawer(layer, hardware, rng);
   std::optional<Tiling> best;

@@ -16,7 +16,7 @@ namespace tilewright {
 // The cycles that a layer would roughly take once tuned, or nothing if it cannot fit the hardware.
 std::optional<double> rough_cycles(const Layer& layer, const emulator::Hardware& hardware);
 
-// Addresses at which a layer takes the same cycles as anywhere in a model, with its tensors one after another.
+// A memory layout for timing a layer alone, in which it takes the same cycles as anywhere in a model.
 struct LayerArena {
   Operands operands;
   std::int64_t table_bytes = 0;  // All that is not an image or a weight lies below this address.

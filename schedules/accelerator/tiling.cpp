@@ -9,7 +9,7 @@ namespace tilewright::accelerator {
 namespace {
 
 constexpr std::size_t kOutputLoops = 4;
-constexpr std::int64_t kLongestStride = 65535;  // Of those that instructions hold in rows.
+constexpr std::int64_t kLongestStride = 65535;  // The limit of an instruction's stride fields, in rows.
 constexpr std::int64_t kWidestPool = 255;
 
 // Logs store these names, and those of the decisions.
@@ -121,7 +121,7 @@ void TilePlan::shrink_to_one_bank() {
       size = round_up(ceil_div(size, 2), unit);
   }
   if (misfit().empty()) return;
-  // Smaller tiles overlap more, so keeping them all may no longer fit. One of each does.
+  // Smaller tiles have more halo, so keeping them all may no longer fit. One buffer for each operand does.
   tiling.keep_input = tiling.keep_weights = kKeepTile;
   tiling.input_buffers = tiling.weight_buffers = 1;
   lay_out();

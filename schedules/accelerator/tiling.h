@@ -22,7 +22,7 @@ using PerLoop = std::array<std::int64_t, kTileLoops.size()>;
 // How long an operand's tile stays in the scratchpad to be used again.
 enum Keep : std::uint8_t {
   kKeepNothing,    // Every tile loads it anew.
-  kKeepTile,       // Until its buffer is taken.
+  kKeepTile,       // Until its buffer is reused.
   kKeepReduction,  // There are buffers for a whole reduction.
   kKeepAll,        // There are enough that nothing is loaded twice.
 };
@@ -43,10 +43,10 @@ struct Tiling {
   std::int64_t store_width = 1;
   // Inputs start at the bottom of the scratchpad and weights at its top. Otherwise that holds for each half.
   std::int64_t banks_apart = 0;
-  std::int64_t phased = 0;
-  std::int64_t tight = 0;        // Load only pixels that are read, and join short rows into one instruction.
-  std::int64_t short_first = 0;  // A row's odd pixels go first, so that new weights load behind a full multiply.
-  std::int64_t packed = 0;       // Kernel columns share a scratchpad row with the channels.
+  std::int64_t phased = 0;       // A tile's loads, multiplies and stores do not overlap.
+  std::int64_t tight = 0;        // Load only pixels that are read, and merge short rows into one instruction.
+  std::int64_t short_first = 0;  // A row's remainder goes first, so that loading weights overlaps a full multiply.
+  std::int64_t packed = 0;       // im2col along the width: kernel columns and channels share a scratchpad row.
 };
 
 // A decision other than a tile's size.
@@ -70,10 +70,10 @@ std::optional<Tiling> to_tiling(const Schedule& schedule, const Hardware& hardwa
 bool can_pack(const Layer& layer, const Hardware& hardware);
 PerLoop extents_of(const Layer& layer, const Tiling& tiling);
 
-// The input pixels along one axis that a tile holds, which are its entries.
+// Which input pixels along one axis a tile holds in the scratchpad. Each is an entry.
 struct WindowPlan {
   LayerAxis axis;
-  bool is_gathered = false;  // There is one entry for each output, and else one for each position.
+  bool is_gathered = false;  // One entry for each output, rather than for each input position.
   bool is_tight = false;
 
   std::int64_t entries(std::int64_t outputs, std::int64_t taps) const;
@@ -101,7 +101,7 @@ struct TilePlan {
   std::int64_t weight_row(std::int64_t slot) const;
   // How often each tile of an operand is loaded.
   std::int64_t loads_of(const Slots& operand) const;
-  // A wide store wants its blocks D rows apart, so pixels are laid out D at a time, each time with all their channels.
+  // A wide store needs its blocks D rows apart, so the accumulator holds D pixels at a time with all their channels.
   bool interleaves_sums() const { return tiling.store_width > 1; }
 
   const Layer& layer;

@@ -12,7 +12,7 @@
 namespace tilewright {
 namespace {
 
-// Products of larger sums stay as they are, so that repeated squaring cannot blow up.
+// Products of larger sums are not distributed, so that repeated squaring cannot blow up.
 constexpr std::size_t kMostDistributedTerms = 48;
 
 std::int64_t wrapping_multiply_add(std::int64_t a, std::int64_t b, std::int64_t c) {
@@ -24,7 +24,7 @@ Expr node(Op op, const Expr& a, const Expr& b, DType type = DType::kInt64) {
   return Expr(ExprNode{.op = op, .type = type, .operands = {a, b}});
 }
 
-// Loads go last and keep their order, so that the form does not depend on how tensors are numbered.
+// Loads sort last and keep their order, so that the canonical form does not depend on how tensors are numbered.
 bool precedes(const Expr& a, const Expr& b) { return !reads_memory(a) && (reads_memory(b) || a->hash < b->hash); }
 
 bool may_wrap(const Expr& expr) {
@@ -156,7 +156,7 @@ Division divide(const Expr& a, const Expr& b) {
     const Expr& atom = sum.terms[0].product;
     const bool is_division = atom.op() == Op::kFloorDiv || atom.op() == Op::kFloorMod;
     const std::int64_t inner = is_division ? atom[1].as_integer().value_or(0) : 0;
-    // Moving the constant into the inner dividend could make that wrap.
+    // Moving the constant into the inner dividend could make that overflow.
     const bool can_join = sum.constant == 0 || !atom->is_data;
     if (inner > 0 && atom.op() == Op::kFloorDiv && can_join && inner <= Interval{}.max / *divisor) {
       return {whole + floor_div(atom[0] + sum.constant * inner, inner * *divisor), node(Op::kFloorMod, x, b)};
@@ -277,8 +277,8 @@ std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b)
   constexpr int kSmallTree = 32;
   const bool has_sizes = a->contains(Op::kSize) || b->contains(Op::kSize);
   if (op == Op::kAdd || op == Op::kSub || (!has_sizes && a->tree_size < kSmallTree)) return simplified(op, a, b);
-  // Every candidate of a search asks the same questions about its sizes. And simplifying a division asks again about
-  // each one inside it, as often as that is shared.
+  // A direct-mapped memo. Every candidate of a search simplifies the same size expressions, and simplifying a division
+  // revisits each nested one as often as it is shared.
   struct Answer {
     std::uint64_t question = 0;
     std::optional<Expr> simpler;
@@ -291,7 +291,7 @@ std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b)
 }
 
 bool is_data(const ExprNode& node) {
-  // No stride is this long, and no shape has one size this often.
+  // No real stride or offset is this large, and no shape raises one size to this power, so such arithmetic is data.
   constexpr std::int64_t kHugeFactor = std::int64_t{1} << 30;
   constexpr std::int64_t kHugeOffset = std::int64_t{1} << 61;
   constexpr std::ptrdiff_t kHighestPower = 4;
@@ -329,7 +329,7 @@ bool is_data(const ExprNode& node) {
 
 Interval bounds_of(const ExprNode& node) {
   constexpr std::int64_t kLargestSize = std::int64_t{1} << 48;
-  // Bounds that involve no size are real ones, and not just the largest that a size could be.
+  // Only data and size-free values can wrap. A size's upper bound is far above any size that occurs.
   const bool wraps = node.is_data || !node.contains(Op::kSize);
   const auto of = [&](std::size_t operand) { return node.operands[operand]->bounds; };
   const auto below = [](Interval limit) { return Interval{0, std::max<std::int64_t>(limit.max, 1) - 1}; };

@@ -24,7 +24,7 @@ std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) { return Rng(std::r
 
 bool is_constant(const Expr& expr) { return expr.op() == Op::kConstant; }
 
-// Of two constants, the one whose type is less likely to be a bare literal's decides.
+// Ranks operands for type promotion. A non-constant wins, and a constant with a C++ literal's type loses.
 int claim_to_type(const Expr& expr) {
   if (!is_constant(expr)) return 3;
   return expr.type() == DType::kInt64 ? 0 : (expr.type() == DType::kFloat64 ? 1 : 2);
@@ -123,7 +123,7 @@ Expr::Expr(ExprNode node) {
 
 Expr Expr::integer(DType type, std::int64_t value) {
   if (type == DType::kInt64) {
-    // Most constants are small, and the search makes millions.
+    // Small constants are interned, since the search makes millions.
     constexpr std::int64_t kShared = 256;
     static thread_local const Exprs kSmall = [] {
       Exprs small;

@@ -38,7 +38,7 @@ class LazyStage {
 
   LoadSource as_source() {
     if (data_.type() != DType::kString) return {data_, [this](auto positions) { demand(positions); }};
-    // A reader turns all of a tensor's strings into handles before it starts.
+    // Strings are evaluated eagerly, since a reader interns all of a tensor's strings before it starts.
     std::vector<std::int64_t> all(data_.size());
     std::ranges::iota(all, 0);
     demand(all);

@@ -41,7 +41,7 @@ Operation then(Operation first, Operation second) {
   };
 }
 
-// Brings 64 bits into the range of a type that is held as an integer.
+// Truncates and extends 64 bits, as a type that is held as an integer wraps.
 Operation wrap_to(DType type) {
   if (type == DType::kBool) return each<Word>([](Word a, Word) { return a != 0; });
   const auto spare = 64 - 8 * bytes_of(type);

@@ -50,7 +50,7 @@ StageProgram::StageProgram(const Stage& stage, const SizeValues& sizes, std::fun
 
 void StageProgram::run(std::span<const std::int64_t> positions) {
   for (std::size_t lane = 0; lane < positions.size(); ++lane) {
-    // Counting on from the lane before saves most divisions.
+    // Incrementing the previous lane's indices saves most divisions.
     const bool follows = lane > 0 && positions[lane] == positions[lane - 1] + 1;
     std::int64_t carry = follows ? 1 : positions[lane];
     for (std::size_t axis = dims_.size(); axis-- > 0;) {
@@ -116,7 +116,7 @@ StageProgram::Value StageProgram::translate(const Expr& expr) {
     if (const auto found = branch.known.find(expr); found != branch.known.end()) return found->second;
   }
   const Value value = translate_anew(expr);
-  // What can fail was checked only for the lanes of this branch.
+  // A value that can fail was checked only for this branch's active lanes, so it is not reused outside the branch.
   const bool can_fail = expr->contains(Op::kLoad) || expr->contains(Op::kChecked);
   (can_fail ? branches_.back() : branches_.front()).known.emplace(expr, value);
   return value;
@@ -215,7 +215,8 @@ StageProgram::Value StageProgram::translate_load(const Expr& load) {
     terms.push_back({translate(load[axis]), dims[axis], stride});
     stride *= dims[axis];
   }
-  // Outer loops' terms are added first, and the uniform ones apart, so that an inner loop has little left to add.
+  // Outer loops' terms are added first, and lane-uniform ones apart, so that most additions are hoisted from inner
+  // loops.
   std::ranges::stable_sort(terms, {}, [](const Addend& term) { return term.index.depth; });
   Value uniform = constant(0);
   Value varying = uniform;

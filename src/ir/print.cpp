@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, 4> kReducerNames{"sum", "product", "min",
 constexpr std::array<std::string_view, kMathFunctionCount> kFunctionNames{
     "exp", "erf",  "tanh", "log",  "log1p", "pow",  "fmod",  "sin",   "cos",
     "tan", "asin", "acos", "atan", "sinh",  "cosh", "asinh", "acosh", "atanh"};
-// From Op::kAdd on. Words are printed as calls, and signs between their operands.
+// From Op::kAdd on. Words are printed as calls, and symbols infix.
 constexpr std::array<std::string_view, 24> kOperatorNames{
     "+", "-", "*",   "/",  "//", "%",   "min", "max",  "==",    "<",    "<=",    "&",
     "|", "^", "not", "<<", ">>", "neg", "abs", "sqrt", "floor", "ceil", "round", "sigmoid"};

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kProofDepth = 8;
 
-// Evaluates with arbitrary sizes, and each axis at one of its ends.
+// Evaluates with arbitrary sizes, and each axis at its first or last index.
 class SamplePoint {
  public:
   explicit SamplePoint(std::uint64_t number) : number_(number) {}
@@ -105,7 +105,7 @@ bool prove(const Expr& expr, int depth) {
   const bool intervals_are_tight = !expr->contains(Op::kSize) && !expr->contains(Op::kMin) && !expr->contains(Op::kMax);
   if (expr->bounds.max < 0 || depth == 0 || intervals_are_tight || expr->is_data) return false;
   if (has_counterexample(expr)) return false;
-  // An axis may appear in another's extent or in a minimum, so axes of constant extent go last.
+  // Axes of constant extent are eliminated last, since they may appear in another axis's extent or in a minimum.
   Polynomial sum(expr);
   std::ranges::stable_partition(sum.terms, [](const Addend& term) {
     return term.product.op() != Op::kAxis || extent_of(term.product)->contains(Op::kAxis);

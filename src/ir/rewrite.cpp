@@ -24,7 +24,7 @@ class Rewriter {
     if (const auto known = done_.find(&*expr); known != done_.end()) return known->second;
     std::optional<Expr> result = replace_(expr);
     if (!result) result = rebuilt(expr);
-    // Leaves are cheaper to do again than to remember, and so is whatever stayed the same just above them.
+    // Leaves and axes are cheaper to rewrite again than to memoise.
     if (!expr->operands.empty() && expr.op() != Op::kAxis) done_.emplace(&*expr, *result);
     return *std::move(result);
   }

@@ -12,7 +12,7 @@ namespace tilewright {
 namespace fs = std::filesystem;
 
 Destination destination_of(const std::string& path) {
-  // The system goes first, so that a link which it would not follow is not followed here either.
+  // Calling stat first applies the kernel's rules for following symbolic links, before the loop below reads them.
   struct stat status{};
   const bool exists = ::stat(path.c_str(), &status) == 0;
   if (!exists && errno != ENOENT) refuse_file(path, "write");

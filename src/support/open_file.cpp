@@ -68,7 +68,7 @@ File File::beside(const std::string& path, int permissions) {
   if (const int nameless = ::open(folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, permissions); nameless >= 0) {
     return {nameless, path};
   }
-  // NFS, for one, has no files without a name.
+  // Some file systems, such as NFS, lack O_TMPFILE.
   const std::string partial_path = partial_name(path);
   const int named = ::open(partial_path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, permissions);
   if (named < 0) refuse_file(path, "write");
@@ -108,7 +108,7 @@ void File::publish() {
   };
   if (partial_path_.empty()) {
     if (link_as(path)) return;
-    // Only a renaming can replace a file.
+    // linkat cannot replace a file, so it is linked under a temporary name and renamed.
     partial_path_ = partial_name(path);
     ::unlink(partial_path_.c_str());
     if (!link_as(partial_path_)) fail("write");
@@ -118,7 +118,7 @@ void File::publish() {
 }
 
 void File::copy_to_stream() const {
-  // Opening a descriptor's file anew would lose its position, and with it what a shell's >> asked for.
+  // A descriptor is duplicated, since reopening its file would lose the offset and a shell's append mode (>>).
   const File stream(destination_.descriptor ? ::fcntl(*destination_.descriptor, F_DUPFD_CLOEXEC, 0)
                                             : ::open(path_.c_str(), O_WRONLY | O_NOCTTY | O_CLOEXEC),
                     path_);

@@ -23,15 +23,15 @@ std::int8_t saturated(double steps) {
   return std::isnan(steps) ? std::int8_t{0} : static_cast<std::int8_t>(std::clamp(std::rint(steps), -128.0, 127.0));
 }
 
-// A scale for each block means stores of one block, which hide behind the multiplies only if there are several taps.
+// A scale for each block forces narrow stores, whose cost overlaps with the multiplies only if there are several taps.
 Scaling scaling_for(const Lowering& lowering, const Layer& layer) {
   if (!lowering.is_quantised()) return Scaling::kUniform;
   if (lowering.hardware.extensions) return Scaling::kPerChannel;
   return layer.rows.taps * layer.columns.taps > 1 ? Scaling::kPerBlock : Scaling::kPerLine;
 }
 
-// Neighbouring pixels are alike, so the errors of one kernel's taps matter mostly through their sum. That is brought
-// within half a step by rounding the other way those taps which it costs least.
+// Adaptive rounding. Neighbouring pixels are correlated, so the rounding errors of a kernel's taps matter mostly
+// through their sum. Flipping the taps that are nearest to a tie brings that sum within 0.5.
 void round_kernel(std::span<const double> exact, std::span<double> rounded) {
   double excess = 0;
   for (std::size_t tap = 0; tap < exact.size(); ++tap) excess += (rounded[tap] = saturated(exact[tap])) - exact[tap];
@@ -81,7 +81,7 @@ std::vector<double> fitted_scales(const Lowering& lowering, const Layer& layer, 
   for (std::int64_t channel = 0; channel < layer.groups * layer.outputs; ++channel) {
     float largest = 0;
     for (std::int64_t row = 0; row < rows; ++row) largest = std::max(largest, std::abs(weights.at(channel, row)));
-    // A channel that is nearly all bias must not overflow its sums.
+    // The scale must be large enough that the quantised bias does not overflow the accumulator.
     scales.push_back(std::max({largest * std::abs(affine.gains[channel]) / 127,
                                std::abs(affine.shifts[channel]) / input_scale / kLargestBias, 1e-20}));
   }
@@ -96,8 +96,8 @@ std::int64_t position_of(const Layer& layer, std::int64_t channel, std::int64_t 
 }
 
 struct PackedChannel {
-  double total = 0;  // Of its weights, in steps.
-  double lost = 0;   // What rounding takes from a sum on average, in the weights' steps.
+  double total = 0;  // The sum of its quantised weights.
+  double lost = 0;   // The mean error that rounding leaves in a sum, in units of the weights' scale.
 };
 
 PackedChannel pack_channel(const Layer& layer, const emulator::Hardware& hardware, const Weights& weights,
@@ -158,7 +158,7 @@ void add_weights(Lowering& lowering, Draft& draft, const Weights& weights, const
   Layer& layer = draft.layer;
   const std::int64_t channels = layer.groups * layer.outputs;
   const std::int64_t rows = layer.rows.taps * layer.columns.taps * layer.depth(hardware);
-  // No load of a row touches more lines than it has to.
+  // Rows are padded so that none straddles more memory lines than it has to.
   const auto pitch = std::min<std::int64_t>(round_up(layer.outputs, line_channels(hardware)),
                                             std::bit_ceil<std::uint64_t>(layer.outputs));
   layer.weights = {.group = rows * pitch, .column = pitch};
@@ -209,7 +209,7 @@ void pad_with(Lowering& lowering, Draft& draft, double element) {
       });
 }
 
-// Without extensions a store has no zero point, so the bias carries it, rounded to a step of the sums.
+// Without extensions a store has no zero point, so it is folded into the bias, rounded to the accumulator's scale.
 void Lowering::add_store_constants(Draft& draft, const Epilogue& epilogue) {
   auto& [layer, operands, sums] = draft;
   const Quantisation& stored = epilogue.stored;

@@ -16,7 +16,8 @@ constexpr std::int64_t kLargestPool = 3;
 
 bool are_equal(const Quantisation& a, const Quantisation& b) { return a == b && a.is_given; }
 
-// The sums are the input's own steps. If the result has the same scale and zero point, they can be stored as they are.
+// The accumulator holds the input's integers. If the result has the same scale and zero point, they need no
+// requantising.
 void add_copy(Lowering& lowering, Draft draft, const Quantisation& input, Epilogue epilogue) {
   draft.layer.kind = LayerKind::kCopy;
   if (are_equal(input, epilogue.stored) && !epilogue.table && !epilogue.relu) {
@@ -28,7 +29,7 @@ void add_copy(Lowering& lowering, Draft draft, const Quantisation& input, Epilog
   lowering.add(std::move(draft), epilogue);
 }
 
-// The order in memory of the first of a node's inputs that has all the axes of its output and can be read as it lies.
+// The axis order of the node's first input that has the output's rank and can be read without a conversion.
 AxisOrder order_for(Lowering& lowering, const ModelNode& node) {
   const std::size_t rank = lowering.network.dims(node.outputs[0]).size();
   if (rank == 0) refuse("its result is a scalar");
@@ -46,8 +47,8 @@ Quantisation given_or(const Lowering& lowering, TensorId id, const Quantisation&
   return lowering.given_quantisation(id).value_or(otherwise);
 }
 
-// A load rounds what it scales, but the array multiplies exactly. So a sum becomes a window of two taps, whose weights
-// are the pair of whole numbers that is nearest to the ratio of the scales.
+// A scaled load rounds, but the array multiplies exactly. So an addition becomes a convolution of two taps, whose
+// integer weights best approximate the ratio of the two scales.
 void add_in_array(Lowering& lowering, Draft& draft, const Quantisation& a, const Quantisation& b, bool subtracts) {
   const double larger = std::max(a.scale, b.scale);
   const auto error_of = [&](int steps) {
@@ -74,7 +75,7 @@ void add_in_array(Lowering& lowering, Draft& draft, const Quantisation& a, const
   if (a.zero != 0 || b.zero != 0) draft.sums.offsets = {-unit * (a.zero * weights[0] + b.zero * weights[1])};
 }
 
-// Both are loaded in steps of the coarser one, so that neither saturates.
+// Both are rescaled to the larger scale as they load, so that neither saturates.
 void add_in_accumulator(Draft& draft, const Quantisation& a, const Quantisation& b, bool subtracts) {
   const float unit = std::max(a.scale, b.scale);
   Operands& operands = draft.operands;
@@ -147,7 +148,7 @@ Draft pointwise(Lowering& lowering, const Image& input, const Image& output, int
                 const std::optional<Image>& addend) {
   std::vector<Image> images{input, output};
   if (addend) images.push_back(*addend);
-  // Axes that continue one another in every image become one.
+  // Coalesces the axes that are contiguous with each other in every image.
   std::vector<int> kept;
   for (const int axis : output.order()) {
     if (axis == channel_axis || output.dims[axis] == 1) continue;
@@ -303,8 +304,8 @@ void lower_pad(Lowering& lowering, const ModelNode& node) {
   add_copy(lowering, std::move(draft), from.quantisation, epilogue);
 }
 
-// The padding is loaded as the lowest value, because a store's own counts as zero. Pooling with a window of 3 and a
-// stride of 1 first leaves a window that is 2 smaller.
+// The padding is loaded as the lowest value, because a pooling store's own padding is zero. A large window is split: a
+// 3 x 3 pool of stride 1 leaves a window that is smaller by 2.
 void lower_max_pool(Lowering& lowering, const ModelNode& node) {
   const auto kernel = attribute<Dims>(node, "kernel_shape");
   if (kernel.size() != 2) refuse("it has ", kernel.size(), " spatial axes, and must have 2");

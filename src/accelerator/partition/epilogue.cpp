@@ -1,4 +1,4 @@
-// The scales of tensors, and the nodes that can be done in the store of the layer before them.
+// The scales of tensors, and the fusion of nodes into the store of the layer before them.
 #include <algorithm>
 #include <cmath>
 #include <ranges>
@@ -62,7 +62,7 @@ Quantisation Lowering::quantisation_of(TensorId id) {
   const auto calibrated = options.scales.steps.find(network.graph()[id].name);
   if (calibrated == options.scales.steps.end()) unscaled.insert(id);
   const float scale = calibrated == options.scales.steps.end() ? 1 : calibrated->second;
-  // A Relu's result has no use for a sign, and these readers take a zero point into their bias at no cost.
+  // A Relu's result is non-negative, so a zero point doubles its resolution. These readers fold one into their bias.
   constexpr std::array<std::string_view, 5> kIndifferent{"Add", "AveragePool", "Conv", "ConvTranspose",
                                                          "GlobalAveragePool"};
   const auto is_indifferent = [&](const ModelNode* reader) {
@@ -112,7 +112,7 @@ std::optional<Chain> Lowering::chain_from(TensorId source, const ModelNode* firs
   return std::nullopt;
 }
 
-// Two values of the input tell the gain and the shift.
+// Evaluates the node at two inputs to find its gain and shift.
 std::optional<Affine> Lowering::affine_of(const ModelNode& node, int channel_axis) const {
   const TensorIds& variables = network.variables(node);
   if (rule_for(node)->work != Work::kElementwise || is_a(&node, "Relu") || variables.size() != 1) return std::nullopt;
@@ -127,7 +127,7 @@ std::optional<Affine> Lowering::affine_of(const ModelNode& node, int channel_axi
   const Shape channels{dims[channel_axis]};
   Exprs at(dims.size(), 0);
   at[channel_axis] = axes_of(channels)[0];
-  constexpr float kProbe = 1 << 20;  // So large that the shift's rounding is no part of the gain.
+  constexpr float kProbe = 1 << 20;  // Large, so that the shift's rounding error vanishes from the gain.
   std::array<Array, 2> values;
   for (const int probe : {0, 1}) {
     const Stage fixed{formula->shape, with_loads(formula->body, source, [&](const Exprs&) {
@@ -160,8 +160,8 @@ bool Lowering::fuse_affine(Epilogue& epilogue, int channel_axis) {
   return true;
 }
 
-// A narrow load clamps what it scales to int8, and one step of a tensor is hundreds of steps of a sum. So only float32
-// can take an addend into the sums of a product.
+// Only float32 can fuse a residual addend. In int8 it would be scaled up by hundreds to the accumulator's scale, and a
+// scaled load saturates to int8.
 void Lowering::fuse_addend(Epilogue& epilogue, int channel_axis) {
   const ModelNode* add = network.only_reader(epilogue.result);
   if (is_quantised() || !is_a(add, "Add") || !is_open(add)) return;

@@ -25,7 +25,7 @@ std::vector<Strides*> images_of(Layer& layer) {
   return images;
 }
 
-// Makes an outer axis a part of the columns, if every image allows it. Returns the extent that is left of it.
+// Coalesces an outer axis with the columns, if every image's strides allow it. Returns the axis's remaining extent.
 std::int64_t fold_into_columns(Layer& layer, std::int64_t extent, std::int64_t Strides::* stride) {
   const std::vector<Strides*> images = images_of(layer);
   if (layer.columns.output == 1) {
@@ -78,7 +78,7 @@ std::string to_text(const Layer& layer) {
                 layer.is_paired ? " paired" : "");
 }
 
-// The outline has the layer's loops and operands, which is what budgets and the log's search for like tasks read.
+// The workload's stand-in task has the layer's loops and operands, which trial budgets and similarity search read.
 Workload workload_of(std::shared_ptr<const Layer> layer) {
   const Layer& l = *layer;
   const std::int64_t images = l.groups * l.batch;

@@ -1,5 +1,6 @@
-// A layer is the one thing that an accelerator runs: a convolution over strided images whose channels are contiguous,
-// with a fixed epilogue. Matrix products, additions, copies and pools are special cases of it.
+// In the accelerator's code, "layer" means only this, the one kind of operation that it runs: a convolution over
+// strided NHWC images, with a fixed epilogue. GEMMs, additions, copies and pools are special cases of it, and a node of
+// the model may become several layers or part of one. Q scales and rounds, and D is the side of the systolic array.
 //
 //   sum[g,n,y,x,k] = bias[g,k] + Q(addend[g,n,y,x,k]) + the sum over r, s, c of input[g,n,y',x',c] * weights[g,r,s,c,k]
 //   output         = pool(table(relu(Q(sum))))
@@ -50,14 +51,14 @@ struct Strides {
 
 enum class LayerKind : std::uint8_t {
   kDense,
-  kDiagonal,  // Each block of D outputs reads the same block of inputs, so c runs over D rows of weights.
+  kDiagonal,  // Block-diagonal (depthwise): D outputs read the same D inputs, so c runs over D rows of weights.
   kCopy,      // No weights and one tap: Q(input) takes the place of the products.
 };
 
-// Which sums share the scale of their Q: all, those of the widest store, D of them, or those of one channel.
+// The granularity of Q's scale: the whole layer, the channels of the widest store, D channels, or one channel.
 enum class Scaling : std::uint8_t { kUniform, kPerLine, kPerBlock, kPerChannel };
 
-// Maxima over square windows of the sums. Its padding counts as zero.
+// A max pool over square windows of the sums. Its padding counts as zero.
 struct Pool {
   LayerAxis rows;
   LayerAxis columns;
@@ -93,16 +94,16 @@ struct Layer {
   std::int64_t channels_per_scale(const emulator::Hardware& hardware) const;
 };
 
-// Where one use of a layer finds its tensors, and its numbers. Addresses that a layer has no use for are zero.
+// The addresses and scales of one launch of a layer. Unused addresses are zero.
 struct Operands {
   std::uint64_t input = 0;  // A line before it must be readable, and not written by the layer.
   std::uint64_t weights = 0;
   std::uint64_t addend = 0;
   std::uint64_t output = 0;
-  std::uint64_t bias = 0;            // A sum for each group and channel.
+  std::uint64_t bias = 0;            // An accumulator value for each group and channel.
   std::uint64_t channel_scales = 0;  // A ColumnScale for each.
   std::uint64_t table = 0;
-  std::uint64_t padding = 0;  // A widest load's worth of the padding's value.
+  std::uint64_t padding = 0;  // The padding value, repeated to fill the widest load.
   float input_scale = 1;      // Of a copy.
   float addend_scale = 1;
   std::vector<float> store_scales{1};  // One, or one for each line or block of each group's channels.

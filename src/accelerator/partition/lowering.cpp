@@ -140,7 +140,7 @@ void Lowering::commit(const ModelNode& node, std::size_t first_operation) {
   region_cycles[region_] += cycles_;
 }
 
-// Sizes pass from step to step without a tensor, so steps that have to do with them keep their order.
+// A dependence through a size has no tensor, so steps that bind, check or use sizes keep their order.
 void Lowering::assign_phases(const ModelNode& node) {
   for (auto [position, end] = network.steps(node); position < end; ++position) {
     const Step& step = network.graph().main.steps[position];
@@ -225,7 +225,7 @@ Image Lowering::read(TensorId id, int innermost) {
   return {upload->address, 0, dims, dense_strides(dims, order), upload->quantisation};
 }
 
-// The CPU's conversion does the work of the views that lead to a tensor, so the report should say that they are there.
+// The CPU's layout conversion does the work of the views that lead to a tensor, so they are reported as on the CPU.
 void Lowering::blame_views(TensorId id, int innermost) {
   const Refusal refusal{concat("node '", absorbed_.front()->origin.node, "' needs axis ", innermost, " of '",
                                network.graph()[id].name, "' contiguous, and the accelerator cannot transpose")};

@@ -1,4 +1,4 @@
-// What a rule works with while it turns a node into layers: where tensors lie, their scales, and what may be fused.
+// The state with which rules turn nodes into layers: tensors' memory layouts, their scales, and what may be fused.
 #pragma once
 
 #include <map>
@@ -17,7 +17,7 @@ namespace tilewright::accelerator {
 struct Refusal {
   Message reason;
   Message fix;
-  bool is_circumstantial = false;  // The node itself is supported, and would follow its neighbours.
+  bool is_circumstantial = false;  // The node is supported, and is on the CPU only because of its neighbours.
 };
 
 template <typename... Parts>
@@ -25,7 +25,7 @@ template <typename... Parts>
   throw Refusal{concat(reason...)};
 }
 
-// An element q stands for (q - zero) * scale. A uint8 tensor is held less 128.
+// An element q stands for (q - zero) * scale. A uint8 tensor is stored as int8, minus 128.
 struct Quantisation {
   float scale = 1;
   std::int32_t zero = 0;
@@ -33,7 +33,7 @@ struct Quantisation {
   bool operator==(const Quantisation&) const = default;
 };
 
-// Until the regions are laid out, an address is a buffer's number above an offset. No buffer has the number 0.
+// Until memory is planned, an address holds a buffer's number in its high bits and an offset. No buffer is number 0.
 inline constexpr int kOffsetBits = 40;
 inline std::size_t buffer_of(std::uint64_t address) { return address >> kOffsetBits; }
 
@@ -60,7 +60,7 @@ struct Upload {
   std::uint64_t address = 0;
 };
 
-// A placement whose elements are evenly spaced along each axis.
+// A placement that is strided: its position is affine in the indices.
 struct Image {
   std::uint64_t address = 0;
   std::int64_t offset = 0;  // In elements, like the strides.
@@ -86,10 +86,10 @@ struct Affine {
   std::vector<double> shifts;
 };
 
-// What follows a layer's sums and is done with them.
+// The operations that are fused into a layer's store.
 struct Epilogue {
   TensorId result = -1;
-  Quantisation stored;  // Of the store's Q, which a table may change into that of the result.
+  Quantisation stored;  // What the store rounds to. It differs from the result's if a lookup table follows.
   Quantisation quantisation;
   std::optional<Affine> affine;
   std::optional<Image> addend;
@@ -99,17 +99,17 @@ struct Epilogue {
 };
 
 struct Fusible {
-  int channel_axis = -1;  // If it is given, affine functions of each channel, and in float32 an addend.
+  int channel_axis = -1;  // If given, per-channel affine nodes can fuse, and in float32 a residual addend.
   bool pool = false;
 };
 
-// The meaning of a layer's sums: one stands for sum * unit + offset. There is one of each, or one for each channel.
+// How to dequantise a layer's accumulators: sum * unit + offset. There is one of each, or one for each channel.
 struct Sums {
   std::vector<double> units{1};
   std::vector<double> offsets;  // Or none.
 };
 
-// A layer on its way. `input` and the layer's shape are the rule's to fill in.
+// A layer under construction. The rule fills in `input` and the layer's shape.
 struct Draft {
   Layer layer;
   Operands operands;
@@ -128,21 +128,21 @@ class Lowering {
   bool is_quantised() const { return hardware.element == emulator::Element::kInt8; }
   bool has_tables() const { return is_quantised() && hardware.extensions; }
 
-  // Whether a node is still to be placed, and nothing speaks against it so far.
+  // Whether a node has been neither assigned to a region nor refused.
   bool is_open(const ModelNode* node) const;
   bool is_resident(TensorId id) const { return placements.contains(id); }
   // Whether a convolution or a product depends on the node, with only supported nodes in between.
   bool feeds_array(const ModelNode& node) const { return feeds_array_[network.position(node)]; }
-  // The Pad before a node, if it has been left for that node's windows to do.
+  // The Pad before a node, if it was deferred in order to fold it into that node's padding.
   const ModelNode* waiting_pad(const ModelNode& node) const;
-  // Makes another node a part of the current one's layers.
+  // Fuses another node into the current one's layers.
   void absorb(const ModelNode& node) { absorbed_.push_back(&node); }
 
-  // A tensor with one axis contiguous. The CPU converts it unless it lies so already.
+  // A tensor with `innermost` contiguous. The CPU converts it unless it has that layout already.
   Image read(TensorId id, int innermost);
-  // As it lies, if it is resident and evenly spaced.
+  // A tensor in its present layout, if it is in the accelerator's memory and strided.
   std::optional<Image> resident_image(TensorId id);
-  // Dense memory for a tensor, or without one for a result on the way to it.
+  // Dense memory for an intermediate result, and for a tensor of the graph.
   Image allocate(const Dims& dims, const AxisOrder& order, Quantisation quantisation);
   Image write(TensorId id, const AxisOrder& order, Quantisation quantisation);
   void place(TensorId id, Placement placement);
@@ -152,15 +152,15 @@ class Lowering {
   Strides bind(std::uint64_t& operand, const Image& image, std::array<int, 3> axes) const;
   void add(Draft draft, const Epilogue& epilogue);
 
-  // What the model says, else what calibration found.
+  // From the model's QDQ nodes, or else from calibration.
   Quantisation quantisation_of(TensorId id);
   std::optional<Quantisation> given_quantisation(TensorId id) const;
   // Of a QuantizeLinear or a DequantizeLinear with one scale and 8 bits.
   std::optional<Quantisation> parameters_of(const ModelNode& node) const;
 
-  // Absorbs what can follow the sums that make a tensor.
+  // Fuses as many of the nodes after a tensor as a store can do.
   Epilogue epilogue(TensorId id, Fusible fusible = {});
-  // The longest one from a tensor. It holds `first` if that is given, and else all readers of the tensor.
+  // The longest chain from a tensor. It holds `first` if that is given, and else all readers of the tensor.
   std::optional<Chain> chain_from(TensorId source, const ModelNode* first = nullptr) const;
   std::optional<Affine> affine_of(const ModelNode& node, int channel_axis) const;
 
@@ -202,10 +202,10 @@ class Lowering {
 // The axes in their order, but for one that goes last.
 AxisOrder order_with_last(std::size_t rank, int innermost);
 
-// A store's ReLU clamps at 0, and saturation at -128, so one of the two must be the zero point.
+// ReLU must clamp at the zero point. A store can clamp only at 0 (its ReLU) or at -128 (saturation).
 inline bool suits_relu(const Quantisation& quantisation) { return quantisation.zero == 0 || quantisation.zero == -128; }
 
-// The window of a convolution or a pool along its two last axes. With one spatial axis, the rows are plain.
+// The window of a convolution or a pool along its two last axes. With one spatial axis, there is a single row.
 std::pair<LayerAxis, LayerAxis> windows_of(const Network& network, const ModelNode& node, const Dims& taps);
 
 }  // namespace tilewright::accelerator

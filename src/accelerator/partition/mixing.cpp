@@ -11,11 +11,11 @@
 namespace tilewright::accelerator {
 namespace {
 
-// The steps that make up 1. Halves, thirds, quarters, fifths, sixths and eighths are then exact.
+// The fixed-point value of 1. Halves, thirds, quarters, fifths, sixths and eighths are then exact.
 constexpr double kWhole = 120;
 constexpr std::int64_t kLargestRepetition = 4;
 
-// Row-major. Every row sums to `total`, so that a zero point passes through.
+// A row-major resampling matrix. Every row sums to `total`, so that a zero point is preserved.
 struct Mixture {
   std::int64_t outputs = 0;
   std::int64_t inputs = 0;
@@ -25,7 +25,7 @@ struct Mixture {
   double at(std::int64_t output, std::int64_t input) const { return shares[output * inputs + input]; }
 };
 
-// The matrix has `from` for its inputs along `axis`. The axis `across`, if it is given, becomes the groups.
+// Multiplies the matrix by `from` along `axis`. The axis `across`, if it is given, becomes the groups.
 void mix(Lowering& lowering, const Mixture& mixture, std::int64_t first_output, std::int64_t first_input,
          const Image& from, const Image& to, int axis, int across, const Epilogue& epilogue) {
   const std::int64_t outputs = to.dims[axis];
@@ -56,7 +56,7 @@ void mix(Lowering& lowering, const Mixture& mixture, std::int64_t first_output, 
   lowering.add(std::move(draft), epilogue);
 }
 
-// Asks the node's own formula how much of each input along an axis is in each output.
+// Evaluates the node's own formula to find the weight of each input along an axis in each output.
 Mixture resampling_of(const Network& network, const ModelNode& node, int axis) {
   const std::optional<Stage> formula = network.formula(node.outputs[0], node.inputs[0]);
   if (!formula || attribute<std::string>(node, "coordinate_transformation_mode") == "tf_crop_and_resize")
@@ -96,7 +96,7 @@ std::int64_t repetition_of(const Mixture& mixture) {
   return factor;
 }
 
-// Each band of outputs reads only the inputs near it.
+// The matrix is banded, so each block of outputs multiplies only the inputs near it.
 void resample(Lowering& lowering, const Mixture& exact, Image from, Image to, int axis, const Epilogue& epilogue) {
   const Mixture mixture = lowering.is_quantised() ? in_whole_steps(exact) : exact;
   int across = axis == 2 ? 3 : 2;

@@ -65,7 +65,7 @@ void Network::find_steps() {
 void Network::link(const ModelNode& node) {
   bool is_needed = false;
   for (const TensorId id : node.outputs) {
-    if (id >= 0 && id < node.first_tensor) continue;  // Its input under another name.
+    if (id >= 0 && id < node.first_tensor) continue;  // An alias of its input.
     if (id >= 0) makers_[id] = &node;
     if (id >= 0 && is_constant(id)) continue;
     is_needed = is_needed || id < 0 || is_output(id) || !readers_[id].empty();

@@ -1,4 +1,4 @@
-// An imported model as the partitioner reads it: who makes and reads each tensor, constants, and formulas.
+// The partitioner's view of an imported model: def-use links between nodes, constants, and formulas.
 #pragma once
 
 #include <optional>
@@ -36,7 +36,7 @@ class Network {
   bool is_static(TensorId id) const;
   Dims dims(TensorId id) const;
   DType type(TensorId id) const { return graph()[id].type.element; }
-  // Also if it only follows from constants.
+  // True also for a tensor that is computed from constants alone.
   bool is_constant(TensorId id) const { return is_constant_[id]; }
   const Array& constant(TensorId id) const;
   // The node that makes a constant, if one does.

@@ -79,7 +79,7 @@ bool return_small_regions(const Lowering& lowering, const std::vector<Verdict>& 
   return returned;
 }
 
-// The regions there would be if the nodes of one operator ran on the accelerator, and with them those that only follow
+// The number of regions if the accelerator also ran this operator, and the nodes that were refused only because of
 // their neighbours.
 int regions_with(const std::string& op_type, const Lowering& lowering) {
   const Network& network = lowering.network;
@@ -216,7 +216,7 @@ std::vector<Observed> tensors_to_observe(const ImportedModel& model, const Tenso
     ids.insert_range(network.variables(node));
     ids.insert_range(node.outputs);
   }
-  // What only a Relu reads never leaves the accumulator, unless a list forces it to.
+  // A tensor that only a Relu reads never leaves the accumulator, unless the Relu is denied.
   std::erase_if(ids, [&](TensorId id) {
     return id < 0 || network.type(id) != DType::kFloat32 || !network.is_static(id) ||
            is_a(network.only_reader(id), "Relu");

@@ -23,8 +23,8 @@ struct ImportedModel;
 
 // What calibration finds, by the names of tensors.
 struct Scales {
-  std::map<std::string, float> steps;               // The value of one int8 step, with 127 steps to either side.
-  std::map<std::string, std::vector<float>> means;  // Of each channel, where weights multiply the tensor.
+  std::map<std::string, float> steps;               // Symmetric int8 scales: the range is 127 times this.
+  std::map<std::string, std::vector<float>> means;  // For each channel, of the tensors that are multiplied by weights.
 };
 
 struct NodeFilter {
@@ -56,13 +56,13 @@ struct Verdict {
   Message fix;     // May be empty.
 };
 
-// One use of a layer, which is one launch.
+// One launch of a layer.
 struct Operation {
   std::shared_ptr<const Layer> layer;
   Operands operands;
   std::vector<Origin> origins;  // The nodes that it is all or a part of.
   std::string label;            // As "Conv+Relu 1x64x56x56".
-  double macs = 0;              // Its share of the nodes' own.
+  double macs = 0;              // Its share of the nodes' multiply-adds.
   TensorId result = -1;
 };
 
@@ -111,11 +111,11 @@ Offload offload(const ImportedModel& model, const OffloadOptions& options, const
 // What calibration has to know of a tensor.
 struct Observed {
   TensorId tensor = -1;
-  bool feeds_products = false;  // Otherwise its rare large values are the model's answer, and must not be clipped.
+  bool feeds_products = false;  // Otherwise its outliers are the model's answer, and must not be clipped.
   int channel_axis = -1;        // If its means are wanted.
 };
 
-// The `needed` tensors, and those that some other choice of hardware and lists may need.
+// The `needed` tensors, and those that other hardware, or other allow and deny lists, may need.
 std::vector<Observed> tensors_to_observe(const ImportedModel& model, const TensorIds& needed);
 
 struct SupportedOperator {

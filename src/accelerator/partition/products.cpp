@@ -31,7 +31,7 @@ struct Convolution {
   std::vector<float> input_means;
 };
 
-// Groups that are narrower than the array share it, as weights that are zero off the diagonal.
+// Groups that are narrower than the array are merged into one with block-diagonal weights.
 Layer grouped_layer(std::int64_t groups, std::int64_t inputs, std::int64_t outputs, std::int64_t dim) {
   if (groups > 1 && inputs == outputs && dim % (inputs / groups) == 0)
     return {.kind = LayerKind::kDiagonal, .inputs = inputs, .outputs = outputs};
@@ -75,7 +75,7 @@ void convolve(Lowering& lowering, const Convolution& convolution, const Image& i
   lowering.add(std::move(draft), epilogue);
 }
 
-// The node's input, from before a Pad if its windows can do that padding.
+// The node's input, or that of a Pad before it which can be folded into the convolution.
 Image read_padded(Lowering& lowering, const ModelNode& node, Convolution& convolution) {
   const Network& network = lowering.network;
   const ModelNode* pad = lowering.waiting_pad(node);
@@ -105,7 +105,8 @@ Dims taps_of(const Dims& weights) {
   return {weights.begin() + 2, weights.end()};
 }
 
-// The outputs at `phase` and every stride after it, as an ordinary window, with the taps of the kernel that it has.
+// One phase of a transposed convolution (the outputs at `phase` modulo the stride) as an ordinary window, with the taps
+// that it uses.
 std::pair<LayerAxis, Dims> phase_of(const LayerAxis& transposed, std::int64_t phase) {
   const auto& [input, output, kernel, stride, dilation, before] = transposed;
   Dims taps;
@@ -118,7 +119,7 @@ std::pair<LayerAxis, Dims> phase_of(const LayerAxis& transposed, std::int64_t ph
           taps};
 }
 
-// Flatten puts an image's channels first, and memory has them last. Weights can follow that, so nothing has to move.
+// Flatten orders an image as NCHW, but memory holds NHWC. Permuting the weights' rows to match saves a transpose.
 std::optional<Image> read_shuffled(Lowering& lowering, TensorId id, Dims& source_of) {
   const Dims dims = lowering.network.dims(id);
   if (dims.size() != 2 || !lowering.is_resident(id) || lowering.resident_image(id)) return std::nullopt;
@@ -195,7 +196,8 @@ Image broadcast_matrices(Image image, const Dims& product) {
   return image;
 }
 
-// The second takes the place of weights. The longest batch axis gives the groups, and the others separate layers.
+// A batched GEMM, whose second operand acts as the weights. The longest batch axis gives the groups, and each index of
+// the others a layer of its own.
 void multiply_activations(Lowering& lowering, const ModelNode& node) {
   const Network& network = lowering.network;
   if (std::min(network.dims(node.inputs[0]).size(), network.dims(node.inputs[1]).size()) < 2)
@@ -213,7 +215,7 @@ void multiply_activations(Lowering& lowering, const ModelNode& node) {
                   "quantise its operands symmetrically"};
   }
   const Epilogue epilogue = lowering.epilogue(node.outputs[0]);
-  // Attention's heads then lie side by side again, as the next product wants them.
+  // Keeping the second operand's axis order interleaves attention's heads again, as the output projection reads them.
   AxisOrder order = b.order();
   std::erase(order, rows + 1);
   order.push_back(rows + 1);

@@ -9,10 +9,10 @@
 namespace tilewright::accelerator {
 
 enum class Work : std::uint8_t {
-  kProducts,     // Worth a conversion by itself.
-  kLight,        // Worth it only next to other layers.
-  kElementwise,  // The same, and it may be a part of a table.
-  kTable,        // It can only be a part of a table.
+  kProducts,     // Pays for moving its tensors to the accelerator.
+  kLight,        // Pays only next to other layers.
+  kElementwise,  // The same, and it may be a part of a lookup table.
+  kTable,        // It can only be a part of a lookup table.
   kView,         // Free, if its input is on the accelerator.
 };
 
@@ -28,7 +28,7 @@ std::span<const Rule> rules();
 // Null if there is none.
 const Rule* rule_for(const ModelNode& node);
 
-// What speaks against a node whatever its neighbours are.
+// Why a node cannot be offloaded, whatever its neighbours are.
 std::optional<Refusal> objection_to(const ModelNode& node, const Network& network, const OffloadOptions& options);
 
 // Throws InputError for an entry that matches no node.
@@ -64,11 +64,11 @@ Draft pointwise(Lowering& lowering, const Image& input, const Image& output, int
                 const std::optional<Image>& addend = {});
 // Copies with the epilogue, which must not pool.
 void copy(Lowering& lowering, const Image& from, const Image& to, int channel_axis, const Epilogue& epilogue);
-// That of a layer which only stores its sums.
+// The epilogue of a layer that fuses nothing.
 Epilogue plain_store(TensorId result, const Quantisation& quantisation);
 // If the node pads only rows and columns, with zeros: the padding before each. Else refuses.
 std::pair<std::int64_t, std::int64_t> zero_padding_of(const Network& network, const ModelNode& pad);
-// Gives the draft a padding of this element.
+// Sets the value with which the draft's input is padded.
 void pad_with(Lowering& lowering, Draft& draft, double element);
 
 }  // namespace tilewright::accelerator

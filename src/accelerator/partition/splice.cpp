@@ -115,7 +115,7 @@ class Splicer {
             .origins = {{graph_[id].name, "FromAccelerator"}}};
   }
 
-  // With all that the region writes as outputs, until it is known which are read.
+  // At first everything that the region writes is an output. The unread ones are pruned later.
   Step call_step(Region& region) {
     region.streams = add_bytes(Array(DType::kUInt8, {0}));
     Step call{.action = Call{"accelerate"},
@@ -132,7 +132,7 @@ class Splicer {
     return call;
   }
 
-  // Constants come first. Every other buffer takes the lowest gap among those that are alive with it.
+  // Constants come first. Other buffers are placed first-fit, avoiding those whose lifetimes overlap theirs.
   std::map<std::size_t, std::int64_t> addresses_for(const Lifetimes& lifetimes, Region& region) const {
     const std::int64_t line = lowering_.hardware.line_bytes;
     const auto room = [&](std::size_t buffer) { return round_up(lowering_.buffers[buffer].bytes, line); };
@@ -204,7 +204,7 @@ class Splicer {
   const Lowering& lowering_;
   Graph& graph_;
   DType element_;
-  std::map<std::size_t, TensorId> tensors_;  // Of the buffers that the CPU may see, and back.
+  std::map<std::size_t, TensorId> tensors_;  // Between the buffers that the CPU may see and their tensors.
   std::map<TensorId, std::size_t> buffers_;
   std::map<std::size_t, std::string> names_;
 };

@@ -58,7 +58,7 @@ int opset_of(const NodeDef& node, const Scope& scope) {
   return newest_opset(node.domain).value_or(1);
 }
 
-// The builder remembers what it resolves, so asking at once keeps its recursion shallow along any chain of nodes.
+// Folds a shape tensor eagerly. The builder memoises, so this keeps its recursion shallow along any chain of nodes.
 void resolve_if_shape(GraphBuilder& builder, const Tensor& tensor) {
   constexpr std::int64_t kUsualRank = 8;
   const std::optional<std::int64_t> count = product(tensor.shape).as_integer();

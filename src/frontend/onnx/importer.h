@@ -20,12 +20,12 @@ namespace tilewright::frontend {
 
 struct Operator;
 
-// The names of one graph.
+// The symbol table of one graph, subgraph or function body.
 struct Scope {
   const Scope* outer = nullptr;  // A function's body has none.
   const Opsets* opsets = nullptr;
   const Attributes* arguments = nullptr;  // Inside a function: what attribute references mean.
-  bool is_standard_function = false;      // Then its steps count as the caller's.
+  bool is_standard_function = false;      // Then its steps have the calling node as their origin.
   std::string prefix;                     // Of its nodes' names: the calls that led here.
   int depth = 0;
   std::unordered_map<std::string, Value> values;

@@ -1,5 +1,5 @@
-// Every tensor has one rank, but the branches of an If need not agree on it. Then the nodes that follow move into both
-// branches, until the ranks of what comes out do agree:
+// Tail duplication. Every tensor has a static rank, but the branches of an If need not agree on it. Then the nodes that
+// follow (its followers) move into both branches, until the ranks of the results do agree:
 //
 //   y = If(c) { Squeeze(x) } else { x }          z = If(c) { Add(Squeeze(x), w) } else { Add(x, w) }
 //   z = Add(y, w)
@@ -22,7 +22,7 @@ constexpr std::int64_t kMostRedraftedNodes = 20'000;
 
 using Nodes = std::deque<const NodeDef*>;
 
-// The branch of `node`, then the followers. None if a name of the branch would hide one that the followers mean.
+// The branch of `node`, then the followers. None if a name of the branch would shadow one that the followers use.
 std::optional<GraphDef> continued(GraphDef branch, const NodeDef& node, const Nodes& followers, const Names& outputs) {
   std::unordered_set<std::string> own;
   for (const auto& [name, array] : branch.initializers) own.insert(name);
@@ -72,7 +72,7 @@ Names still_needed(const Names& made, const GraphDef& graph, const Nodes& rest) 
   return names;
 }
 
-// A node that was imported but not yet placed.
+// A node that was lowered into a block that is not yet in the graph.
 struct Importer::Draft {
   Block block;
   std::unordered_map<std::string, Value> values;
@@ -111,7 +111,7 @@ void Importer::import_if(const NodeDef& node, const GraphDef& graph, Pending& pe
          redrafted_node_count_ < kMostRedraftedNodes) {
     const NodeDef& next = *pending.front();
     pending.pop_front();
-    // Another If may need the same cure, and its ranks may come to agree only together with these.
+    // A later If always moves too, since its ranks may agree only together with these.
     const Names read = names_read_by(next);
     const bool follows = is_if(next) || std::ranges::find_first_of(read, made) != read.end();
     if (follows) {

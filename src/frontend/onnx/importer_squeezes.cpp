@@ -41,7 +41,7 @@ struct Region {
 struct Arm {
   Block block;
   std::optional<InputError> failure;
-  bool is_whole = false;  // It gives tensors, and no If or Squeeze in it has had to leave out some runs.
+  bool is_whole = false;  // It gives only tensors, and no If or Squeeze in it has a case that was not compiled.
 };
 
 }  // namespace
@@ -94,7 +94,7 @@ class Importer::OpenSqueeze {
     Message failure;
   };
 
-  // Leaves no step behind.
+  // Lowers speculatively, and adds no step to the graph.
   Finding examine(const GraphDef& graph, Pending rest) {
     const OpenBlock discarded(builder_);
     Scope scope = scope_within(scope_);
@@ -209,7 +209,7 @@ class Importer::OpenSqueeze {
     Arm kept = arm_of(body, false, scope_);
     if (kept.failure) throw InputError(*kept.failure);
     set_origin();
-    // The trial's outcome does not repeat if the Squeezes inside have since used up the allowance of nodes.
+    // The result can differ from the trial's if nested Squeezes have since used up kMostTriedNodes.
     if (removed.failure || !can_join(removed, kept)) {
       view_.keep_open_extent(extent_);
       Scope scope = scope_within(scope_);

@@ -120,7 +120,7 @@ void check_opset(const std::string& domain, std::int64_t version) {
 
 void check_signature(const NodeDef& node, int opset, const InputTypes& types) {
   const Schema* schema = Registry::Schema(node.op_type, opset, node.domain);
-  // Some files use an operator before the opset that brought it, as LayerNormalization at 13.
+  // Some files use an operator before the opset that introduced it, such as LayerNormalization at 13.
   if (schema == nullptr) schema = Registry::Schema(node.op_type, node.domain);
   if (schema == nullptr) return;
   check_count("inputs", node.inputs, schema->min_input(), schema->max_input());

@@ -9,7 +9,7 @@
 namespace tilewright::frontend {
 namespace {
 
-// The mask's element for one score, which hides it if the mask is too short.
+// The mask's element for one score. Keys past the end of the mask are masked out.
 Expr mask_at(const Node& node, const Tensor& mask, const Tensor& scores, const Exprs& i) {
   const Expr& length = mask.shape.back();
   const Shape covered = replaced(scores.shape, 3, length);
@@ -37,12 +37,11 @@ Tensor masked(const Node& node, const Attention& attention, const Tensor& scores
   });
 }
 
-// A softmax over the keys in which a row that is wholly hidden gives zeros. It has the stages of a plain one, so it
-// fuses alike.
+// A softmax over the keys that gives zeros for a fully masked row. It has a plain softmax's stages, so it fuses alike.
 Tensor softmax_or_zeros(const Node& node, const Attention& attention, const Tensor& scores) {
   const std::optional<Tensor>& mask = attention.mask;
-  // Adding minus infinity does not hide a score that is NaN. Testing for it here, along the keys, is cheaper than in
-  // the product's epilogue, which for one query is scalar.
+  // Adding -inf does not mask a NaN score. Testing for that here vectorises along the keys, whereas the GEMM's epilogue
+  // is scalar when there is one query.
   const auto score = [&](const Exprs& i) {
     if (!mask || mask->type == DType::kBool || attention.hidden_rows != HiddenRows::kZero) return scores(i);
     return select(eq(mask_at(node, *mask, scores, i), -INFINITY), -INFINITY, scores(i));
@@ -56,7 +55,7 @@ Tensor softmax_or_zeros(const Node& node, const Attention& attention, const Tens
       of_rows([&](const ReductionSite& site) { return max(reduce(Reducer::kMax, site.axes, score(site.at)), lowest); });
   const Tensor powers =
       node.compute(scores.shape, [&](const Exprs& i) { return exp(score(i) - peak(replaced(i, 3, 0))); });
-  // Any other row has a power of 1 at its peak.
+  // Only a fully masked row sums to 0, since any other has exp(0) = 1 at its maximum.
   const Tensor scale = of_rows([&](const ReductionSite& site) { return 1 / max(sum(site.axes, powers(site.at)), 1); });
   return combined(node, Op::kMul, powers, scale);
 }

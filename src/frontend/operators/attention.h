@@ -12,7 +12,7 @@ namespace tilewright::frontend {
 Tensor split_into_heads(const Node& node, const Tensor& x, const Expr& heads);
 Tensor merged_heads(const Node& node, const Tensor& x);
 
-// What a query gives that sees no key.
+// The result for a query whose keys are all masked.
 enum class HiddenRows : std::uint8_t {
   kNan,
   kZero,
@@ -23,7 +23,7 @@ struct Attention {
   Tensor query;  // These three are [batch, head, position, feature]. Several heads may share a key and a value.
   Tensor key;
   Tensor value;
-  std::optional<Tensor> mask;        // What is visible, or what to add to the scores. It hides the keys that it lacks.
+  std::optional<Tensor> mask;        // Boolean or additive. Keys past its end are masked out.
   std::optional<Tensor> key_counts;  // For each sequence, the keys that are not padding.
   bool is_causal = false;
   // For a causal mask: how many keys come before the first query. By default the last query lines up with the last
@@ -36,7 +36,7 @@ struct Attention {
 
 struct Attended {
   Tensor result;   // [batch, head, position, feature]
-  Tensors scores;  // After the product, the cap, the mask and the softmax.
+  Tensors scores;  // After Q x K, the soft cap, the mask and the softmax.
 };
 
 Attended attend(const Node& node, const Attention& attention);

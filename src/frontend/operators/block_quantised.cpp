@@ -22,7 +22,7 @@ Tensor unpacked(const Node& node, const Tensor& bytes, std::int64_t bits, const 
   });
 }
 
-// Rows are looked up before they are expanded, so that the table stays small.
+// Gathers first and dequantises afterwards, so that the table stays quantised.
 Tensor lower_gather(const Node& node) {
   const int rank = node.input_of_rank(0, 2, Node::kAnyRank).rank();
   const int gathered_axis = node.axis("gather_axis", rank, 0);
@@ -59,7 +59,7 @@ Tensor lower_gather(const Node& node) {
   return gathers_first ? y : gathered(y);
 }
 
-// What the sixteen codes of bitsandbytes stand for: a small float, or a quantile of the normal distribution.
+// The values of bitsandbytes' sixteen codes: FP4, or NF4 (quantiles of the normal distribution).
 std::vector<float> four_bit_values(const Node& node) {
   const std::int64_t kind = node.integer("quant_type");
   if (kind == 1) {

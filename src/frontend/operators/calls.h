@@ -8,10 +8,10 @@
 
 namespace tilewright::frontend {
 
-// Adds a Call step. An extent of an output that only the routine can tell is a fresh size.
+// Adds a Call step. An output's data-dependent extent must be a fresh size, which the step binds.
 Tensors call_at_run_time(const Node& node, std::string routine, const Tensors& inputs, Dims options,
                          const std::vector<TensorType>& outputs);
-// The same, but inputs that are known give constants at once.
+// The same, but constant-folds the call if its inputs are known.
 Tensors called(const Node& node, std::string routine, const Tensors& inputs, Dims options,
                const std::vector<TensorType>& outputs);
 

@@ -14,7 +14,7 @@ Outline outline_of(const Tensor& tensor, Kind kind) {
   return {.kind = kind, .element = tensor.type, .shape = CommonShape(tensor.shape.begin(), tensor.shape.end())};
 }
 
-// What an optional holds in place of its content when it has none.
+// Dummy content for an empty optional.
 Value stand_in(const Node& node, const Outline& outline) {
   if (outline.kind == Kind::kSequence) return contained(List{outline.element, {}});
   Shape shape;

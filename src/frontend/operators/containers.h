@@ -10,10 +10,10 @@
 
 namespace tilewright::frontend {
 
-// The extents that are known to hold for several tensors of one rank.
+// The extents on which several tensors of one rank agree.
 using CommonShape = std::vector<std::optional<Expr>>;
 
-// A sequence whose items are known one by one. Its operators cost nothing at run time.
+// A sequence whose items are known at compile time. Its operators cost nothing at run time.
 struct List {
   DType element = DType::kFloat32;
   Tensors items;
@@ -43,7 +43,7 @@ const Kind* as(const Value& value) {
   return container == nullptr ? nullptr : std::get_if<Kind>(container->get());
 }
 
-// What is known of a value that may come from several places.
+// The static type of a value where control flow joins: after an If, or carried by a Loop.
 struct Outline {
   enum class Kind : std::uint8_t { kNothing, kTensor, kSequence };
 
@@ -55,12 +55,12 @@ struct Outline {
 };
 
 Outline outline_of(const Node& node, const Value& value);
-// None if the kinds, the element types or the ranks differ.
+// The join of two outlines. None if the kinds, the element types or the ranks differ.
 std::optional<Outline> covering(const Outline& a, const Outline& b);
 std::ostream& operator<<(std::ostream& out, const Outline& outline);
 
-// The tensors that stand for a value within an outline; their types, with fresh sizes for what it leaves open; and
-// the value again, taken from the front of a list of tensors.
+// Flatten a value into tensors; give their types, with fresh sizes for open extents; and rebuild the value from the
+// front of a list of tensors.
 Tensors taken_apart(const Node& node, const Value& value, const Outline& outline);
 std::vector<TensorType> part_types(GraphBuilder& builder, const Outline& outline);
 Value put_together(const Outline& outline, std::span<const Tensor>& parts);

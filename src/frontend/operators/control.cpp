@@ -55,7 +55,7 @@ Expr condition_of(const Node& node, const Tensor& tensor) {
   return scalar_of(node, tensor);
 }
 
-// One branch of an If, imported but not yet placed.
+// One branch of an If, lowered into a block that is not yet in the graph.
 struct Arm {
   Block block;
   Values results;
@@ -72,7 +72,7 @@ Arm import_arm(const Node& node, const GraphDef& graph) {
   }
 }
 
-// Places one branch with no Branch step, and ends any run that would take the other.
+// Inlines one branch, and makes any run that would take the other end with an error.
 Values only_arm(const Node& node, Arm& arm, const Expr& is_taken, const Message& otherwise) {
   node.require(is_taken, otherwise);
   splice(arm.block, node.builder());
@@ -91,7 +91,7 @@ Values lower_if(const Node& node) {
   std::array arms{import_arm(node, *graphs[0]), import_arm(node, *graphs[1])};
   const std::array is_taken{condition, !condition};
   if (arms[0].failure && arms[1].failure) throw InputError(*arms[0].failure);
-  // A branch often exists for other shapes than those at hand.
+  // A branch that fails to lower was often exported for other shapes, and is never taken at these.
   for (const int k : {0, 1}) {
     if (!arms[k].failure) continue;
     node.report_failed_branch(*arms[k].failure);
@@ -126,7 +126,7 @@ Values lower_if(const Node& node) {
   return all_put_together(outlines, builder.add_step(std::move(step), all_part_types(builder, outlines)));
 }
 
-// The type of what a loop collects. An extent that only its body knows becomes a fresh size.
+// The type of a loop's scan output. An extent that is bound inside the body becomes a fresh size.
 TensorType stacked_type(GraphBuilder& builder, const Block& body, const Tensor& item, const Expr& count) {
   std::unordered_set<Expr> outer_sizes;
   for_each_step(body, [&](const Step& step) {
@@ -288,7 +288,7 @@ Iteration looped(const Node& node, const Expr& most, const Expr& start, const Va
     return only;
   }
 
-  // The body is imported for the initial shapes, and again with every extent that it changes left open.
+  // A fixed point: the body is imported for the initial shapes, then again with each extent that it changes left open.
   Outlines outlines = outlines_of(node, initial);
   Step step{.action = Loop{}};
   Iteration next;

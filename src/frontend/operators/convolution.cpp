@@ -1,4 +1,4 @@
-// Convolutions, and Col2Im, which undoes their windows.
+// Convolutions, and Col2Im, the transpose of im2col.
 #include <algorithm>
 
 #include "frontend/operators/table.h"
@@ -60,8 +60,8 @@ Window transposed_window(const Node& node, const Tensor& x, const Tensor& weight
   return window;
 }
 
-// Outputs whose positions are equal modulo the stride, a phase, use the same taps. So one ordinary convolution makes
-// every phase, each as channels of its own, and no product is wasted on the zeros between the inputs.
+// Sub-pixel convolution. Outputs whose positions are equal modulo the stride (one phase) use the same taps, so one
+// ordinary convolution makes each phase as channels of its own, and never multiplies the zeros between inputs.
 Tensor lower_conv_transpose(const Node& node) {
   const Tensor& x = node.input(0);
   const Tensor& weights = node.input(1);

@@ -10,8 +10,8 @@
 namespace tilewright::frontend {
 namespace {
 
-// Turns pairs of leading features by the angles of their positions. The inputs from `tables` on hold the cosines and
-// the sines, as [position, pair].
+// Rotary position embedding (RoPE) of the leading features. The inputs from `tables` on hold the cosines and the sines,
+// as [position, pair].
 Tensor rotated(const Node& node, const Tensor& x, const Tensor& positions, int tables, bool is_interleaved) {
   const Tensor& cosines = node.input_of_rank(tables, 2);
   const Tensor& sines = node.input(tables + 1);
@@ -65,7 +65,7 @@ Tensor lower_rotary_embedding(const Node& node) {
   return given.rank() == 4 ? y : merged_heads(node, y);
 }
 
-// Attention over a cache in which each sequence of the batch has a length of its own.
+// Grouped-query attention over a KV cache, in which each sequence of the batch has a length of its own.
 class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(const Node& node) : node_(node), query_(node.input_of_rank(kQuery, 3)) {
@@ -124,7 +124,7 @@ class GroupQueryAttention {
   const Expr& batch() const { return query_.extent(0); }
   const Expr& fresh() const { return query_.extent(1); }
 
-  // Then the query is the whole sequence, and shorter sequences are padded at the end.
+  // Prefill with no past: the query is the whole sequence, and shorter sequences are padded at the end.
   Expr is_first_prompt() const { return query_lengths_ ? Expr(false) : eq(total_, fresh()); }
 
   Expr query_length(const Expr& sequence) const {
@@ -161,14 +161,14 @@ class GroupQueryAttention {
     if (given) require_shape(node_, *given, {batch(), fresh()}, "the list of positions");
     return node_.compute({batch(), fresh()}, [&](const Exprs& i) {
       const auto given_at = [&](const Exprs& at) { return cast(DType::kInt64, (*given)(at)); };
-      // A first prompt counts on from the very first position, and ignores the others.
+      // In a first prompt, positions count up from the first position id, and the other ids are ignored.
       const Expr place =
           given ? select(is_first_prompt(), given_at({0, 0}) + i[1], given_at(i)) : past_lengths_({i[0]}) + i[1];
       return select(i[1] < query_length(i[0]), place, 0);  // Padding may lie beyond the tables.
     });
   }
 
-  // Each sequence's past, then `x`, then zeros.
+  // The new KV cache: each sequence's past, then `x`, then zeros.
   Tensor cached(const Tensor& x, int past_input) const {
     const std::optional<Tensor> past = node_.optional_input(past_input);
     if (past.has_value() != node_.has_input(kPastKey))
@@ -197,7 +197,7 @@ class GroupQueryAttention {
     Tensor values = sliced(node_, cached_values, 2, 0, total_);
     Tensor added = bias(query);
     if (node_.integer("smooth_softmax", 0) == 1 || node_.has_input(kSinks)) {
-      // A sink takes a share of the attention and gives nothing: it is one more key and value, of zeros.
+      // An attention sink adds a term to the softmax's denominator only, so it is one more key and value, of zeros.
       const std::optional<Tensor> sinks = node_.optional_input(kSinks);
       if (sinks) require_shape(node_, *sinks, {query.extent(1)}, "the list of sinks");
       for (Tensor* x : {&keys, &values}) {
@@ -223,7 +223,7 @@ class GroupQueryAttention {
   const Node& node_;
   Tensor query_;
   Expr total_;  // The longest sequence, with its past.
-  Expr room_;   // The length of the new cache, which a longer old one keeps.
+  Expr room_;   // The new cache's capacity: that of the old one, if that is longer.
   // For each sequence: the position of its last token, how many of its queries are not padding, and its old length.
   Tensor last_positions_;
   std::optional<Tensor> query_lengths_;

@@ -43,7 +43,7 @@ Expr mish(const Node& /*node*/, const Expr& x) {
 }
 
 Expr leaky_by_element(const Node& node, const Expr& x, const Expr& slope) {
-  // Other operators that changed at opset 7 had an attribute that gives them away.
+  // Old-style broadcasting shows in other operators' `broadcast` attribute, but PRelu has none.
   if (node.opset() < 7)
     node.fail_with_fix("before opset 7 its slope broadcasts differently", "export the model at opset 7 or later");
   return x * select(x < 0, slope, 1);
@@ -65,7 +65,7 @@ Expr sign(const Node& /*node*/, const Expr& x) {
   return select(x > 0, 1, has_negatives ? select(x < 0, -1, x) : x);
 }
 
-// It sees a half as rounded, since models ask it whether a result fits that type.
+// It reads float16 after rounding, and not widened, since models use it to detect overflow of that type.
 Tensor lower_is_inf(const Node& node) {
   return mapped(node, node.input(0), [&](const Expr& x) {
     const Expr real = as_number(node, x);

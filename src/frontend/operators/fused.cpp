@@ -92,7 +92,7 @@ Values lower_embedding(const Node& node, bool is_quantised) {
                                : node.compute({words.extent(1)}, [](const Exprs& i) { return i[0]; });
   Tensor total = node.apply("Add", {rows_of(kWordTable, words), rows_of(kPositionTable, positions)});
   if (node.has_input(kSegments)) total = node.apply("Add", {total, rows_of(kSegmentTable, node.input(kSegments))});
-  // Without segments their table has no use.
+  // Without segment ids, the segment embeddings are unused.
   node.ignore_input(kSegmentTable);
   if (is_quantised) {
     for (const int input : {kSegmentTable + kToScale, kSegmentTable + kToZeroPoint}) node.ignore_input(input);

@@ -20,7 +20,7 @@ struct Quantised {
   Value zero_point;
 };
 
-// The float matrix product, summed in integers. The parameters of `b` may differ by column.
+// A GEMM with integer accumulation and a float result. The scale and zero point of `b` may differ by column.
 Tensor quantised_product(const Node& node, const Quantised& a, const Quantised& b);
 
 }  // namespace tilewright::frontend

@@ -34,7 +34,8 @@ Tensor mask_bias(const Node& node, const Tensor& mask, const Shape& scores, cons
   return node.compute(shape, [&](const Exprs& i) { return select(broadcast_at(flags, shape, i) > 0, 0, hidden); });
 }
 
-// The causal mask in full: it replaces `padding` by the lowest finite number, and hides nothing from the last query.
+// ONNX Runtime's causal mask as an additive tensor. Future keys get the lowest finite number in place of `padding`, and
+// the last query sees every key.
 Tensor with_causal_mask(const Node& node, const std::optional<Tensor>& padding, const Shape& scores, const Expr& past,
                         DType type) {
   const Shape shape{padding ? scores[0] : 1, 1, scores[2], scores[3]};
@@ -76,7 +77,8 @@ Tensors attended(const Node& node, const AttentionInputs& in) {
     mask = mask_bias(node, node.input_of_rank(in.mask_input, 1, 3), scores, Expr::real(in.query.type, hidden));
   }
   if (node.flag("unidirectional")) {
-    // The plain triangle is the same if each query has a key of its own, and no visible score can sink as low.
+    // An ordinary causal mask is equivalent if there is one new key for each query, and no bias or padding can push a
+    // visible score as low as a masked one.
     const bool is_square = scores[3] == *attention.past_length + scores[2];
     attention.is_causal = is_square && !in.bias && (!mask || hidden > kLowest);
     if (!attention.is_causal) mask = with_causal_mask(node, mask, scores, *attention.past_length, in.query.type);
@@ -127,7 +129,7 @@ Values lower_multi_head_attention(const Node& node) {
   Tensors parts{node.input_of_rank(0, 3), node.input_of_rank(1, 3, 4), node.input_of_rank(2, 3, 4)};
   Expr start = 0;
   for (Tensor& x : parts) {
-    // Keys and values that come by head have had their bias added.
+    // Keys and values that are already split into heads have had their bias added.
     if (!node.has_input(3) || x.rank() == 4) break;
     const Tensor& bias = node.input_of_rank(3, 1);
     node.require(start + x.extent(2) <= bias.extent(0), "the bias ", bias, " is too short");

@@ -10,7 +10,7 @@
 namespace tilewright::frontend {
 namespace {
 
-// An input that its scale and its zero point follow.
+// The inputs `input`, `input + 1` and `input + 2`: a tensor, its scale and its zero point.
 Quantised quantised_input(const Node& node, int input) {
   return {node.input(input), node.input(input + 1), node.value(input + 2)};
 }

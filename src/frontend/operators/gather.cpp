@@ -1,4 +1,4 @@
-// Operators that read at indices which are data.
+// Operators that read at data-dependent indices.
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
@@ -9,7 +9,7 @@ Expr index_from_data(const Expr& element, const Expr& extent) {
   return checked_index(from_front(cast(DType::kInt64, element), extent), extent);
 }
 
-// A kernel reads at index zero in place of a bad one, so there must be something there.
+// A kernel reads index 0 in place of one that is out of range, so the data must not be empty.
 void require_something_to_read(const Node& node, const Tensor& data, int axis, const Tensor& indices) {
   node.require(0 < data.extent(axis) || eq(product(indices.shape), 0), "an index is out of range for axis ", axis,
                " of ", data, ", which is empty");
@@ -28,7 +28,7 @@ Tensor lower_gather(const Node& node) {
                         });
   };
   if (product(indices.shape).is(1)) {
-    // A single index that needs no data makes a plain view.
+    // A single index that is known at compile time makes it a view.
     if (const Expr index = integers_of(node, indices)[0]; is_size(index)) {
       node.require(within(from_front(index, extent), extent), "index ", index, " is out of range for axis ", axis,
                    " of ", data);

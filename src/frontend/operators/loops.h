@@ -17,7 +17,8 @@ struct Iteration {
 // Gets the number of the iteration as a size. It is called again whenever the carried values change their shapes.
 using LoopBody = std::function<Iteration(const Expr& iteration, const Values& carried)>;
 
-// The last carried values, and the collected tensors along a new first axis. `most` and `start` may read data.
+// Gives the final loop-carried values, and the scan outputs stacked along a new first axis. The trip count `most` and
+// the condition `start` may read data.
 Iteration looped(const Node& node, const Expr& most, const Expr& start, const Values& initial, const LoopBody& body);
 
 }  // namespace tilewright::frontend

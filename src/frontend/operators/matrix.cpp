@@ -1,4 +1,4 @@
-// Products of matrices.
+// Matrix products: MatMul, Gemm and Einsum.
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -39,7 +39,7 @@ Tensor lower_gemm(const Node& node) {
   });
 }
 
-// One for each axis: a letter, or for the axes under an ellipsis -1, -2, ... from the back.
+// Einsum's subscripts, one for each axis: a letter, or -1, -2, ... from the back for the axes under an ellipsis.
 using Labels = std::vector<int>;
 
 struct Labelled {

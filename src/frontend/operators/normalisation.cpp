@@ -1,4 +1,4 @@
-// Normalisations. Their stages are those of the forms that exporters write out, so that both give the same tasks.
+// Normalisations. Their stages match the decompositions that exporters write, so that both give the same tasks.
 #include <algorithm>
 #include <utility>
 
@@ -145,7 +145,7 @@ Tensor lower_lrn(const Node& node) {
     const Expr neighbour = select(within(channel, x.extent(1)), x(replaced(i, 1, channel)), 0);
     const Expr energy = sum({tap}, neighbour * neighbour) * (node.real("alpha", 1e-4F) / static_cast<float>(size)) +
                         node.real("bias", 1);
-    // The usual exponent needs only square roots, which are vector instructions.
+    // The usual exponent needs only square roots, which are SIMD instructions.
     return x(i) / (beta == 0.75F ? sqrt(energy) * sqrt(sqrt(energy)) : math(MathFunction::kPow, energy, beta));
   });
 }

@@ -23,7 +23,8 @@ void allow_short_input(const Node& node, WindowAxis& axis) {
   const Expr is_short = 0 < axis.input && 0 < shortfall && shortfall < axis.stride;
   const Expr shortest_fit = shortfall + axis.input;
   if (axis.stride == 1 || is_short.is(0) || (shortest_fit <= 1).is(1)) return;
-  // The usual small windows would have to test every tap, for the sake of images of one or two pixels.
+  // Supporting this would cost the usual small windows a bounds check on every tap, only for images of one or two
+  // pixels.
   constexpr std::int64_t kLargestUsualWindow = 3;
   if (!is_short.is(1) && (shortest_fit <= kLargestUsualWindow).is(1)) {
     node.require(!is_short, "its window of ", axis.span(),
@@ -98,7 +99,7 @@ Expr counted_taps(const WindowAxis& axis, const Expr& at, bool counts_padding) {
 Tensor lower_average_pool(const Node& node) {
   const Window window = pooling_window(node);
   const bool counts_padding = node.flag("count_include_pad");
-  // Before opset 19, ONNX Runtime takes for padding whatever a window has beyond a short input.
+  // Before opset 19, ONNX Runtime counts the part of a window that overhangs a short input as padding.
   const bool counts_all = counts_padding && node.opset() < 19 && !node.flag("ceil_mode");
   const auto count_at = [&](const Exprs& at) {
     Expr count = 1;
@@ -130,7 +131,7 @@ Tensor lower_max_unpool(const Node& node) {
   for (const WindowAxis& axis : window_attributes(node, part(x.shape, 2), kernel_of(node))) {
     natural.push_back(size_of(node, (axis.input - 1) * axis.stride + axis.span() - axis.before - axis.after));
   }
-  // The indices count within the result, as those of the MaxPool that took a tensor of its shape do.
+  // The indices are flat positions in the result, as MaxPool gives them for an input of that shape.
   const Shape shape = node.has_input(2) ? shape_of(node, integers_of(node, node.input(2))) : natural;
   const Tensor zeros = node.compute({product(shape)}, [&](const Exprs&) { return zero_of(node, x.type); });
   const Shape flat{product(x.shape)};

@@ -31,7 +31,7 @@ Tensor lower_bit_cast(const Node& node) {
   });
 }
 
-// Which elements of a tensor share a scale or a zero point: all, those at one index of an axis, or a block along it.
+// Whether a scale or a zero point is per tensor, per axis or per block.
 struct Granularity {
   std::int64_t axis = 1;
   std::int64_t block_size = 0;
@@ -64,7 +64,7 @@ Expr quantised(const Expr& steps, const Expr& zero_point, DType type, bool satur
 
 using Elements = std::function<Expr(const Exprs&)>;
 
-// Signed bytes are made from unsigned ones, 128 higher, which are all that integer kernels need.
+// int8 is computed as uint8 minus 128, since integer kernels need only the unsigned form.
 Tensor quantised(const Node& node, const Shape& shape, const Elements& steps, const Elements& zero_point, DType type,
                  bool saturate = true) {
   if (type != DType::kInt8)

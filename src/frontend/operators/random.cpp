@@ -36,7 +36,7 @@ Tensor lower_random_uniform(const Node& node) {
                 [&](const Expr& u) { return cast(result.element, u * (high - low) + low); });
 }
 
-// The transform of Box and Muller.
+// The Box-Muller transform.
 Tensor lower_random_normal(const Node& node) {
   const TensorType result = result_type(node);
   const Tensor u = uniform(node, joined({2}, result.shape), result.element);

@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM. The inputs of all steps are projected in one matrix product, and a Loop does the rest.
+// RNN, GRU and LSTM. One GEMM projects the inputs of all time steps, and a Loop does the recurrence.
 #include <array>
 #include <cctype>
 #include <map>
@@ -48,7 +48,7 @@ const std::map<std::string, ActivationKind>& activation_kinds() {
   return kKinds;
 }
 
-// Those of all directions. Each takes the next alpha and beta only if it has a use for them.
+// The activations of all directions. Each consumes the next alpha and beta only if it has such a parameter.
 std::vector<Activation> activations_of(const Node& node, const Names& usual, int directions) {
   Names names = node.texts("activations");
   for (int direction = 0; direction < directions && !node.has_attribute("activations"); ++direction)
@@ -122,7 +122,7 @@ struct Pass {
   }
 };
 
-// The projected input of this step, at [batch, gate and unit].
+// The projected input of this time step, at [batch, gate and unit].
 using StepInput = std::function<Expr(const Exprs&)>;
 
 Tensors rnn_step(const Pass& pass, const StepInput& input, const Tensors& states) {
@@ -178,7 +178,7 @@ struct Cell {
   Tensors (*step)(const Pass&, const StepInput&, const Tensors&);
 };
 
-// Gives the outputs as [step, 1, batch, unit], then the last states as [1, batch, unit].
+// Gives the outputs as [time, 1, batch, unit], then the last states as [1, batch, unit].
 Tensors run_pass(const Pass& pass, const Cell& cell, const Tensor& x, const Tensor& weights, const Values& initial,
                  bool is_reversed) {
   const Node& node = pass.node;

@@ -42,7 +42,7 @@ Tensor lower_log_sum_exp(const Node& node) {
   const ChosenAxes chosen = chosen_axes(node, x.rank());
   const Tensor peak = reduced(node, Reducer::kMax, x, chosen.flags);
   return reduced(node, x.shape, chosen.flags, chosen.result_rank, [&](const ReductionSite& site) {
-    // Subtracting an infinite peak would give NaN.
+    // Subtracting an infinite maximum would give NaN.
     const Expr shift = select(abs(as_real(peak(site.kept))) < INFINITY, as_real(peak(site.kept)), 0);
     return cast(x.type, logarithm(sum(site.axes, exp(as_real(x(site.at)) - shift))) + shift);
   });

@@ -11,7 +11,7 @@ struct PosixPattern {
   bool ignores_case = false;
 };
 
-// Throws InputError for what POSIX cannot say.
+// Throws InputError for a pattern that has no POSIX equivalent.
 PosixPattern to_posix(std::string_view pattern);
 
 }  // namespace tilewright::frontend

@@ -78,14 +78,14 @@ Expr quotient_of(Exprs dividends, const Exprs& divisors) {
   return floor_div(product(dividends), rest);
 }
 
-// A formula of sizes is taken as the extent that it is meant to be, and not as one of Reshape's codes 0 and -1.
+// A symbolic value is assumed to be a real extent, and not one of Reshape's special values 0 and -1.
 bool is_plain_extent(const Expr& value) {
   return is_size(value) && value.op() != Op::kConstant && (value->bounds.min >= 0 || !value->contains(Op::kSelect));
 }
 
-// A plain extent that comes to 0 is still the code for the input's extent. Allowing for that would hide from every
-// later operator which extents are equal, so a run ends instead if the code gives another shape that is valid.
-// `shape` has 1 for an extent that is to be inferred.
+// A symbolic extent that is 0 at run time still means "copy the input's extent". Modelling that would hide from later
+// operators which extents are equal, so the run ends with an error instead, if copying would give a different valid
+// shape. `shape` has 1 for an extent that is to be inferred.
 void refuse_computed_zeros(const Node& node, const Tensor& x, Shape shape, const Expr& infers) {
   Expr differs = false;
   for (std::size_t axis = 0; axis < std::min(shape.size(), x.shape.size()); ++axis) {

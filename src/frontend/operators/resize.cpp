@@ -10,7 +10,7 @@
 namespace tilewright::frontend {
 namespace {
 
-constexpr std::int64_t kLargestFactor = 64;  // That is recognised as a whole one.
+constexpr std::int64_t kLargestFactor = 64;  // The largest integer scale that is recognised as one.
 
 Expr real(const Expr& value) { return cast(DType::kFloat32, value); }
 Expr floored(const Expr& value) { return cast(DType::kInt64, unary(Op::kFloor, value)); }
@@ -65,7 +65,7 @@ std::optional<std::int64_t> whole_factor(const Expr& input, const Expr& output) 
 
 ResizedAxis by_scale(const Node& node, const Expr& input, const Expr& scale) {
   node.require(scale > 0, "its scales must be positive");
-  // Whole numbers, halves, quarters and so on keep the extent a formula of sizes.
+  // An integer scale, or an exact reciprocal of one, keeps the extent an integer formula of sizes.
   if (const std::optional<double> known = scale.as_real();
       known && *known >= 1.0 / kLargestFactor && *known <= kLargestFactor) {
     if (*known == std::floor(*known)) return {input, input * std::llround(*known), scale};

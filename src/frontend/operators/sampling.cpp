@@ -1,4 +1,4 @@
-// Operators that read an image at coordinates which are data.
+// Operators that sample an image at data-dependent coordinates.
 #include <cmath>
 
 #include "frontend/operators/interpolation.h"
@@ -9,7 +9,7 @@
 namespace tilewright::frontend {
 namespace {
 
-// Far enough outside any image, and safe to convert. NaN counts as outside.
+// The floor, clamped to a range that exceeds any image and converts safely to an integer. NaN falls outside the image.
 Expr floored(const Expr& coordinate) {
   constexpr double kFar = 1 << 30;
   return cast(DType::kInt64, unary(Op::kFloor, select(abs(coordinate) < kFar, coordinate, -kFar)));
@@ -24,7 +24,7 @@ struct Neighbour {
 
 using Neighbours = std::vector<Neighbour>;
 
-// The weighted pixels at every combination of one neighbour for each axis, combined.
+// Reduces the weighted pixels over the Cartesian product of the axes' neighbours.
 Expr interpolated(const Tensor& x, const Exprs& leading, const std::vector<Neighbours>& axes, Op combiner = Op::kAdd) {
   Shape counts;
   for (const Neighbours& neighbours : axes) counts.emplace_back(neighbours.size());
@@ -130,7 +130,7 @@ Tensor lower_affine_grid(const Node& node) {
   });
 }
 
-// Samples the input under every tap first. The rest is a product of matrices.
+// An im2col that samples at the offset positions, then a GEMM.
 Tensor lower_deform_conv(const Node& node) {
   const Tensor& x = node.input_of_rank(0, 3, 5);
   const Tensor& weights = node.input(1);

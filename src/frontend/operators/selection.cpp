@@ -28,7 +28,7 @@ Values lower_top_k(const Node& node) {
 Tensor non_zero(const Node& node, const Tensor& x) {
   const Expr zero = zero_of(node, x.type);
   const Tensor flags = x.type == DType::kBool ? x : mapped(node, x, [&](const Expr& v) { return ne(v, zero); });
-  // Before Range existed, exporters counted with the NonZero of a tensor of ones.
+  // Before Range existed, exporters wrote arange as the NonZero of a tensor of ones.
   if (x.rank() == 1 && node.builder().resolve(flags(axes_of(x.shape))).is(1)) {
     return node.compute({1, x.extent(0)}, [](const Exprs& i) { return i[1]; });
   }

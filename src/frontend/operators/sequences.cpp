@@ -25,7 +25,7 @@ PackedSequence packed(const Node& node, const Value& sequence) {
   return packed(node, sequence, outline_of(node, sequence));
 }
 
-// An input that counts in the first input's sequence, as a size. By default it is the last of `places`.
+// An input that is an index into the sequence, as a size. By default it is the last of `places`.
 Expr position_of(const Node& node, int input, const Expr& places) {
   const Expr length = length_of(sequence_input(node));
   const Expr position =

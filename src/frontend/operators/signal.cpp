@@ -1,4 +1,4 @@
-// Fourier transforms, as products with a basis. The last axis of a signal holds its real and any imaginary part.
+// Fourier transforms, as products with the DFT matrix. A signal's last axis holds its real and any imaginary part.
 #include <numbers>
 
 #include "frontend/operators/table.h"
@@ -20,16 +20,16 @@ struct Transform {
   Expr result_parts() const { return restores_real() ? 1 : 2; }
 };
 
-// Takes a result and its part, then a sample and its part.
+// The DFT matrix, indexed by [result, real or imaginary, sample, real or imaginary].
 using Basis = std::function<Expr(const Exprs&)>;
 
 Basis basis_of(const Node& node, const Transform& transform, DType type) {
   const Expr& length = transform.length;
-  // For each power of the root of unity, multiplying by it as a 2 x 2 matrix.
+  // The twiddle factors, each as the 2 x 2 real matrix of a complex multiplication.
   const Tensor rotations = node.compute({length, 2, 2}, [&](const Exprs& i) {
     const Expr period = cast(DType::kFloat64, length);
     const Expr angle = cast(DType::kFloat64, i[0]) * (transform.is_inverse ? 2 : -2) * std::numbers::pi / period;
-    // Exact zeros, which the rounded pi would miss: a phase is computed from the sign of an imaginary part.
+    // sin(pi) and cos(pi / 2) must be exactly 0, since models take a complex angle from the imaginary part's sign.
     const Expr quarters = floor_mod(4 * i[0], 2 * length);
     const Expr sine = select(eq(quarters, 0), 0, math(MathFunction::kSin, angle));
     const Expr cosine = select(eq(quarters, length), 0, math(MathFunction::kCos, angle));
@@ -41,7 +41,7 @@ Basis basis_of(const Node& node, const Transform& transform, DType type) {
     const Expr has_mirror = Expr(transform.restores_real()) && 0 < i[2] && 2 * i[2] < length;
     return select(has_mirror, entry * 2, entry);
   };
-  // Written out, it makes the transform an ordinary product of matrices.
+  // Materialising the matrix makes the transform an ordinary GEMM.
   constexpr std::int64_t kLongestWrittenOut = 2048;
   if (!(length <= kLongestWrittenOut).is(1)) return basis;
   return node.compute({transform.results(), transform.result_parts(), transform.samples, transform.sample_parts},
@@ -83,7 +83,7 @@ Tensor lower_dft(const Node& node) {
   node.require(within(axis, last), "its axis is out of range for ", x);
   if (const auto known = axis.as_integer()) return dft_along(node, x, static_cast<int>(*known));
 
-  // An axis that is data becomes the middle one of three.
+  // If the axis is known only at run time, the signal is reshaped to [before, axis, after].
   Shape folded{1, 1, 1};
   for (int d = 0; d < last; ++d) {
     const Exprs belongs{d < axis, eq(d, axis), axis < d};

@@ -26,7 +26,7 @@ std::int64_t constant_of(const Node& node, const Expr& value, std::string_view w
 bool is_size(const Expr& value);
 // False may also mean that no proof was found.
 bool never_one(const Expr& extent);
-// A value that extents and indices may use. The first must not be negative.
+// A value as a size, which extents and indices may use. Only `signed_size_of` allows a negative one.
 Expr size_of(const Node& node, const Expr& value);
 Expr signed_size_of(const Node& node, const Expr& value);
 Shape shape_of(const Node& node, const Exprs& values);
@@ -65,7 +65,7 @@ Exprs reduction_axes(const Shape& extents);
 
 inline Expr within(const Expr& index, const Expr& extent) { return 0 <= index && index < extent; }
 
-// The same for an index that can leave the extent by no more than its margins. A side with no margin is not tested.
+// `within`, for an index that overshoots by at most `before` or `after`. A side with no margin is not tested.
 Expr inside_margins(const Expr& index, const Expr& extent, const Expr& before, const Expr& after);
 
 std::string bracketed(const Exprs& values);

@@ -11,7 +11,7 @@ struct Run {
   Expr length;
 };
 
-// Past this a step is as good as infinite, and arithmetic with it still cannot overflow.
+// A slice's stride is clamped to this, which selects the same elements and cannot overflow.
 constexpr std::int64_t kLongestStep = std::int64_t{1} << 48;
 
 // Exporters write "to the end" as the largest integer of either width, and some do so when going backwards too.
@@ -108,7 +108,7 @@ std::vector<Margins> margins_of(const Node& node, int rank) {
   return margins;
 }
 
-// Where an element comes from when margins repeat the tensor. Negative margins are cut off first.
+// The source index for the padding modes that repeat the tensor's elements. Negative pads crop first.
 Expr repeated_index(const Node& node, std::string_view mode, const Expr& index, const Expr& extent,
                     const Margins& margins) {
   if ((margins.before <= 0 && margins.after <= 0).is(1)) return index - margins.before;

@@ -9,17 +9,17 @@ namespace {
 constexpr int kMantissaBits = 23;  // Of float32.
 constexpr int kBias = 127;
 
-// A code is a sign bit above a magnitude, and magnitudes are ordered as their values are.
+// A sign-magnitude float format, whose magnitudes order as integers.
 struct SmallFloat {
   int sign = 0x80;
   int mantissa_bits = 0;
   int bias = 0;
   int largest = 0;   // The last finite magnitude.
-  int overflow = 0;  // What comes of anything larger, unless it saturates.
+  int overflow = 0;  // The code for an overflow, unless it saturates.
   int nan = 0;
   bool has_infinity = false;
 
-  // Then that code is the only NaN.
+  // The FNUZ formats use that code for their only NaN.
   bool lacks_negative_zero() const { return nan == 0x80; }
 };
 
@@ -60,7 +60,7 @@ Expr masked(const Expr& bits, std::int64_t mask) { return binary(Op::kAnd, bits,
 Expr code(int value) { return Expr::integer(DType::kInt32, value); }
 
 Expr encode(const Expr& x, const SmallFloat& format, bool saturate) {
-  // Adding just under half a step, and the lowest bit that is kept, rounds to nearest with ties to even.
+  // Adding just under half an ulp, plus the lowest bit that is kept, rounds to nearest with ties to even.
   const int dropped = kMantissaBits - format.mantissa_bits;
   const Expr bits = bitcast(DType::kInt32, abs(x));
   const Expr rounded =

@@ -94,7 +94,8 @@ Tensor lower_full_match(const Node& node) {
   return matches(node.input(0));
 }
 
-// The n-grams of a pool in ascending order, each with its column of the result. A token is its first position.
+// The n-grams of the pool in ascending order, each with its column of the result. A token is represented by its first
+// position in the pool.
 std::map<Dims, std::int64_t> ngram_columns(const Node& node, const Array& pool) {
   std::map<std::string, std::int64_t> first_positions;
   Dims tokens;

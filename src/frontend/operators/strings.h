@@ -1,4 +1,4 @@
-// What other families need of strings and keys.
+// String conversions and key lookup, for other families of operators.
 #pragma once
 
 #include "frontend/onnx/node.h"

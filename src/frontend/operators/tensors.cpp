@@ -6,7 +6,7 @@
 namespace tilewright::frontend {
 namespace {
 
-// Whether `a` is `b` cut off at a constant, as a table of positions is. Then one is 1 only if the other is.
+// Whether `a` is min(b, constant), as in a slice of position embeddings. Then either is 1 only if the other is.
 bool is_capped(const Expr& a, const Expr& b) {
   const auto caps = [&](const Expr& value, const Expr& cap) { return value == b && cap.as_integer() > 1; };
   return a.op() == Op::kMin && (caps(a[0], a[1]) || caps(a[1], a[0]));
@@ -50,7 +50,7 @@ Expr extent_from_back(const Shape& shape, std::size_t back) {
   return back <= shape.size() ? shape[shape.size() - back] : Expr(1);
 }
 
-// How many leading extents of two lists hold the same number of elements, as few as possible. None if that is unknown.
+// The shortest prefixes of two shapes that have equal products, as their lengths. None if that is unknown.
 std::optional<std::pair<int, int>> smallest_group(const Shape& from, const Shape& to) {
   Expr from_count = 1;
   for (std::size_t i = 0; i < from.size(); ++i) {
@@ -66,7 +66,7 @@ std::optional<std::pair<int, int>> smallest_group(const Shape& from, const Shape
 
 Shape reversed(const Shape& shape) { return {shape.rbegin(), shape.rend()}; }
 
-// Divides only within groups of axes that hold the same elements, so that the other axes stay plain.
+// A reshape's index mapping. It delinearises each group of axes apart, so that untouched axes need no division.
 Exprs regrouped(const Shape& from, const Shape& to, const Exprs& indices) {
   if (from.empty()) return {};
   auto split = smallest_group(from, to);
@@ -275,7 +275,7 @@ Tensor softmax(const Node& node, const Tensor& x, const AxisFlags& flags) {
 
 Tensor matmul(const Node& node, const Tensor& a, const Tensor& b) {
   if (a.rank() == 0 || b.rank() == 0) node.fail("cannot multiply ", a, " by ", b, ": a scalar is no matrix");
-  // A vector has no rows on the left, and no columns on the right.
+  // A vector has no M axis as the left operand, and no N axis as the right.
   const int a_batch = std::max(a.rank() - 2, 0);
   const int b_batch = std::max(b.rank() - 2, 0);
   const Shape rows = part(a.shape, a_batch, a.rank() - 1);

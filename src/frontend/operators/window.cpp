@@ -50,7 +50,7 @@ Window sliding_window(const Node& node, const Shape& input, const Shape& taps, b
     const Expr travel = axis.input + axis.before + axis.after - axis.span();
     axis.output = floor_div(travel, axis.stride) + 1;
     if (rounds_up && axis.stride > 1) {
-      // But no window starts in the padding at the end.
+      // Rounds up, except that no window may start in the trailing padding.
       axis.output = min(ceil_div(travel, axis.stride) + 1, ceil_div(axis.input + axis.before, axis.stride));
       axis.may_overhang = true;
     }

@@ -42,7 +42,7 @@ std::string read_member(zip_t* archive, const zip_stat_t& member, const std::str
   if (member.size > frontend::kMostTensorBytes) throw InputError({where, "the array is past the limit for one tensor"});
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(zip_fopen_index(archive, member.index, 0), zip_fclose);
   if (!file) throw InputError({where, zip_strerror(archive)});
-  // In pieces, since the stated size may be damaged; and to the end, where the checksum is compared.
+  // Reads in chunks, since the stated size may be damaged, and to the end, where libzip verifies the checksum.
   std::string bytes;
   std::string piece(std::size_t{1} << 16, '\0');
   for (zip_int64_t count = 0; (count = zip_fread(file.get(), piece.data(), piece.size())) != 0;) {
@@ -72,7 +72,7 @@ NamedArrays read_npz(const std::string& path) {
 }
 
 void write_npz(const std::string& path, const NamedArrays& arrays) {
-  // The form of an archive with no members, which libzip would delete instead.
+  // An empty archive is written directly, since libzip would delete it.
   if (arrays.empty()) return write_file(path, std::string("PK\5\6").append(18, '\0'));
   std::vector<std::string> members;
   members.reserve(arrays.size());
@@ -128,7 +128,7 @@ void write_folder(const std::string& folder, const NamedArrays& arrays, TensorRo
   if (error) throw InputError({folder, "cannot create the folder: " + error.message()});
   std::size_t position = 0;
   for (const std::string& bytes : encoded) write_file(numbered_file(folder, role, position++), bytes);
-  // Those of an earlier run would be read as this one's.
+  // Files left by an earlier run would be read as this one's.
   while (fs::remove(numbered_file(folder, role, position), error)) ++position;
 }
 
