@@ -24,6 +24,8 @@ Expr node(Op op, const Expr& a, const Expr& b, DType type = DType::kInt64) {
   return Expr(ExprNode{.op = op, .type = type, .operands = {a, b}});
 }
 
+bool reaches(std::int64_t number, std::int64_t limit) { return number <= -limit || number >= limit; }
+
 // Loads sort last and keep their order, so that the canonical form does not depend on how tensors are numbered.
 bool precedes(const Expr& a, const Expr& b) { return !reads_memory(a) && (reads_memory(b) || a->hash < b->hash); }
 
@@ -290,12 +292,16 @@ std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b)
   return recent[slot].simpler;
 }
 
+bool has_large_terms(const ExprNode& sum, std::int64_t factor, std::int64_t offset) {
+  return reaches(sum.integer, offset) ||
+         std::ranges::any_of(sum.coefficients, [&](auto c) { return reaches(c, factor); });
+}
+
 bool is_data(const ExprNode& node) {
   // No real stride or offset is this large, and no shape raises one size to this power, so such arithmetic is data.
   constexpr std::int64_t kHugeFactor = std::int64_t{1} << 30;
   constexpr std::int64_t kHugeOffset = std::int64_t{1} << 61;
   constexpr std::ptrdiff_t kHighestPower = 4;
-  const auto reaches = [](std::int64_t number, std::int64_t limit) { return number <= -limit || number >= limit; };
   const Exprs& operands = node.operands;
   if (node.op == Op::kAxis) return false;
   if (std::ranges::any_of(operands, [](const Expr& operand) { return operand->is_data; })) return true;
@@ -313,8 +319,7 @@ bool is_data(const ExprNode& node) {
     case Op::kNot:
       return node.type != DType::kBool;
     case Op::kSum:
-      return reaches(node.integer, kHugeOffset) ||
-             std::ranges::any_of(node.coefficients, [&](std::int64_t factor) { return reaches(factor, kHugeFactor); });
+      return has_large_terms(node, kHugeFactor, kHugeOffset);
     case Op::kFloorMod:
       return reaches(operands[1].as_integer().value_or(0), kHugeFactor);
     case Op::kMul:

@@ -33,6 +33,9 @@ class Polynomial {
 // The simplified form of an operator on two int64 operands, if it has one.
 std::optional<Expr> simplify_index_operator(Op op, const Expr& a, const Expr& b);
 
+// Whether a sum has a coefficient as large as `factor`, or a constant as large as `offset`, in magnitude.
+bool has_large_terms(const ExprNode& sum, std::int64_t factor, std::int64_t offset);
+
 // For the fields of a new node, in this order.
 bool is_data(const ExprNode& node);
 Interval bounds_of(const ExprNode& node);

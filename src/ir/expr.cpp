@@ -51,10 +51,7 @@ std::optional<Expr> simplify_logic(Op op, const Expr& a, const Expr& b) {
 bool is_plausible_in_int32(const Expr& size) {
   constexpr std::int64_t kLargestFactor = 1 << 19;
   constexpr std::int64_t kLargestOffset = 1 << 30;
-  const auto is_below = [](std::int64_t number, std::int64_t limit) { return number > -limit && number < limit; };
-  if (size.op() != Op::kSum) return !size->is_data;
-  return !size->is_data && is_below(size->integer, kLargestOffset) &&
-         std::ranges::all_of(size->coefficients, [&](std::int64_t factor) { return is_below(factor, kLargestFactor); });
+  return !size->is_data && !(size.op() == Op::kSum && has_large_terms(*size, kLargestFactor, kLargestOffset));
 }
 
 // Shape arithmetic that an exporter wrote in int32, as int64.
