@@ -50,7 +50,7 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
-void print_table(const std::vector<Column>& columns, const std::vector<Row>& rows) {
+std::string table_text(const std::vector<Column>& columns, const std::vector<Row>& rows) {
   std::vector<Row> lines(1);
   for (const Column& column : columns) lines[0].push_back(column.title);
   lines.insert(lines.end(), rows.begin(), rows.end());
@@ -63,14 +63,20 @@ void print_table(const std::vector<Column>& columns, const std::vector<Row>& row
       widths[k] = std::max(widths[k], width_of(line[k]));
     }
   }
+  std::string table;
   for (const Row& line : lines) {
     std::string text;
     for (std::size_t k = 0; k < columns.size(); ++k) {
       const std::string padding(widths[k] - width_of(line[k]), ' ');
       text += (columns[k].is_number ? padding + line[k] : line[k] + padding) + "  ";
     }
-    std::cout << text.substr(0, text.find_last_not_of(' ') + 1) << "\n";
+    table += text.substr(0, text.find_last_not_of(' ') + 1) + "\n";
   }
+  return table;
+}
+
+void print_table(const std::vector<Column>& columns, const std::vector<Row>& rows) {
+  std::cout << table_text(columns, rows);
 }
 
 }  // namespace tilewright

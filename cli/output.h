@@ -29,6 +29,7 @@ struct Column {
 };
 
 using Row = std::vector<std::string>;
+std::string table_text(const std::vector<Column>& columns, const std::vector<Row>& rows);
 void print_table(const std::vector<Column>& columns, const std::vector<Row>& rows);
 
 }  // namespace tilewright

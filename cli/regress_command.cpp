@@ -98,7 +98,7 @@ ExitStatus regress(const RegressCommand& command) {
   if (command.shared.json) {
     print_json({{"passed", passed}, {"models", results}});
   } else {
-    print_summary(results);
+    std::cout << text_summary(results);
   }
   return passed ? ExitStatus::kDone : ExitStatus::kCheckFailed;
 }

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output_guard.h"
 #include "cli/subject.h"
+#include "report/gather.h"
 #include "report/page.h"
 #include "support/files.h"
 

@@ -36,6 +36,7 @@ requirements:
     - libsqlite
     - cli11
     - nlohmann_json
+    - inja
     - simdjson
     - tomlplusplus
     - xxhash

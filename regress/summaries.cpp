@@ -1,7 +1,6 @@
 #include "regress/summaries.h"
 
 #include <algorithm>
-#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "cli/accelerator.h"
@@ -61,7 +60,7 @@ std::vector<std::string> remarks_on(const Json& result) {
   return remarks;
 }
 
-// XML and Markdown both read a numeric reference as plain text.
+// Writes each special character as a numeric reference, such as &#60;, which XML and Markdown both show as text.
 std::string escaped(const std::string& text, std::string_view special) {
   std::string result;
   for (const char c : one_line(text)) result += special.contains(c) ? concat("&#", int{c}, ";") : std::string(1, c);
@@ -73,14 +72,14 @@ std::string as_xml(const std::string& text) { return escaped(text, "&<>\"'"); }
 
 }  // namespace
 
-void print_summary(const Json& results) {
+std::string text_summary(const Json& results) {
   std::vector<Row> rows;
   for (const Json& result : results) rows.push_back(row_of(result));
-  print_table(columns(), rows);
+  std::string text = table_text(columns(), rows);
   for (const Json& result : results) {
-    for (const std::string& remark : remarks_on(result))
-      std::cout << one_line(result["name"]) << ": " << remark << "\n";
+    for (const std::string& remark : remarks_on(result)) text += concat(one_line(result["name"]), ": ", remark, "\n");
   }
+  return text;
 }
 
 std::string markdown_summary(const Json& results) {

@@ -6,7 +6,7 @@
 
 namespace tilewright {
 
-void print_summary(const nlohmann::ordered_json& results);
+std::string text_summary(const nlohmann::ordered_json& results);
 std::string markdown_summary(const nlohmann::ordered_json& results);
 std::string junit_summary(const nlohmann::ordered_json& results);
 

@@ -1,16 +1,12 @@
-// Charts as inline SVG. Every string that they are given is text, and is escaped.
+// Scales the points of a plot to its axes, for plot.html to draw.
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace tilewright::report {
-
-// Safe between tags and inside a quoted attribute.
-std::string escaped(std::string_view text);
 
 // The page's style sheet gives each its colour.
 enum class Ink : std::uint8_t { kTuned, kDefault, kGuide };
@@ -38,14 +34,6 @@ struct Plot {
   std::vector<Series> series;
 };
 
-std::string draw(const Plot& plot);
-
-struct BarPair {
-  std::string label;
-  double default_time = 0;
-  double tuned_time = 0;
-};
-
-std::string draw(const std::vector<BarPair>& pairs, const std::function<std::string(double)>& time_text);
+nlohmann::json lay_out(const Plot& plot);
 
 }  // namespace tilewright::report

@@ -1,13 +1,17 @@
-#include "report/findings.h"
-
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "cli/accelerator.h"
 #include "cli/output.h"
+#include "cli/subject.h"
 #include "codegen/codegen.h"
 #include "compiler/accelerated.h"
+#include "measure/worker/peaks.h"
 #include "measure/worker/timing.h"
+#include "report/gather.h"
+#include "report/nights.h"
 #include "schedules/space/space.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -63,44 +67,78 @@ std::string outline(const Kernel& kernel) {
   return text;
 }
 
-void add_times(TaskFindings& task, const std::optional<Selection>& selection, const std::optional<Record>& best) {
-  const WorkloadUse& use = task.resolved.use;
-  if (const Choice* choice = selection ? selection->choice_for(key_of(use.workload)) : nullptr) {
-    task.default_time = static_cast<double>(choice->default_nanoseconds) / 1e6;
-    task.tuned_time = static_cast<double>(choice->tuned_nanoseconds) / 1e6;
-  } else if (best && !best->nanoseconds.empty()) {
-    task.tuned_time = use.count * undisturbed_time(best->nanoseconds) / 1e6;
-    task.default_time = task.tuned_time / best->relative_time;
-  }
+template <typename Raced>
+Costs milliseconds_of(const Raced& raced) {
+  return {static_cast<double>(raced.default_nanoseconds) / 1e6, static_cast<double>(raced.tuned_nanoseconds) / 1e6};
 }
 
-void describe_kernels(Findings& findings, const Log& log) {
-  const Target& target = findings.target;
+// Inside the model if it has been raced, and otherwise alone.
+Costs kernel_costs(const WorkloadUse& use, const std::vector<Selection>& history, const std::optional<Record>& best) {
+  if (const Choice* choice = history.empty() ? nullptr : history.front().choice_for(key_of(use.workload)))
+    return milliseconds_of(*choice);
+  if (!best || best->nanoseconds.empty()) return {};
+  const double tuned = use.count * undisturbed_time(best->nanoseconds) / 1e6;
+  return {tuned / best->relative_time, tuned};
+}
+
+void describe_kernels(Findings& findings, const Resolution& resolution, const std::vector<Selection>& history,
+                      const Log& log, const Target& target) {
+  const bool has_trials = std::ranges::any_of(findings.tasks, [](const auto& task) { return !task.trials.empty(); });
+  findings.unit = "ms";
+  findings.cost_remark = !history.empty() ? "Latencies are from a race of the whole model."
+                         : has_trials
+                             ? "No race of the whole model is logged, so latencies are sums over the tuned kernels."
+                             : "The log has no trials of this model on this target.";
+  findings.night_remark = "A slow night slows the baseline too, which is raced beside it.";
+  findings.progress_title = "kernels timed alone";
+  findings.efficiency_title = "GFLOP/s";
   Target host = host_target(host_cpu_name());
   host.threads = std::min(host.threads, target.threads);
-  if (host == target) findings.peaks = measure_peaks(target);
+  if (host == target) {
+    const Peaks peaks = measure_peaks(target);
+    findings.roof = Roof{peaks.operations_per_second / 1e9, peaks.bytes_per_second.rbegin()->second / 1e9};
+  }
 
-  const auto selection = findings.history.empty() ? std::nullopt : std::optional(findings.history.front());
-  for (TaskFindings& task : findings.tasks) {
-    const Workload& workload = task.resolved.use.workload;
+  for (auto&& [task, resolved] : std::views::zip(findings.tasks, resolution.workloads)) {
+    const Workload& workload = resolved.use.workload;
     const Space space(workload, target);
-    task.details = outline(space.lower(task.resolved.schedule));
-    add_times(task, selection, log.best(key_of(workload), target));
+    task.details =
+        concat("Layouts: ", workload.layouts_text(), "\n", task.details, outline(space.lower(resolved.schedule)));
+    task.costs = kernel_costs(resolved.use, history, log.best(key_of(workload), target));
     // One kernel timed twice differs by noise, which is no gain or loss.
-    if (task.resolved.schedule == space.default_schedule()) task.default_time = task.tuned_time;
+    if (resolved.schedule == space.default_schedule()) task.costs.by_default = task.costs.tuned;
+    const auto gflops = [&](double ms) { return ms > 0 ? resolved.use.count * workload.operations() / ms / 1e6 : 0; };
+    task.efficiency = task.costs.tuned > 0 ? fixed(gflops(task.costs.tuned), 1) : "–";
+    if (gflops(task.costs.tuned) > 0)
+      task.throughput = {workload.operations() / workload.bytes(), gflops(task.costs.by_default),
+                         gflops(task.costs.tuned)};
   }
 }
 
-void describe_layers(Findings& findings, const Recipe& recipe) {
+void describe_layers(Findings& findings, const Resolution& resolution, const Offload& offload) {
+  findings.unit = "cycles";
+  findings.is_counted = true;
+  findings.cost_remark = "Times are emulated cycles, and leave out the CPU's part.";
+  findings.night_remark = "Cycles are exact, so any change is real.";
+  findings.progress_title = "layers";
+  findings.efficiency_title = "Utilisation";
+  findings.partition_remark = partition_text(offload) + ".";
+  for (const auto& [origin, device, region, macs, reason, fix] : offload.verdicts) {
+    if (device == Device::kNone) continue;
+    findings.partition.push_back({origin.node, origin.op_type,
+                                  device == Device::kCpu ? "CPU" : concat("region ", region),
+                                  cycles_text(std::llround(macs)), reason + (fix.empty() ? "" : "; fix: " + fix)});
+  }
+
   using Json = nlohmann::ordered_json;
-  const Json layers = cycle_report(*findings.offload, recipe)["layers"];
-  for (TaskFindings& task : findings.tasks) {
-    const WorkloadUse& use = task.resolved.use;
+  const Json layers = cycle_report(offload, resolution.recipe)["layers"];
+  for (auto&& [task, resolved] : std::views::zip(findings.tasks, resolution.workloads)) {
+    const WorkloadUse& use = resolved.use;
     const Json& layer = *std::ranges::find(layers, use.workload.id(),
                                            [](const Json& row) { return row["workload"].get<std::string>(); });
-    task.default_time = use.count * layer["cycles"]["default"].get<double>();
-    task.tuned_time = use.count * layer["cycles"]["tuned"].get<double>();
-    task.utilisation = layer["utilisation"];
+    task.costs = {use.count * layer["cycles"]["default"].get<double>(),
+                  use.count * layer["cycles"]["tuned"].get<double>()};
+    task.efficiency = fixed(100 * layer["utilisation"].get<double>(), 1) + "%";
     for (const auto& [key, title] : {std::pair{"busy", "Busy"}, {"stalls", "Execute unit stalled"}}) {
       task.details += concat(title, ", in cycles of one use:\n");
       for (const auto& [name, cycles] : layer[key].items()) {
@@ -110,23 +148,36 @@ void describe_layers(Findings& findings, const Recipe& recipe) {
   }
 }
 
-}  // namespace
-
-double TaskFindings::operations_per_second(double milliseconds) const {
-  return milliseconds > 0 ? resolved.use.count * resolved.use.workload.operations() / milliseconds * 1e3 : 0;
+TaskFindings task_findings(const ResolvedWorkload& resolved, const Log& log, const Target& target) {
+  const auto& [use, coverage, schedule, reason] = resolved;
+  TaskFindings task{.label = use.label,
+                    .node = use.origins.empty() ? "" : use.origins.front().node,
+                    .details = concat("Schedule: ", to_text(schedule), "\nSource: ", reason, "\n\n"),
+                    .coverage = std::string(name_of(coverage)),
+                    .is_tuned = coverage == Coverage::kTuned,
+                    .uses = use.count};
+  for (const Record& record : log.records(key_of(use.workload), target))
+    task.trials.push_back(
+        {record.stamp.date, to_text(record.schedule), record.failure, record.relative_time, record.predicted_time});
+  return task;
 }
+
+}  // namespace
 
 Findings gather_findings(const Model& model, const Log& log, const Target& target, const std::string& nightly_state) {
   Findings findings{.model = model.path.substr(model.path.rfind('/') + 1),
-                    .target = target,
-                    .offload = model.offload,
-                    .history = log.selection_history(key_of(model.graph, model.typical), target),
+                    .target = describe(target),
                     .nights = read_nights(nightly_state, model.path, target)};
+  const std::vector<Selection> history = log.selection_history(key_of(model.graph, model.typical), target);
+  for (const Selection& selection : history)
+    findings.selections.push_back({selection.stamp.date, selection.stamp.tool,
+                                   std::string(name_of(selection.layout_policy)), milliseconds_of(selection)});
   const Resolution resolution = resolve(model, log, target);
   for (const ResolvedWorkload& resolved : resolution.workloads)
-    findings.tasks.push_back({resolved, log.records(key_of(resolved.use.workload), target)});
-  model.offload ? describe_layers(findings, resolution.recipe) : describe_kernels(findings, log);
-  std::ranges::stable_sort(findings.tasks, std::greater{}, &TaskFindings::tuned_time);
+    findings.tasks.push_back(task_findings(resolved, log, target));
+  model.offload ? describe_layers(findings, resolution, *model.offload)
+                : describe_kernels(findings, resolution, history, log, target);
+  std::ranges::stable_sort(findings.tasks, std::greater{}, [](const TaskFindings& task) { return task.costs.tuned; });
   return findings;
 }
 

@@ -1,41 +1,83 @@
-// What a log knows about one model, gathered for the report.
+// What a log knows about one model, as plain data for the report. A cost of zero is unknown.
 #pragma once
 
-#include <memory>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "accelerator/partition/offload.h"
-#include "compiler/resolve.h"
-#include "measure/worker/peaks.h"
-#include "report/nights.h"
+#include "cli/output.h"
+#include "support/failure.h"
 
 namespace tilewright::report {
 
-struct TaskFindings {
-  ResolvedWorkload resolved;
-  std::vector<Record> records;  // Oldest first.
-  std::string details;          // A kernel's loop nest, or where a layer's cycles go.
-  // For all its uses in one run. An accelerator's are cycles. A CPU's are milliseconds inside the model if it has been
-  // raced, and else alone, and zero if nothing is known.
-  double default_time = 0;
-  double tuned_time = 0;
-  double utilisation = 0;  // Of an accelerator's array.
+struct Costs {
+  double by_default = 0;
+  double tuned = 0;
+};
 
-  double operations_per_second(double milliseconds) const;
+struct Trial {
+  std::string date;
+  std::string schedule;
+  std::optional<Failure> failure;
+  double relative_cost = 0;  // The default schedule's is 1.
+  std::optional<double> predicted_cost;
+};
+
+struct Throughput {
+  double operations_per_byte = 0;
+  double default_gflops = 0;
+  double tuned_gflops = 0;
+};
+
+struct TaskFindings {
+  std::string label;
+  std::string node;     // The first that uses it.
+  std::string details;  // Shown when its row is opened.
+  std::string coverage;
+  bool is_tuned = false;
+  std::int64_t uses = 0;
+  Costs costs;                           // Of all its uses in one run.
+  std::string efficiency;                // Under `Findings::efficiency_title`.
+  std::optional<Throughput> throughput;  // Puts it on the roofline.
+  std::vector<Trial> trials;             // Oldest first.
+};
+
+struct LoggedSelection {
+  std::string date;
+  std::string tool;
+  std::string layouts;
+  Costs costs;  // Of the whole model.
+};
+
+struct Night {
+  std::string date;
+  std::string verdict;  // Empty if there was no race.
+  bool passed = false;
+  double cost = 0;
+  double baseline_cost = 0;
+};
+
+struct Roof {
+  double gflops = 0;
+  double gigabytes_per_second = 0;
 };
 
 struct Findings {
   std::string model;
-  Target target;
-  std::shared_ptr<const Offload> offload;  // If the target is an accelerator.
-  std::optional<Peaks> peaks;              // If this machine is the target.
-  std::vector<TaskFindings> tasks;         // The slowest first.
-  std::vector<Selection> history;          // For these sizes and this target, newest first.
-  std::vector<Night> nights;
+  std::string target;
+  std::string unit;            // Of every cost.
+  bool is_counted = false;     // Costs are whole numbers. Otherwise they are milliseconds.
+  std::string cost_remark;     // Where the costs come from.
+  std::string night_remark;    // How to read a change between nights.
+  std::string progress_title;  // What the curve of best costs sums.
+  std::string efficiency_title;
+  std::vector<TaskFindings> tasks;          // The slowest first.
+  std::vector<LoggedSelection> selections;  // Newest first.
+  std::vector<Night> nights;                // Oldest first.
+  std::optional<Roof> roof;
+  std::string partition_remark;
+  std::vector<Row> partition;  // Node, operator, device, multiply-adds and reason. Empty if there is one device.
 };
-
-Findings gather_findings(const Model& model, const Log& log, const Target& target, const std::string& nightly_state);
 
 }  // namespace tilewright::report

@@ -25,7 +25,7 @@ class Page(HTMLParser):
         super().__init__()
         self.tags = []
         self.text = ""
-        self.feed(path.read_text())
+        self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attrs):
         self.tags.append((tag, dict(attrs)))
@@ -66,7 +66,18 @@ def test_the_page_shows_the_log_and_keeps_names_as_text(tune, model):
     assert (names.count("script"), names.count("b"), names.count("i"), names.count("details")) == (1, 0, 0, 3)
     for _, attributes in page.tags:
         assert not attributes.keys() & {"src", "href"}
-        assert not any(word in (value or "") for value in attributes.values() for word in ("nan", "inf"))
+        assert not any(word in (value or "") for value in attributes.values() for word in ("null", "nan", "inf"))
+
+
+@pytest.mark.parametrize("target", ["host", "gemmini16"])
+def test_no_bytes_of_a_name_become_markup_or_a_template(tune, model, target):
+    # \xc3, \xe2 and \xf0 each begin a UTF-8 sequence, which must not swallow the character after it.
+    name = b'\xc3<i>\xe2"\xf0>{{ target }}{% endfor %}\n## if'
+    model.write_bytes(model.read_bytes().replace(HOSTILE.encode(), name.ljust(len(HOSTILE))))
+    tune("report", model, "--target", target)
+    page = Page(tune.folder / "report.html")
+    assert name.decode(errors="replace") in page.text
+    assert "i" not in dict(page.tags)
 
 
 def test_an_untuned_model_gets_its_tasks_and_no_charts(tune, model):
