@@ -18,7 +18,6 @@ dependencies:
   - cli11
   - nlohmann_json
   - inja
-  - simdjson
   - tomlplusplus
   - xxhash
   - libzip

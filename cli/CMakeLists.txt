@@ -1,14 +1,10 @@
 find_package(CLI11 REQUIRED)
-find_package(inja REQUIRED)
-find_package(tomlplusplus REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../regress/*.cpp ../report/*.cpp)
+tilewright_own_files(sources *.cpp)
 add_executable(tune ${sources})
-target_include_directories(tune PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(tune PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json pantor::inja tomlplusplus::tomlplusplus)
-target_link_libraries(tune PRIVATE tw_search tw_compiler tw_database tw_measure tw_codegen tw_frontend tw_target tw_emulator_files)
+tilewright_headers(tune PRIVATE)
+# The shared library comes first, so the archives add only what it lacks.
+target_link_libraries(tune PRIVATE tilewright tw_regress tw_report CLI11::CLI11)
 
-set_source_files_properties(main.cpp command_line.cpp PROPERTIES COMPILE_DEFINITIONS
-                            TILEWRIGHT_VERSION="${PROJECT_VERSION}")
-# Optimising CLI11, toml++ and inja takes long and gains nothing.
-set_source_files_properties(command_line.cpp ../regress/suite.cpp ../report/page.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Optimising CLI11 takes long and gains nothing.
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)

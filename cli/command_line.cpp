@@ -7,7 +7,7 @@
 #include <map>
 
 #include "support/error.h"
-#include "support/text.h"
+#include "support/version.h"
 
 namespace tilewright {
 
@@ -15,6 +15,7 @@ struct Command::Program {
   std::vector<std::shared_ptr<void>> states;
   std::map<const CLI::App*, std::vector<std::string>> examples;
   std::map<const CLI::App*, std::function<ExitStatus()>> actions;
+  std::map<const CLI::App*, std::vector<std::function<void()>>> preparations;
 };
 
 namespace {
@@ -168,6 +169,9 @@ Command Command::subcommand(const CommandHelp& help) const {
 }
 
 void Command::keep(std::shared_ptr<void> state) const { program_->states.push_back(std::move(state)); }
+void Command::before_run(std::function<void()> preparation) const {
+  program_->preparations[app_].push_back(std::move(preparation));
+}
 void Command::on_run(std::function<ExitStatus()> action) const { program_->actions[app_] = std::move(action); }
 
 void Command::flag(const std::string& names, bool& value, const std::string& help) const {
@@ -205,20 +209,6 @@ Option Command::option(const std::string& names, const std::string& kind, std::v
       names, kind, help, "", [&values](const auto& text, const auto&) { values.push_back(text); }, true);
 }
 
-Option Command::option(const std::string& names, const std::string& kind, std::int64_t& value, const std::string& help,
-                       IntegerRange range) const {
-  return parsed_option(names, kind, help, concat(value), [&value, range](const auto& text, const auto& where) {
-    value = parse_integer(text, where, range.least, range.most);
-  });
-}
-
-Option Command::option(const std::string& names, const std::string& kind, std::optional<std::int64_t>& value,
-                       const std::string& help, IntegerRange range) const {
-  return parsed_option(names, kind, help, "", [&value, range](const auto& text, const auto& where) {
-    value = parse_integer(text, where, range.least, range.most);
-  });
-}
-
 Option Command::option(const std::string& names, const std::string& kind, std::optional<double>& value,
                        const std::string& help) const {
   return parsed_option(names, kind, help, "",
@@ -243,7 +233,7 @@ ExitStatus run_command_line(std::vector<std::string> arguments, const std::funct
                 kDefaultCommand);
   // Subcommands inherit both. Leftovers are allowed here so that they can be refused with a suggestion.
   root.allow_extras()->require_subcommand(0, 1);
-  root.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION, "Print the version");
+  root.set_version_flag("--version", "tilewright " + tool_version(), "Print the version");
   add_commands({&program, &root});
 
   if (!arguments.empty()) name_the_default_command(root, arguments);
@@ -265,6 +255,7 @@ ExitStatus run_command_line(std::vector<std::string> arguments, const std::funct
   refuse_leftovers(root);
 
   const CLI::App& command = innermost_command(root);
+  for (const std::function<void()>& prepare : program.preparations[&command]) prepare();
   if (program.actions.contains(&command)) return program.actions.at(&command)();
   throw InputError(
       {words_of(command),

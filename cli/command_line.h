@@ -15,7 +15,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/spelling.h"
+#include "support/spelling.h"
 
 namespace CLI {
 class App;
@@ -44,7 +44,7 @@ class Option {
 
 struct IntegerRange {
   std::int64_t least = 0;
-  std::int64_t most = 1'000'000'000;
+  std::int64_t most = kLargestCount;
 };
 
 // A handle that is cheap to copy. `names` is as "-o,--output", or as "MODEL" for a positional argument, and `kind`
@@ -70,22 +70,36 @@ class Command {
   // May be repeated. As a positional argument it takes all that remain.
   Option option(const std::string& names, const std::string& kind, std::vector<std::string>& values,
                 const std::string& help) const;
-  Option option(const std::string& names, const std::string& kind, std::int64_t& value, const std::string& help,
-                IntegerRange range = {}) const;
-  Option option(const std::string& names, const std::string& kind, std::optional<std::int64_t>& value,
-                const std::string& help, IntegerRange range = {}) const;
+  template <std::integral Integer>
+  Option option(const std::string& names, const std::string& kind, Integer& value, const std::string& help,
+                IntegerRange range = {}) const {
+    return parsed_option(names, kind, help, std::to_string(value), integer_parser<Integer>(value, range));
+  }
+  template <std::integral Integer>
+  Option option(const std::string& names, const std::string& kind, std::optional<Integer>& value,
+                const std::string& help, IntegerRange range = {}) const {
+    return parsed_option(names, kind, help, "", integer_parser<Integer>(value, range));
+  }
   Option option(const std::string& names, const std::string& kind, std::optional<double>& value,
                 const std::string& help) const;
   Option option(const std::string& names, const std::string& kind, Seconds& value, const std::string& help) const;
   Option option(const std::string& names, const std::string& kind, std::optional<Seconds>& value,
                 const std::string& help) const;
 
-  // Runs after the whole command line is read. A command without an action needs one of its subcommands.
+  // Runs after the whole command line is read, for options that have to be read together.
+  void before_run(std::function<void()> preparation) const;
+  // Runs after those. A command without an action needs one of its subcommands.
   void on_run(std::function<ExitStatus()> action) const;
 
  private:
   void keep(std::shared_ptr<void> state) const;
   using Parse = std::function<void(const std::string& text, const std::string& where)>;
+  template <typename Integer>
+  static Parse integer_parser(auto& value, IntegerRange range) {
+    return [&value, range](const std::string& text, const std::string& where) {
+      value = static_cast<Integer>(parse_integer(text, where, range.least, range.most));
+    };
+  }
   Option parsed_option(const std::string& names, const std::string& kind, const std::string& help,
                        const std::string& shown_default, const Parse& parse, bool repeats = false) const;
 

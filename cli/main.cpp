@@ -6,6 +6,7 @@
 #include "cli/wording.h"
 #include "runtime/core/run_error.h"
 #include "support/error.h"
+#include "support/version.h"
 
 namespace tilewright {
 namespace {
@@ -46,9 +47,8 @@ ExitStatus run_program(std::vector<std::string> arguments) {
   } catch (const std::bad_alloc&) {
     return refuse("out of memory\nfix: use smaller shapes, or a machine with more memory");
   } catch (const std::exception& error) {
-    std::cerr << "internal error: " << error.what()
-              << "\nThis is a bug in Tilewright " TILEWRIGHT_VERSION
-                 ". Please report it with the command and the model.\n";
+    std::cerr << "internal error: " << error.what() << "\nThis is a bug in Tilewright " << tool_version()
+              << ". Please report it with the command and the model.\n";
     return ExitStatus::kOurBug;
   }
 }

@@ -1,23 +1,19 @@
 #include "cli/options.h"
 
+#include <filesystem>
 #include <limits>
-#include <ranges>
 
 #include "cli/output.h"
-#include "cli/workers.h"
-#include "codegen/codegen.h"
-#include "compiler/accelerated.h"
-#include "compiler/library.h"
-#include "compiler/model.h"
-#include "support/error.h"
-#include "support/text.h"
-#include "target/accelerators.h"
+#include "compiler/testbed.h"
+#include "frontend/tensors/shapes.h"
 #include "target/targets.h"
 
 namespace tilewright {
 namespace {
 
-void add_accelerator_options(Command command, SharedOptions& options) {
+using Texts = std::vector<std::string>;
+
+void add_accelerator_options(Command command, AcceleratorOptions& options) {
   command.option("--calibrate", "DIR", options.calibrate,
                  "Accelerators: sample inputs (.npz files or test-data folders) for quantising a float model");
   command.option("--scales", "FILE", options.scales,
@@ -35,36 +31,38 @@ void add_accelerator_options(Command command, SharedOptions& options) {
   command.option("--allow-node", "NAME", options.allowed_nodes, "Accelerators: offload only these nodes; repeatable");
   command.option("--host-speed", "X", options.host_speed,
                  "Accelerators: the CPU's operations in a cycle, to judge whether a region pays (default: 1)");
+  command.before_run([&options] {
+    options.denied_operators = words_in(options.denied_operators);
+    options.allowed_operators = words_in(options.allowed_operators);
+  });
 }
 
-std::vector<std::string> words_in(const std::vector<std::string>& lists) {
-  std::vector<std::string> words;
-  for (std::string list : lists) {
-    std::ranges::replace(list, ',', ' ');
-    for (const auto word : std::views::split(list, ' ')) {
-      if (!word.empty()) words.emplace_back(std::string_view(word));
-    }
-  }
-  return words;
-}
-
-void add_model_options(Command command, SharedOptions& options, const std::string& model_help) {
-  command.option("MODEL", "FILE", options.model, model_help).required();
-  command.option("--input-shapes", "SHAPES", options.input_shapes,
-                 "Fix input shapes, as \"x:1x3x224x224 m:[1,128]\"; repeatable");
-  command.option("--dim", "NAME=N", options.dims, "Fix a named dimension everywhere; repeatable");
-  command.option("--opt-shapes", "SHAPES", options.opt_shapes,
+void add_model_options(Command command, SharedOptions& shared, const std::string& model_help) {
+  ModelOptions& options = shared.compiler.model;
+  auto& [shapes, dims, opt_shapes] = command.state<std::array<Texts, 3>>();
+  command.option("MODEL", "FILE", shared.model, model_help).required();
+  command.option("--input-shapes", "SHAPES", shapes, "Fix input shapes, as \"x:1x3x224x224 m:[1,128]\"; repeatable");
+  command.option("--dim", "NAME=N", dims, "Fix a named dimension everywhere; repeatable");
+  command.option("--opt-shapes", "SHAPES", opt_shapes,
                  "Shapes to tune at, while the build stays dynamic; repeat it for several");
   command.flag("--freeze-initializers", options.freeze_initializers,
                "Make constants of inputs that have a default, so that they can be folded and packed");
   command.flag("--no-graph-passes", options.no_graph_passes, "Neither simplify nor fuse, to track down a difference");
   command.flag("--exact", options.exact, "Plain sums only: no form that saves multiplications of floats");
-  add_accelerator_options(command, options);
+  command.before_run([&] {
+    options.input_shapes = parse_shapes(shapes);
+    options.dims = parse_dims(dims);
+    for (const std::string& text : opt_shapes) options.opt_shapes.push_back(parse_shapes({text}, Term::kOptShapes));
+  });
+  add_accelerator_options(command, shared.compiler.accelerator);
 }
 
 }  // namespace
 
 void add_shared_options(Command command, SharedOptions& options, std::initializer_list<Shared> which) {
+  CompilerOptions& compiler = options.compiler;
+  MachineOptions& machine = compiler.machine;
+  compiler.on_note = note;
   for (const Shared group : which) {
     switch (group) {
       case Shared::kModel:
@@ -74,28 +72,28 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
         add_model_options(command, options, "A built library, or an .onnx file to build from the log");
         break;
       case Shared::kDb:
-        command.option("--db", "FILE", options.db, "The tuning log");
+        command.option("--db", "FILE", compiler.log, "The tuning log");
         break;
       case Shared::kTarget:
-        command.option("--target", "T", options.target,
+        command.option("--target", "T", machine.target,
                        concat("host (the default), ", join(preset_names(), ", "), ", or a file from `tune target`"));
-        command.option("--threads", "N", options.threads, "Threads that a kernel uses (default: the cores allowed)",
+        command.option("--threads", "N", machine.threads, "Threads that a kernel uses (default: the cores allowed)",
                        {.least = 1, .most = kMostThreads});
         break;
       case Shared::kWorkers:
-        command.option("--worker", "COMMAND", options.worker_commands,
+        command.option("--worker", "COMMAND", machine.workers,
                        "A shell command that starts `tune worker`, such as 'ssh board tune worker'; repeatable");
-        command.option("--workers", "N", options.worker_copies, "Start this many of each --worker",
+        command.option("--workers", "N", machine.worker_copies, "Start this many of each --worker",
                        {.least = 1, .most = kMostWorkers});
-        command.option("--worker-wait", "TIME", options.worker_wait,
+        command.option("--worker-wait", "TIME", machine.worker_wait,
                        "How long to wait for a worker that is queued or gone (default: 10m)");
         break;
       case Shared::kInputs:
-        command.option("--inputs", "IN", options.inputs,
+        command.option("--inputs", "IN", compiler.model.inputs,
                        "Real inputs: an .npz or .npy file, or a folder of input_K.pb");
         break;
       case Shared::kSeed:
-        command.option("--seed", "N", options.seed, "The seed of everything random",
+        command.option("--seed", "N", compiler.seed, "The seed of everything random",
                        {.most = std::numeric_limits<std::int64_t>::max()});
         break;
       case Shared::kJson:
@@ -105,68 +103,20 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
   }
 }
 
-Target chosen_target(const SharedOptions& options) {
-  const Machine host = options.workers ? options.workers->hello().machine : this_machine(host_cpu_name());
-  Target target = find_target(options.target.empty() ? "host" : options.target, host);
-  if (options.threads && !target.is_accelerator()) target.threads = static_cast<int>(*options.threads);
-  return target;
+void add_cost_model_option(Command command, std::string& choice) {
+  command.option("--cost-model", "FILE", choice,
+                 "One from `tune cost-model train` in place of the shipped one, or 'none'");
 }
 
-void require_runnable(const Target& target, const SharedOptions& options) {
-  const std::vector<std::string> missing = features_missing_on_host(target);
-  if (missing.empty() || options.workers) return;
-  throw InputError({"--target",
-                    concat("code for ", target.cpu, " cannot run here: this CPU lacks ", join(missing, ", ")),
-                    "name such a machine with --worker; `tune build` works on any"});
+void note_missing_log(const SharedOptions& options) {
+  const std::string& log = options.compiler.log;
+  if (log != kDefaultLog && !std::filesystem::exists(log))
+    note(concat("the log '", log, "' does not exist, so nothing is tuned"));
 }
 
-ModelOptions model_options(const SharedOptions& options) {
-  ModelOptions result{.import = {.input_shapes = parse_shapes(options.input_shapes),
-                                 .dims = parse_dims(options.dims),
-                                 .freeze_initializers = options.freeze_initializers,
-                                 .sample_inputs = options.inputs.empty() ? options.test_inputs : options.inputs},
-                      .inputs = options.inputs,
-                      .passes = {.simplify_and_fuse = !options.no_graph_passes, .exact = options.exact}};
-  for (const std::string& text : options.opt_shapes)
-    result.opt_shapes.push_back(parse_shapes({text}, Term::kOptShapes));
-  return result;
-}
-
-std::shared_ptr<AcceleratorOptions> accelerator_options(const SharedOptions& options) {
-  const Target target = chosen_target(options);
-  if (!target.is_accelerator()) return nullptr;
-  AcceleratorOptions result{.offload = {.hardware = hardware_of(target),
-                                        .denied = {words_in(options.denied_operators), options.denied_nodes},
-                                        .allowed = {words_in(options.allowed_operators), options.allowed_nodes},
-                                        .requantise = options.requantise},
-                            .calibrate = options.calibrate,
-                            .scales = options.scales,
-                            .host = host_target(host_cpu_name())};
-  result.host.threads = static_cast<int>(options.threads.value_or(result.host.threads));
-  result.percentile = options.percentile.value_or(result.percentile);
-  result.offload.host_speed = options.host_speed.value_or(result.offload.host_speed);
-  if (!(result.percentile >= 50 && result.percentile <= 100))
-    throw InputError({"--percentile", concat(result.percentile, " is not from 50 to 100"), "try 99.99"});
-  if (!(result.offload.host_speed >= 1e-6))
-    throw InputError({"--host-speed", "it must be at least 0.000001", "try 0.1"});
-  return std::make_shared<AcceleratorOptions>(std::move(result));
-}
-
-Model chosen_model(const SharedOptions& options, Purpose purpose) {
-  if (is_library_file(options.model)) {
-    throw InputError({options.model, "this is a built library, and the command needs a model", "give the .onnx file"});
-  }
-  ModelOptions given = model_options(options);
-  if (const std::shared_ptr<AcceleratorOptions> accelerator = accelerator_options(options)) {
-    accelerator->offload.packs_constants = purpose == Purpose::kRunning;
-    given.accelerator = accelerator;
-  } else if (!(options.calibrate + options.scales).empty() || !options.denied_operators.empty() ||
-             !options.denied_nodes.empty() || !options.allowed_operators.empty() || !options.allowed_nodes.empty()) {
-    note("the target is a CPU, so the options for accelerators have no effect");
-  }
-  Model model = load_model(options.model, given);
-  for (const std::string& line : model.notes) note(line);
-  return model;
+Compiler open_compiler(const SharedOptions& options) {
+  note_missing_log(options);
+  return Compiler(options.model, options.compiler);
 }
 
 }  // namespace tilewright

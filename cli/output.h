@@ -1,35 +1,33 @@
 // What commands print. Results go to standard output, and everything else to standard error.
 #pragma once
 
-#include <cstdint>
-#include <nlohmann/json_fwd.hpp>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <nlohmann/json.hpp>
+
+#include "support/error.h"
+#include "support/format.h"
+#include "support/table.h"
 
 namespace tilewright {
 
-// Bytes that are not UTF-8, as a model's names may hold, become U+FFFD.
-std::string json_text(const nlohmann::ordered_json& json);
 void print_json(const nlohmann::ordered_json& json);
-
-// Prints "note: ..." on standard error.
-void note(std::string_view message);
-
-std::string fixed(double value, int decimals);
-std::string milliseconds_text(double milliseconds);               // As "0.0421 ms" or "12.3 ms".
-std::string count_of(std::int64_t count, std::string_view noun);  // As "1 task" or "3 tasks".
-
-// With control characters escaped, so that a name from a model cannot break a line or drive the terminal.
-std::string printable(std::string_view text);
-
-struct Column {
-  std::string title;
-  bool is_number = false;  // Aligned to the right.
-};
-
-using Row = std::vector<std::string>;
-std::string table_text(const std::vector<Column>& columns, const std::vector<Row>& rows);
 void print_table(const std::vector<Column>& columns, const std::vector<Row>& rows);
+// Prints "note: ..." on standard error.
+void note(const Message& message);
+
+// A command's result. It is gathered as JSON and as text alike, and one of the two is printed.
+class Printout {
+ public:
+  void add_fields(const nlohmann::ordered_json& fields) { json_.update(fields); }
+  void add_line(const std::string& line, const nlohmann::ordered_json& fields = nlohmann::ordered_json::object());
+  // Set off by empty lines. One without rows is left out.
+  void add_table(const std::vector<Column>& columns, const std::vector<Row>& rows);
+
+  void print(bool as_json) const;
+
+ private:
+  nlohmann::ordered_json json_ = nlohmann::ordered_json::object();
+  std::string text_;
+  bool ends_in_table_ = false;
+};
 
 }  // namespace tilewright

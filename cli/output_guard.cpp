@@ -8,11 +8,10 @@
 #include <set>
 #include <span>
 
-#include "cli/accelerator.h"
-#include "compiler/build.h"
-#include "compiler/calibration.h"
+#include "compiler/outputs.h"
 #include "frontend/onnx/import.h"
 #include "frontend/tensors/tensor_files.h"
+#include "quantise/calibration.h"
 #include "support/destination.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -39,7 +38,7 @@ std::vector<std::string> series_in(const std::string& folder, const std::string&
 }
 
 // Nothing if the input is broken, which the command itself explains before it writes anything.
-std::vector<std::string> files_if_sound(std::vector<std::string> (*list)(const std::string&), const std::string& path) {
+std::vector<std::string> files_if_sound(const auto& list, const std::string& path) {
   try {
     return list(path);
   } catch (const InputError&) {
@@ -64,19 +63,20 @@ bool is_same_file(const std::string& a, const std::string& b) {
 
 }  // namespace
 
-OutputGuard& OutputGuard::uses(const SharedOptions& options) {
-  reads(options.model, "the model");
-  reads(options.db, "the tuning log");
-  reads(options.inputs, "the file that holds the inputs");
-  if (options.target != "host" && !preset_target(options.target)) reads(options.target, "the target's file");
-  const bool saves_scales = !options.calibrate.empty() && !options.scales.empty();
+OutputGuard& OutputGuard::uses(const std::string& model, const CompilerOptions& options) {
+  const AcceleratorOptions& accelerator = options.accelerator;
+  reads(model, "the model");
+  reads(options.log, "the tuning log");
+  reads(options.model.inputs, "the file that holds the inputs");
+  if (names_target_file(options.machine.target)) reads(options.machine.target, "the target's file");
+  const bool saves_scales = !accelerator.calibrate.empty() && !accelerator.scales.empty();
   // The models of a suite may share one --scales.
-  if (saves_scales && !std::ranges::contains(outputs_, options.scales, &Output::path))
-    writes("--scales", options.scales);
-  if (!saves_scales) reads(options.scales, "the file of scales");
-  if (!options.model.empty()) models_.push_back(options.model);
-  if (!options.calibrate.empty()) {
-    for (const std::string& sample : files_if_sound(calibration_samples, options.calibrate))
+  if (saves_scales && !std::ranges::contains(outputs_, accelerator.scales, &Output::path))
+    writes("--scales", accelerator.scales);
+  if (!saves_scales) reads(accelerator.scales, "the file of scales");
+  if (!model.empty()) models_.push_back(model);
+  if (!accelerator.calibrate.empty()) {
+    for (const std::string& sample : files_if_sound(calibration_samples, accelerator.calibrate))
       reads(sample, "a sample for calibration");
   }
   return *this;
@@ -94,12 +94,13 @@ OutputGuard& OutputGuard::writes(const std::string& option, const std::string& p
   return *this;
 }
 
-OutputGuard& OutputGuard::writes_library(const std::string& path, const SharedOptions& options) {
+OutputGuard& OutputGuard::writes_library(const std::string& path, const CompilerOptions& options) {
   if (path.empty()) return *this;
   writes("-o", path);
   const OutputTraits beside{.fix = "move it away, or give the library another name"};
-  writes("the library's header", header_path(path), beside);
-  if (!options.calibrate.empty() && options.scales.empty()) writes("the library's scales", scales_path(path), beside);
+  writes("the library's header", path_beside(path, ".h"), beside);
+  if (!options.accelerator.calibrate.empty() && options.accelerator.scales.empty())
+    writes("the library's scales", path_beside(path, kScalesExtension), beside);
   return *this;
 }
 
@@ -119,8 +120,7 @@ void OutputGuard::check() {
   // Finding a model's weights takes a pass over its file, which is of use only if something would be replaced.
   if (std::ranges::any_of(outputs_, [](const Output& output) { return exists_as_file(output.path); })) {
     for (const std::string& model : models_) {
-      for (const std::string& file : files_if_sound([](const std::string& path) { return model_files(path); }, model))
-        reads(file, "the model's file of weights");
+      for (const std::string& file : files_if_sound(model_files, model)) reads(file, "the model's file of weights");
     }
   }
   for (const Output& output : outputs_) {

@@ -24,16 +24,16 @@ struct OutputTraits {
 class OutputGuard {
  public:
   OutputGuard() = default;
-  explicit OutputGuard(const SharedOptions& options) { uses(options); }
+  explicit OutputGuard(const SharedOptions& options) { uses(options.model, options.compiler); }
 
   // The files that the shared options name. --scales is an output if --calibrate is given, and else an input.
-  OutputGuard& uses(const SharedOptions& options);
+  OutputGuard& uses(const std::string& model, const CompilerOptions& options);
   // `role` completes "this is ...". A folder stands for the input_K.pb in it.
   OutputGuard& reads(const std::string& path, const std::string& role);
 
   OutputGuard& writes(const std::string& option, const std::string& path, const OutputTraits& traits = {});
   // With its header, and the scales of a calibration that has no --scales.
-  OutputGuard& writes_library(const std::string& path, const SharedOptions& options);
+  OutputGuard& writes_library(const std::string& path, const CompilerOptions& options);
   // As `write_tensors` does.
   OutputGuard& writes_tensors(const std::string& option, const std::string& path);
   // Files in a folder whose names are `stem`, a number or nothing, and `extension`.

@@ -9,8 +9,8 @@
 #include <iostream>
 #include <utility>
 
-#include "cli/accelerator.h"
-#include "cli/output.h"
+#include "cli/wording.h"
+#include "support/format.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -46,7 +46,7 @@ ProgressDisplay::ProgressDisplay(std::optional<std::int64_t> trial_limit)
 
 TuneObserver ProgressDisplay::observer() {
   return {.on_stage = [this](const std::string& stage) { print_line(stage); },
-          .on_warning = [this](const std::string& warning) { print_line("warning: " + warning); },
+          .on_warning = [this](const Message& warning) { print_line("warning: " + worded(warning)); },
           .on_trial = [this](const TuneProgress& progress) { show(progress); }};
 }
 
@@ -68,10 +68,8 @@ std::string ProgressDisplay::status() const {
   return concat(
       trial_limit_ ? concat(latest_.trials, "/", *trial_limit_, " trials") : count_of(latest_.trials, "trial"),
       latest_.failed_trials > 0 ? concat(" (", latest_.failed_trials, " failed)") : "", ", ",
-      duration_text(latest_.seconds_left), " left, about ",
-      latest_.counts_cycles ? cycles_text(std::llround(latest_.estimated_seconds * 1e9)) + " cycles"
-                            : milliseconds_text(latest_.estimated_seconds * 1e3),
-      " (", fixed(latest_.estimated_gain(), 2), "x)");
+      duration_text(latest_.seconds_left), " left, about ", cost_text(latest_.estimated_cost), " (",
+      fixed(latest_.estimated_gain(), 2), "x)");
 }
 
 // A line that wrapped could not be redrawn, so the bar takes only the room that the text leaves.

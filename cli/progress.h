@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "search/tuner.h"
+#include "tilewright/tuning.h"
 
 namespace tilewright {
 

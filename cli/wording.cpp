@@ -14,6 +14,10 @@ std::string flag_wording(Term term) {
       return "--inputs";
     case Term::kFreezeInitializers:
       return "--freeze-initializers";
+    case Term::kNoGraphPasses:
+      return "--no-graph-passes";
+    case Term::kExact:
+      return "--exact";
     case Term::kLog:
       return "--db";
     case Term::kTarget:
@@ -58,14 +62,14 @@ std::string flag_wording(Term term) {
       return "`tune build`";
     case Term::kInspect:
       return "`tune inspect`";
+    case Term::kExplain:
+      return "`tune db explain`";
     case Term::kVerify:
       return "`tune verify`";
     case Term::kDescribeTarget:
       return "`tune target`";
     case Term::kWriteTarget:
       return "`tune target -o FILE`";
-    case Term::kWriteWorker:
-      return "`tune worker -o FILE`";
     case Term::kExportLog:
       return "`tune db export`";
     case Term::kImportLog:

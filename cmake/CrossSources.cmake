@@ -1,6 +1,6 @@
 # The tool builds its runtime and its worker for Arm when it first needs them, so it carries their sources.
 set(copy ${PROJECT_BINARY_DIR}/lib/tilewright/source)
-file(GLOB_RECURSE originals CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cross/* src/support/* include/tilewright/error.h
+file(GLOB_RECURSE originals CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cross/* src/support/* include/*
      src/accelerator/emulator/* src/accelerator/driver/* src/runtime/* measure/worker/*)
 list(APPEND originals cmake/Components.cmake scripts/setup.sh src/link/MakeRuntimeArchive.cmake)
 add_custom_command(

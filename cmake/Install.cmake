@@ -2,9 +2,11 @@
 include(CMakePackageConfigHelpers)
 
 # In the build too: CMake would pad that path with empty entries, which mean the working directory.
-set_target_properties(tune PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH TRUE
+set_target_properties(tune tilewright PROPERTIES INSTALL_RPATH "$ORIGIN/../lib" INSTALL_RPATH_USE_LINK_PATH TRUE
                                       BUILD_WITH_INSTALL_RPATH TRUE)
 install(TARGETS tune DESTINATION bin)
+install(TARGETS tilewright DESTINATION lib)
+install(DIRECTORY include/tilewright DESTINATION include)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/tilewright DESTINATION lib USE_SOURCE_PERMISSIONS)
 
 write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)

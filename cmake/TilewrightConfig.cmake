@@ -1,4 +1,4 @@
-# find_package(Tilewright) gives the program Tilewright::tune, and this function:
+# find_package(Tilewright) gives the program Tilewright::tune, the library Tilewright::compiler, and this function:
 #
 #   tilewright_add_model(<name> MODEL m.onnx [LOG m.jsonl] [TARGET prod.json] [THREADS n] [REQUIRE_TUNED]
 #                        [SHARED | STATIC] [INPUT_SHAPES s...] [OPT_SHAPES s...] [DIM name=n...] [INPUTS in.npz]
@@ -12,9 +12,12 @@ cmake_policy(VERSION 3.20...3.25)
 
 if(NOT TARGET Tilewright::tune)
   add_executable(Tilewright::tune IMPORTED GLOBAL)
-  get_filename_component(_tilewright_tune "${CMAKE_CURRENT_LIST_DIR}/../../../bin/tune" ABSOLUTE)
-  set_target_properties(Tilewright::tune PROPERTIES IMPORTED_LOCATION "${_tilewright_tune}")
-  unset(_tilewright_tune)
+  add_library(Tilewright::compiler SHARED IMPORTED GLOBAL)
+  get_filename_component(_tilewright_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
+  set_target_properties(Tilewright::tune PROPERTIES IMPORTED_LOCATION "${_tilewright_prefix}/bin/tune")
+  set_target_properties(Tilewright::compiler PROPERTIES IMPORTED_LOCATION "${_tilewright_prefix}/lib/libtilewright.so"
+                                                        INTERFACE_INCLUDE_DIRECTORIES "${_tilewright_prefix}/include")
+  unset(_tilewright_prefix)
 endif()
 
 function(tilewright_add_model name)

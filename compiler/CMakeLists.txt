@@ -1,1 +1,3 @@
-tilewright_library(compiler PUBLIC tw_link tw_frontend tw_database tw_schedules tw_measure ${CMAKE_DL_LIBS})
+tilewright_library(compiler PUBLIC tw_search tw_frontend tw_quantise tw_schedules tw_accelerator_schedules
+                   tw_accelerator_measure tw_emulator_files)
+add_subdirectory(shared)

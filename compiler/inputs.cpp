@@ -72,11 +72,11 @@ std::vector<std::string> guess_missing(const std::vector<Port>& ports, SizeValue
   return guessed;
 }
 
-void note_guesses(const std::vector<std::string>& guessed, const SizeValues& sizes, std::vector<std::string>* notes) {
-  if (guessed.empty() || notes == nullptr) return;
+void note_guesses(const std::vector<std::string>& guessed, const SizeValues& sizes, const Notes& on_note) {
+  if (guessed.empty() || !on_note) return;
   std::vector<std::string> parts;
   for (const std::string& name : guessed) parts.push_back(concat(name, "=", sizes.at(name)));
-  notes->push_back(concat("taking ", join(parts, ", "), " as typical; choose other sizes with --opt-shapes"));
+  on_note(say("taking ", join(parts, ", "), " as typical; choose other sizes with ", Term::kOptShapes));
 }
 
 // Looks for the nearest value of one size at which every condition on it holds.
@@ -126,19 +126,19 @@ std::vector<Port> input_ports(const Graph& graph) {
   return ports;
 }
 
-SizeValues typical_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, std::vector<std::string>* notes) {
+SizeValues typical_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, const Notes& on_note) {
   SizeValues sizes = sizes_implied(ports, shapes);
-  note_guesses(guess_missing(ports, sizes), sizes, notes);
+  note_guesses(guess_missing(ports, sizes), sizes, on_note);
   return sizes;
 }
 
-SizeValues typical_sizes(const Graph& graph, const NamedShapes& shapes, std::vector<std::string>* notes) {
+SizeValues typical_sizes(const Graph& graph, const NamedShapes& shapes, const Notes& on_note) {
   const std::vector<Port> ports = input_ports(graph);
   SizeValues sizes = sizes_implied(ports, shapes);
   for (const auto& [name, value] : graph.input_defaults) sizes.merge(sizes_implied(ports, {{name, value.dims()}}));
   const std::vector<std::string> guessed = guess_missing(ports, sizes);
   if (!guessed.empty()) meet_requirements(graph, guessed, sizes);
-  note_guesses(guessed, sizes, notes);
+  note_guesses(guessed, sizes, on_note);
   return sizes;
 }
 

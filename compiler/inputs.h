@@ -1,4 +1,4 @@
-// A model's inputs and outputs as its callers see them, and sizes and values for inputs that nobody gave.
+// Sizes and values for inputs that nobody gave.
 #pragma once
 
 #include <cstdint>
@@ -8,24 +8,19 @@
 #include "frontend/tensors/shapes.h"
 #include "frontend/tensors/tensor_files.h"
 #include "graph/graph.h"
+#include "graph/ports.h"
+#include "tilewright/options.h"
 
 namespace tilewright {
-
-struct Port {
-  std::string name;
-  TensorType type;  // Each extent is a constant or a bare size symbol.
-  bool has_default = false;
-};
 
 std::vector<Port> input_ports(const Graph& graph);
 
 // The sizes that `shapes` imply, and a sensible default for each of the ports' other sizes. If there are such, and
-// `notes` is given, it gets a line that lists them. Throws InputError if the shapes do not fit the ports.
-SizeValues typical_sizes(const std::vector<Port>& ports, const NamedShapes& shapes,
-                         std::vector<std::string>* notes = nullptr);
+// `on_note` is given, it gets a line that lists them. Throws InputError if the shapes do not fit the ports.
+SizeValues typical_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, const Notes& on_note = nullptr);
 
 // The same for a graph, whose defaults are also nudged to meet its requirements.
-SizeValues typical_sizes(const Graph& graph, const NamedShapes& shapes, std::vector<std::string>* notes = nullptr);
+SizeValues typical_sizes(const Graph& graph, const NamedShapes& shapes, const Notes& on_note = nullptr);
 
 // Values for the ports without a default. Integers and bools are 1, which suits masks, counts and indices alike.
 NamedArrays generate_inputs(const std::vector<Port>& ports, const SizeValues& sizes, std::uint64_t seed = 0);

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "codegen/codegen.h"
-#include "compiler/accelerated.h"
 #include "compiler/bound_sizes.h"
+#include "compiler/cpu/compile.h"
 #include "compiler/integer_values.h"
-#include "compiler/library.h"
-#include "link/kernel_set.h"
-#include "target/targets.h"
+#include "support/error.h"
+#include "target/cpu.h"
 
 namespace tilewright {
 namespace {
@@ -21,7 +20,8 @@ SizeValues without_zeros(SizeValues sizes) {
 
 // Runs an untuned build on the given inputs. Sizes in branches that it does not take are left out.
 SizeValues observe_sizes(const Model& model) {
-  SizeValues sizes = Library::build(model, {}, host_target(host_cpu_name())).profile(model.given_inputs).sizes;
+  SizeValues sizes =
+      build_untuned(model.graph, model.typical, host_target(host_cpu_name())).profile(model.given_inputs).sizes;
   std::erase_if(sizes, [](const auto& size) { return size.second == 0; });
   return sizes;
 }
@@ -35,16 +35,37 @@ void add_sizes_from_lengths(const Graph& graph, SizeValues& sizes) {
   if (choose_valid_lengths(graph, inputs, sizes)) sizes = integer_values(graph, inputs, sizes).sizes;
 }
 
-Model load_for_cpu(const std::string& path, const ModelOptions& options) {
-  Model model{.path = path, .graph = optimise(import_model(path, options.import), options.passes)};
-  model.hash = model_hash(path);
+}  // namespace
+
+ImportOptions import_options(const ModelOptions& options) {
+  const auto refuse_negative = [](Term option, const Dims& sizes) {
+    if (std::ranges::any_of(sizes, [](std::int64_t size) { return size < 0; }))
+      throw InputError({option, "a size is negative", "leave a dimension out to keep it open"});
+  };
+  for (const auto& [name, shape] : options.input_shapes) refuse_negative(Term::kInputShapes, shape);
+  for (const auto& [name, size] : options.dims) refuse_negative(Term::kDims, {size});
+  for (const NamedShapes& shapes : options.opt_shapes) {
+    for (const auto& [name, shape] : shapes) refuse_negative(Term::kOptShapes, shape);
+  }
+  return {.input_shapes = options.input_shapes,
+          .dims = options.dims,
+          .freeze_initializers = options.freeze_initializers,
+          .sample_inputs = options.inputs};
+}
+
+Model load_model(const ModelSource& source, const ModelOptions& options, const Notes& on_note,
+                 const std::string& samples) {
+  Model model{source, import_options(options), {.simplify_and_fuse = !options.no_graph_passes, .exact = options.exact}};
+  if (options.inputs.empty()) model.import.sample_inputs = samples;
+  model.graph = optimise(import_model(source, model.import), model.passes);
+  model.hash = model_hash(source);
   NamedShapes given_shapes;
   if (!options.inputs.empty()) {
     model.given_inputs = match_names(read_tensors(options.inputs), model.graph.input_names);
     for (const auto& [name, array] : model.given_inputs) given_shapes[name] = array.dims();
   }
   for (const NamedShapes& shapes : options.opt_shapes.empty() ? std::vector{given_shapes} : options.opt_shapes) {
-    SizeValues sizes = without_zeros(typical_sizes(model.graph, shapes, &model.notes));
+    SizeValues sizes = without_zeros(typical_sizes(model.graph, shapes, on_note));
     if (!std::ranges::contains(model.typical, sizes)) model.typical.push_back(std::move(sizes));
   }
 
@@ -56,7 +77,7 @@ Model load_for_cpu(const std::string& path, const ModelOptions& options) {
   }
   if (!has_guesses) return model;
   if (model.given_inputs.empty()) {
-    model.notes.emplace_back("some sizes depend on the data and are guessed; give real inputs with --inputs");
+    if (on_note) on_note(say("some sizes depend on the data and are guessed; give real inputs with ", Term::kInputs));
     return model;
   }
   // Only at the inputs' own shapes is an observed size better than one that is worked out.
@@ -71,23 +92,11 @@ Model load_for_cpu(const std::string& path, const ModelOptions& options) {
   return model;
 }
 
-}  // namespace
-
-Model load_model(const std::string& path, const ModelOptions& options) {
-  Model model = load_for_cpu(path, options);
-  return options.accelerator ? accelerated(std::move(model), options) : model;
-}
-
 NamedArrays sample_inputs(const Model& model, std::uint64_t seed, std::size_t set) {
   if (!model.given_inputs.empty()) return model.given_inputs;
   NamedArrays inputs = generate_inputs(input_ports(model.graph), model.typical.at(set), seed);
   choose_valid_lengths(model.graph, inputs, model.typical.at(set));
   return inputs;
-}
-
-std::vector<WorkloadUse> list_workloads(const Model& model, LayoutPolicy policy, const Target& target) {
-  if (model.offload) return list_layers(*model.offload);
-  return list_workloads(model.graph, assign_layouts(model.graph, policy, target.vector_bytes), model.typical);
 }
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
 find_package(SQLite3 REQUIRED)
-find_package(simdjson REQUIRED)
-tilewright_library(database PUBLIC tw_graph tw_target
-                   PRIVATE SQLite3::SQLite3 nlohmann_json::nlohmann_json simdjson::simdjson)
+tilewright_library(database PUBLIC tw_graph tw_target PRIVATE SQLite3::SQLite3)
+# Every line of an export is checked whenever it is opened.
+set_source_files_properties(text_reader.cpp PROPERTIES COMPILE_OPTIONS -O2)

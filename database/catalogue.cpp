@@ -4,8 +4,6 @@
 #include <cmath>
 #include <tuple>
 
-#include "target/targets.h"
-
 namespace tilewright {
 namespace {
 
@@ -13,13 +11,7 @@ namespace {
 constexpr double kOtherSizes = 0.125;
 constexpr double kOtherTask = 1;
 constexpr double kOtherLayouts = 4;
-constexpr double kOtherVectors = 16;
 constexpr double kCloseShape = 2;
-
-// Rounded, so that every machine's C library gives the same, and sums of them are exact.
-double doublings_of(std::int64_t number) {
-  return std::round(1024 * std::log2(static_cast<double>(std::max<std::int64_t>(number, 1)))) / 1024;
-}
 
 std::vector<double> log_extents_of(const Likeness& likeness) {
   std::vector<double> logs(likeness.extents.size());
@@ -28,14 +20,6 @@ std::vector<double> log_extents_of(const Likeness& likeness) {
 }
 
 }  // namespace
-
-std::optional<double> distance(const Target& a, const Target& b) {
-  if (a.triple != b.triple) return std::nullopt;
-  const bool same_caches = std::tie(a.l1_bytes, a.l2_bytes, a.l3_bytes) == std::tie(b.l1_bytes, b.l2_bytes, b.l3_bytes);
-  const bool same_vectors = a.vector_bytes == b.vector_bytes && a.vector_registers == b.vector_registers;
-  return std::abs(doublings_of(a.threads) - doublings_of(b.threads)) / 16 + (same_caches ? 0 : 0.5) +
-         (a.cpu == b.cpu ? 0 : 1) + (a.features == b.features ? 0 : 2) + (same_vectors ? 0 : kOtherVectors);
-}
 
 void Catalogue::add(WorkloadKey workload, const Likeness& likeness, const Target& target) {
   const std::size_t index = std::ranges::find(targets_, target) - targets_.begin();
@@ -51,11 +35,7 @@ std::vector<Catalogue::Match> Catalogue::near(const Workload& workload, const Ta
 
   const std::vector<double> log_extents = log_extents_of(likeness);
   std::vector<std::optional<double>> machine_distances;
-  std::vector<std::string> target_keys;
-  for (const Target& other : targets_) {
-    machine_distances.push_back(distance(target, other));
-    target_keys.push_back(target_key(other));
-  }
+  for (const Target& other : targets_) machine_distances.push_back(distance(target, other));
 
   std::vector<std::pair<double, const Entry*>> found;
   for (const Entry& entry : family->second) {
@@ -65,14 +45,14 @@ std::vector<Catalogue::Match> Catalogue::near(const Workload& workload, const Ta
     for (std::size_t i = 0; i < log_extents.size(); ++i) shapes += std::abs(log_extents[i] - entry.log_extents[i]);
     const bool same_task = key.task == entry.workload.task;
     const bool same_layouts = key.layouts == entry.workload.layouts;
-    const bool is_close = *machines < kOtherVectors && same_layouts && (same_task || shapes <= kCloseShape);
+    const bool is_close = *machines < kUnlikeTargets && same_layouts && (same_task || shapes <= kCloseShape);
     if (reach == Reach::kClose && !is_close) continue;
     const double others = (key.sizes == entry.workload.sizes ? 0 : kOtherSizes) + (same_task ? 0 : kOtherTask) +
                           (same_layouts ? 0 : kOtherLayouts);
     found.emplace_back(*machines + shapes + others, &entry);
   }
   std::ranges::sort(found, {}, [&](const auto& each) {
-    return std::tie(each.first, target_keys[each.second->target], each.second->workload);
+    return std::tie(each.first, targets_[each.second->target].key(), each.second->workload);
   });
 
   std::vector<Match> matches;

@@ -38,7 +38,8 @@ struct GraphKey {
   auto operator<=>(const GraphKey&) const = default;
 };
 
-// `graph` is optimised. `typical` has one entry for each set of sizes that is tuned.
+// `graph` is optimised by the rules alone, whatever plan is filed under its key. `typical` has one entry for each set
+// of sizes that is tuned.
 GraphKey key_of(const Graph& graph, const std::vector<SizeValues>& typical);
 
 }  // namespace tilewright

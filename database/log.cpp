@@ -22,7 +22,8 @@ namespace {
 enum class FileKind : std::uint8_t { kNothing, kDatabase, kOther };
 
 FileKind kind_of_file(const std::string& path) {
-  if (path.empty()) throw InputError({.cause = "the name of the tuning log is empty", .fix = "name a file with --db"});
+  if (path.empty())
+    throw InputError({.cause = "the name of the tuning log is empty", .fix = say("name a file with ", Term::kLog)});
   constexpr std::string_view kMagic = "SQLite format 3";
   std::array<char, kMagic.size()> start{};
   std::ifstream file(path, std::ios::binary);
@@ -69,7 +70,7 @@ class Log::Store {
     for (const Selection& selection : export_->selections()) insert(connection_, selection);
   }
 
-  // Each has all the selections and targets. They differ in the records that they are sure to have.
+  // All three give the same connection, with every selection and target loaded. They differ in which of an export's records they load first: none, one task's, or all.
   Connection& outline() { return connection_; }
 
   Connection& with_task(const std::string& task) {
@@ -117,14 +118,21 @@ Log Log::open_to_read(const std::string& path) {
 Log Log::open_to_write(const std::string& path) {
   if (kind_of_file(path) == FileKind::kOther) {
     open_to_read(path);  // Says what is wrong with a file that is not even an export.
-    throw InputError({.where = path,
-                      .cause = "an exported log can only be read",
-                      .fix = "copy it into a database with `tune db import`, and give that to --db"});
+    throw InputError(
+        {.where = path,
+         .cause = "an exported log can only be read",
+         .fix = say("copy it into a database with ", Term::kImportLog, ", and give that to ", Term::kLog)});
   }
   // The rollback journal leaves a log in one file between transactions, and works on network file systems.
   auto file = std::make_shared<Store>(path, Connection::Mode::kCreate);
   migrate(file->whole());
   return Log(file);
+}
+
+Log Log::in_memory() {
+  auto store = std::make_shared<Store>("the log in memory", Connection::Mode::kInMemory);
+  migrate(store->whole());
+  return Log(store);
 }
 
 std::optional<Record> Log::best(const WorkloadKey& workload, const Target& target) const {
@@ -256,9 +264,8 @@ LogCounts Log::prune(int keep) {
 std::string Log::to_json_lines() const {
   const Connection& connection = store_->whole();
   LogContents contents{.selections = selections()};
-  std::ranges::sort(contents.selections, {}, [](const Selection& selection) {
-    return std::pair(target_key(selection.target), selection.graph);
-  });
+  std::ranges::sort(contents.selections, {},
+                    [](const Selection& selection) { return std::pair(selection.target.key(), selection.graph); });
   for (const WorkloadRow& row : read_workloads(connection)) {
     if (std::optional<RecordRow> best = read_best(connection, row)) contents.records.push_back(std::move(best->record));
   }

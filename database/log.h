@@ -1,4 +1,4 @@
-// The tuning log: an SQLite database, or the JSON Lines that `tune db export` makes of one.
+// The tuning log: an SQLite database, or the JSON Lines that `to_json_lines` makes of one.
 //
 // Each change is one transaction, and any number of processes may share a file. A log and its export answer `best`,
 // `nearest` and `selections` alike, so they build the same library. Use a Log from one thread at a time.
@@ -16,7 +16,7 @@
 namespace tilewright {
 
 // Of the database and of the text form.
-inline constexpr int kLogFormatVersion = 1;
+inline constexpr int kLogFormatVersion = 2;
 
 // The trials of one workload on one target.
 struct WorkloadSummary {
@@ -44,11 +44,13 @@ class Log {
   static Log open_to_read(const std::string& path);
   // A database only. A missing file is created.
   static Log open_to_write(const std::string& path);
+  // Empty, and in no file.
+  static Log in_memory();
 
   // The fastest correct record of the newest code generator that has one.
   std::optional<Record> best(const WorkloadKey& workload, const Target& target) const;
   // The `best` of the workload and of like ones, on like targets: the nearest few dozen, nearest first.
-  // Ask Space::objection before using one.
+  // Ask SearchSpace::objection before using one.
   std::vector<Record> nearest(const Workload& workload, const Target& target, Reach reach = Reach::kClose) const;
   // Oldest first, failures included.
   std::vector<Record> records(const WorkloadKey& workload, const Target& target) const;
@@ -82,9 +84,5 @@ class Log {
 
   std::shared_ptr<Store> store_;
 };
-
-// Zero for equal targets. It grows from another thread count, through other caches and another CPU with the same
-// features, to other features and other vectors. Nothing if the architectures differ.
-std::optional<double> distance(const Target& a, const Target& b);
 
 }  // namespace tilewright

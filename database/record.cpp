@@ -38,8 +38,14 @@ std::string just_after(const std::string& date) {
   return date_text(timegm(&fields) * kMicroseconds + microseconds + 1);
 }
 
-const Choice* Selection::choice_for(const WorkloadKey& workload) const {
-  const auto found = std::ranges::find(choices, workload, &Choice::workload);
+Cost Record::median_cost() const {
+  return {samples.empty() ? 0 : static_cast<double>(samples[samples.size() / 2]), target->cost_unit()};
+}
+
+const Choice* Selection::choice_for(const Workload& workload) const {
+  const auto found = std::ranges::find_if(choices, [&, key = key_of(workload)](const Choice& choice) {
+    return choice.workload == key && choice.own_site == workload.own_site;
+  });
   return found == choices.end() ? nullptr : &*found;
 }
 

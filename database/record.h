@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "database/keys.h"
-#include "graph/schedule.h"
+#include "graph/rewrites/plan.h"
 #include "support/failure.h"
 #include "target/target.h"
 
@@ -33,12 +33,15 @@ struct Record {
   std::uint64_t fingerprint = 0;  // Of the kernel, or zero if the schedule gave none.
   Stamp stamp;
 
-  std::optional<Failure> failure;  // A failed trial has no times.
-  std::vector<std::int64_t> nanoseconds;
+  std::optional<Failure> failure;     // A failed trial has no times.
+  std::vector<std::int64_t> samples;  // Its cost in each of a few runs, in the target's unit.
   // The time as a share of the default schedule's, derived from runs side by side. Records are ranked by this alone,
   // because a machine's speed drifts.
   double relative_time = 0;
   std::optional<double> predicted_time;  // What the cost model expected `relative_time` to be.
+  std::optional<double> error;           // How far it moves the outputs, if it trades accuracy for speed.
+
+  Cost median_cost() const;  // Zero without samples.
 };
 
 struct Choice {
@@ -47,23 +50,27 @@ struct Choice {
   // All uses of the workload in one run of the model, with the default schedule and with this one.
   std::int64_t default_nanoseconds = 0;
   std::int64_t tuned_nanoseconds = 0;
+  std::string own_site;         // As Workload's.
+  std::optional<double> error;  // As Record's.
 };
 
-// The build that won a race of whole models.
+// The plan that won a race of whole models.
 struct Selection {
   GraphKey graph;
   Target target;
   std::string model;  // The file's name, for people.
   LayoutPolicy layout_policy = kLayoutPolicies.front();
+  Rewrites rewrites;
   // One for every workload, also where it keeps the default schedule, in the order of their keys. A workload counts as
   // tuned only if it has a record too.
   std::vector<Choice> choices;
   std::int64_t default_nanoseconds = 0;
   std::int64_t tuned_nanoseconds = 0;
+  std::optional<double> error;  // As Record's.
   Stamp stamp;
 
   // Null if there is none.
-  const Choice* choice_for(const WorkloadKey& workload) const;
+  const Choice* choice_for(const Workload& workload) const;
 };
 
 }  // namespace tilewright

@@ -12,7 +12,7 @@ namespace {
 constexpr std::int64_t kApplicationId = 0x54574c47;  // "TWLG"
 
 // Entry K takes a database from version K to version K + 1. A released entry never changes.
-// Lists, schedules, choices and targets are JSON, spelled as in the text form.
+// Lists, schedules, rewrites, choices and targets are JSON, spelled as in the text form.
 constexpr std::array<const char*, kLogFormatVersion> kMigrations{R"sql(
 CREATE TABLE targets (
   id INTEGER PRIMARY KEY,
@@ -66,6 +66,12 @@ CREATE TABLE selections (
   generator INTEGER NOT NULL,
   UNIQUE (structure, sizes, target, date)
 ) STRICT;
+)sql",
+                                                                 R"sql(
+ALTER TABLE records RENAME COLUMN nanoseconds TO samples;
+ALTER TABLE records ADD COLUMN error REAL;
+ALTER TABLE selections ADD COLUMN rewrites TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE selections ADD COLUMN error REAL;
 )sql"};
 
 }  // namespace
@@ -75,7 +81,7 @@ void refuse_newer_format(const std::string& where, std::int64_t version) {
   throw InputError(
       {.where = where,
        .cause = concat("the log has format version ", version, ", and this Tilewright reads up to ", kLogFormatVersion),
-       .fix = "update Tilewright, or choose another log with --db"});
+       .fix = say("update Tilewright, or choose another log with ", Term::kLog)});
 }
 
 std::int64_t format_version(const Connection& connection) {
@@ -89,7 +95,7 @@ std::int64_t format_version(const Connection& connection) {
   if (facts.integer(0) != kApplicationId || version < 1) {
     throw InputError({.where = connection.path(),
                       .cause = "this is another program's SQLite database, not a tuning log",
-                      .fix = "choose another file with --db"});
+                      .fix = say("choose another file with ", Term::kLog)});
   }
   refuse_newer_format(connection.path(), version);
   return version;

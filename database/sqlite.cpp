@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kLockWaitMilliseconds = 120'000;
 
-std::string advice_for(int status) {
+Message advice_for(int status) {
   switch (status) {
     case SQLITE_FULL:
     case SQLITE_IOERR:
@@ -22,9 +22,10 @@ std::string advice_for(int status) {
     case SQLITE_CANTOPEN:
     case SQLITE_READONLY:
     case SQLITE_PERM:
-      return "check that the folder exists and that you may write to it and to the file, or choose another with --db";
+      return say("check that the folder exists and that you may write to it and to the file, or choose another with ",
+                 Term::kLog);
     default:
-      return "the file is damaged; restore it from a copy or an export, or choose another with --db";
+      return say("the file is damaged; restore it from a copy or an export, or choose another with ", Term::kLog);
   }
 }
 

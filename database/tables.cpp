@@ -16,8 +16,8 @@ constexpr std::string_view kWorkloads =
     "FROM workloads w JOIN targets t ON t.id = target ";
 
 constexpr std::string_view kRecords =
-    "SELECT id, schedule, fingerprint, date, tool, generator, failure, cause, nanoseconds, relative_time, "
-    "predicted_time FROM records WHERE workload = ? ";
+    "SELECT id, schedule, fingerprint, date, tool, generator, failure, cause, samples, relative_time, "
+    "predicted_time, error FROM records WHERE workload = ? ";
 
 constexpr std::string_view kIsSuperseded =
     "EXISTS (SELECT 1 FROM selections later WHERE (later.structure, later.sizes, later.target) = "
@@ -42,20 +42,25 @@ Stamp stamp_from(const Query& row, int first) {
   return {row.text(first), row.text(first + 1), static_cast<int>(row.integer(first + 2))};
 }
 
+std::optional<double> optional_real(const Query& row, int column) {
+  return row.is_null(column) ? std::nullopt : std::optional(row.real(column));
+}
+
 RecordRow record_from(const Query& row, const WorkloadRow& workload, const std::string& where) {
   Record record = workload.common;
   record.schedule = parse_schedule(row.text(1), where);
   record.fingerprint = parse_fingerprint(row.text(2), where);
   record.stamp = stamp_from(row, 3);
   if (!row.is_null(6)) record.failure = {parse_failure_kind(row.text(6), where), row.text(7)};
-  record.nanoseconds = parse_integers(row.text(8), where);
+  record.samples = parse_integers(row.text(8), where);
   record.relative_time = row.real(9);
-  if (!row.is_null(10)) record.predicted_time = row.real(10);
+  record.predicted_time = optional_real(row, 10);
+  record.error = optional_real(row, 11);
   return {row.integer(0), std::move(record)};
 }
 
 std::int64_t target_id(Connection& connection, const Target& target) {
-  const std::string key = target_key(target);
+  const std::string key = target.key();
   if (const auto id = connection.integer("SELECT id FROM targets WHERE key = ?", key)) return *id;
   return connection
       .integer("INSERT INTO targets (key, description) VALUES (?, ?) RETURNING id", key, to_json_text(target))
@@ -67,7 +72,7 @@ std::int64_t target_id(Connection& connection, const Target& target) {
 std::optional<WorkloadRow> find_workload(const Connection& connection, const WorkloadKey& key, const Target& target) {
   std::vector<WorkloadRow> found =
       workloads_from(connection.query(concat(kWorkloads, "WHERE task = ? AND layouts = ? AND sizes = ? AND key = ?"),
-                                      key.task, key.layouts, to_column(key.sizes), target_key(target)),
+                                      key.task, key.layouts, to_column(key.sizes), target.key()),
                      connection.path());
   if (found.empty()) return std::nullopt;
   return std::move(found.front());
@@ -115,10 +120,10 @@ std::optional<RecordRow> read_best(const Connection& connection, const WorkloadR
 std::vector<Selection> read_selections(const Connection& connection, Superseded superseded) {
   const std::string& where = connection.path();
   Query rows = connection.query(
-      concat(
-          "SELECT structure, sizes, description, model, layout_policy, choices, default_nanoseconds, "
-          "tuned_nanoseconds, date, tool, generator FROM selections s JOIN targets t ON t.id = target WHERE ? OR NOT ",
-          kIsSuperseded, " ORDER BY date DESC, key, structure, sizes"),
+      concat("SELECT structure, sizes, description, model, layout_policy, choices, default_nanoseconds, "
+             "tuned_nanoseconds, date, tool, generator, rewrites, error FROM selections s JOIN targets t ON t.id = "
+             "target WHERE ? OR NOT ",
+             kIsSuperseded, " ORDER BY date DESC, key, structure, sizes"),
       superseded == Superseded::kInclude);
   std::vector<Selection> selections;
   while (rows.next()) {
@@ -126,9 +131,11 @@ std::vector<Selection> read_selections(const Connection& connection, Superseded 
                           .target = parse_target(rows.text(2), where),
                           .model = rows.text(3),
                           .layout_policy = parse_layout_policy(rows.text(4), where),
+                          .rewrites = parse_rewrites(rows.text(11), where),
                           .choices = parse_choices(rows.text(5), where),
                           .default_nanoseconds = rows.integer(6),
                           .tuned_nanoseconds = rows.integer(7),
+                          .error = optional_real(rows, 12),
                           .stamp = stamp_from(rows, 8)});
   }
   return selections;
@@ -155,21 +162,23 @@ std::int64_t workload_id(Connection& connection, const Record& record) {
 std::int64_t insert(Connection& connection, std::int64_t workload, const Record& record) {
   const auto& failure = record.failure;
   return connection.change(
-      "INSERT INTO records (workload, schedule, fingerprint, date, tool, generator, failure, cause, nanoseconds, "
-      "relative_time, predicted_time) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+      "INSERT INTO records (workload, schedule, fingerprint, date, tool, generator, failure, cause, samples, "
+      "relative_time, predicted_time, error) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
       workload, to_column(record.schedule), to_hex(record.fingerprint), record.stamp.date, record.stamp.tool,
       record.stamp.generator, failure.transform([](const Failure& known) { return name_of(known.kind); }),
-      failure.transform([](const Failure& known) { return known.cause; }), to_column(record.nanoseconds),
-      failure ? std::nullopt : std::optional(record.relative_time), record.predicted_time);
+      failure.transform([](const Failure& known) { return known.cause; }), to_column(record.samples),
+      failure ? std::nullopt : std::optional(record.relative_time), record.predicted_time, record.error);
 }
 
 std::int64_t insert(Connection& connection, const Selection& selection) {
   return connection.change(
       "INSERT INTO selections (target, structure, sizes, model, layout_policy, choices, default_nanoseconds, "
-      "tuned_nanoseconds, date, tool, generator) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+      "tuned_nanoseconds, date, tool, generator, rewrites, error) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON "
+      "CONFLICT DO NOTHING",
       target_id(connection, selection.target), selection.graph.structure, selection.graph.sizes, selection.model,
       name_of(selection.layout_policy), to_column(selection.choices), selection.default_nanoseconds,
-      selection.tuned_nanoseconds, selection.stamp.date, selection.stamp.tool, selection.stamp.generator);
+      selection.tuned_nanoseconds, selection.stamp.date, selection.stamp.tool, selection.stamp.generator,
+      to_column(selection.rewrites), selection.error);
 }
 
 }  // namespace tilewright

@@ -22,6 +22,7 @@ std::string write_json_lines(const LogContents& contents);
 
 std::string to_column(const std::vector<std::int64_t>& integers);
 std::string to_column(const Schedule& schedule);
+std::string to_column(const Rewrites& rewrites);
 std::string to_column(const std::vector<Choice>& choices);
 
 }  // namespace tilewright

@@ -1,122 +1,164 @@
 #include "database/text_reader.h"
 
-// With it, an export of 200,000 records takes a second to check. nlohmann's parser takes ten.
-#include <simdjson.h>
-
 #include <algorithm>
 #include <charconv>
 #include <iomanip>
 #include <nlohmann/json.hpp>
+#include <set>
+#include <span>
 
 #include "database/schema.h"
 #include "database/text_form.h"
+#include "graph/passes/passes.h"
 #include "support/error.h"
-#include "support/files.h"
+#include "support/json.h"
 #include "support/text.h"
 #include "target/targets.h"
 
 namespace tilewright {
 namespace {
 
-using Value = simdjson::dom::element;
+// An object's members as they come. This keeps a repeated key for Fields to refuse, and needs no search to add one.
+template <typename Key, typename Mapped, typename... Unused>
+struct Members : std::vector<std::pair<Key, Mapped>> {
+  using key_type = Key;
+  using mapped_type = Mapped;
+  using key_compare = std::equal_to<>;
 
-[[noreturn]] void refuse(const std::string& where, std::string cause) {
-  throw InputError({.where = where,
-                    .cause = std::move(cause),
-                    .fix = "restore the log from a copy, or write it again with `tune db export`"});
-}
-
-// The value lasts until this thread parses another.
-Value parse(std::string_view text, const std::string& where) {
-  thread_local simdjson::dom::parser parser;
-  Value value;
-  if (const auto error = parser.parse(text.data(), text.size()).get(value); error != simdjson::SUCCESS) {
-    const std::string_view message = simdjson::error_message(error);
-    refuse(where, concat("this is not valid JSON:", message.substr(message.find(':') + 1)));
+  Mapped& operator[](Key key) {
+    this->reserve(16);
+    return this->emplace_back(std::move(key), nullptr).second;
   }
-  return value;
+};
+
+using Value = nlohmann::basic_json<Members>;
+
+[[noreturn]] void refuse(const std::string& where, const std::string& cause) {
+  throw InputError({where, cause, say("restore the log from a copy, or write it again with ", Term::kExportLog)});
 }
 
-template <typename T>
-T read_as(Value value, std::string_view key, std::string_view wanted, const std::string& where) {
-  T result{};
-  if (value.get(result) != simdjson::SUCCESS) refuse(where, concat("'", key, "' needs ", wanted, ", not ", value));
-  return result;
+Value parse(std::string_view text, const std::string& where) {
+  try {
+    return Value::parse(text);
+  } catch (const Value::exception& error) {
+    const std::string_view message = error.what();
+    refuse(where, concat("this is not valid JSON:", message.substr(message.find(' '))));
+  }
 }
 
-std::int64_t count_from(Value value, std::string_view key, const std::string& where) {
-  const auto count = read_as<std::int64_t>(value, key, "a whole number", where);
+// Returns `value`, if it is what `key` needs.
+const Value& require(bool is_right, const Value& value, std::string_view key, std::string_view wanted,
+                     const std::string& where) {
+  if (is_right) return value;
+  refuse(where, concat("'", key, "' needs ", wanted, ", not ",
+                       value.is_structured() ? concat("an ", value.type_name()) : json_text(value)));
+}
+
+std::int64_t integer_from(const Value& value, std::string_view key, const std::string& where) {
+  const bool fits =
+      value.is_number_unsigned() ? std::in_range<std::int64_t>(value.get<std::uint64_t>()) : value.is_number_integer();
+  return require(fits, value, key, "a whole number", where).get<std::int64_t>();
+}
+
+std::int64_t count_from(const Value& value, std::string_view key, const std::string& where) {
+  const std::int64_t count = integer_from(value, key, where);
   if (count < 0) refuse(where, concat("'", key, "' holds the negative number ", count));
   return count;
 }
 
-std::vector<std::int64_t> counts_from(Value value, std::string_view key, const std::string& where) {
-  const auto list = read_as<simdjson::dom::array>(value, key, "a list", where);
+const Value::array_t& list_from(const Value& value, std::string_view key, const std::string& where) {
+  return require(value.is_array(), value, key, "a list", where).get_ref<const Value::array_t&>();
+}
+
+std::vector<std::int64_t> counts_from(const Value& value, std::string_view key, const std::string& where) {
   std::vector<std::int64_t> counts;
-  counts.reserve(list.size());
-  for (const Value item : list) counts.push_back(count_from(item, key, where));
+  counts.reserve(value.size());
+  for (const Value& item : list_from(value, key, where)) counts.push_back(count_from(item, key, where));
   return counts;
 }
 
 // Hands out an object's values by key, and objects to keys that nothing asked for.
 class Fields {
  public:
-  Fields(Value value, const std::string& where) : where_(where) {
-    if (value.get(object_) != simdjson::SUCCESS) refuse(where, concat("expected a JSON object, not ", value.type()));
-    rest_.reserve(object_.size());
-    for (const Member member : object_) rest_.push_back(member);
+  Fields(const Value& value, const std::string& where) : where_(where) {
+    if (!value.is_object()) refuse(where, concat("expected a JSON object, not ", value.type_name()));
+    members_ = value.get_ref<const Value::object_t&>();
+    rest_.reserve(members_.size());
+    for (const Member& member : members_) rest_.push_back(&member);
   }
 
   const std::string& where() const { return where_; }
-  bool has(std::string_view key) const { return std::ranges::contains(rest_, key, &Member::key); }
+  bool has(std::string_view key) const { return std::ranges::contains(rest_, key, &Member::first); }
 
-  Value take(std::string_view key) {
-    const auto found = std::ranges::find(rest_, key, &Member::key);
+  const Value& take(std::string_view key) {
+    const auto found = std::ranges::find(rest_, key, &Member::first);
     if (found == rest_.end()) refuse(where_, concat("the key '", key, "' is missing"));
-    const Value value = found->value;
+    const Value& value = (*found)->second;
     rest_.erase(found);
     return value;
   }
 
   std::int64_t count(std::string_view key) { return count_from(take(key), key, where_); }
   std::vector<std::int64_t> counts(std::string_view key) { return counts_from(take(key), key, where_); }
+
   std::string text(std::string_view key) {
-    return std::string(read_as<std::string_view>(take(key), key, "a string", where_));
+    const Value& value = take(key);
+    return require(value.is_string(), value, key, "a string", where_).get<std::string>();
   }
 
   double positive(std::string_view key) {
-    const auto number = read_as<double>(take(key), key, "a positive number", where_);
-    if (number <= 0) refuse(where_, concat("'", key, "' needs a positive number, not ", number));
-    return number;
+    const Value& value = take(key);
+    return require(value.is_number() && value.get<double>() > 0, value, key, "a positive number", where_).get<double>();
+  }
+
+  std::optional<double> error() {
+    if (!has("error")) return std::nullopt;
+    const Value& value = take("error");
+    return require(value.is_number() && value.get<double>() >= 0, value, "error", "a number of zero or more", where_)
+        .get<double>();
   }
 
   void finish() const {
     if (rest_.empty()) return;
-    const std::string_view key = rest_.front().key;
-    int uses = 0;
-    for (const Member member : object_) uses += member.key == key ? 1 : 0;
-    refuse(where_, concat(uses > 1 ? "repeated key " : "unknown key ", std::quoted(key)));
+    const std::string& key = rest_.front()->first;
+    const bool is_repeated = std::ranges::count(members_, key, &Member::first) > 1;
+    refuse(where_, concat(is_repeated ? "repeated key " : "unknown key ", std::quoted(key)));
   }
 
  private:
-  using Member = simdjson::dom::key_value_pair;
+  using Member = Value::object_t::value_type;
 
   const std::string& where_;
-  simdjson::dom::object object_;
-  std::vector<Member> rest_;
+  std::span<const Member> members_;
+  std::vector<const Member*> rest_;
 };
 
-Schedule schedule_from(Value value, const std::string& where) {
+Schedule schedule_from(const Value& value, const std::string& where) {
   Fields fields(value, where);
   Schedule schedule{.form = fields.text("form")};
-  for (const auto [name, choice] :
-       read_as<simdjson::dom::object>(fields.take("decisions"), "decisions", "an object", where)) {
-    if (!schedule.decisions.emplace(name, read_as<std::int64_t>(choice, name, "a whole number", where)).second) {
+  const Value& decisions = fields.take("decisions");
+  for (const auto& [name, choice] :
+       require(decisions.is_object(), decisions, "decisions", "an object", where).get_ref<const Value::object_t&>()) {
+    if (!schedule.decisions.emplace(name, integer_from(choice, name, where)).second)
       refuse(where, concat("repeated key ", std::quoted(name)));
-    }
   }
   fields.finish();
   return schedule;
+}
+
+Rewrites rewrites_from(const Value& value, const std::string& where) {
+  Rewrites rewrites;
+  std::set<std::pair<std::string, std::string>> decided;
+  for (const Value& item : list_from(value, "rewrites", where)) {
+    Fields fields(item, where);
+    const Rewrite rewrite{fields.text("name"), fields.text("site"), fields.text("choice")};
+    fields.finish();
+    if (const std::optional<std::string> objection = objection_to(rewrite)) refuse(where, *objection);
+    if (!decided.emplace(rewrite.name, rewrite.site).second)
+      refuse(where, concat("the rewrite ", rewrite.name, " is chosen twice at the site ", std::quoted(rewrite.site)));
+    rewrites.insert(rewrite);
+  }
+  return rewrites;
 }
 
 WorkloadKey workload_from(Fields& fields) {
@@ -128,11 +170,17 @@ Stamp stamp_from(Fields& fields) {
 }
 
 Choice choice_from(Fields& fields) {
-  return {workload_from(fields), schedule_from(fields.take("schedule"), fields.where()),
-          fields.count("default_nanoseconds"), fields.count("tuned_nanoseconds")};
+  return {workload_from(fields),
+          schedule_from(fields.take("schedule"), fields.where()),
+          fields.count("default_nanoseconds"),
+          fields.count("tuned_nanoseconds"),
+          fields.has("site") ? fields.text("site") : "",
+          fields.error()};
 }
 
 Record record_from(Fields& fields, const Target& target) {
+  // Format 1 calls every unit nanoseconds.
+  const CostUnit unit = fields.has(name_of(CostUnit::kNanoseconds)) ? CostUnit::kNanoseconds : target->cost_unit();
   Record record{.workload = workload_from(fields),
                 .likeness = {fields.text("family"), fields.counts("extents")},
                 .label = fields.text("label"),
@@ -140,8 +188,9 @@ Record record_from(Fields& fields, const Target& target) {
                 .schedule = schedule_from(fields.take("schedule"), fields.where()),
                 .fingerprint = parse_fingerprint(fields.text("fingerprint"), fields.where()),
                 .stamp = stamp_from(fields),
-                .nanoseconds = fields.counts("nanoseconds"),
-                .relative_time = fields.positive("relative_time")};
+                .samples = fields.counts(name_of(unit)),
+                .relative_time = fields.positive("relative_time"),
+                .error = fields.error()};
   if (fields.has("predicted_time")) record.predicted_time = fields.positive("predicted_time");
   return record;
 }
@@ -151,7 +200,8 @@ void refuse_conflict_marker(std::string_view line, const std::string& where) {
     if (!line.starts_with(marker)) continue;
     throw InputError({.where = where,
                       .cause = "this is a merge conflict marker",
-                      .fix = "read both versions of the file with `tune db import`, then `tune db export` the result"});
+                      .fix = say("read both versions of the file with ", Term::kImportLog,
+                                 ", then write the result with ", Term::kExportLog)});
   }
 }
 
@@ -160,7 +210,7 @@ void refuse_conflict_marker(std::string_view line, const std::string& where) {
                     .cause = concat("this is not a tuning log: it is no SQLite database, and no UTF-8 text that starts "
                                     "with {\"format\":\"",
                                     kLogFormatName, "\",...}"),
-                    .fix = "name a file that `tune MODEL.onnx` or `tune db export -o` wrote"});
+                    .fix = say("name a file that ", Term::kTune, " or ", Term::kExportLog, " wrote")});
 }
 
 }  // namespace
@@ -173,7 +223,8 @@ class Export::Reader {
   void read(std::string_view line, const std::string& where) {
     refuse_conflict_marker(line, where);
     if (!has_header_ && !line.contains(kLogFormatName)) refuse_foreign_file(where);
-    Fields fields(parse(line, where), where);
+    const Value value = parse(line, where);
+    Fields fields(value, where);
     // The header comes again where exports were joined end to end.
     if (!has_header_ || fields.has("format")) {
       read_header(fields);
@@ -208,7 +259,8 @@ class Export::Reader {
 
   void read_other(const std::string& kind, Fields& fields, std::string_view line) {
     if (kind == "target") {
-      const auto description = nlohmann::ordered_json::parse(simdjson::minify(fields.take("description")));
+      fields.take("description");
+      const auto description = nlohmann::ordered_json::parse(line, refuse_deep_json(fields.where()))["description"];
       targets_by_key_[fields.text("key")] = contents_.targets_.size();
       contents_.targets_.push_back(target_from_json(description, fields.where()));
     } else if (kind == "record") {
@@ -239,8 +291,10 @@ class Export::Reader {
             .target = contents_.targets_[target_from(fields)],
             .model = fields.text("model"),
             .layout_policy = parse_layout_policy(fields.text("layout_policy"), fields.where()),
+            .rewrites = fields.has("rewrites") ? rewrites_from(fields.take("rewrites"), fields.where()) : Rewrites{},
             .default_nanoseconds = fields.count("default_nanoseconds"),
             .tuned_nanoseconds = fields.count("tuned_nanoseconds"),
+            .error = fields.error(),
             .stamp = stamp_from(fields)};
   }
 
@@ -269,7 +323,8 @@ void Export::take_task(const std::string& task, const Visitor& take) {
   const auto lines = lines_by_task_.extract(task);
   if (lines.empty()) return;
   for (const auto& [text, target] : lines.mapped()) {
-    Fields fields(parse(text, path_), path_);
+    const Value value = parse(text, path_);
+    Fields fields(value, path_);
     take(record_from(fields, targets_[target]));
   }
 }
@@ -290,9 +345,14 @@ Schedule parse_schedule(std::string_view text, const std::string& where) {
   return schedule_from(parse(text, where), where);
 }
 
+Rewrites parse_rewrites(std::string_view text, const std::string& where) {
+  return rewrites_from(parse(text, where), where);
+}
+
 std::vector<Choice> parse_choices(std::string_view text, const std::string& where) {
   std::vector<Choice> choices;
-  for (const Value item : read_as<simdjson::dom::array>(parse(text, where), "choices", "a list", where)) {
+  const Value list = parse(text, where);
+  for (const Value& item : list_from(list, "choices", where)) {
     Fields fields(item, where);
     choices.push_back(choice_from(fields));
   }
@@ -307,9 +367,7 @@ std::uint64_t parse_fingerprint(std::string_view text, const std::string& where)
 }
 
 LayoutPolicy parse_layout_policy(std::string_view name, const std::string& where) {
-  for (const LayoutPolicy policy : kLayoutPolicies) {
-    if (name_of(policy) == name) return policy;
-  }
+  if (const std::optional<LayoutPolicy> policy = find_layout_policy(name)) return *policy;
   refuse(where, concat("unknown layout policy ", std::quoted(name)));
 }
 

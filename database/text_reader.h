@@ -47,6 +47,7 @@ class Export {
 
 std::vector<std::int64_t> parse_integers(std::string_view text, const std::string& where);
 Schedule parse_schedule(std::string_view text, const std::string& where);
+Rewrites parse_rewrites(std::string_view text, const std::string& where);
 std::vector<Choice> parse_choices(std::string_view text, const std::string& where);
 std::uint64_t parse_fingerprint(std::string_view text, const std::string& where);
 LayoutPolicy parse_layout_policy(std::string_view name, const std::string& where);

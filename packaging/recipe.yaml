@@ -37,7 +37,6 @@ requirements:
     - cli11
     - nlohmann_json
     - inja
-    - simdjson
     - tomlplusplus
     - xxhash
     - libzip

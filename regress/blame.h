@@ -6,6 +6,8 @@
 #include <functional>
 #include <vector>
 
+#include "support/text.h"
+
 namespace tilewright {
 
 // For each of `steps`, the time of its counterpart in `baseline`: the same kernel of the same node if there is one,
@@ -29,6 +31,13 @@ std::vector<Time> counterparts(const std::vector<Step>& steps, std::vector<Step>
     }
   }
   return times;
+}
+
+// `before` is empty if the baseline has no such kernel.
+inline std::string blame(const std::string& label, const std::string& node, const std::string& now,
+                         const std::string& before) {
+  return concat("; ", label, " (node '", node, "') takes ", now,
+                before.empty() ? " and is new" : ", up from " + before);
 }
 
 // The few that account for most of what is lost, worst first.

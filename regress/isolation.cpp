@@ -11,7 +11,6 @@
 #include <iostream>
 #include <system_error>
 
-#include "cli/wording.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -23,7 +22,7 @@ int checked(int result, const char* action) {
   return result;
 }
 
-[[noreturn]] void run_child(const std::function<std::string()>& work, int answer_file) {
+[[noreturn]] void run_child(const std::function<std::string()>& work, const Wording& wording, int answer_file) {
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
   std::string answer;
@@ -31,10 +30,10 @@ int checked(int result, const char* action) {
   try {
     answer = work();
     succeeded = true;
+  } catch (const InputError& error) {
+    answer = error.message().text(wording);
   } catch (const InternalError& error) {
     answer = concat("internal error: ", error.what());
-  } catch (const InputError& error) {
-    answer = worded(error.message());
   } catch (const std::exception& error) {
     answer = error.what();
   }
@@ -44,11 +43,11 @@ int checked(int result, const char* action) {
 
 }  // namespace
 
-std::string run_isolated(const std::function<std::string()>& work) {
+std::string run_isolated(const std::function<std::string()>& work, const Wording& wording) {
   const int answer_file = checked(memfd_create("answer", MFD_CLOEXEC), "cannot create a file in memory");
   std::cout.flush();
   const pid_t child = checked(fork(), "cannot start a process");
-  if (child == 0) run_child(work, answer_file);
+  if (child == 0) run_child(work, wording, answer_file);
 
   int status = 0;
   checked(waitpid(child, &status, 0), "cannot wait for a process");

@@ -3,19 +3,12 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/workers.h"
-#include "codegen/codegen.h"
 #include "database/log.h"
-#include "measure/runner.h"
 #include "regress/examination.h"
 #include "regress/isolation.h"
 #include "regress/state.h"
-#include "support/error.h"
 #include "support/files.h"
-#include "support/text.h"
-#include "target/targets.h"
+#include "support/json.h"
 
 namespace tilewright {
 namespace {
@@ -25,26 +18,21 @@ using Json = nlohmann::ordered_json;
 
 constexpr auto kNoMachine = "unknown";  // No worker could be reached.
 
-// Times compare only on one model of CPU, and with one target. Cycles are the same on any.
-std::string machine_name(const SharedOptions& options) {
-  const Target target = chosen_target(options);
-  if (target.is_accelerator()) return concat("emulated-", target_key(target));
-  const std::string cpu = (options.workers ? options.workers->hello().machine : this_machine(host_cpu_name())).cpu;
-  return concat(cpu, "-", target_key(target));
+// Times compare only on one model of CPU, and with one target. Exact costs are the same on any.
+std::string machine_name(const Testbed& testbed) {
+  return concat(testbed.target()->has_exact_costs() ? "emulated" : testbed.machine().cpu, "-", testbed.target().key());
 }
 
-void tune_further(const SuiteModel& model) {
-  std::vector<std::string> arguments{"tune", "--db", model.options.db};
-  arguments.append_range(model.tuning_arguments);
-  run_isolated([&] {
-    if (run_command_line(arguments, add_tune_command) == ExitStatus::kDone) return "";
-    throw InputError({.cause = "tuning did not finish"});
-  });
+std::string tune_further(SuiteModel model, const NightOptions& options) {
+  model.options.accelerator.calibrate = model.options.accelerator.scales = "";  // Tuning needs no scales.
+  Compiler compiler(model.path, model.options);
+  options.tune(compiler, model.tuning);
+  return "";
 }
 
 void export_log(const SuiteModel& model, Json& result) {
-  if (model.exported_log.empty() || !fs::exists(model.options.db)) return;
-  write_file(model.exported_log, Log::open_to_read(model.options.db).to_json_lines());
+  if (model.exported_log.empty() || !fs::exists(model.options.log)) return;
+  write_file(model.exported_log, Log::open_to_read(model.options.log).to_json_lines());
   result["exported_log"] = model.exported_log;
 }
 
@@ -63,22 +51,23 @@ Json run_night(const SuiteModel& model, const NightOptions& options) {
               {"failures", Json::array()}, {"notes", Json::array()}, {"slower_kernels", Json::array()},
               {"baseline_updated", false}};
   try {
-    machine = run_isolated([&] { return machine_name(with_workers(model.options)); });
+    machine = run_isolated([&] { return machine_name(Testbed(model.options.machine, model.options.on_note)); },
+                           options.wording);
     result["machine"] = machine;
     fs::create_directories(folder());
-    if (model.options.worker_commands.empty()) require_runnable(chosen_target(model.options), model.options);
-    if (model.tunes) tune_further(model);
+    if (model.tuning.trials != 0) run_isolated([&] { return tune_further(model, options); }, options.wording);
     export_log(model, result);
-    result = Json::parse(run_isolated([&] {
-      SuiteModel started = model;
-      started.options = with_workers(model.options);
-      if (machine_name(started.options) != machine)
+    const auto examined = [&] {
+      Compilation compilation(model.path, model.options);
+      compilation.testbed().require_runnable();
+      if (machine_name(compilation.testbed()) != machine)
         throw InputError({"worker", "the workers are now on another kind of machine", "name like machines only"});
-      examine(started, folder(), options, result);
+      examine(model, compilation, folder(), options, result);
       return json_text(result);
-    }));
+    };
+    result = Json::parse(run_isolated(examined, options.wording));
   } catch (const InputError& error) {
-    add_failure(result, "build", error.what());
+    add_failure(result, "build", error.message().text(options.wording));
   }
   // The state is copied from night to night, so it keeps only the baseline's weights.
   fs::remove(folder() / "latest.so");

@@ -27,13 +27,13 @@ void assign_logs(std::vector<SuiteModel>& models, const fs::path& state) {
   const auto identity = [](const fs::path& log) { return fs::weakly_canonical(fs::absolute(log)); };
   std::map<fs::path, fs::path> exports;
   for (SuiteModel& model : models) {
-    if (!model.options.db.empty()) continue;
-    model.options.db = state / "tuning.db";
-    exports[identity(model.options.db)] = state / "tuning.jsonl";
+    if (!model.options.log.empty()) continue;
+    model.options.log = state / "tuning.db";
+    exports[identity(model.options.log)] = state / "tuning.jsonl";
   }
   for (SuiteModel& model : models) {
-    const fs::path log = identity(model.options.db);
-    std::string stem = fs::path(model.options.db).stem();
+    const fs::path log = identity(model.options.log);
+    std::string stem = fs::path(model.options.log).stem();
     while (!exports.contains(log)) {
       const fs::path exported = state / (stem + ".jsonl");
       if (!std::ranges::contains(exports | std::views::values, exported)) exports[log] = exported;
@@ -60,7 +60,7 @@ void append_to_history(const fs::path& machine, const Json& result) {
   const fs::path path = machine / "history.jsonl";
   std::string history = fs::exists(path) ? std::string(map_file(path).text()) : "";
   if (!history.empty() && !history.ends_with('\n')) history += '\n';
-  write_file(path, concat(history, result.dump(-1, ' ', false, Json::error_handler_t::replace), "\n"));
+  write_file(path, concat(history, json_text(result), "\n"));
 }
 
 bool history_has_baseline(const fs::path& machine, const std::string& name) {

@@ -7,9 +7,11 @@
 #include <map>
 #include <ranges>
 
-#include "cli/workers.h"
+#include "compiler/testbed.h"
+#include "frontend/tensors/shapes.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/spelling.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -38,6 +40,12 @@ class Setting {
     for (const toml::node& element : *value_.as_array()) texts.push_back(text_of(element));
     return texts;
   }
+
+  std::int64_t integer(std::int64_t least, std::int64_t most) const {
+    return parse_integer(text(), where_, least, most);
+  }
+  double amount() const { return parse_amount(text(), where_); }
+  Seconds duration() const { return parse_duration(text(), where_); }
 
   bool flag() const {
     if (!value_.is_boolean()) throw InputError({where_, "the value must be true or false, without quotes"});
@@ -68,165 +76,86 @@ class Setting {
   const toml::node& value_;
 };
 
-// A key stores its value in the model, and returns the values of the option of `tune` that has its name, if any.
-using Values = std::vector<std::string>;
-using Key = std::function<Values(const Setting& setting, SuiteModel& model)>;
+// Stores its value in the model.
+using Key = std::function<void(const Setting& setting, SuiteModel& model)>;
 
-template <typename Store>
-Key for_the_job(Store store) {
-  return [store](const Setting& setting, SuiteModel& model) {
-    store(setting, model);
-    return Values{};
-  };
+void choose_target(const Setting& setting, SuiteModel& model) {
+  const std::string& target = model.options.machine.target =
+      names_target_file(setting.text()) ? setting.path() : setting.text();
+  setting.check_with([&] { find_target(target, this_machine("")); });
 }
 
-Key shapes_key(Values SharedOptions::* field, const std::function<void(const Values&)>& parse) {
-  return [=](const Setting& setting, SuiteModel& model) {
-    setting.check_with([&] { parse(setting.texts()); });
-    return model.options.*field = setting.texts();
-  };
+void choose_strategy(const Setting& setting, SuiteModel& model) {
+  if (setting.text() != "guided" && setting.text() != "random")
+    throw InputError({setting.where(), concat("'", setting.text(), "' is not one of guided, random")});
+  model.tuning.strategy = setting.text() == "random" ? Strategy::kRandom : Strategy::kGuided;
 }
 
-Key list_key(Values SharedOptions::* field) {
-  return [=](const Setting& setting, SuiteModel& model) { return model.options.*field = setting.texts(); };
-}
-
-Key flag_key(bool SharedOptions::* field) {
-  return [=](const Setting& setting, SuiteModel& model) {
-    model.options.*field = setting.flag();
-    return setting.flag() ? Values{""} : Values{};
-  };
-}
-
-Key tolerance_key(std::optional<double> Tolerance::* field) {
-  return for_the_job([=](const Setting& s, SuiteModel& m) { m.tolerance.*field = parse_amount(s.text(), s.where()); });
-}
-
-Values checked_duration(const Setting& setting, SuiteModel& /*model*/) {
-  parse_duration(setting.text(), setting.where());
-  return {setting.text()};
-}
-
-Values target_choice(const Setting& setting, SuiteModel& model) {
-  const bool is_named = setting.text() == "host" || preset_target(setting.text());
-  model.options.target = is_named ? setting.text() : setting.path();
-  setting.check_with([&] { chosen_target(model.options); });
-  return {model.options.target};
-}
-
-Values strategy_choice(const Setting& setting, SuiteModel& /*model*/) {
-  if (setting.text() == "guided" || setting.text() == "random") return {setting.text()};
-  throw InputError({setting.where(), concat("'", setting.text(), "' is not one of guided, random")});
+void choose_opt_shapes(const Setting& setting, SuiteModel& model) {
+  std::vector<NamedShapes>& sets = model.options.model.opt_shapes = {};
+  for (const std::string& text : setting.texts()) setting.check_with([&] { sets.push_back(parse_shapes({text})); });
 }
 
 const std::map<std::string, Key>& keys() {
   using S = const Setting&;
   using M = SuiteModel&;
   static const std::map<std::string, Key> kKeys{
-      {"name", for_the_job([](S s, M m) { m.name = s.text(); })},
-      {"path", for_the_job([](S s, M m) { m.options.model = s.path(); })},
-      {"test_data", for_the_job([](S s, M m) { m.test_data = s.path(); })},
-      {"db", for_the_job([](S s, M m) { m.options.db = s.path(); })},
-      {"threshold_percent", for_the_job([](S s, M m) { m.threshold_percent = parse_amount(s.text(), s.where()); })},
-      {"race_time", for_the_job([](S s, M m) { m.race_time = parse_duration(s.text(), s.where()); })},
-      {"rtol", tolerance_key(&Tolerance::rtol)},
-      {"atol", tolerance_key(&Tolerance::atol)},
-      {"rel_l2", tolerance_key(&Tolerance::rel_l2)},
-      {"trials",
-       [](S s, M m) {
-         m.tunes = parse_integer(s.text(), s.where(), 0, IntegerRange{}.most) > 0;
-         return Values{s.text()};
-       }},
-      {"threads",
-       [](S s, M m) {
-         m.options.threads = parse_integer(s.text(), s.where(), 1, kMostThreads);
-         return Values{s.text()};
-       }},
-      {"seed",
-       [](S s, M m) {
-         m.options.seed = parse_integer(s.text(), s.where(), 0, std::numeric_limits<std::int64_t>::max());
-         return Values{s.text()};
-       }},
-      {"inputs", [](S s, M m) { return Values{m.options.inputs = s.path()}; }},
-      {"worker", list_key(&SharedOptions::worker_commands)},
-      {"workers",
-       [](S s, M m) {
-         m.options.worker_copies = parse_integer(s.text(), s.where(), 1, kMostWorkers);
-         return Values{s.text()};
-       }},
-      {"worker_wait",
-       [](S s, M m) {
-         m.options.worker_wait = parse_duration(s.text(), s.where());
-         return Values{s.text()};
-       }},
-      {"time_budget", checked_duration},
-      {"timeout", checked_duration},
-      {"target", target_choice},
-      {"strategy", strategy_choice},
-      {"input_shapes", shapes_key(&SharedOptions::input_shapes, [](const Values& texts) { parse_shapes(texts); })},
-      {"opt_shapes", shapes_key(&SharedOptions::opt_shapes,
-                                [](const Values& texts) {
-                                  for (const std::string& text : texts) parse_shapes({text});
-                                })},
-      {"dim", shapes_key(&SharedOptions::dims, parse_dims)},
-      {"freeze_initializers", flag_key(&SharedOptions::freeze_initializers)},
-      {"no_graph_passes", flag_key(&SharedOptions::no_graph_passes)},
-      {"exact", flag_key(&SharedOptions::exact)},
-      // Tuning needs no scales, so the next three are not passed on.
-      {"calibrate", for_the_job([](S s, M m) { m.options.calibrate = s.path(); })},
-      {"scales", for_the_job([](S s, M m) { m.options.scales = s.path(); })},
-      {"percentile", for_the_job([](S s, M m) { m.options.percentile = parse_amount(s.text(), s.where()); })},
-      {"requantise", flag_key(&SharedOptions::requantise)},
-      {"deny_op", list_key(&SharedOptions::denied_operators)},
-      {"deny_node", list_key(&SharedOptions::denied_nodes)},
-      {"allow_op", list_key(&SharedOptions::allowed_operators)},
-      {"allow_node", list_key(&SharedOptions::allowed_nodes)},
-      {"host_speed",
-       [](S s, M m) {
-         m.options.host_speed = parse_amount(s.text(), s.where());
-         return Values{s.text()};
-       }},
+      {"name", [](S s, M m) { m.name = s.text(); }},
+      {"path", [](S s, M m) { m.path = s.path(); }},
+      {"db", [](S s, M m) { m.options.log = s.path(); }},
+      {"seed", [](S s, M m) { m.options.seed = s.integer(0, std::numeric_limits<std::int64_t>::max()); }},
+      {"threshold_percent", [](S s, M m) { m.threshold_percent = s.amount(); }},
+      {"race_time", [](S s, M m) { m.race_time = s.duration(); }},
+      {"test_data", [](S s, M m) { m.verify.test_data = s.path(); }},
+      {"rtol", [](S s, M m) { m.verify.tolerance.rtol = s.amount(); }},
+      {"atol", [](S s, M m) { m.verify.tolerance.atol = s.amount(); }},
+      {"rel_l2", [](S s, M m) { m.verify.tolerance.rel_l2 = s.amount(); }},
+      {"trials", [](S s, M m) { m.tuning.trials = s.integer(0, kLargestCount); }},
+      {"time_budget", [](S s, M m) { m.tuning.time_budget = s.duration(); }},
+      {"strategy", choose_strategy},
+      {"target", choose_target},
+      {"threads", [](S s, M m) { m.options.machine.threads = s.integer(1, kMostThreads); }},
+      {"worker", [](S s, M m) { m.options.machine.workers = s.texts(); }},
+      {"workers", [](S s, M m) { m.options.machine.worker_copies = s.integer(1, kMostWorkers); }},
+      {"worker_wait", [](S s, M m) { m.options.machine.worker_wait = s.duration(); }},
+      {"timeout", [](S s, M m) { m.options.machine.timeout = s.duration(); }},
+      {"inputs", [](S s, M m) { m.options.model.inputs = s.path(); }},
+      {"input_shapes", [](S s, M m) { s.check_with([&] { m.options.model.input_shapes = parse_shapes(s.texts()); }); }},
+      {"dim", [](S s, M m) { s.check_with([&] { m.options.model.dims = parse_dims(s.texts()); }); }},
+      {"opt_shapes", choose_opt_shapes},
+      {"freeze_initializers", [](S s, M m) { m.options.model.freeze_initializers = s.flag(); }},
+      {"no_graph_passes", [](S s, M m) { m.options.model.no_graph_passes = s.flag(); }},
+      {"exact", [](S s, M m) { m.options.model.exact = s.flag(); }},
+      {"calibrate", [](S s, M m) { m.options.accelerator.calibrate = s.path(); }},
+      {"scales", [](S s, M m) { m.options.accelerator.scales = s.path(); }},
+      {"percentile", [](S s, M m) { m.options.accelerator.percentile = s.amount(); }},
+      {"requantise", [](S s, M m) { m.options.accelerator.requantise = s.flag(); }},
+      {"deny_op", [](S s, M m) { m.options.accelerator.denied_operators = words_in(s.texts()); }},
+      {"deny_node", [](S s, M m) { m.options.accelerator.denied_nodes = s.texts(); }},
+      {"allow_op", [](S s, M m) { m.options.accelerator.allowed_operators = words_in(s.texts()); }},
+      {"allow_node", [](S s, M m) { m.options.accelerator.allowed_nodes = s.texts(); }},
+      {"host_speed", [](S s, M m) { m.options.accelerator.host_speed = s.amount(); }},
   };
   return kKeys;
 }
 
-std::string replaced(std::string text, char old_character, char new_character) {
-  std::ranges::replace(text, old_character, new_character);
-  return text;
+void apply(const std::string& file, const toml::table& table, SuiteModel& model) {
+  std::vector<std::string> seen;
+  for (const auto& [spelling, value] : table) {
+    std::string key(spelling.str());
+    std::ranges::replace(key, '-', '_');
+    const std::string line = concat(file, ":", spelling.source().begin.line);
+    if (!keys().contains(key)) {
+      const auto known = keys() | std::views::keys | std::ranges::to<std::vector>();
+      const auto meant = value.is_array_of_tables() ? "[[model]]" : likely_meant(key, known);
+      throw InputError({line, concat("unknown key '", spelling.str(), "'"),
+                        meant ? concat("did you mean ", *meant, "?") : concat("choose from ", join(known, ", "))});
+    }
+    if (std::ranges::contains(seen, key)) throw InputError({line, concat("the key '", key, "' appears twice")});
+    seen.push_back(key);
+    keys().at(key)(Setting(file, key, value), model);
+  }
 }
-
-// A model as it is being read. Its options are kept by name, so that its own keys override those at the top.
-struct Draft {
-  SuiteModel model{.options = {.db = ""}};
-  std::map<std::string, Values> options;
-
-  void apply(const std::string& file, const toml::table& table) {
-    std::vector<std::string> seen;
-    for (const auto& [spelling, value] : table) {
-      const std::string key = replaced(std::string(spelling.str()), '-', '_');
-      const std::string line = concat(file, ":", spelling.source().begin.line);
-      if (!keys().contains(key)) {
-        const auto known = keys() | std::views::keys | std::ranges::to<std::vector>();
-        const auto meant = value.is_array_of_tables() ? "[[model]]" : likely_meant(key, known);
-        throw InputError({line, concat("unknown key '", spelling.str(), "'"),
-                          meant ? concat("did you mean ", *meant, "?") : concat("choose from ", join(known, ", "))});
-      }
-      if (std::ranges::contains(seen, key)) throw InputError({line, concat("the key '", key, "' appears twice")});
-      seen.push_back(key);
-      options["--" + replaced(key, '_', '-')] = keys().at(key)(Setting(file, key, value), model);
-    }
-  }
-
-  SuiteModel finish() && {
-    for (const auto& [option, values] : options) {
-      for (const std::string& value : values)
-        model.tuning_arguments.push_back(value.empty() ? option : option + "=" + value);
-    }
-    model.tuning_arguments.insert(model.tuning_arguments.end(), {"--", model.options.model});
-    if (model.name.empty()) model.name = fs::path(model.options.model).stem();
-    return std::move(model);
-  }
-};
 
 toml::table parse_file(const std::string& path) {
   const MappedFile file = map_file(path);
@@ -251,18 +180,17 @@ std::vector<SuiteModel> read_suite(const std::string& path) {
   const bool has_models = top["model"].is_array_of_tables();
   const toml::array tables = has_models ? std::move(*top["model"].as_array()) : toml::array();
   top.erase("model");
-  Draft defaults;
-  defaults.apply(path, top);
+  SuiteModel defaults;
+  apply(path, top, defaults);
   if (!has_models) throw InputError({path, "the suite has no models", "start each one with a line [[model]]"});
 
   std::vector<SuiteModel> models;
   for (const toml::node& table : tables) {
     const std::string line = concat(path, ":", table.source().begin.line);
-    Draft draft = defaults;
-    draft.apply(path, *table.as_table());
-    if (draft.model.options.model.empty())
-      throw InputError({line, "the model has no path", "add path = \"model.onnx\""});
-    SuiteModel model = std::move(draft).finish();
+    SuiteModel model = defaults;
+    apply(path, *table.as_table(), model);
+    if (model.path.empty()) throw InputError({line, "the model has no path", "add path = \"model.onnx\""});
+    if (model.name.empty()) model.name = fs::path(model.path).stem();
     if (std::ranges::contains(models, model.name, &SuiteModel::name)) {
       throw InputError(
           {line, concat("two models have the name '", model.name, "'"), "give each its own with name = ..."});

@@ -4,19 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "cli/comparison.h"
-#include "cli/options.h"
+#include "tilewright/compiler.h"
 
 namespace tilewright {
 
 struct SuiteModel {
   std::string name;
-  SharedOptions options;                      // `db` is empty unless the suite names a log.
-  std::vector<std::string> tuning_arguments;  // The same for `tune`, with the budget but without the log.
-  bool tunes = true;                          // False for `trials = 0`.
-  std::string exported_log;                   // See `assign_logs`. Empty if the log is that file itself.
-  std::string test_data;
-  Tolerance tolerance;
+  std::string path;
+  CompilerOptions options;  // `log` is empty unless the suite names one.
+  TuneOptions tuning;       // No trials means no tuning.
+  VerifyOptions verify;
+  std::string exported_log;  // See `assign_logs`. Empty if the log is that file itself.
   double threshold_percent = 5;
   Seconds race_time{60};
 };

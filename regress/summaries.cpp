@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cli/accelerator.h"
-#include "cli/output.h"
+#include "support/format.h"
+#include "support/table.h"
 #include "support/text.h"
 
 namespace tilewright {
@@ -34,8 +34,8 @@ Row timed_cells(const Json& result) {
 }
 
 Row counted_cells(const Json& result) {
-  return {cycles_text(result["cycles"]["tuned"]) + " cycles",
-          result.contains("baseline_cycles") ? cycles_text(result["baseline_cycles"]) + " cycles" : "",
+  return {grouped(result["cycles"]["tuned"]) + " cycles",
+          result.contains("baseline_cycles") ? grouped(result["baseline_cycles"]) + " cycles" : "",
           result.contains("ratio") ? change_text(result["ratio"]) + " (exact)" : ""};
 }
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/output.h"
 #include "support/failure.h"
+#include "support/table.h"
 
 namespace tilewright::report {
 

@@ -7,22 +7,21 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "frontend/onnx/import.h"
+#include <nlohmann/json.hpp>
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/json.h"
 #include "support/text.h"
-#include "target/targets.h"
 
 namespace tilewright::report {
 
-std::vector<Night> read_nights(const std::string& state, const std::string& model_path, const Target& target) {
+std::vector<Night> read_nights(const std::string& state, std::uint64_t model_hash, const Target& target) {
   if (!std::filesystem::is_directory(state)) return {};
-  const std::string hash = to_hex(model_hash(model_path));
+  const std::string hash = to_hex(model_hash);
   std::map<std::string, std::vector<Night>> by_name;
   std::set<std::string> names;
   for (const std::filesystem::path& machine : std::filesystem::directory_iterator(state)) {
-    if (!machine.string().ends_with(target_key(target))) continue;
+    if (!machine.string().ends_with(target.key())) continue;
     const std::string path = machine / "history.jsonl";
     std::ifstream file(path);
     std::string line;

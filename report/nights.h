@@ -1,4 +1,4 @@
-// A model's results in the history that `tune regress` keeps.
+// A model's results in the history that the nightly job keeps.
 #pragma once
 
 #include <string>
@@ -10,6 +10,6 @@
 namespace tilewright::report {
 
 // Oldest first, under each name that this model file has had in a suite. A missing folder has none.
-std::vector<Night> read_nights(const std::string& state, const std::string& model_path, const Target& target);
+std::vector<Night> read_nights(const std::string& state, std::uint64_t model_hash, const Target& target);
 
 }  // namespace tilewright::report

@@ -7,9 +7,9 @@
 #include <ranges>
 #include <utility>
 
-#include "cli/accelerator.h"
-#include "cli/output.h"
 #include "report/charts.h"
+#include "support/format.h"
+#include "support/table.h"
 #include "support/text.h"
 
 namespace tilewright::report {
@@ -27,7 +27,7 @@ std::string gain_text(const Costs& costs) {
 
 std::string cost_text(const Findings& findings, double cost) {
   if (cost <= 0) return "–";
-  return findings.is_counted ? cycles_text(std::llround(cost)) : milliseconds_text(cost);
+  return findings.is_counted ? grouped(std::llround(cost)) : milliseconds_text(cost);
 }
 
 Json table(const std::vector<Column>& columns, const Json& rows) {

@@ -1,2 +1,2 @@
 add_subdirectory(accelerator)
-tilewright_library(schedules PUBLIC tw_graph tw_target tw_cost_model tw_accelerator_schedules)
+tilewright_library(schedules PUBLIC tw_graph tw_target tw_cost_model)

@@ -1,1 +1,1 @@
-tilewright_library(search PUBLIC tw_compiler tw_cost_model tw_database tw_measure tw_schedules)
+tilewright_library(search PUBLIC tw_cost_model tw_database tw_measure)

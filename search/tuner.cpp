@@ -6,18 +6,16 @@
 #include <limits>
 #include <map>
 #include <mutex>
+#include <ranges>
 #include <utility>
 
-#include "compiler/integer_values.h"
 #include "measure/interrupt.h"
-#include "measure/setting.h"
 #include "runtime/os/parallel.h"
 #include "runtime/os/thread_pool.h"
-#include "search/budget.h"
-#include "search/contest.h"
-#include "search/workload_search.h"
-#include "support/error.h"
-#include "support/text.h"
+#include "search/kernels/budget.h"
+#include "search/kernels/workload_search.h"
+#include "search/plans/plan_search.h"
+#include "support/format.h"
 
 namespace tilewright {
 namespace {
@@ -28,117 +26,78 @@ constexpr std::size_t kSmallestBatch = 4;
 constexpr std::size_t kLargestBatch = 8;
 constexpr std::size_t kFinalists = 2;
 constexpr double kShareOfDescent = 0.2;  // Of the trials, or of the time.
-// The longer the run, the more is lost if chance decides its last race.
+// The share of the run's time that a close last race may add: the longer the run, the more a wrong verdict wastes.
 constexpr double kOvertimeShare = 1.0 / 15;
 constexpr double kLongestOvertime = 20;
 
-// Activations and other programs want the last cache too, so weights leave it well before they alone would fill it.
-Weights where_weights_are(const Graph& graph, const Target& target) {
-  std::int64_t bytes = 0;
-  for (const TensorInfo& tensor : graph.tensors) {
-    if (tensor.constant) bytes += tensor.constant->size() * bytes_of(tensor.constant->type());
-  }
-  return 4 * bytes > target.l3_bytes ? Weights::kInMemory : Weights::kInCache;
-}
-
-// At each set of typical sizes.
-std::vector<IntegerValues> sample_integer_values(const Model& model, std::uint64_t seed) {
-  std::vector<IntegerValues> values;
-  for (std::size_t set = 0; set < model.typical.size() && !model.offload; ++set) {
-    values.push_back(integer_values(model.graph, sample_inputs(model, seed, set), model.typical[set]));
-  }
-  return values;
-}
-
-// Varied integers check a kernel best, but a length or an offset may have to be one that the model produces. Gives
-// nothing if the task reads outside its operands either way, as it may at sizes that the model never reaches.
-std::optional<OperandRanges> valid_ranges(const Workload& workload, const Target& target, bool has_run,
-                                          const std::vector<IntegerValues>& produced) {
-  const auto is_integer_input = [](const TaskInput& input) {
-    return is_integer(input.type.element) && bytes_of(input.type.element) >= 4;
-  };
-  if (has_run && (workload.layer || std::ranges::none_of(workload.task->inputs, is_integer_input)))
-    return OperandRanges{};
-  std::vector<OperandRanges> candidates(1);
-  for (const IntegerValues& values : produced) candidates.push_back(values.ranges_for(workload));
-  const auto valid = std::ranges::find_if(candidates, [&](const OperandRanges& ranges) {
-    return is_defined_on(workload, setting_for(workload, target, Weights::kInCache, ranges));
-  });
-  return valid != candidates.end() ? std::optional(*valid) : std::nullopt;
-}
-
 class Tuner {
  public:
-  Tuner(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
-        const TuneObserver& observer)
-      : options_(options),
-        observer_(observer),
-        counts_cycles_(target.is_accelerator()),
-        contest_(model, target, log, options.seed, options.workers) {
-    if (const auto& obstacle = contest_.obstacle()) {
+  Tuner(const Tunable& model, const Log& log, const TuneOptions& options, const SearchContext& context)
+      : target_(model.target()),
+        options_(options),
+        context_(context),
+        plans_(target_->has_exact_costs() ? summed_plans(model) : raced_plans(model, log)),
+        start_(plans_->start(options.time_budget)) {
+    if (start_.obstacle) {
       observer_.on_warning(
-          concat("the model does not run on generated inputs, so its kernels are timed only one by one; "
-                 "give real ones with --inputs. The cause: ",
-                 *obstacle));
+          say("the model does not run on generated inputs, so its kernels are timed only one by one; "
+              "give real ones with ",
+              Term::kInputs, ". The cause: ", *start_.obstacle));
     }
-    contest_.choose_layouts(options.seconds);
-    const std::vector<IntegerValues> produced = sample_integer_values(model, options.seed);
-    WorkloadSearchOptions shared{target, options.strategy, options.seed, where_weights_are(model.graph, target)};
-    for (WorkloadUse& use : list_workloads(model, contest_.layout_policy(), target)) {
+    for (WorkloadUse& use : model.workloads(start_.plan)) {
       stop_if_interrupted();
-      const double operations = use.workload.operations();
-      const double bytes = use.workload.bytes();
-      const double default_seconds = contest_.starting_point().seconds_in(use.workload.id());
-      const std::optional<OperandRanges> ranges = valid_ranges(use.workload, target, default_seconds > 0, produced);
-      if (!ranges) {
-        observer_.on_warning(concat(use.label,
-                                    " cannot run at the typical sizes, so it is not tuned; give "
-                                    "real inputs with --inputs"));
+      const auto found = start_.workload_costs.find(use.workload.id());
+      Entry entry{.operations = use.workload.operations(),
+                  .bytes = use.workload.bytes(),
+                  .default_cost = found != start_.workload_costs.end() ? found->second : 0};
+      std::unique_ptr<Evaluator> evaluator = model.evaluator(use.workload, entry.default_cost > 0);
+      if (!evaluator) {
+        observer_.on_warning(say(
+            use.label, " cannot run at the typical sizes, so it is not tuned; give real inputs with ", Term::kInputs));
         continue;
       }
-      shared.operand_ranges = *ranges;
-      entries_.push_back(
-          {std::make_unique<WorkloadSearch>(std::move(use), shared, log), operations, bytes, default_seconds});
-      roofline_.observe(operations, bytes, entries_.back().search->seconds());
-      untrained_trials_ += entries_.back().search->history().size();
+      entry.search =
+          std::make_unique<WorkloadSearch>(use, model.space(use.workload), std::move(evaluator),
+                                           WorkloadSearchOptions{target_, options.strategy, context.seed}, log);
+      roofline_.observe(entry.operations, entry.bytes, entry.search->cost());
+      untrained_trials_ += entry.search->history().size();
+      entries_.push_back(std::move(entry));
     }
     search_start_ = elapsed();
     // However short the budget, some of it goes to trials.
-    if (options.seconds)
-      deadline_ = std::max(*options.seconds - contest_.seconds_to_select(), search_start_ + *options.seconds / 4);
+    if (const auto budget = options.time_budget)
+      deadline_ = std::max(budget->count() - plans_->seconds_to_finish(), search_start_ + budget->count() / 4);
   }
 
   TuneResult run() {
     observer_.on_stage(
-        concat("Tuning ", entries_.size(), entries_.size() == 1 ? " task" : " tasks",
-               counts_cycles_ ? " on the emulator" : concat(" with ", name_of(contest_.layout_policy()), " layouts")));
-    TuneResult result{.stop_reason = run_trials(), .workload_count = std::ssize(entries_)};
-    result.kernel_seconds = sum_of([](const Entry& entry) { return entry.seconds_alone(); });
-    if (contest_.has_races()) {
-      observer_.on_stage("Racing the tuned model against the default");
-      const double overtime = options_.seconds ? 0 : std::min(kOvertimeShare * elapsed(), kLongestOvertime);
-      result.selection = contest_.select(finalists(), overtime, observer_.on_warning);
-      if (result.selection->layout_policy != contest_.layout_policy()) {
-        observer_.on_warning("the tuned layouts lost the last race; run the command again to tune those that won");
-      }
-    }
+        concat("Tuning ", count_of(std::ssize(entries_), "task"),
+               target_->has_exact_costs() ? "" : concat(" with ", name_of(start_.plan.layout_policy), " layouts")));
+    TuneResult result{.stop_reason = run_trials()};
+    const Seconds overtime(options_.time_budget ? 0 : std::min(kOvertimeShare * elapsed(), kLongestOvertime));
+    const std::optional<Selection> selection = plans_->finish(finalists(), overtime, observer_);
     result.progress = progress();
+    result.is_raced = selection.has_value();
+    result.default_cost = selection ? cost(selection->default_nanoseconds) : result.progress.default_cost;
+    result.tuned_cost = selection ? cost(selection->tuned_nanoseconds) : result.progress.estimated_cost;
+    result.kernel_cost = cost(sum_of(&Entry::cost_alone));
     return result;
   }
 
  private:
+  // Costs are in the target's unit.
   struct Entry {
     std::unique_ptr<WorkloadSearch> search;
     double operations = 0;
     double bytes = 0;
-    double default_seconds = 0;  // Inside the model, for all uses.
+    double default_cost = 0;  // Inside the model, for all uses.
 
-    double seconds_alone() const { return search->use().count * search->seconds(); }
+    double cost_alone() const { return search->use().count * search->cost(); }
 
     // A task in a branch that the sample inputs do not take still deserves some trials.
-    double seconds() const {
-      if (default_seconds > 0) return default_seconds * search->relative_time();
-      return search->history().empty() ? 1e-4 : seconds_alone() / 4;
+    double cost() const {
+      if (default_cost > 0) return default_cost * search->relative_time();
+      return search->history().empty() ? 1e5 : cost_alone() / 4;
     }
   };
 
@@ -152,8 +111,8 @@ class Tuner {
     Trial trial;
   };
 
-  double elapsed() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-  bool has_limit() const { return options_.trials || options_.seconds; }
+  double elapsed() const { return Seconds(Clock::now() - start_time_).count(); }
+  bool has_limit() const { return options_.trials || options_.time_budget; }
 
   std::size_t trials_left() const {
     return options_.trials ? *options_.trials - trials_ - under_way_.size() : std::numeric_limits<std::size_t>::max();
@@ -168,7 +127,7 @@ class Tuner {
   }
 
   Prospect prospect_of(const Entry& entry) const {
-    return {entry.seconds(), roofline_.headroom(entry.operations, entry.bytes, entry.search->seconds()),
+    return {entry.cost(), roofline_.headroom(entry.operations, entry.bytes, entry.search->cost()),
             entry.search->history(), entry.search->trials_under_way()};
   }
 
@@ -178,21 +137,22 @@ class Tuner {
     return total;
   }
 
-  double estimated_seconds() const {
-    if (contest_.obstacle()) return sum_of([](const Entry& entry) { return entry.seconds_alone(); });
-    double before = 1e-9;
-    for (const auto& [workload, seconds] : contest_.starting_point().workload_seconds) before += seconds;
+  Cost cost(auto amount) const { return {static_cast<double>(amount), target_->cost_unit()}; }
+
+  double estimated_cost() const {
+    if (start_.obstacle) return sum_of(&Entry::cost_alone);
+    const double before = std::ranges::fold_left(start_.workload_costs | std::views::values, 1e-9, std::plus{});
     const double saved =
-        sum_of([](const Entry& entry) { return entry.default_seconds * (1 - entry.search->relative_time()); });
-    return contest_.starting_point().seconds * (1 - saved / before);
+        sum_of([](const Entry& entry) { return entry.default_cost * (1 - entry.search->relative_time()); });
+    return start_.cost * (1 - saved / before);
   }
 
-  double default_seconds() const {
-    if (!contest_.obstacle()) return contest_.default_seconds();
-    return sum_of([](const Entry& entry) { return entry.seconds_alone() / entry.search->relative_time(); });
+  double untuned_cost() const {
+    if (!start_.obstacle) return start_.untuned_cost;
+    return sum_of([](const Entry& entry) { return entry.cost_alone() / entry.search->relative_time(); });
   }
 
-  double least_gain() const { return has_limit() ? 0 : least_useful_gain(std::max(estimated_seconds(), 1e-6)); }
+  double least_gain() const { return has_limit() ? 0 : least_useful_gain(std::max(estimated_cost(), 1e3)); }
 
   TuneProgress progress() const {
     double trials_to_come = static_cast<double>(trials_left()) + static_cast<double>(under_way_.size());
@@ -207,10 +167,9 @@ class Tuner {
         .trials = trials_,
         .failed_trials = failed_trials_,
         .seconds = now,
-        .seconds_left = std::max(std::min(trials_to_come * pace, deadline_ - now), 0.0) + contest_.seconds_to_select(),
-        .default_seconds = default_seconds(),
-        .estimated_seconds = estimated_seconds(),
-        .counts_cycles = counts_cycles_};
+        .seconds_left = std::max(std::min(trials_to_come * pace, deadline_ - now), 0.0) + plans_->seconds_to_finish(),
+        .default_cost = cost(untuned_cost()),
+        .estimated_cost = cost(estimated_cost())};
   }
 
   // Gives each core a few kernels to compile, from workloads that are about as promising as the best.
@@ -223,14 +182,13 @@ class Tuner {
       defaults += entry.search->needs_default() ? 1 : 0;
     }
     std::ranges::stable_sort(ranking, std::greater{}, [](const auto& ranked) { return ranked.first; });
-    // If the trials suffice, every workload gets its default's first, and with it the record that --require-tuned
-    // wants.
+    // If there are trials enough, every workload's default schedule is measured first, so that all count as tuned.
     const bool covers_defaults = defaults > 0 && defaults <= trials_left();
     const double bar = ranking.empty() ? 0 : std::max(least_gain(), ranking.front().first / 2);
 
-    // With exact times, a seed gives the same schedules on any machine.
+    // With exact costs, a seed gives the same schedules on any machine.
     const std::size_t round_size =
-        counts_cycles_ ? 2 * kLargestBatch : 4 * static_cast<std::size_t>(available_threads());
+        target_->has_exact_costs() ? 2 * kLargestBatch : 4 * static_cast<std::size_t>(available_threads());
     std::vector<Visit> visits;
     std::size_t planned = 0;
     for (const auto& [gain, entry] : ranking) {
@@ -286,8 +244,7 @@ class Tuner {
     }
   }
 
-  // A trial begins as late as it can, so that it meets the latest winner. But other machines get one in reserve each,
-  // which keeps them busy while this one compiles.
+  // A trial is submitted as late as possible, so that it is timed against the latest best kernel. Remote workers each get one more queued, which keeps them busy while this machine compiles.
   void make_room(Runner& runner) {
     const auto room = [&] { return std::max<std::size_t>(runner.width(), 1) * (runner.shares_our_cores() ? 1 : 2); };
     while (under_way_.size() >= room() || runner.has_answer()) collect(runner);
@@ -324,14 +281,15 @@ class Tuner {
     const Record record = entry.search->end_trial(trial, reply);
     ++trials_;
     ++untrained_trials_;
-    roofline_.observe(entry.operations, entry.bytes, entry.search->seconds());
+    roofline_.observe(entry.operations, entry.bytes, entry.search->cost());
     if (const auto& failure = record.failure) {
       ++failed_trials_;
       if (trial.is_default) {
-        observer_.on_warning(concat("the default kernel of ", record.label, " failed (", name_of(failure->kind), ": ",
-                                    failure->cause, "), so this task is not tuned; ",
-                                    failure->kind == FailureKind::kTimeout ? "allow it more time with --timeout"
-                                                                           : "check the model with `tune verify`"));
+        observer_.on_warning(say("the default kernel of ", record.label, " failed (", name_of(failure->kind), ": ",
+                                 failure->cause, "), so this task is not tuned; ",
+                                 failure->kind == FailureKind::kTimeout
+                                     ? say("allow it more time with ", Term::kTimeout)
+                                     : say("check the model with ", Term::kVerify)));
       }
     }
     observer_.on_trial(progress());
@@ -339,7 +297,7 @@ class Tuner {
 
   StopReason run_trials() {
     const std::shared_ptr<Runner> runner =
-        options_.workers ? options_.workers : std::make_shared<Runner>(RunnerOptions{.timeout = options_.timeout});
+        context_.workers ? context_.workers : std::make_shared<Runner>(RunnerOptions{.timeout = context_.timeout});
     if (auto training = training_job()) (*training)();
     while (true) {
       while (!under_way_.empty() && runner->shares_our_cores()) collect(*runner);
@@ -365,26 +323,28 @@ class Tuner {
   }
 
   // Every workload's best schedule, then every workload's second best.
-  std::vector<Recipe> finalists() const {
-    std::vector<Recipe> recipes(kFinalists, {.layout_policy = contest_.layout_policy()});
+  std::vector<Plan> finalists() const {
+    std::vector<Plan> plans(kFinalists, start_.plan);
     for (const Entry& entry : entries_) {
       const std::vector<Schedule> leaders = entry.search->proposer().leaders(kFinalists);
       for (std::size_t i = 0; i < kFinalists && !leaders.empty(); ++i) {
-        recipes[i].schedules[entry.search->use().workload.id()] = leaders[std::min(i, leaders.size() - 1)];
+        plans[i].schedules[entry.search->use().workload.id()] = leaders[std::min(i, leaders.size() - 1)];
       }
     }
-    return recipes;
+    return plans;
   }
 
-  const Clock::time_point start_ = Clock::now();
+  const Clock::time_point start_time_ = Clock::now();
+  const Target& target_;
   const TuneOptions& options_;
-  const TuneObserver& observer_;
-  const bool counts_cycles_;
-  Contest contest_;
+  const TuneObserver& observer_ = options_.observer;
+  const SearchContext& context_;
+  const std::unique_ptr<PlanSearch> plans_;
+  const StartingPoint start_;
   std::vector<Entry> entries_;
   Roofline roofline_;
 
-  CostModel cost_model_ = options_.cost_model;
+  CostModel cost_model_ = context_.cost_model;
   std::size_t trained_examples_ = 0;
   std::size_t untrained_trials_ = 0;
 
@@ -398,11 +358,9 @@ class Tuner {
 
 }  // namespace
 
-TuneResult tune(const Model& model, const Target& target, const Log& log, const TuneOptions& options,
-                const TuneObserver& observer) {
-  observer.on_stage(target.is_accelerator() ? "Counting the baseline's cycles"
-                                            : "Building and timing the untuned model");
-  return Tuner(model, target, log, options, observer).run();
+TuneResult tune(const Tunable& model, const Log& log, const TuneOptions& options, const SearchContext& context) {
+  options.observer.on_stage("Measuring the untuned model");
+  return Tuner(model, log, options, context).run();
 }
 
 }  // namespace tilewright

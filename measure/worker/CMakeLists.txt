@@ -2,6 +2,5 @@ tilewright_library(worker PUBLIC tw_support tw_runtime tw_driver PRIVATE nlohman
 # Every candidate's whole output passes through these loops.
 set_source_files_properties(operands.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(peaks.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
-set_source_files_properties(protocol.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(program)

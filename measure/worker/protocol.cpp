@@ -9,6 +9,7 @@
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
+#include "support/version.h"
 
 template <>
 struct nlohmann::adl_serializer<tilewright::Bytes> {
@@ -171,7 +172,7 @@ Order order_from(const Json& json) {
 
 }  // namespace
 
-std::string worker_version() { return concat(TILEWRIGHT_VERSION, ", protocol ", kProtocol); }
+std::string worker_version() { return concat(tool_version(), ", protocol ", kProtocol); }
 
 Bytes encode(const Hello& hello) { return framed_json(hello); }
 

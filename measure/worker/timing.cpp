@@ -50,12 +50,12 @@ Samples thinned(Samples samples) {
   return samples;
 }
 
-struct Duel {
+struct PairedRuns {
   Samples own;
   Samples other;
   std::size_t wins = 0;
 
-  Duel(const TimedRun& candidate, const TimedRun& rival) {
+  PairedRuns(const TimedRun& candidate, const TimedRun& rival) {
     while (!kConfirmation.is_met_by(own)) {
       const bool goes_first = own.size() % 2 == 0;
       if (goes_first) own.push_back(candidate());
@@ -70,10 +70,10 @@ struct Duel {
 
 // A candidate that got this far may just have been lucky (selection bias), so only fresh runs can confirm it.
 Timing confirm(const TimedRun& candidate, const Rivals& rivals) {
-  const Duel duel(candidate, rivals.incumbent);
-  if (duel.result() > kLeastGain || 3 * duel.wins < 2 * duel.own.size())
-    return {thinned(duel.own), std::max(duel.result(), 1.0)};
-  return {thinned(duel.own), duel.result(), (rivals.reference ? Duel(candidate, rivals.reference) : duel).result()};
+  const PairedRuns paired(candidate, rivals.incumbent);
+  if (paired.result() > kLeastGain || 3 * paired.wins < 2 * paired.own.size())
+    return {thinned(paired.own), std::max(paired.result(), 1.0)};
+  return {thinned(paired.own), paired.result(), (rivals.reference ? PairedRuns(candidate, rivals.reference) : paired).result()};
 }
 
 }  // namespace

@@ -177,7 +177,7 @@ Anatomy anatomy_of(const Context& context, const Instruction* instruction) {
   const Expr destination = load(last.body.type(), output, {workload.layouts.back().offset(root.axes, last.shape)});
   root.writes = {{destination, with_layouts(last.body, workload)}};
   std::erase(root.axes, Expr(0));
-  // Pieces along the outermost axis are passes of their own. Inner axes are cut within each work item.
+  // Pieces along the outermost axis are phases of their own. Inner axes are cut within each work item.
   const bool stays_whole = root.reduction() || !anatomy.locals.empty() || workload.layouts.back().inner_axis >= 0;
   anatomy.roots = partition(root, stays_whole ? 0 : 1, context);
   for (auto [local, stage] : std::views::zip(anatomy.locals, task.stages)) {

@@ -48,14 +48,14 @@ void Panels::fill(const std::vector<Write>& writes, const Context& context, Outl
   Nest nest = substitute({.writes = writes}, unpacked_, {});
   nest.axes = axes_used_by(axes_, nest.destination());
   for (Write& write : nest.writes) write.value = select(is_real_, write.value, 0);
-  Pass pass;
+  PhaseOutline phase;
   if (nest.axes.size() > 1) {
-    pass.items = {nest.axes.front()};
+    phase.items = {nest.axes.front()};
     nest.axes.erase(nest.axes.begin());
   }
   const Tiling tiling = make_tiling(nest, {.decisions = {{decision::kVectorAxis, 1}}}, context);
-  pass.nests = {{nest, tiling}};
-  outline.prepare.push_back(std::move(pass));
+  phase.nests = {{nest, tiling}};
+  outline.prepare.push_back(std::move(phase));
 }
 
 Expr pack(const Expr& constant, const Exprs& items, const Nest& nest, const Tiling& tiling, const Context& context,

@@ -10,7 +10,8 @@ struct Panels {
   // `tiled` are the nest's axes that the constant has, and `steps` the axes within a panel.
   Panels(const Exprs& tiled, const Exprs& steps, const Tiling& tiling);
 
-  // Adds the pass that fills `buffer`. Each write names an element by `offset` and gives its value, over the same axes.
+  // Adds the phase that fills `buffer`. Each write names an element by `offset` and gives its value, over the same
+  // axes.
   void fill(const std::vector<Write>& writes, const Context& context, Outline& outline) const;
 
   Expr offset;

@@ -30,7 +30,7 @@ struct Repair {
 enum class Repairs : std::uint8_t { kLeftOut, kIncluded };
 
 // Becomes a phase: each point of `items` is a work item, which runs the nests one after another.
-struct Pass {
+struct PhaseOutline {
   Exprs items;
   std::vector<TiledNest> nests;
   std::optional<Repair> repair;
@@ -38,8 +38,8 @@ struct Pass {
 
 struct Outline {
   std::vector<Buffer> buffers;
-  std::vector<Pass> prepare;
-  std::vector<Pass> run;
+  std::vector<PhaseOutline> prepare;
+  std::vector<PhaseOutline> run;
 
   int add_buffer(Buffer buffer) {
     buffers.push_back(std::move(buffer));

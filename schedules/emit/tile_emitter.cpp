@@ -118,14 +118,14 @@ Statements emit_repair(const Repair& repair, const Context& context, std::vector
   return out;
 }
 
-Phase emit_phase(const Pass& pass, const Context& context, std::vector<Buffer>& buffers) {
-  const Shape counts = extents_of(pass.items);
+Phase emit_phase(const PhaseOutline& outlined, const Context& context, std::vector<Buffer>& buffers) {
+  const Shape counts = extents_of(outlined.items);
   Phase phase{.item = axis("item", product(counts))};
-  for (const auto& [item, index] : std::views::zip(pass.items, unflatten_index(phase.item, counts))) {
+  for (const auto& [item, index] : std::views::zip(outlined.items, unflatten_index(phase.item, counts))) {
     phase.body.emplace_back(Assign{item, index});
   }
-  for (const TiledNest& tiled : pass.nests) phase.body.append_range(NestEmitter(tiled, context, buffers).emit());
-  if (pass.repair) phase.body.append_range(emit_repair(*pass.repair, context, buffers));
+  for (const TiledNest& tiled : outlined.nests) phase.body.append_range(NestEmitter(tiled, context, buffers).emit());
+  if (outlined.repair) phase.body.append_range(emit_repair(*outlined.repair, context, buffers));
   return phase;
 }
 
@@ -133,9 +133,10 @@ Phase emit_phase(const Pass& pass, const Context& context, std::vector<Buffer>& 
 
 Kernel emit_kernel(const Outline& outline, const Context& context) {
   Kernel kernel{.buffers = outline.buffers, .sizes = context.workload.task->sizes};
-  for (const Pass& pass : outline.prepare) kernel.prepare.push_back(emit_phase(pass, context, kernel.buffers));
+  for (const PhaseOutline& outlined : outline.prepare)
+    kernel.prepare.push_back(emit_phase(outlined, context, kernel.buffers));
   const std::size_t end_of_prepare = kernel.buffers.size();
-  for (const Pass& pass : outline.run) kernel.run.push_back(emit_phase(pass, context, kernel.buffers));
+  for (const PhaseOutline& outlined : outline.run) kernel.run.push_back(emit_phase(outlined, context, kernel.buffers));
 
   // The phases that pack weights cannot use symbolic sizes, so their scratch buffers get a layout of their own.
   std::array<Expr, 2> scratch_bytes{0, 0};

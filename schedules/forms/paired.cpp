@@ -74,7 +74,7 @@ class PairedForm {
     const Expr total = sum({group_, member_}, inputs.value * weights.value) - inputs.excess - weights.excess;
     const Expr level_input = in_group(by_step(reduction[0][1 - constant] * step_scale_), member_);
     plain_ = with_replaced(root_, reduction, sum({group_, member_}, level_input * weights.value) * weights.magnitude);
-    add_passes(with_replaced(root_, reduction, total * inputs.magnitude * weights.magnitude));
+    add_phases(with_replaced(root_, reduction, total * inputs.magnitude * weights.magnitude));
   }
 
   Outline outline() && { return std::move(outline_); }
@@ -132,7 +132,7 @@ class PairedForm {
 
   Exprs panels() const { return {roles_.rows.begin(), roles_.rows.end() - 1}; }
 
-  void add_passes(Nest product) {
+  void add_phases(Nest product) {
     Blocks blocks;
     cut(panels(), decision::kRowParts.of(schedule_), tiling_, context_, blocks);
     cut(roles_.columns, decision::kColumnParts.of(schedule_), tiling_, context_, blocks);
@@ -141,20 +141,20 @@ class PairedForm {
     };
     product.axes = axes_by(decision::kTileOrder);
     const Exprs item_order = axes_by(decision::kItemOrder);
-    Pass pass;
+    PhaseOutline phase;
     if (decision::kUnfused.of(schedule_) != 0) {
       const Blocked item = block(balance_apart(product), blocks, item_order);
-      pass = {item.items, {{item.nest, tiling_}}};
+      phase = {item.items, {{item.nest, tiling_}}};
     } else {
       const Blocked item = block(product, blocks, item_order);
       const std::vector<Nest> nests = place_locals(locals_, item.nest, context_, outline_);
-      pass.items = item.items;
-      for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_balancing(nest, pass);
-      pass.nests.push_back({nests.back(), tiling_});
+      phase.items = item.items;
+      for (const Nest& nest : std::span(nests).first(nests.size() - 1)) add_balancing(nest, phase);
+      phase.nests.push_back({nests.back(), tiling_});
     }
     if (repairs_ == Repairs::kIncluded)
-      pass.repair = repair_of(block(plain_, blocks, item_order).nest, pass.nests.back().nest);
-    outline_.run.push_back(std::move(pass));
+      phase.repair = repair_of(block(plain_, blocks, item_order).nest, phase.nests.back().nest);
+    outline_.run.push_back(std::move(phase));
   }
 
   // Both nests are one work item's. The second knows where that keeps its rows' magnitudes.
@@ -184,21 +184,21 @@ class PairedForm {
     for (const Local& local : locals_) outline_.buffers[local.buffer].role = BufferRole::kTemporary;
     Blocks blocks;
     cut(panels(), ceil_div(context_.typical_count(roles_.rows), kRowsInItem), tiling_, context_, blocks);
-    Pass& pass = outline_.run.emplace_back();
+    PhaseOutline& phase = outline_.run.emplace_back();
     for (const Nest& nest : std::span(nests).first(nests.size() - 1)) {
       const Blocked item = block(nest, blocks, nest.axes);
-      pass.items = item.items;
-      add_balancing(item.nest, pass);
+      phase.items = item.items;
+      add_balancing(item.nest, phase);
     }
     return nests.back();
   }
 
-  void add_balancing(const Nest& nest, Pass& pass) const {
+  void add_balancing(const Nest& nest, PhaseOutline& phase) const {
     for (const Nest& piece : partition(nest, nest.reduction() ? 0 : nest.axes.size(), context_)) {
       const Schedule own{.decisions = {{decision::kVectorAxis, piece.reduction() ? 0 : 1},
                                        {decision::kRows, 4},
                                        {decision::kUnroll, 2}}};
-      pass.nests.push_back({piece, make_tiling(piece, own, context_)});
+      phase.nests.push_back({piece, make_tiling(piece, own, context_)});
     }
   }
 
@@ -238,7 +238,7 @@ Outline paired_outline(const Anatomy& anatomy, const Schedule& schedule, const C
   return PairedForm(anatomy, along_columns, context, repairs).outline();
 }
 
-// Where work items divide the columns, they would all balance the same inputs, so a pass before them does. With enough
+// Where work items divide the columns, they would all balance the same inputs, so a phase before them does. With enough
 // rows, each thread then multiplies those that it has balanced.
 Schedule paired_schedule(std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
   constexpr std::int64_t kRowsForThread = 48;

@@ -143,13 +143,13 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
 
 Estimate estimate(const Outline& outline, const Context& context) {
   Estimate facts;
-  for (const Pass& pass : outline.run) {
-    const std::int64_t items = context.typical_count(pass.items);
+  for (const PhaseOutline& phase : outline.run) {
+    const std::int64_t items = context.typical_count(phase.items);
     double item_time = kItemOverhead;
-    for (const TiledNest& tiled : pass.nests) {
+    for (const TiledNest& tiled : phase.nests) {
       const NestFacts nest = facts_of(tiled, outline.buffers, context);
       item_time += nest.time;
-      facts.nests.push_back({nest, &tiled, &pass, real(items)});
+      facts.nests.push_back({nest, &tiled, &phase, real(items)});
     }
     facts.work += item_time * real(items);
     facts.time += item_time * real(ceil_div(items, context.target.threads));

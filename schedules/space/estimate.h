@@ -25,7 +25,7 @@ struct NestFacts {
 
 struct PlacedNest : NestFacts {
   const TiledNest* tiled = nullptr;
-  const Pass* pass = nullptr;
+  const PhaseOutline* phase = nullptr;
   double items = 0;
 };
 

@@ -37,10 +37,10 @@ double footprint(const Expr& access, const TiledNest& tiled, std::size_t level, 
 
 std::vector<std::pair<std::string, double>> named_features(const Outline& outline, const Context& context) {
   static const TiledNest kNothing{.nest = {.writes = {{load(DType::kFloat32, 0, {0}), 0.0F}}}};
-  static const Pass kNoPass;
+  static const PhaseOutline kNoPhase;
   const Estimate facts = estimate(outline, context);
   const auto ranked = [&](std::size_t rank) {
-    return rank < facts.nests.size() ? facts.nests[rank] : PlacedNest{{}, &kNothing, &kNoPass};
+    return rank < facts.nests.size() ? facts.nests[rank] : PlacedNest{{}, &kNothing, &kNoPhase};
   };
   const PlacedNest main = ranked(0);
   const PlacedNest next = ranked(1);
@@ -58,7 +58,7 @@ std::vector<std::pair<std::string, double>> named_features(const Outline& outlin
   const std::size_t depth = nest.axes.size();
   const std::size_t innermost = depth == 0 ? 0 : depth - 1;
   const Expr inner_axis = depth == 0 ? Expr(0) : nest.axes.back();
-  const Expr outer_item = main.pass->items.empty() ? Expr(0) : main.pass->items.front();
+  const Expr outer_item = main.phase->items.empty() ? Expr(0) : main.phase->items.front();
   const double chunks = real(chunk_count(tiled));
   const double inner_tiles =
       depth == 0 ? 1 : real(ceil_div(context.typical_count({inner_axis}), tiling.points_along(inner_axis)));

@@ -10,7 +10,7 @@
 namespace tilewright {
 namespace {
 
-// Shape arithmetic is as long as a tensor's rank. Anything longer is left to constant folding.
+// Tensors that hold shapes have one element for each axis, so only tensors this small are evaluated symbolically.
 constexpr std::int64_t kLongestShape = 64;
 // Along a chain of operators, each extent holds all those before it, and the work on them would grow with the square of
 // its length. One of more nodes than this gets a symbol of its own, from which the next ones start afresh.

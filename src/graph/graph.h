@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "graph/rewrites/rewrite.h"
 #include "graph/task.h"
 #include "ir/rewrite.h"
 #include "ir/stage.h"
@@ -28,6 +29,7 @@ struct TensorInfo {
   TensorType type;
   std::string name;  // The model's name for it, if it has one. Only for messages.
   std::optional<Array> constant;
+  std::string site;  // Once the passes have named it: see graph/rewrites/sites.h.
 };
 
 // A node of the model, for messages.
@@ -60,6 +62,7 @@ struct RunTask {
   std::string key;
   Exprs sizes;
   bool may_mix = false;  // Its sum may take a form that mixes values: see graph/passes/exactness.h.
+  std::string own_site;  // Its output's, if it is scheduled apart from equal tasks.
 };
 
 // A routine of the runtime, for what is no tensor expression: sorting, NonZero, scatter, strings.
@@ -105,6 +108,7 @@ struct Graph {
   std::map<std::string, Array> input_defaults;  // For inputs that the caller may leave out.
   std::map<std::string, std::string> metadata;
   bool is_exact = false;  // Its user has asked for plain sums only.
+  Rewrites decisions;     // Each rewrite that the passes could make, with what was chosen.
 
   const TensorInfo& operator[](TensorId id) const { return tensors[static_cast<std::size_t>(id)]; }
   TensorInfo& operator[](TensorId id) { return tensors[static_cast<std::size_t>(id)]; }

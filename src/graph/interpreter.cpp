@@ -168,7 +168,8 @@ class GraphInterpreter {
   void bind_size(const Expr& symbol, std::int64_t value) { last_sizes_[symbol->name] = sizes_[symbol->name] = value; }
 
   void define(TensorId id, const Array& value) {
-    const auto& [type, name, constant] = graph_[id];
+    const TensorType& type = graph_[id].type;
+    const std::string& name = graph_[id].name;
     bool fits = value.type() == type.element && value.dims().size() == type.shape.size();
     for (std::size_t axis = 0; fits && axis < type.shape.size(); ++axis) {
       if (is_unbound(type.shape[axis])) bind_size(type.shape[axis], value.dims()[axis]);

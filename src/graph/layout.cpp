@@ -1,11 +1,5 @@
 #include "graph/layout.h"
 
-#include <algorithm>
-#include <span>
-#include <utility>
-
-#include "ir/algebra.h"
-#include "ir/analysis.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -28,55 +22,6 @@ Index offset_in(const Layout& layout, const std::vector<Index>& indices, const s
   return layout.block > 0 ? offset * block + floor_mod(indices[inner], block) : offset * shape[inner] + indices[inner];
 }
 
-// The last of a stage's axes that an expression depends on.
-std::optional<int> last_axis_in(const Expr& expr, const Stage& stage) {
-  const Exprs axes = axes_of(stage.shape);
-  for (std::size_t i = axes.size(); i-- > 0;) {
-    if (depends_on(expr, axes[i])) return static_cast<int>(i);
-  }
-  return std::nullopt;
-}
-
-std::optional<int> axis_of_weights(const Stage& contraction, const Task& task) {
-  const auto is_constant = [&](TensorId id) {
-    return std::cmp_less(id, task.inputs.size()) && task.inputs[id].is_constant;
-  };
-  const Expr term = reduction_in(contraction.body).value()[0];
-  for (const Expr& factor : term->operands) {
-    if (std::ranges::all_of(loaded_tensors(factor), is_constant)) return last_axis_in(factor, contraction);
-  }
-  return std::nullopt;
-}
-
-// The output's channels: the axis that a contraction's weights have, or else the one that an operand has innermost.
-std::optional<int> channel_axis(const Step& step, const std::vector<Layout>& layouts) {
-  const Task& task = *std::get<RunTask>(step.action).task;
-  const Stage& last = task.stages.back();
-  if (is_contraction(last.body)) return axis_of_weights(last, task);
-  const auto inner_axis = [&](std::size_t id) {
-    if (id < task.inputs.size()) return layouts[step.inputs[id]].inner_axis;
-    const Stage& earlier = task.stages[id - task.inputs.size()];
-    return is_contraction(earlier.body) ? axis_of_weights(earlier, task).value_or(-1) : -1;
-  };
-  for (const Stage& stage : task.stages) {
-    if (is_contraction(stage.body)) continue;
-    for (const Expr& load : collect(stage.body, Op::kLoad)) {
-      if (const int inner = inner_axis(load->id()); inner >= 0) return last_axis_in(load[inner], last);
-    }
-  }
-  return std::nullopt;
-}
-
-Layout layout_with_channels(const Shape& shape, int axis, LayoutPolicy policy, std::int64_t lanes) {
-  const std::span later(shape.begin() + axis + 1, shape.end());
-  const auto channels = shape[axis].as_integer();
-  if (!channels || std::ranges::all_of(later, [](const Expr& extent) { return extent.is(1); })) return {};
-  // A few channels would leave most lanes empty, where a long last axis fills them.
-  if (*channels * 4 <= lanes && shape.back().as_integer().value_or(lanes) >= lanes) return {};
-  const bool blocked = policy == LayoutPolicy::kBlocked && *channels > lanes && *channels % lanes == 0;
-  return {.inner_axis = axis, .block = blocked ? lanes : 0};
-}
-
 }  // namespace
 
 Expr Layout::offset(const Exprs& indices, const Shape& shape) const { return offset_in(*this, indices, shape); }
@@ -86,35 +31,6 @@ std::int64_t Layout::offset(const Dims& indices, const Dims& dims) const { retur
 std::string to_text(const Layout& layout) {
   if (layout.inner_axis < 0) return "plain";
   return layout.block > 0 ? concat("last", layout.inner_axis, "x", layout.block) : concat("last", layout.inner_axis);
-}
-
-std::string_view name_of(LayoutPolicy policy) {
-  constexpr std::array<std::string_view, 3> kNames{"channels-last", "blocked", "plain"};
-  return kNames[std::to_underlying(policy)];
-}
-
-std::vector<Layout> assign_layouts(const Graph& graph, LayoutPolicy policy, int vector_bytes) {
-  std::vector<Layout> layouts(graph.tensors.size());
-  if (policy == LayoutPolicy::kPlain) return layouts;
-
-  std::vector<bool> must_be_plain(graph.tensors.size());
-  const auto keep_plain = [&](const TensorIds& ids) {
-    for (const TensorId id : ids) must_be_plain[id] = true;
-  };
-  keep_plain(graph.main.results);
-  for_each_step(graph.main, [&](const Step& step) {
-    if (!std::holds_alternative<RunTask>(step.action)) keep_plain(step.inputs);
-    for (const Block& nested : step.blocks) keep_plain(nested.results);
-  });
-
-  for_each_step(graph.main, [&](const Step& step) {
-    if (!std::holds_alternative<RunTask>(step.action) || must_be_plain[step.outputs[0]]) return;
-    if (const std::optional<int> axis = channel_axis(step, layouts)) {
-      layouts[step.outputs[0]] = layout_with_channels(graph[step.outputs[0]].type.shape, *axis, policy,
-                                                      vector_bytes / bytes_of(DType::kFloat32));
-    }
-  });
-  return layouts;
 }
 
 }  // namespace tilewright

@@ -25,14 +25,4 @@ struct Layout {
 // As "plain", "last1" or "last1x16".
 std::string to_text(const Layout& layout);
 
-// A rule that gives every tensor of a graph its layout.
-enum class LayoutPolicy : std::uint8_t { kChannelsLast, kBlocked, kPlain };
-
-// The first is the default.
-inline constexpr std::array kLayoutPolicies{LayoutPolicy::kChannelsLast, LayoutPolicy::kBlocked, LayoutPolicy::kPlain};
-std::string_view name_of(LayoutPolicy policy);
-
-// One layout for each tensor of an optimised graph. Only tensors that pass from task to task can be other than plain.
-std::vector<Layout> assign_layouts(const Graph& graph, LayoutPolicy policy, int vector_bytes);
-
 }  // namespace tilewright

@@ -37,7 +37,9 @@ std::string Workload::layouts_text() const {
   return join(names, ",");
 }
 
-std::string Workload::id() const { return concat(task_key, "/", layouts_text(), "/", join(sizes, ",")); }
+std::string Workload::id() const {
+  return concat(task_key, "/", layouts_text(), "/", join(sizes, ","), own_site.empty() ? "" : "@", own_site);
+}
 
 double Workload::operations() const {
   const SizeValues values = size_values();
@@ -72,8 +74,11 @@ double Workload::bytes() const {
 
 Workload workload_of(const Step& step, const std::vector<Layout>& layouts, const SizeValues& typical) {
   const auto& run = std::get<RunTask>(step.action);
-  Workload workload{
-      .task = run.task, .task_key = run.key, .sizes = evaluate_sizes(run.sizes, typical), .may_mix = run.may_mix};
+  Workload workload{.task = run.task,
+                    .task_key = run.key,
+                    .sizes = evaluate_sizes(run.sizes, typical),
+                    .may_mix = run.may_mix,
+                    .own_site = run.own_site};
   for (const TensorId input : step.inputs) workload.layouts.push_back(layouts[input]);
   workload.layouts.push_back(layouts[step.outputs[0]]);
   return workload;

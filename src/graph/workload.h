@@ -10,20 +10,17 @@
 
 namespace tilewright {
 
-struct Layer;
-
 struct Workload {
   std::shared_ptr<const Task> task;
   std::string task_key;
   std::vector<Layout> layouts;      // The inputs', then the output's.
   std::vector<std::int64_t> sizes;  // They guide the schedule. The kernel is right at every size.
-  // On an accelerator: what it runs. `task` is then only an outline of that work, and `task_key` is the layer's.
-  std::shared_ptr<const Layer> layer;
-  bool may_mix = false;  // As RunTask's. It is the same for all of a model's workloads of one task.
+  bool may_mix = false;             // As RunTask's. It is the same for all of a model's workloads of one task.
+  std::string own_site;             // As RunTask's.
 
   SizeValues size_values() const;
   std::string layouts_text() const;
-  // Tells workloads apart: the task's key, the layouts and the sizes.
+  // Tells workloads apart: the task's key, the layouts, the sizes and any site of its own.
   std::string id() const;
   // The arithmetic of one run, with two operations for each multiply-add.
   double operations() const;

@@ -4,8 +4,7 @@ target_include_directories(tw_link SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 find_program(TILEWRIGHT_LLD ld.lld REQUIRED)
 cmake_path(GET TILEWRIGHT_LLD PARENT_PATH llvm_programs)
-set_source_files_properties(link.cpp support_files.cpp PROPERTIES COMPILE_DEFINITIONS
-                            "TILEWRIGHT_VERSION=\"${PROJECT_VERSION}\";TILEWRIGHT_LLVM_PROGRAMS=\"${llvm_programs}\"")
+set_source_files_properties(support_files.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_LLVM_PROGRAMS="${llvm_programs}")
 
 if(TILEWRIGHT_SANITIZE)
   return()

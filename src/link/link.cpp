@@ -15,6 +15,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "support/version.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -98,7 +99,7 @@ CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& ta
       compile_bytecode(scheduled.graph, kernels, std::bind_front(&ModelObjectWriter::add_weights, &writer));
   program.about = {.name = identity.name,
                    .model_hash = identity.model_hash,
-                   .tool_version = TILEWRIGHT_VERSION,
+                   .tool_version = tool_version(),
                    .target = to_json_text(target),
                    .cpu_features = features_of(kernels.code()),
                    .threads = target.threads,

@@ -75,7 +75,9 @@ bytecode::SizeIds SizeCompiler::compile(const Exprs& exprs) {
   return ids;
 }
 
-void SizeCompiler::copy(SizeId from, SizeId to) { program_.body.emplace_back(bytecode::ComputeSize{.result = to, .a = from}); }
+void SizeCompiler::copy(SizeId from, SizeId to) {
+  program_.body.emplace_back(bytecode::ComputeSize{.result = to, .a = from});
+}
 
 SizeId SizeCompiler::translate(const Expr& expr) {
   const DType type = expr.type();

@@ -9,6 +9,7 @@
 
 #include "link/programs.h"
 #include "support/text.h"
+#include "support/version.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -44,7 +45,7 @@ std::string existing(const fs::path& path) {
 
 fs::path build_for_arm() {
   const File folder = File::in_memory();
-  run_aloud({"/usr/bin/env", "bash", support_file("source/cross/build.sh"), TILEWRIGHT_VERSION,
+  run_aloud({"/usr/bin/env", "bash", support_file("source/cross/build.sh"), tool_version(),
              fs::path(llvm_program("ld.lld")).parent_path()},
             folder, {Term::kTarget, "the runtime for Arm could not be built", "see the messages above"});
   return folder.read(folder.size());

@@ -24,6 +24,10 @@ std::string field_wording(Term term) {
       return "inputs";
     case Term::kFreezeInitializers:
       return "freeze_initializers";
+    case Term::kNoGraphPasses:
+      return "no_graph_passes";
+    case Term::kExact:
+      return "exact";
     case Term::kLog:
       return "log";
     case Term::kTarget:
@@ -63,23 +67,21 @@ std::string field_wording(Term term) {
     case Term::kAcceptBuilds:
       return "accept";
     case Term::kTune:
-      return "tuning";
+      return "tune()";
     case Term::kBuild:
-      return "a build";
+      return "build()";
     case Term::kInspect:
-      return "inspecting";
+    case Term::kExplain:
+      return "inspect()";
     case Term::kVerify:
-      return "verification";
+      return "verify()";
     case Term::kDescribeTarget:
-      return "the target command";
     case Term::kWriteTarget:
-      return "the target command";
-    case Term::kWriteWorker:
-      return "the worker command";
+      return "Tilewright's target command";
     case Term::kExportLog:
-      return "an export";
+      return "Tilewright's export command";
     case Term::kImportLog:
-      return "an import";
+      return "Tilewright's import command";
     case Term::kTrainCostModel:
       return "training";
     case Term::kReplayTilings:

@@ -7,16 +7,23 @@
 
 namespace tilewright {
 
+// Keys are built as text, so the locale of a program that hosts the compiler must not group their digits.
+inline std::ostringstream plain_stream() {
+  std::ostringstream stream;
+  stream.imbue(std::locale::classic());
+  return stream;
+}
+
 template <typename... Parts>
 std::string concat(const Parts&... parts) {
-  std::ostringstream text;
+  std::ostringstream text = plain_stream();
   (text << ... << parts);
   return std::move(text).str();
 }
 
 template <typename Range>
 std::string join(const Range& items, std::string_view separator) {
-  std::ostringstream text;
+  std::ostringstream text = plain_stream();
   std::string_view before;
   for (const auto& item : items) {
     text << before << item;

@@ -1,1 +1,1 @@
-tilewright_test(accelerator tw_measure tw_emulator_files)
+tilewright_test(accelerator tw_accelerator_measure tw_emulator_files)

@@ -5,7 +5,7 @@
 
 #include "accelerator/driver/driver.h"
 #include "accelerator/emulator/files/replay.h"
-#include "measure/layer_setting.h"
+#include "measure/accelerator/layer_setting.h"
 #include "measure/worker/accelerator/emulation_bench.h"
 #include "schedules/accelerator/layer_space.h"
 #include "schedules/accelerator/tiling.h"

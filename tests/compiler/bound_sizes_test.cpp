@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "compiler/inputs.h"
 #include "graph/builder.h"
 #include "graph/interpreter.h"
 #include "graph/passes/passes.h"

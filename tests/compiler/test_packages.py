@@ -1,31 +1,13 @@
 """The installed tool, as docs/builds.md has people use it."""
 
-import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-
-
-@pytest.fixture(scope="module")
-def shell(root, tmp_path_factory):
-    """Runs commands with the tool installed, and then moved."""
-    folder = tmp_path_factory.mktemp("installed")
-    subprocess.run(["cmake", "--install", root / "build", "--prefix", folder / "first"], check=True)
-    prefix = (folder / "first").rename(folder / "moved here")
-    environment = {**os.environ, "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
-
-    def run(commands, cwd, status=0):
-        result = subprocess.run(["sh", "-ec", commands], cwd=cwd, env=environment, capture_output=True, text=True)
-        assert (result.returncode != 0) == (status != 0), result.stdout + result.stderr
-        return result.stdout + result.stderr
-
-    return run
 
 
 def test_the_guide_works_and_every_build_has_the_same_bytes(root, shell, tmp_path):

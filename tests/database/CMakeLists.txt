@@ -1,1 +1,1 @@
-tilewright_test(database tw_database tw_schedules tw_measure tuning_samples)
+tilewright_test(database tw_database tuning_samples)

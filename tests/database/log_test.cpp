@@ -47,7 +47,7 @@ class LogTest : public ::testing::Test {
             .schedule = numbered(number),
             .fingerprint = ~static_cast<std::uint64_t>(number),
             .stamp = Stamp::now(),
-            .nanoseconds = {100 - number},
+            .samples = {100 - number},
             .relative_time = relative_time};
   }
 
@@ -72,7 +72,7 @@ class LogTest : public ::testing::Test {
  protected:
   Graph graph = matmul_graph(32, 64, 48);
   Workload workload = last_workload(graph);
-  Target target = preset_target("x86-64-v3").value();
+  CpuTarget target = preset_target("x86-64-v3").value();
   Log log = Log::open_to_write(new_path());
 };
 
@@ -94,9 +94,9 @@ TEST_F(LogTest, RanksByRelativeTimeWithinTheNewestGenerator) {
 }
 
 TEST_F(LogTest, NearestPrefersTheSameTaskOnLikeMachinesThenCloseShapes) {
-  Target more_threads = target;
+  CpuTarget more_threads = target;
   more_threads.threads = 8;
-  Target sibling = target;
+  CpuTarget sibling = target;
   sibling.cpu = "znver3";
   log.add(record_of(workload, preset_target("x86-64-v4").value(), 6, 0.5));
   log.add(record_of(last_workload(matmul_graph(1024, 64, 48)), target, 5, 0.5));

@@ -11,6 +11,7 @@ import pytest
 
 FORMATS = Path(__file__).parent / "formats"
 SAMPLE = (FORMATS / "1.jsonl").read_text()
+EXPORTED = SAMPLE.replace('"version":1', '"version":2', 1)
 LINES = SAMPLE.splitlines()
 
 LAYERS = """g (float[1,8,10,10] {x}) => (float[1,12,10,10] y) {{
@@ -41,13 +42,17 @@ def test_every_released_format_is_still_read(tune, sample_db):
     assert {path.name for path in FORMATS.iterdir()} == {
         f"{v + 1}.{e}" for v in range(version) for e in ("sql", "jsonl")
     }
-    assert export(tune, sample_db) == export(tune, FORMATS / "1.jsonl") == SAMPLE
+    assert export(tune, sample_db) == export(tune, FORMATS / "1.jsonl") == EXPORTED
+    execute(tune.folder / "2.db", (FORMATS / "2.sql").read_text())
+    assert export(tune, "2.db") == export(tune, FORMATS / "2.jsonl") == (FORMATS / "2.jsonl").read_text()
     listing = tune.json("db", "list")
     assert (listing["record_count"], listing["selection_count"]) == (12, 1)
     assert sum(task["failed_count"] for task in listing["tasks"]) == 1
 
 
-def test_a_new_log_has_the_sample_s_schema_and_version(tune, sample_db):
+def test_a_new_log_has_the_sample_s_schema_and_version(tune):
+    sample_db = tune.folder / "2.db"
+    execute(sample_db, (FORMATS / "2.sql").read_text())
     tune("db", "import", FORMATS / "1.jsonl", "--db", "new.db")
     facts = (
         "SELECT name, sql, user_version, application_id FROM sqlite_schema, pragma_user_version, pragma_application_id"
@@ -72,7 +77,7 @@ def test_reading_a_missing_log_does_not_create_it(tune):
         (lambda path: path.write_bytes(path.read_bytes()[:5000]), "damaged"),
         (lambda path: path.write_text("name,time\nconv,3\n"), "not a tuning log"),
         (lambda path: path.write_text(SAMPLE, encoding="utf-16"), "UTF-8"),
-        (lambda path: path.write_text(SAMPLE.replace('"version":1', '"version":2,"new":0')), "format version 2"),
+        (lambda path: path.write_text(SAMPLE.replace('"version":1', '"version":3,"new":0')), "format version 3"),
     ],
 )
 def test_a_newer_or_foreign_file_is_refused_untouched(tune, sample_db, small_model, spoil, cause):
@@ -99,11 +104,15 @@ def test_a_newer_or_foreign_file_is_refused_untouched(tune, sample_db, small_mod
 )
 def test_an_export_as_people_save_it_reads_like_a_clean_one(tune, text):
     (tune.folder / "saved.jsonl").write_bytes(text.encode())
-    assert export(tune, "saved.jsonl") == SAMPLE
+    assert export(tune, "saved.jsonl") == EXPORTED
 
 
 def changed(**fields):
     return json.dumps({**json.loads(LINES[2]), **fields})
+
+
+def selection_with(*rewrites):
+    return json.dumps({**json.loads(LINES[4]), "choices": 0, "rewrites": rewrites})
 
 
 @pytest.mark.parametrize(
@@ -111,7 +120,7 @@ def changed(**fields):
     [
         ("<<<<<<< HEAD", "merge conflict marker"),
         (LINES[2][:80], "not valid JSON"),
-        ("[" * 100000 + "]" * 100000, "too deep"),
+        ("[" * 100000 + "]" * 100000, "expected a JSON object"),
         (LINES[2].replace('"tool"', '"tool":"0","tool"'), 'repeated key "tool"'),
         (LINES[0].replace("1", "0"), "no format version 0"),
         ("[1]", "expected a JSON object"),
@@ -123,8 +132,14 @@ def changed(**fields):
         (changed(schedule={"form": "direct"}), "'decisions' is missing"),
         (LINES[-1], "belongs to no selection"),
         (next(line for line in LINES if '"selection"' in line), "lacks 2 of its choices"),
+        (changed(error=-1), "'error' needs a number of zero or more"),
+        (changed(sizes=[2**63]), "'sizes' needs a whole number"),
+        (LINES[1].replace('"threads":1', '"threads":' + "[" * 100000 + "]" * 100000), "nested more than"),
+        (selection_with({"name": "teleport", "site": "0", "choice": "on"}), 'unknown rewrite "teleport"'),
+        (selection_with({"name": "layout", "site": "0", "choice": "off"}), 'layout has no choice "off"'),
+        (selection_with(*({"name": "inline", "site": "0", "choice": c} for c in ("on", "off"))), "chosen twice"),
     ],
-    ids=range(14),
+    ids=range(20),
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(tune, line, cause):
     (tune.folder / "bad.jsonl").write_text("\n".join([*LINES[:3], line, *LINES[3:]]))
@@ -139,12 +154,13 @@ def test_import_and_merge_are_idempotent(tune, sample_db):
     again = tune.json("db", "merge", sample_db, FORMATS / "1.jsonl", "all.db", "--db", "all.db")
     assert (again["added"]["record_count"], again["record_count"]) == (0, 12)
     assert tune.json("db", "prune", "--keep", 1, "--db", "all.db")["record_count"] <= 4
-    assert export(tune, "all.db") == SAMPLE
+    assert export(tune, "all.db") == EXPORTED
 
 
 def test_a_merge_onto_a_full_disk_adds_nothing(tune, sample_db):
     many = [changed(date=f"2026-01-01T00:00:00.{i:06}Z") for i in range(2000)]
     (tune.folder / "many.jsonl").write_text("\n".join([*LINES[:2], *many]))
+    tune("db", "import", FORMATS / "1.jsonl")  # Migrates it.
     before = sample_db.read_bytes()
     limit = (len(before) + 8192,) * 2
     full = {"restore_signals": False, "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)}

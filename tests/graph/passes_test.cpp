@@ -1,4 +1,5 @@
 #include "graph/passes/passes.h"
+#include "graph/rewrites/layouts.h"
 
 #include <gtest/gtest.h>
 

@@ -6,12 +6,13 @@
 
 #include "codegen/codegen.h"
 #include "compiler/bound_sizes.h"
-#include "compiler/library.h"
+#include "compiler/inputs.h"
 #include "graph/builder.h"
 #include "graph/interpreter.h"
 #include "graph/passes/passes.h"
 #include "link/link.h"
 #include "link/size_compiler.h"
+#include "measure/library.h"
 #include "support/error.h"
 #include "support/random.h"
 #include "support/text.h"
@@ -48,7 +49,7 @@ class BytecodeTest : public testing::Test {
     target.threads = 2;
     const File file = File::in_memory();
     link_shared_library(compile_model(with_default_schedules(optimised, target, typical), target, {"model"}), file);
-    library = Library::load(file.proc_path(), target.threads, nullptr);
+    library = Library::load(file, target.threads, nullptr);
   }
 
   static NamedArrays by_position(const Arrays& inputs) {

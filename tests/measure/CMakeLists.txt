@@ -7,4 +7,4 @@ target_compile_definitions(tuning_samples INTERFACE FAULTY_WORKER="'$<TARGET_FIL
 tilewright_headers(tuning_samples INTERFACE)
 add_dependencies(tuning_samples faulty_worker)
 
-tilewright_test(measure tw_measure tw_codegen tuning_samples)
+tilewright_test(measure tw_measure tw_schedules tuning_samples)

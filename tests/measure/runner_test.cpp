@@ -53,7 +53,7 @@ class RunnerTest : public ::testing::Test {
     const Tensor input = builder.parameter({kFloat, {kRows, kColumns}});
     return builder.compute(input.shape, [&](const Exprs& i) { return input(i) * 2.0F; });
   }));
-  Target target = host_target(host_cpu_name());
+  CpuTarget target = host_target(host_cpu_name());
   Setting setting = setting_for(workload, target, Weights::kInMemory);
   ProgramCompiler compiler{workload, target};
   Runner runner{{.commands = {FAULTY_WORKER}, .timeout = std::chrono::seconds(1)}};

@@ -11,6 +11,7 @@
 #include "codegen/codegen.h"
 #include "graph/interpreter.h"
 #include "graph/passes/passes.h"
+#include "graph/rewrites/layouts.h"
 #include "ir/rewrite.h"
 #include "runtime/os/mapped_code.h"
 #include "schedules/space/space.h"
@@ -93,8 +94,8 @@ Array laid_out(const Array& array, const Layout& layout, Rng& rng) {
 CpuTarget random_target(Rng& rng) {
   std::vector<CpuTarget> targets{host_target(host_cpu_name())};
   for (const std::string& name : preset_names()) {
-    CpuTarget preset = preset_target(name).value();
-    if (!preset.is_accelerator() && features_missing_on_host(preset).empty()) targets.push_back(std::move(preset));
+    const std::optional<CpuTarget> preset = preset_target(name);
+    if (preset && features_missing_on_host(*preset).empty()) targets.push_back(*preset);
   }
   CpuTarget target = rng.pick(targets);
   target.threads = static_cast<int>(rng.between(1, 4));
@@ -184,8 +185,8 @@ bool check_task(const Step& step, const std::vector<Layout>& layouts, const Size
   if (form && space.objection(schedule)) return false;
   for (int i = 0; i < kSchedulesPerTask && !testing::Test::HasFailure(); ++i) {
     for (int turn = 0; form && turn < 12; ++turn) schedule = space.mutate(schedule, rng);
-    SCOPED_TRACE(concat(*tuned.task, tuned.id(), " at ", join(actual.sizes, ","), " on ", describe(target), " with ",
-                        to_text(schedule)));
+    SCOPED_TRACE(concat(*tuned.task, tuned.id(), " at ", join(actual.sizes, ","), " on ", Target(target)->describe(),
+                        " with ", to_text(schedule)));
     EXPECT_EQ(space.objection(schedule), std::nullopt);
     EXPECT_EQ(space.features(schedule).size(), Space::feature_names().size());
     const Kernel kernel = space.lower(schedule);

@@ -5,12 +5,12 @@
 #include <cstdio>
 #include <set>
 
-#include "codegen/codegen.h"
-#include "search/budget.h"
-#include "search/race.h"
+#include "compiler/cpu/backend.h"
+#include "compiler/cpu/evaluator.h"
+#include "schedules/space/space.h"
+#include "search/kernels/budget.h"
+#include "search/kernels/workload_search.h"
 #include "search/tuner.h"
-#include "search/workload_search.h"
-#include "support/text.h"
 #include "target/targets.h"
 #include "tests/measure/samples.h"
 
@@ -33,7 +33,7 @@ double best_after_search(const Space& space, Strategy strategy, std::uint64_t se
   Schedule hidden = space.sample(rng);
   while (space.is_hopeless(hidden)) hidden = space.sample(rng);
   const Features ideal = space.features(hidden);
-  Proposer proposer(space, strategy, seed);
+  Proposer proposer(std::make_shared<Space>(space), strategy, seed);
   CostModel model;
   double best = 1e9;
   for (int batch = 0; batch < 16; ++batch) {
@@ -64,7 +64,7 @@ TEST(Proposer, TriesLegalHintsFirstAndNothingTwice) {
   const Space space = matmul_space();
   Rng rng(5);
   const std::vector<Schedule> hints{{.form = "no such form"}, space.sample(rng)};
-  Proposer proposer(space, Strategy::kGuided, 1);
+  Proposer proposer(std::make_shared<Space>(space), Strategy::kGuided, 1);
   EXPECT_EQ(proposer.propose(4, {}, hints).front().schedule, hints[1]);
   std::set<Schedule> seen{hints[1]};
   for (int batch = 0; batch < 20; ++batch) {
@@ -79,15 +79,16 @@ TEST(Proposer, TriesLegalHintsFirstAndNothingTwice) {
 
 // The end of a run is like this: tiny batches, all near the best schedule, where few kernels are new.
 TEST(WorkloadSearch, RepeatsNearTheBestDoNotEndIt) {
-  const std::string path = concat(::testing::TempDir(), "repeats-", getpid(), ".db");
-  WorkloadSearch search({.workload = last_workload(matmul_graph(5, 9, 3)), .count = 1},
-                        {.target = preset_target("x86-64-v3").value()}, Log::open_to_write(path));
+  const Model model{.graph = matmul_graph(5, 9, 3), .typical = {{}}};
+  const Workload workload = last_workload(model.graph);
+  const CpuTarget target = preset_target("x86-64-v3").value();
+  WorkloadSearch search({.workload = workload, .count = 1}, std::make_shared<Space>(workload, target),
+                        kernel_evaluator(workload, target, model, 0, true), {.target = target}, Log::in_memory());
   search.proposer().start_descent();
   while (search.history().size() < 150 && !search.is_finished()) {
     for (const WorkloadSearch::Job& job : search.start_batch(1, {})) job();
     if (const auto trial = search.begin_trial()) search.end_trial(*trial, {.timing = {{100}, 2}});
   }
-  std::remove(path.c_str());
   EXPECT_EQ(search.history().size(), 150);
 }
 
@@ -106,41 +107,16 @@ TEST(Budget, FavoursTimeHeadroomYouthAndProgress) {
   EXPECT_NEAR(expected_gain({1, 0.5, spent}), least, least / 50);
 }
 
-// Of 1,000 races in which the challenger takes `ratio` of the holder's time, give or take 20% in a round.
-int sure_wins(double ratio, int rounds) {
-  Rng rng(1);
-  int wins = 0;
-  for (int race = 0; race < 1000; ++race) {
-    Standing challenger;
-    Standing holder;
-    for (int round = 0; round < rounds; ++round) {
-      challenger.rounds.push_back(ratio * (0.8 + 0.4 * rng.uniform()));
-      holder.rounds.push_back(0.8 + 0.4 * rng.uniform());
-    }
-    if (Margin(challenger, holder).is_sure) ++wins;
-  }
-  return wins;
-}
-
-TEST(Margin, MoreRoundsShowASmallGainButNotAFalseOne) {
-  for (const int rounds : {5, 21, 400}) EXPECT_LT(sure_wins(1, rounds), 50) << rounds;
-  EXPECT_LT(sure_wins(0.95, 21), 500);
-  EXPECT_GT(sure_wins(0.95, 400), 950);
-}
-
 TEST(Tune, EachFaultCostsOneTrialAndIsLoggedWithItsCause) {
-  const std::string path = concat(::testing::TempDir(), "search_test_", getpid());
-  const Log log = Log::open_to_write(path);
-  const Model model{.path = EXAMPLE_MODEL, .graph = matmul_graph(24, 96, 40), .typical = {{}}};
-  const Target target = host_target(host_cpu_name());
-  const TuneOptions options{.trials = 40,
-                            .strategy = Strategy::kRandom,
-                            .workers = std::make_shared<Runner>(RunnerOptions{
-                                .commands = {FAULTY_WORKER " spoil=6"}, .timeout = std::chrono::milliseconds(500)})};
-  const TuneResult result = tune(model, target, log, options);
-  const std::vector<Record> records = log.records(key_of(last_workload(model.graph)), target);
-  std::remove(path.c_str());
+  const Log log = Log::in_memory();
+  const CompilerOptions options{.machine = {.workers = {FAULTY_WORKER " spoil=6"}, .timeout = Seconds(0.5)}};
+  const Testbed testbed(options.machine, options.on_note);
+  const CpuBackend backend({.graph = matmul_graph(24, 96, 40), .typical = {{}}}, testbed, options);
 
+  const TuneResult result =
+      tune(backend, log, {.trials = 40, .strategy = Strategy::kRandom}, {.workers = testbed.workers()});
+
+  const std::vector<Record> records = log.records(key_of(last_workload(backend.model().graph)), testbed.target());
   ASSERT_EQ(records.size(), 40);
   const std::array<Failure, 3> planted{{{FailureKind::kCrash, "signal"},
                                         {FailureKind::kTimeout, "no answer within 0.5 s"},
@@ -153,7 +129,7 @@ TEST(Tune, EachFaultCostsOneTrialAndIsLoggedWithItsCause) {
     ++failures;
     EXPECT_EQ(record.failure->kind, planted[lot].kind);
     EXPECT_THAT(record.failure->cause, HasSubstr(planted[lot].cause));
-    EXPECT_NE(result.selection.value().choices.at(0).schedule, record.schedule);
+    EXPECT_NE(log.selections().at(0).choices.at(0).schedule, record.schedule);
   }
   EXPECT_GT(failures, 0);
   EXPECT_EQ(result.progress.trials, 40);

@@ -50,14 +50,14 @@ class DirectForm {
     }
 
     const Blocked blocked = block(root, blocks, item_order);
-    pass_.items = blocked.items;
+    phase_.items = blocked.items;
     const Nest last = add_locals(blocked.nest);
     if (anatomy_.operands.empty()) {
       add_pieces(last, schedule_);
     } else {
-      pass_.nests.push_back({last, tiling});
+      phase_.nests.push_back({last, tiling});
     }
-    outline_.run.push_back(std::move(pass_));
+    outline_.run.push_back(std::move(phase_));
   }
 
  private:
@@ -68,12 +68,12 @@ class DirectForm {
     return std::move(nests.back());
   }
 
-  // Each local is then computed once, and whole, in a pass of its own.
+  // Each local is then computed once, and whole, in a phase of its own.
   Nest run_locals_apart(const Nest& root) {
     constexpr std::int64_t kFewestPointsInItem = 1 << 12;
     const Nest last = add_locals(root);
     for (const Local& local : locals_) outline_.buffers[local.buffer].role = BufferRole::kTemporary;
-    for (const auto& [nest, tiling] : pass_.nests) {
+    for (const auto& [nest, tiling] : phase_.nests) {
       const std::int64_t work = context_.typical_count(nest.axes) * context_.typical_count(nest.reduced_axes());
       Blocks blocks;
       cut(nest.axes, std::clamp<std::int64_t>(work / kFewestPointsInItem, 1, 4L * context_.target.threads), tiling,
@@ -139,18 +139,18 @@ class DirectForm {
     if (is_contraction(nest.value())) {
       Exprs factors = factors_in(nest);
       for (Expr& factor : factors) {
-        if (context_.is_constant(factor)) factor = pack(factor, pass_.items, nest, tiling, context_, outline_);
+        if (context_.is_constant(factor)) factor = pack(factor, phase_.items, nest, tiling, context_, outline_);
       }
       nest = with_factors(nest, factors);
     }
     nest.axes = order;
-    pass_.nests.push_back({nest, tiling});
+    phase_.nests.push_back({nest, tiling});
   }
 
   // A nest that is no contraction chooses its own vector axis, piece by piece.
   void add_pieces(const Nest& nest, const Schedule& schedule) {
     for (const Nest& piece : partition(nest, nest.reduction() ? 0 : nest.axes.size(), context_)) {
-      pass_.nests.push_back({piece, make_tiling(piece, schedule, context_)});
+      phase_.nests.push_back({piece, make_tiling(piece, schedule, context_)});
     }
   }
 
@@ -159,7 +159,7 @@ class DirectForm {
   const Context& context_;
   Outline& outline_;
   std::vector<Local> locals_;  // The task's, and the copies of operands.
-  Pass pass_;
+  PhaseOutline phase_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Each work item takes some patches of the output and some output channels, and does three things in its scratch
 // memory: it transforms the patches' inputs, multiplies them by the transformed weights (a matrix product for each
-// frequency), and transforms the products back, with the epilogue. Unfused, the inputs are transformed in a pass of
+// frequency), and transforms the products back, with the epilogue. Unfused, the inputs are transformed in a phase of
 // their own, so that the output channels can be divided finely without repeating that work.
 #include <algorithm>
 #include <functional>
@@ -104,13 +104,13 @@ class Winograd {
       std::swap(multiply.axes[0], multiply.axes[1]);
     Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
     for (Nest* nest : {&forward, &multiply, &backward}) std::erase(nest->axes, Expr(0));
-    Pass pass{item.items, {{multiply, tiling}, along_last_axis(backward, schedule)}, repair};
+    PhaseOutline phase{item.items, {{multiply, tiling}, along_last_axis(backward, schedule)}, repair};
     if (is_unfused) {
       add_pass_for(along_last_axis(forward, schedule));
     } else {
-      pass.nests.insert(pass.nests.begin(), along_last_axis(forward, schedule));
+      phase.nests.insert(phase.nests.begin(), along_last_axis(forward, schedule));
     }
-    outline_.run.push_back(std::move(pass));
+    outline_.run.push_back(std::move(phase));
   }
 
   void add_pass_for(const TiledNest& tiled) {

@@ -79,8 +79,7 @@ std::string to_text(const Layer& layer) {
 }
 
 // The workload's stand-in task has the layer's loops and operands, which trial budgets and similarity search read.
-Workload workload_of(std::shared_ptr<const Layer> layer) {
-  const Layer& l = *layer;
+Workload workload_of(const Layer& l) {
   const std::int64_t images = l.groups * l.batch;
   const std::int64_t depth = l.kind == LayerKind::kDense ? l.inputs : 1;
   const Shape shape{images, l.rows.output, l.columns.output, l.outputs};
@@ -94,8 +93,7 @@ Workload workload_of(std::shared_ptr<const Layer> layer) {
                .stages = {{shape, body}}};
   return {.task = std::make_shared<Task>(std::move(outline)),
           .task_key = to_hex(hash_text(to_text(l))),
-          .layouts = {Layout{}},
-          .layer = std::move(layer)};
+          .layouts = {Layout{}}};
 }
 
 }  // namespace tilewright

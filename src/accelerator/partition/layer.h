@@ -121,6 +121,6 @@ Layer simplified(Layer layer);
 // Logs store the hash of this text, so it may never change.
 std::string to_text(const Layer& layer);
 
-Workload workload_of(std::shared_ptr<const Layer> layer);
+Workload workload_of(const Layer& l);
 
 }  // namespace tilewright

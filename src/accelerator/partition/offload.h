@@ -15,17 +15,12 @@
 #include "accelerator/emulator/statistics.h"
 #include "accelerator/partition/layer.h"
 #include "graph/graph.h"
+#include "quantise/calibration.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
 
 struct ImportedModel;
-
-// What calibration finds, by the names of tensors.
-struct Scales {
-  std::map<std::string, float> steps;               // Symmetric int8 scales: the range is 127 times this.
-  std::map<std::string, std::vector<float>> means;  // For each channel, of the tensors that are multiplied by weights.
-};
 
 struct NodeFilter {
   std::vector<std::string> op_types;
@@ -107,13 +102,6 @@ using PriceLayer = std::function<std::optional<double>(const Layer&)>;
 // counting the work of nodes with symbolic sizes. Throws InputError for an entry of a list that matches nothing.
 Offload offload(const ImportedModel& model, const OffloadOptions& options, const SizeValues& typical,
                 const PriceLayer& price, Graph& graph);
-
-// What calibration has to know of a tensor.
-struct Observed {
-  TensorId tensor = -1;
-  bool feeds_products = false;  // Otherwise its outliers are the model's answer, and must not be clipped.
-  int channel_axis = -1;        // If its means are wanted.
-};
 
 // The `needed` tensors, and those that other hardware, or other allow and deny lists, may need.
 std::vector<Observed> tensors_to_observe(const ImportedModel& model, const TensorIds& needed);

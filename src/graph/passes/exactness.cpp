@@ -20,8 +20,7 @@ bool has_edges(const Call& call) {
   return !std::ranges::contains(kSmooth, call.routine);
 }
 
-// A tensor is fragile if its errors reach an edge with no learned layer between. Such a layer spreads them among its
-// own, so nothing after it can rely on their absence.
+// A tensor is fragile if its rounding errors can reach an edge (see edges.h) without passing a learned layer. Such a layer adds rounding errors of its own, so nothing after it can depend on exact values.
 class Fragility {
  public:
   explicit Fragility(const Graph& graph)
@@ -60,8 +59,7 @@ class Fragility {
     is_candidate_[output] = is_learned && has_only_learned_filters(graph_, *sum);
   }
 
-  // Whatever enters or leaves the step or its blocks may come from anything else that does. A ring says so in linear
-  // space.
+  // Any tensor that enters or leaves the step or its blocks may depend on any other. Linking them in a cycle records that with one link each.
   void add_other(const Step& step) {
     TensorIds receivers = step.outputs;
     for (const Block& block : step.blocks) receivers.append_range(block.parameters);
@@ -76,7 +74,7 @@ class Fragility {
   EdgeFinder edges_;
   std::vector<TensorIds> sources_;  // For each tensor, those whose errors it inherits.
   std::vector<bool> is_candidate_;
-  TensorIds fragile_;  // Those whose sources have yet to hear of it.
+  TensorIds fragile_;  // The worklist: fragile tensors whose sources are not yet marked.
 };
 
 }  // namespace

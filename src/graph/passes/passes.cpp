@@ -1,22 +1,61 @@
 #include "graph/passes/passes.h"
 
 #include <algorithm>
+#include <array>
+#include <iomanip>
 #include <ranges>
 #include <unordered_map>
 
 #include "graph/dataflow.h"
 #include "graph/passes/exactness.h"
+#include "graph/rewrites/layouts.h"
+#include "graph/rewrites/rewrites.h"
+#include "graph/rewrites/sites.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
 
-constexpr std::array kSimplifyingPasses{
-    keep_integers,  // Before the weights are dequantised for good.
-    fold_constants, merge_equal_stages,
-    fuse_epilogues,  // Before inlining, so that an activation joins its producer rather than its reader.
-    inline_stages,  fold_scales_into_weights, fold_requantisation, defer_normalisations, split_reductions,
-    fuse_prologues,  // Last, because it judges an operand by its cost with everything inlined.
+struct GraphPass {
+  std::string_view name;
+  void (*always)(Graph&) = nullptr;
+  void (*rewrite)(Graph&, const IsWanted&) = nullptr;
+  bool is_on_by_rule = true;
 };
+
+// Grouping changes no value, but it hides the stages that the rule for exact sums has to read.
+void group_into_tasks(Graph& graph, const IsWanted& is_wanted) {
+  const std::vector<bool> may_mix = sums_that_may_mix(graph);
+  extract_tasks(graph, is_wanted);
+  mark_tasks_that_may_mix(graph, may_mix);
+}
+
+constexpr auto kPasses = std::to_array<GraphPass>({
+    {"remove-dead-steps", remove_dead_steps},
+    {"keep-integers", keep_integers},  // Before the weights are dequantised for good.
+    {"fold-constants", fold_constants},
+    {"merge-equal-stages", merge_equal_stages},
+    // Before inlining, so that an activation joins its producer rather than its reader.
+    {.name = "fuse-epilogue", .rewrite = fuse_epilogues},
+    {.name = "inline", .rewrite = inline_stages},
+    {"fold-scales-into-weights", fold_scales_into_weights},
+    {"fold-requantisation", fold_requantisation},
+    {.name = "defer-normalisation", .rewrite = defer_normalisations},
+    {.name = "split-reduction", .rewrite = split_reductions},
+    // After the other fusions, because it judges an operand by its cost with everything inlined.
+    {.name = "fuse-prologue", .rewrite = fuse_prologues},
+    {.name = "group-stages", .rewrite = group_into_tasks},
+    {.name = "own-schedule", .rewrite = separate_tasks, .is_on_by_rule = false},
+});
+
+void run_rewrite(const GraphPass& pass, Graph& graph, const Rewrites& departures) {
+  name_sites(graph);
+  pass.rewrite(graph, [&](TensorId id) {
+    Rewrite decision{std::string(pass.name), graph[id].site, pass.is_on_by_rule ? "off" : "on"};
+    if (!departures.contains(decision)) decision.choice = pass.is_on_by_rule ? "on" : "off";
+    return graph.decisions.insert(std::move(decision)).first->choice == "on";
+  });
+}
 
 // Checks and sizes are needed for their effect. Anything else is needed for its outputs.
 void remove_dead_steps(Block& block, std::vector<bool>& live) {
@@ -70,21 +109,33 @@ void merge_equal_stages(Graph& graph) {
 }
 
 Graph optimise(Graph graph, const PassOptions& options) {
-  verify(graph);
-  if (options.simplify_and_fuse) {
-    remove_dead_steps(graph);
-    for (const auto pass : kSimplifyingPasses) {
-      pass(graph);
-      remove_dead_steps(graph);
-      verify(graph);
-    }
-  }
+  const auto finish = [&](std::string_view pass) {
+    verify(graph);
+    if (options.after_pass) options.after_pass(pass, graph);
+  };
   graph.is_exact = options.exact;
-  const std::vector<bool> may_mix = sums_that_may_mix(graph);
-  extract_tasks(graph, options.simplify_and_fuse);
-  mark_tasks_that_may_mix(graph, may_mix);
-  verify(graph);
+  finish("import");
+  if (!options.simplify_and_fuse) {
+    group_into_tasks(graph, [](TensorId) { return false; });
+    finish("extract-tasks");
+    return graph;
+  }
+  for (const GraphPass& pass : kPasses) {
+    pass.always != nullptr ? pass.always(graph) : run_rewrite(pass, graph, options.rewrites);
+    remove_dead_steps(graph);
+    finish(pass.name);
+  }
   return graph;
+}
+
+std::optional<std::string> objection_to(const Rewrite& rewrite) {
+  const auto* pass = std::ranges::find(kPasses, rewrite.name, &GraphPass::name);
+  const bool is_layout = rewrite.name == kLayoutRewrite;
+  if (!is_layout && (pass == kPasses.end() || pass->rewrite == nullptr))
+    return concat("unknown rewrite ", std::quoted(rewrite.name));
+  if (is_layout ? find_layout_policy(rewrite.choice).has_value() : rewrite.choice == "on" || rewrite.choice == "off")
+    return std::nullopt;
+  return concat("the rewrite ", rewrite.name, " has no choice ", std::quoted(rewrite.choice));
 }
 
 }  // namespace tilewright

@@ -1,9 +1,9 @@
-// The passes that merge stages, each by inlining a producer into its readers.
+// The rewrites that merge stages, each by inlining a producer into its readers.
 #include <algorithm>
 #include <map>
 
 #include "graph/dataflow.h"
-#include "graph/passes/passes.h"
+#include "graph/rewrites/rewrites.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
 
@@ -12,8 +12,7 @@ namespace {
 
 constexpr std::size_t kMostLoadsInReduction = 10;
 
-// Compile time grows with the body, and past this size fusing saves next to nothing. What is shared counts too: it is
-// guarded anew under each select, and a chain of reshapes doubles its indices at each link.
+// Compile time grows with the body, and past this size fusing saves next to nothing. The size as a tree is limited too, because shared subexpressions are duplicated under each select, and each reshape in a chain doubles the index expressions.
 bool is_small_enough(const Expr& body) {
   constexpr int kMostNodes = 300;
   constexpr int kLargestTree = 3000;
@@ -34,7 +33,7 @@ bool is_permutation(const Expr& load, const Shape& loaded, const Shape& reader) 
 }
 
 // Follows element-wise readers in program order. The epilogue may end wherever no earlier member has a reader left.
-void fuse_epilogue(Dataflow& flow, std::size_t reduction, std::vector<bool>& claimed) {
+void fuse_epilogue(Dataflow& flow, std::size_t reduction, std::vector<bool>& claimed, const IsWanted& is_wanted) {
   std::map<std::size_t, Stage> members{{reduction, flow.stage(reduction)}};
   std::set<std::size_t> waiting = flow.readers(reduction);
   std::size_t last = reduction;
@@ -55,6 +54,7 @@ void fuse_epilogue(Dataflow& flow, std::size_t reduction, std::vector<bool>& cla
     if (waiting.empty()) last = next;
     waiting.insert(flow.readers(next).begin(), flow.readers(next).end());
   }
+  if (last != reduction && !is_wanted(flow.output(reduction))) last = reduction;
   // Latest first, so that the nodes end up in the model's order.
   for (auto member = std::make_reverse_iterator(members.find(last)); member != members.rend(); ++member) {
     const std::size_t step = member->first;
@@ -118,8 +118,7 @@ bool is_cheap_operand(const Dataflow& flow, std::size_t step, const Stage& reade
          std::ranges::all_of(collect(producer.body, Op::kLoad), is_regular);
 }
 
-// Whether the reader would choose among a concatenation's pieces by a division, as after a channel shuffle. No cut of
-// its loops could then part them.
+// Whether the reader would choose among a concatenation's pieces by a division, as after a channel shuffle. Its loops could then not be split into one range for each piece.
 bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
   return std::ranges::any_of(loads_of(reader.body, id), [&](const Expr& load) {
     return std::ranges::any_of(collect(concatenation.at(load->operands), Op::kSelect), [](const Expr& choice) {
@@ -132,7 +131,7 @@ bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
 
 // Goes from the last stage to the first, so that a reader is complete when its producers are judged.
 template <typename ShouldInline>
-void inline_where(Graph& graph, const ShouldInline& should_inline) {
+void inline_where(Graph& graph, const IsWanted& is_wanted, const ShouldInline& should_inline) {
   for_each_block(graph.main, [&](Block& block) {
     Dataflow flow(graph, block);
     for (std::size_t step = flow.size(); step-- > 0;) {
@@ -143,7 +142,7 @@ void inline_where(Graph& graph, const ShouldInline& should_inline) {
         const Expr body = inlined(flow.stage(reader).body, flow.output(step), flow.stage(step));
         const std::optional<Expr> reduction = reduction_in(body);
         if (reduction && collect(*reduction, Op::kLoad).size() > kMostLoadsInReduction) continue;
-        if (is_small_enough(body)) flow.absorb(reader, step, body);
+        if (is_small_enough(body) && is_wanted(flow.output(step))) flow.absorb(reader, step, body);
       }
       if (flow.readers(step).empty()) flow.retire(step);
     }
@@ -152,20 +151,20 @@ void inline_where(Graph& graph, const ShouldInline& should_inline) {
 
 }  // namespace
 
-void fuse_epilogues(Graph& graph) {
+void fuse_epilogues(Graph& graph, const IsWanted& is_wanted) {
   for_each_block(graph.main, [&](Block& block) {
     Dataflow flow(graph, block);
     std::vector<bool> claimed(flow.size());
     for (std::size_t step = 0; step < flow.size(); ++step) {
       if (flow.is_stage(step) && !claimed[step] && flow.stage(step).body->contains(Op::kReduce)) {
-        fuse_epilogue(flow, step, claimed);
+        fuse_epilogue(flow, step, claimed, is_wanted);
       }
     }
   });
 }
 
-void inline_stages(Graph& graph) {
-  inline_where(graph, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
+void inline_stages(Graph& graph, const IsWanted& is_wanted) {
+  inline_where(graph, is_wanted, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
     const Stage producer = flow.stage(step);
     // A contraction cuts its loops where the pieces of a concatenation meet. Other reductions would have to mask them.
     const bool is_concatenation = collect(producer.body, Op::kLoad).size() > 1 && is_view(producer.body);
@@ -175,8 +174,8 @@ void inline_stages(Graph& graph) {
   });
 }
 
-void fuse_prologues(Graph& graph) {
-  inline_where(graph, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
+void fuse_prologues(Graph& graph, const IsWanted& is_wanted) {
+  inline_where(graph, is_wanted, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
     return is_only_reader && is_cheap_operand(flow, step, reader);
   });
 }

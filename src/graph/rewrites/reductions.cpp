@@ -1,8 +1,8 @@
-// The passes that rearrange a reduction.
+// The rewrites that rearrange a reduction.
 #include <algorithm>
 
 #include "graph/dataflow.h"
-#include "graph/passes/passes.h"
+#include "graph/rewrites/rewrites.h"
 #include "ir/analysis.h"
 
 namespace tilewright {
@@ -21,7 +21,7 @@ bool is_softmax_numerator(const Dataflow& flow, const Expr& value) {
   return is_maximum(shift) || (shift.op() == Op::kMax && std::ranges::any_of(shift->operands, is_maximum));
 }
 
-void defer_normalisation(Dataflow& flow, std::size_t step) {
+void defer_normalisation(Dataflow& flow, std::size_t step, const IsWanted& is_wanted) {
   const Expr body = flow.stage(step).body;
   const Expr reduction = reduction_in(body).value();
   const Expr& weight = reduction[0][0];
@@ -35,6 +35,7 @@ void defer_normalisation(Dataflow& flow, std::size_t step) {
     if (depends_on(scaled[1], axis)) return;
     has_terms = has_terms && 0 < extent_of(axis);
   }
+  if (!is_wanted(flow.output(step))) return;
   const Expr deferred = sum(axes, scaled[0] * reduction[0][1]) * select(has_terms, scaled[1], 0);
   flow.absorb(step, *softmax, replace(body, reduction, deferred));
 }
@@ -58,23 +59,24 @@ std::optional<Stage> partial_results(const Expr& reduction) {
 
 }  // namespace
 
-void defer_normalisations(Graph& graph) {
+void defer_normalisations(Graph& graph, const IsWanted& is_wanted) {
   for_each_block(graph.main, [&](Block& block) {
     Dataflow flow(graph, block);
     for (std::size_t step = 0; step < flow.size(); ++step) {
-      if (flow.is_stage(step) && is_contraction(flow.stage(step).body)) defer_normalisation(flow, step);
+      if (flow.is_stage(step) && is_contraction(flow.stage(step).body)) defer_normalisation(flow, step, is_wanted);
     }
   });
 }
 
-void split_reductions(Graph& graph) {
+void split_reductions(Graph& graph, const IsWanted& is_wanted) {
   for_each_block(graph.main, [&](Block& block) {
     std::vector<Step> steps;
     for (Step& step : block.steps) {
       const auto* compute = std::get_if<Compute>(&step.action);
       const bool is_one_number = compute != nullptr && product(graph[step.outputs[0]].type.shape).is(1);
       const std::optional<Expr> reduction = is_one_number ? reduction_in(compute->body) : std::nullopt;
-      if (const std::optional<Stage> partial = reduction.and_then(partial_results)) {
+      if (const std::optional<Stage> partial = reduction.and_then(partial_results);
+          partial && is_wanted(step.outputs[0])) {
         const TensorId id = graph.add_tensor({.type = partial->type()});
         set_body(steps.emplace_back(Step{.outputs = {id}, .origins = step.origins}), partial->body);
         const Expr part = axis("r0", partial->shape[0]);

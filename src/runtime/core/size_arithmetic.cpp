@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "runtime/core/kernel_abi.h"
 #include "runtime/core/bytecode.h"
+#include "runtime/core/kernel_abi.h"
 #include "support/arithmetic.h"
 
 namespace tilewright::bytecode {

@@ -17,11 +17,7 @@ struct CpuTarget {
   std::int64_t l2_bytes = 512 << 10;
   std::int64_t l3_bytes = 8 << 20;  // Shared.
   int threads = 1;
-  // An accelerator's hardware (see target/accelerators.h), or nothing for a CPU. Then `cpu` holds its name, and the
-  // other fields say nothing.
-  std::vector<std::int64_t> accelerator;
 
-  bool is_accelerator() const { return !accelerator.empty(); }
   bool operator==(const CpuTarget&) const = default;
 };
 

@@ -38,10 +38,11 @@ class Saved {
 };
 
 std::vector<Space> spaces_of(const std::string& path, std::size_t most) {
-  const Target target = preset_target("x86-64-v3").value();
+  const CpuTarget target = preset_target("x86-64-v3").value();
+  const Model model = load_model(path);
+  const std::vector<Layout> layouts = assign_layouts(model.graph, kLayoutPolicies.front(), target.vector_bytes);
   std::vector<Space> spaces;
-  for (const WorkloadUse& use :
-       list_workloads(load_model(path), kLayoutPolicies.front(), target) | std::views::take(most))
+  for (const WorkloadUse& use : list_workloads(model.graph, layouts, model.typical.front()) | std::views::take(most))
     spaces.emplace_back(use.workload, target);
   return spaces;
 }

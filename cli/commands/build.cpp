@@ -1,0 +1,75 @@
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.h"
+#include "cli/output_guard.h"
+#include "cli/view.h"
+#include "cli/wording.h"
+#include "compiler/outputs.h"
+
+namespace tilewright {
+namespace {
+
+struct BuildCommand {
+  SharedOptions shared;
+  std::string output;
+  BuildOptions build;
+};
+
+ExitStatus build(const BuildCommand& command) {
+  const SharedOptions& options = command.shared;
+  check_destination(command.output, command.build);
+  OutputGuard guard(options);
+  guard.writes_library(command.output, options.compiler).writes("--depfile", command.build.depfile);
+  if (!command.build.dump.empty()) guard.writes_series("--dump", command.build.dump, "plan", ".txt");
+  guard.check();
+  const Compiler compiler = open_compiler(options);
+  const Target& target = compiler.compilation().testbed().target();
+  Printout out;
+  out.add_fields({{"target", target->to_json()}});
+  try {
+    const BuildResult built = compiler.build(command.output, command.build);
+    out.add_line(
+        concat("Wrote ", command.output, " (", fixed(static_cast<double>(built.library_bytes) / 1e6, 1), " MB)",
+               built.header_path.empty() ? "" : " and ", built.header_path, " for ", target->describe()),
+        {{"library", command.output},
+         {"header", built.header_path},
+         {"library_bytes", built.library_bytes},
+         {"kernel_count", built.kernel_count}});
+    out.add_line(coverage_text(built.tasks), coverage_fields(built.tasks));
+    view_of(compiler.compilation())->add_build(out);
+    out.print(options.json);
+    return ExitStatus::kDone;
+  } catch (const NotTuned& error) {
+    std::cerr << "error: --require-tuned: " << worded(error.problem().cause) << "\nfix: run `tune " << options.model
+              << "` with the same log, target, threads and shapes\n";
+    out.add_fields(coverage_fields(error.tasks));
+    view_of(compiler.compilation())->add_build(out);
+    if (options.json) out.print(true);
+    return ExitStatus::kCheckFailed;
+  }
+}
+
+}  // namespace
+
+void add_build_command(Command program) {
+  const Command command = program.subcommand({
+      .name = "build",
+      .summary = "Build a library from the log, without measuring anything",
+      .examples = {"tune build model.onnx -o model.so",
+                   "tune build model.onnx -o model.so --db model.jsonl --target prod.json --require-tuned"},
+  });
+  auto& state = command.state<BuildCommand>();
+  add_shared_options(command, state.shared, {Shared::kModel});
+  command.option("-o,--output", "OUT.so", state.output, "The library, static if it ends in .a; OUT.h goes beside it")
+      .required();
+  command.option("--name", "NAME", state.build.name, "The prefix of the library's symbols");
+  command.option("--depfile", "FILE", state.build.depfile, "Also list the model's files, as a rule for Make or Ninja");
+  command.option("--dump", "DIR", state.build.dump,
+                 "Also write the plan, the graph after each pass, and each kernel's loops, LLVM IR and assembly");
+  command.flag("--require-tuned", state.build.require_tuned, "Fail unless the log has an exact record for every task");
+  add_shared_options(command, state.shared, {Shared::kInputs, Shared::kDb, Shared::kTarget, Shared::kJson});
+  command.on_run([&state] { return build(state); });
+}
+
+}  // namespace tilewright

@@ -1,0 +1,63 @@
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/output_guard.h"
+#include "codegen/codegen.h"
+#include "compiler/testbed.h"
+#include "link/support_files.h"
+#include "measure/worker/serve.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/open_file.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+struct WorkerCommand {
+  SharedOptions shared;
+  std::string output;
+};
+
+void write_program(const Target& given, const std::string& path) {
+  const CpuTarget* cpu = cpu_of(given);
+  if (cpu == nullptr)
+    throw InputError({"--target", concat("a worker runs on a CPU, and this is ", given->describe()), "name a CPU"});
+  const CpuTarget& target = *cpu;
+  File program = File::pending(path, 0777);
+  program.append(map_file(support_file(target, "worker")).text());
+  program.publish();
+  std::cout << "Wrote " << path << ", a worker for any " << architecture_of(target) << " Linux machine\n";
+}
+
+ExitStatus run(const WorkerCommand& command) {
+  if (!command.output.empty()) {
+    OutputGuard(command.shared).reads("/proc/self/exe", "the running tool").writes("-o", command.output).check();
+    write_program(Testbed(command.shared.compiler.machine, note).target(), command.output);
+  } else if (!command.shared.compiler.machine.target.empty()) {
+    throw InputError(
+        {"--target", "a worker measures the machine that it runs on", "add -o FILE to write one for another"});
+  } else {
+    serve(host_cpu_name());
+  }
+  return ExitStatus::kDone;
+}
+
+}  // namespace
+
+void add_worker_command(Command program) {
+  const Command command = program.subcommand({
+      .name = "worker",
+      .summary = "Measure for a tuner, on standard input and output; or write a program that does",
+      .examples = {"tune model.onnx --worker 'ssh server tune worker'",
+                   "tune worker --target cortex-a72 -o tune-worker"},
+  });
+  auto& state = command.state<WorkerCommand>();
+  command.option("-o,--output", "FILE", state.output, "Write the worker as one static program, to copy to a board");
+  command.option("--target", "T", state.shared.compiler.machine.target,
+                 "With -o: a CPU of the architecture that it is for");
+  command.on_run([&state] { return run(state); });
+}
+
+}  // namespace tilewright

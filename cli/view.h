@@ -1,0 +1,37 @@
+// What the commands show of one backend's work.
+#pragma once
+
+#include "cli/output.h"
+#include "compiler/compilation.h"
+
+namespace tilewright {
+
+inline constexpr std::int64_t kMostRuns = 10'000'000;
+
+struct BenchOptions {
+  std::optional<std::int64_t> runs;
+  Seconds duration{1};
+  bool profile = false;
+  std::string trace;
+};
+
+class View {
+ public:
+  virtual ~View() = default;
+
+  virtual void add_tuning(const TuneResult& result, Printout& out) = 0;
+  virtual void add_build(Printout& /*out*/) {}
+  // For `tune inspect`, of a model and of a built library.
+  virtual void add_tasks(const Tasks& tasks, Printout& out) = 0;
+  virtual void add_library(Printout& /*out*/) {}
+  virtual void add_bench(const BenchOptions& options, Printout& out) = 0;
+};
+
+// Of the backend that compiles the model, or that built the library.
+std::unique_ptr<View> view_of(Compilation& compilation);
+
+// The median, p90, p99 and least of some times, in milliseconds.
+nlohmann::ordered_json latency_fields(const std::vector<double>& seconds);
+void add_layer_errors(const std::vector<NodeResult>& errors, Printout& out);
+
+}  // namespace tilewright

@@ -1,0 +1,179 @@
+#include "compiler/accelerator/backend.h"
+
+#include <bit>
+#include <ranges>
+
+#include "accelerator/driver/driver.h"
+#include "compiler/accelerator/cycles.h"
+#include "compiler/accelerator/evaluator.h"
+#include "compiler/cpu/compile.h"
+#include "compiler/draws.h"
+#include "compiler/dump.h"
+#include "compiler/outputs.h"
+#include "measure/compare/comparison.h"
+#include "runtime/os/parallel.h"
+#include "schedules/accelerator/layer_space.h"
+#include "support/json.h"
+#include "target/accelerator/accelerator.h"
+
+namespace tilewright {
+namespace {
+
+constexpr double kDefaultPercentile = 99.99;
+
+OffloadOptions settings_from(const AcceleratorOptions& given, const emulator::Hardware& hardware) {
+  OffloadOptions settings{.hardware = hardware,
+                          .denied = {given.denied_operators, given.denied_nodes},
+                          .allowed = {given.allowed_operators, given.allowed_nodes},
+                          .requantise = given.requantise,
+                          .packs_constants = false};
+  settings.host_speed = given.host_speed.value_or(settings.host_speed);
+  if (const double percentile = given.percentile.value_or(kDefaultPercentile); !(percentile >= 50 && percentile <= 100))
+    throw InputError({Term::kPercentile, concat(percentile, " is not from 50 to 100"), "try 99.99"});
+  if (!(settings.host_speed >= 1e-6)) throw InputError({Term::kHostSpeed, "it must be at least 0.000001", "try 0.1"});
+  return settings;
+}
+
+// Each operation's packed stream, after its length in 8 bytes.
+Array streams_of(const Region& region, const Offload& offload, const Plan& plan) {
+  std::vector<StreamPacker> packers(region.operations.size());
+  parallel_for(packers.size(), [&](std::size_t i) { emit(region.operations[i], offload, plan, packers[i]); });
+  std::vector<std::byte> streams;
+  for (const StreamPacker& packer : packers) {
+    streams.append_range(std::bit_cast<std::array<std::byte, 8>>(std::uint64_t{packer.bytes.size()}));
+    streams.append_range(packer.bytes);
+  }
+  return Array::of(DType::kUInt8, {std::ssize(streams)}, streams);
+}
+
+}  // namespace
+
+AcceleratorBackend::AcceleratorBackend(Model model, const Testbed& testbed, const CompilerOptions& options)
+    : Backend(std::move(model), testbed, options),
+      imported_(import_with_nodes(model_.source, model_.import)),
+      settings_(settings_from(options.accelerator, *hardware_of(testbed.target()))) {
+  const AcceleratorOptions& given = options.accelerator;
+  if (given.calibrate.empty() && !given.scales.empty())
+    settings_.scales = read_scales(given.scales, model_.source.path, model_.hash);
+  partition_ = offloaded(settings_).first;
+  if (!given.calibrate.empty()) calibrate();
+  for (const Region& region : partition_.regions) {
+    for (const Operation& operation : region.operations)
+      layers_[workload_of(*operation.layer).task_key] = operation.layer;
+  }
+}
+
+std::pair<Offload, Graph> AcceleratorBackend::offloaded(const OffloadOptions& settings) const {
+  const PriceLayer price = [&](const Layer& layer) { return rough_cycles(layer, settings.hardware); };
+  Graph graph;
+  Offload partition = offload(imported_, settings, model_.typical.front(), price, graph);
+  return {std::move(partition), std::move(graph)};
+}
+
+Library AcceleratorBackend::float_model_exposing(const TensorIds& tensors) const {
+  Graph graph = imported_.graph;
+  expose(graph, tensors);
+  return build_untuned(optimise(std::move(graph)), model_.typical, testbed_.cpu());
+}
+
+// It also observes the tensors that other hardware may need, so that the scales serve that too.
+void AcceleratorBackend::calibrate() {
+  const AcceleratorOptions& given = options_.accelerator;
+  const std::vector<std::string> samples = calibration_samples(given.calibrate);
+  if (partition_.unscaled.empty())
+    return options_.on_note(say("no layer needs a scale that the model lacks, so ", Term::kCalibrate, " is not used"));
+  const std::vector<Observed> observed = tensors_to_observe(imported_, partition_.unscaled);
+  const Library library = float_model_exposing({std::from_range, observed | std::views::transform(&Observed::tensor)});
+  settings_.scales =
+      tilewright::calibrate(imported_.graph, observed, samples, given.percentile.value_or(kDefaultPercentile),
+                            std::bind_front(&Library::run, library));
+  is_calibrated_ = true;
+  if (!given.scales.empty()) write_scales(given.scales, settings_.scales, model_.hash);
+  partition_ = offloaded(settings_).first;
+}
+
+std::vector<WorkloadUse> AcceleratorBackend::workloads(const Plan& /*plan*/) const { return list_layers(partition_); }
+
+std::shared_ptr<const SearchSpace> AcceleratorBackend::space(const Workload& workload) const {
+  return std::make_shared<LayerSpace>(layers_.at(workload.task_key), settings_.hardware);
+}
+
+std::unique_ptr<Evaluator> AcceleratorBackend::evaluator(const Workload& workload, bool /*has_run*/) const {
+  return layer_evaluator(layers_.at(workload.task_key), settings_.hardware);
+}
+
+double AcceleratorBackend::exact_cost(const Workload& workload, const Schedule& schedule) const {
+  return static_cast<double>(LayerSpace(layers_.at(workload.task_key), settings_.hardware).statistics(schedule).cycles);
+}
+
+std::optional<Problem> AcceleratorBackend::obstacle_to_building() const {
+  const TensorIds& unscaled = partition_.unscaled;
+  if (unscaled.empty()) return std::nullopt;
+  return Problem{
+      model_.source.path,
+      concat(settings_.hardware.name, " computes in int8, and there is no scale for '",
+             imported_.graph[unscaled.front()].name, "'",
+             unscaled.size() > 1 ? concat(" or for ", unscaled.size() - 1, " more") : ""),
+      say("pass ", Term::kCalibrate, " DIR, a folder of sample inputs (.npz files or test-data folders), or ",
+          Term::kScales, " FILE from an earlier calibration")};
+}
+
+OffloadOptions AcceleratorBackend::packing() const {
+  if (const std::optional<Problem> obstacle = obstacle_to_building()) throw InputError(*obstacle);
+  OffloadOptions settings = settings_;
+  settings.packs_constants = true;
+  return settings;
+}
+
+Offload AcceleratorBackend::packed_partition() const { return offloaded(packing()).first; }
+
+CompiledModel AcceleratorBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
+  return compile(offloaded(packing()), plan, options, randomness);
+}
+
+CompiledModel AcceleratorBackend::compile(const std::pair<Offload, Graph>& packed, const Plan& plan,
+                                          const BuildOptions& options, Randomness randomness) const {
+  const Offload& partition = packed.first;
+  Graph graph = optimise(packed.second, dumping_to(options.dump, model_.passes));
+  for (const Region& region : partition.regions) {
+    const Array streams = streams_of(region, partition, plan);
+    graph[region.streams] = {.type = {DType::kUInt8, {streams.size()}}, .constant = streams};
+  }
+  graph.metadata[std::string(kCycleReportKey)] = json_text(cycle_report(partition, plan));
+  if (randomness == Randomness::kRepeating) graph = with_repeating_draws(std::move(graph));
+  return compile_for_cpu(graph, model_.typical, {}, testbed_.cpu(), options, model_.hash);
+}
+
+void AcceleratorBackend::save_beside(const std::string& library) const {
+  const std::string path = path_beside(library, kScalesExtension);
+  if (!is_calibrated_ || !options_.accelerator.scales.empty() || path.empty()) return;
+  write_scales(path, settings_.scales, model_.hash);
+  options_.on_note(say("the scales are in ", path, "; give it to ", Term::kScales, " to build without calibrating"));
+}
+
+std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inputs) const {
+  OffloadOptions settings = packing();
+  settings.exposes_layers = true;
+  const std::pair<Offload, Graph> packed = offloaded(settings);
+  const std::vector<Offload::Exposed>& layers = packed.first.exposed;
+  if (layers.empty()) return {};
+  // Every schedule gives the same int8 results, so the baseline will do.
+  const NamedArrays actual = link_and_load(compile(packed, {}, {}, Randomness::kAsModelled)).run(inputs);
+  const NamedArrays expected =
+      float_model_exposing({std::from_range, layers | std::views::transform(&Offload::Exposed::tensor)}).run(inputs);
+  std::vector<NodeResult> errors;
+  for (const auto& [layer, got, wanted] : std::views::zip(layers, std::span(actual).last(layers.size()), expected))
+    errors.push_back(
+        {layer.node, layer.label, compare({packed.second[layer.tensor].name, got.array}, wanted.array, {})});
+  return errors;
+}
+
+std::optional<Tolerance> int8_tolerance(const LibraryInfo& library, const Notes& on_note) {
+  constexpr double kInt8RelL2 = 0.1;
+  const std::optional<nlohmann::ordered_json> report = cycle_report_of(library);
+  if (!report || (*report)["accelerator"]["element"] != "int8" || (*report)["region_count"] == 0) return std::nullopt;
+  on_note(concat("the accelerator computes in int8, so the limit is a relative L2 error of ", kInt8RelL2));
+  return Tolerance{.rel_l2 = kInt8RelL2};
+}
+
+}  // namespace tilewright

@@ -1,0 +1,60 @@
+// The accelerator's backend. Its tasks are the layers that the partitioner offloads, each schedule gives a stream of
+// instructions, and its costs are the emulator's cycles. The rest of the model gets the host's default kernels.
+#pragma once
+
+#include "accelerator/partition/offload.h"
+#include "compiler/backend.h"
+#include "frontend/onnx/model_nodes.h"
+
+namespace tilewright {
+
+class AcceleratorBackend final : public Backend {
+ public:
+  // Partitions the model, and calibrates it if the options say so.
+  AcceleratorBackend(Model model, const Testbed& testbed, const CompilerOptions& options);
+
+  std::vector<WorkloadUse> workloads(const Plan& plan) const override;
+  std::shared_ptr<const SearchSpace> space(const Workload& workload) const override;
+  std::unique_ptr<Evaluator> evaluator(const Workload& workload, bool has_run) const override;
+  double exact_cost(const Workload& workload, const Schedule& schedule) const override;
+  // Only a layer's own best record has passed the functional engine and is sure to beat the baseline.
+  bool lends_schedules() const override { return false; }
+
+  CompiledModel compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const override;
+  std::optional<Problem> obstacle_to_building() const override;
+  void save_beside(const std::string& library) const override;
+  bool quantises() const override { return true; }
+  std::vector<NodeResult> layer_errors(const NamedArrays& inputs) const override;
+
+  // Without its constants, which only a build needs.
+  const Offload& partition() const { return partition_; }
+  // With them. Throws InputError if it lacks scales.
+  Offload packed_partition() const;
+  const Layer& layer_of(const Workload& workload) const { return *layers_.at(workload.task_key); }
+  // Whether it was calibrated just now.
+  bool is_calibrated() const { return is_calibrated_; }
+
+ private:
+  std::pair<Offload, Graph> offloaded(const OffloadOptions& settings) const;
+  OffloadOptions packing() const;
+  CompiledModel compile(const std::pair<Offload, Graph>& packed, const Plan& plan, const BuildOptions& options,
+                        Randomness randomness) const;
+  Library float_model_exposing(const TensorIds& tensors) const;
+  void calibrate();
+
+  const ImportedModel imported_;
+  OffloadOptions settings_;
+  Offload partition_;
+  std::map<std::string, std::shared_ptr<const Layer>> layers_;  // By their workloads' task keys.
+  bool is_calibrated_ = false;
+};
+
+// Null if the backend is another.
+inline const AcceleratorBackend* as_accelerator(const Backend& backend) {
+  return dynamic_cast<const AcceleratorBackend*>(&backend);
+}
+
+// Rounding to int8 moves every element a little, so such a library's outputs are judged as a whole.
+std::optional<Tolerance> int8_tolerance(const LibraryInfo& library, const Notes& on_note);
+
+}  // namespace tilewright

@@ -1,0 +1,129 @@
+#include "compiler/accelerator/cycles.h"
+
+#include <cmath>
+#include <ranges>
+
+#include "runtime/os/parallel.h"
+#include "schedules/accelerator/layer_space.h"
+#include "support/format.h"
+#include "support/text.h"
+#include "target/accelerator/accelerator.h"
+
+namespace tilewright {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Schedule schedule_in(const Plan& plan, const Operation& operation, const LayerSpace& space) {
+  const auto chosen = plan.schedules.find(workload_of(*operation.layer).id());
+  return chosen != plan.schedules.end() ? chosen->second : space.default_schedule();
+}
+
+Json by_name(std::span<const std::string_view> names, std::span<const std::int64_t> values) {
+  Json json;
+  for (std::size_t i = 0; i < names.size(); ++i) json[names[i]] = values[i];
+  return json;
+}
+
+// A share short of all is never rounded up to it.
+std::string percent(double share) { return fixed(std::floor(1000 * share + 1e-9) / 10, 1) + "%"; }
+
+}  // namespace
+
+std::vector<WorkloadUse> list_layers(const Offload& offload) {
+  std::vector<WorkloadUse> uses;
+  std::map<std::string, std::size_t> positions;
+  for (const Region& region : offload.regions) {
+    for (const Operation& operation : region.operations) {
+      const auto [known, is_new] = positions.emplace(to_text(*operation.layer), uses.size());
+      if (is_new) uses.push_back({workload_of(*operation.layer), 0, operation.label, operation.origins});
+      ++uses[known->second].count;
+    }
+  }
+  return uses;
+}
+
+void emit(const Operation& operation, const Offload& offload, const Plan& plan, emulator::Sink& sink) {
+  const LayerSpace space(operation.layer, offload.hardware);
+  space.emit(schedule_in(plan, operation, space), operation.operands, sink);
+}
+
+Json cycle_report(const Offload& offload, const Plan& plan) {
+  const emulator::Hardware& hardware = offload.hardware;
+  struct Figures {
+    std::string workload;
+    Schedule schedule;
+    emulator::Statistics statistics;
+    std::int64_t default_cycles = 0;
+  };
+  std::map<std::string, Figures> by_layer;
+  std::vector<const Operation*> distinct;
+  for (const Operation& operation : offload.regions | std::views::transform(&Region::operations) | std::views::join) {
+    if (by_layer.try_emplace(to_text(*operation.layer)).second) distinct.push_back(&operation);
+  }
+  parallel_for(distinct.size(), [&](std::size_t i) {
+    const LayerSpace space(distinct[i]->layer, hardware);
+    auto& [workload, schedule, statistics, default_cycles] = by_layer.at(to_text(*distinct[i]->layer));
+    workload = workload_of(*distinct[i]->layer).id();
+    schedule = schedule_in(plan, *distinct[i], space);
+    statistics = space.statistics(schedule);
+    default_cycles =
+        schedule == space.default_schedule() ? statistics.cycles : space.statistics(space.default_schedule()).cycles;
+  });
+
+  const auto utilisation = [&](double macs, std::int64_t cycles) {
+    return cycles > 0 ? macs / static_cast<double>(hardware.dim * hardware.dim * cycles) : 0;
+  };
+  Json layers = Json::array();
+  std::int64_t default_total = 0;
+  std::int64_t total = 0;
+  double macs = 0;
+  for (std::size_t region = 0; region < offload.regions.size(); ++region) {
+    for (const Operation& operation : offload.regions[region].operations) {
+      const auto& [workload, schedule, statistics, default_cycles] = by_layer.at(to_text(*operation.layer));
+      default_total += default_cycles;
+      total += statistics.cycles;
+      macs += operation.macs;
+      layers.push_back({{"label", operation.label},
+                        {"node", operation.origins.front().node},
+                        {"region", region + 1},
+                        {"workload", workload},
+                        {"schedule", to_text(schedule)},
+                        {"macs", operation.macs},
+                        {"cycles", {{"default", default_cycles}, {"tuned", statistics.cycles}}},
+                        {"utilisation", utilisation(operation.macs, statistics.cycles)},
+                        {"busy", by_name(emulator::kUnitNames, statistics.busy)},
+                        {"stalls", by_name(emulator::kStallNames, statistics.stalls)},
+                        {"bytes", {{"read", statistics.bytes.read}, {"written", statistics.bytes.written}}}});
+    }
+  }
+  return {{"accelerator", accelerator_target(hardware)->to_json()},
+          {"timing_status", to_text(timing_status(hardware))},
+          {"offloaded_mac_share", offload.mac_share()},
+          {"region_count", offload.regions.size()},
+          {"cycles", {{"default", default_total}, {"tuned", total}}},
+          {"utilisation", utilisation(macs, total)},
+          {"layers", layers}};
+}
+
+std::optional<Json> cycle_report_of(const LibraryInfo& library) {
+  const auto found = library.metadata.find(std::string(kCycleReportKey));
+  if (found == library.metadata.end()) return std::nullopt;
+  return std::make_optional(Json::parse(found->second));
+}
+
+std::string cycles_summary(const Json& report) {
+  const std::int64_t baseline = report["cycles"]["default"];
+  const std::int64_t tuned = report["cycles"]["tuned"];
+  return concat("Baseline ", grouped(baseline), " emulated cycles, tuned ", grouped(tuned), " (",
+                fixed(tuned > 0 ? static_cast<double>(baseline) / static_cast<double>(tuned) : 1, 2), "x), ",
+                percent(report["utilisation"]), " of the array's peak; the CPU's part is not counted");
+}
+
+std::string partition_text(const Offload& offload) {
+  return concat(offload.hardware.name, " (timing ", to_text(timing_status(offload.hardware)),
+                "): ", percent(offload.mac_share()), " of multiply-adds and ", percent(offload.node_share()),
+                " of nodes in ", count_of(std::ssize(offload.regions), "region"));
+}
+
+}  // namespace tilewright

@@ -1,0 +1,53 @@
+// The state behind a Compiler: its options, and what they stand for. Each part is opened when it is first needed.
+#pragma once
+
+#include "compiler/backend.h"
+#include "database/log.h"
+#include "search/plans/resolve.h"
+
+namespace tilewright {
+
+class Compilation {
+ public:
+  Compilation(ModelSource source, CompilerOptions options) : source_(std::move(source)), options_(std::move(options)) {}
+  Compilation(const Compilation&) = delete;
+  Compilation& operator=(const Compilation&) = delete;
+
+  const ModelSource& source() const { return source_; }
+  const CompilerOptions& options() const { return options_; }
+  void note(const Message& message) const { options_.on_note(message); }
+  // Whether the source is a built library, and not a model.
+  bool is_library() const;
+
+  const Testbed& testbed();
+  // `samples` is as for `load_model`, and counts only in the first call.
+  const Backend& backend(const std::string& samples = "");
+  const Log& log();
+  const Log& log_to_write();
+  // What the log gives the model.
+  const Resolution& resolution();
+
+  // The built library, or the model built from the log.
+  Library runnable(Randomness randomness = Randomness::kAsModelled);
+  // The CPU and the threads that it runs on.
+  CpuTarget cpu_running(const Library& library);
+  // The options' inputs, or else generated ones, with a note.
+  NamedArrays inputs_for(const Library& library);
+
+ private:
+  const ModelSource source_;
+  const CompilerOptions options_;
+  std::optional<Testbed> testbed_;
+  std::unique_ptr<Backend> backend_;
+  std::optional<Log> log_;
+  std::optional<Resolution> resolution_;
+  std::optional<Library> library_;  // If the source is one.
+};
+
+std::string_view name_of(Coverage coverage);
+// As "12 tasks: 10 tuned, 1 borrowed, 1 default".
+std::string coverage_text(const Tasks& tasks);
+// `task_count`, `tuned_task_count` and `borrowed_task_count`.
+nlohmann::ordered_json coverage_fields(const Tasks& tasks);
+
+}  // namespace tilewright

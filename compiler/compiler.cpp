@@ -1,0 +1,132 @@
+#include "tilewright/compiler.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <ranges>
+
+#include "compiler/compilation.h"
+#include "compiler/outputs.h"
+#include "compiler/verify/verify.h"
+#include "measure/interrupt.h"
+#include "search/tuner.h"
+#include "support/format.h"
+
+namespace tilewright {
+namespace {
+
+// A build that names no target is for this machine, which is a mistake if the log was tuned for another kind.
+void require_like_target(const Log& log, const Target& host) {
+  const std::vector<Target> targets = log.targets();
+  if (targets.empty() || std::ranges::any_of(targets, std::bind_front(are_alike, host))) return;
+  std::string list;
+  for (const Target& logged : targets) list += "\n  " + logged->describe();
+  throw InputError(
+      {.cause = concat("the log has nothing for a machine like this one (", host->describe(), "), only for:", list),
+       .fix =
+           say("give ", Term::kTarget, " the file that ", Term::kWriteTarget,
+               " writes on the machine that was tuned, or build untuned for this one with ", Term::kTarget, " host")});
+}
+
+void check_outputs(const Compilation& compilation, const std::string& library, const BuildOptions& options) {
+  check_destination(library, options);
+  for (const std::string& output : {library, path_beside(library, ".h"), options.depfile}) {
+    for (const std::string& input : {compilation.source().path, compilation.options().log}) {
+      if (std::error_code missing; std::filesystem::equivalent(input, output, missing))
+        throw InputError({output, "the build reads this file, and would replace it", "name another file"});
+    }
+  }
+}
+
+void require_tuned(const Tasks& tasks, const std::string& log) {
+  std::string lacking;
+  for (const TaskInfo& task : tasks) {
+    if (task.coverage != Coverage::kTuned) lacking += "\n  " + printable(concat(task.label, ": ", task.reason));
+  }
+  if (lacking.empty()) return;
+  throw NotTuned({.cause = concat("'", log, "' does not cover the model (", coverage_text(tasks), ")", lacking),
+                  .fix = "tune it with the same log, target, threads and shapes"},
+                 tasks);
+}
+
+}  // namespace
+
+Compiler::Compiler(std::unique_ptr<Compilation> compilation) : compilation_(std::move(compilation)) {}
+Compiler::Compiler(Compiler&&) noexcept = default;
+Compiler& Compiler::operator=(Compiler&&) noexcept = default;
+Compiler::~Compiler() = default;
+
+Compiler::Compiler(const std::string& path, CompilerOptions options)
+    : Compiler(std::make_unique<Compilation>(path, std::move(options))) {}
+
+Compiler Compiler::from_bytes(std::string bytes, CompilerOptions options, std::string weights_folder) {
+  return Compiler(std::make_unique<Compilation>(
+      ModelSource::from_bytes(std::move(bytes), "the model in memory", std::move(weights_folder)), std::move(options)));
+}
+
+std::vector<NodeSupport> Compiler::node_support() const {
+  return tilewright::node_support(compilation_->source(), import_options(compilation_->options().model));
+}
+
+Inspection Compiler::inspect() const {
+  const Backend& backend = compilation_->backend();
+  const Graph& graph = backend.model().graph;
+  Inspection inspection{.target = backend.target()->describe(), .tasks = compilation_->resolution().tasks()};
+  for (const Port& port : input_ports(graph)) inspection.inputs.push_back({port.name, concat(port.type)});
+  for (const auto& [name, id] : std::views::zip(graph.output_names, graph.main.results))
+    inspection.outputs.push_back({name, concat(graph[id].type)});
+  return inspection;
+}
+
+TuneResult Compiler::tune(const TuneOptions& options) {
+  if (options.trials && *options.trials < 0) throw InputError({Term::kTrials, "the number is negative"});
+  const Testbed& testbed = compilation_->testbed();
+  const auto start = std::chrono::steady_clock::now();  // Time in a worker's queue is not spent from the budget.
+  testbed.require_runnable();
+  if (testbed.workers()) options.observer.on_stage("Tuning for the worker's " + testbed.target()->describe());
+  if (const int cores = testbed.machine().threads;
+      testbed.cpu().threads > cores && !testbed.target()->has_exact_costs())
+    compilation_->note(concat("tuning for ", testbed.cpu().threads, " threads on ", count_of(cores, "core"),
+                              " gives misleading times"));
+
+  const Backend& backend = compilation_->backend();
+  const SearchContext context{backend.first_cost_model(options.cost_model), compilation_->options().seed,
+                              testbed.workers(), compilation_->options().machine.timeout};
+  TuneOptions remaining = options;
+  if (remaining.time_budget) *remaining.time_budget -= std::chrono::steady_clock::now() - start;
+  TuneResult result = tilewright::tune(backend, compilation_->log_to_write(), remaining, context);
+
+  const Resolution& resolution = compilation_->resolution();
+  result.layout_policy = name_of(resolution.plan.layout_policy);
+  result.tasks = resolution.tasks();
+  stop_if_interrupted();
+  if (result.stop_reason == StopReason::kNoGain) {
+    if (const std::optional<Message> remark = backend.remark_on_limits(resolution.plan)) compilation_->note(*remark);
+  }
+  return result;
+}
+
+void Compiler::check_build(const std::string& path, const BuildOptions& options) const {
+  check_outputs(*compilation_, path, options);
+  if (const std::optional<Problem> obstacle = compilation_->backend().obstacle_to_building())
+    throw InputError(*obstacle);
+}
+
+BuildResult Compiler::build(const std::string& path, const BuildOptions& options) const {
+  check_outputs(*compilation_, path, options);
+  const Target& target = compilation_->testbed().target();
+  if (compilation_->options().machine.target.empty()) require_like_target(compilation_->log(), target);
+  const Resolution& resolution = compilation_->resolution();
+  if (options.require_tuned) require_tuned(resolution.tasks(), compilation_->options().log);
+  if (const std::int64_t borrowed = resolution.count(Coverage::kBorrowed); borrowed > 0)
+    compilation_->note(say("the log has only a near match for ", count_of(borrowed, "task"), "; see ", Term::kExplain));
+
+  const Backend& backend = compilation_->backend();
+  BuildResult result = write_library(backend, resolution.plan, path, options);
+  backend.save_beside(path);
+  result.tasks = resolution.tasks();
+  return result;
+}
+
+Verification Compiler::verify(const VerifyOptions& options) { return tilewright::verify(*compilation_, options); }
+
+}  // namespace tilewright

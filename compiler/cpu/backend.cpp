@@ -1,0 +1,71 @@
+#include "compiler/cpu/backend.h"
+
+#include <algorithm>
+
+#include "compiler/cpu/compile.h"
+#include "compiler/cpu/cost_models.h"
+#include "compiler/cpu/evaluator.h"
+#include "compiler/draws.h"
+#include "compiler/dump.h"
+#include "schedules/space/space.h"
+#include "support/format.h"
+
+namespace tilewright {
+
+CpuBackend::CpuBackend(Model model, const Testbed& testbed, const CompilerOptions& options)
+    : Backend(std::move(model), testbed, options) {
+  if (options.accelerator != AcceleratorOptions{})
+    options.on_note("the target is a CPU, so the options for accelerators have no effect");
+}
+
+// From the file again, because keeping the imported graph would keep the weights that the passes replace.
+Graph CpuBackend::run_passes(const Rewrites& rewrites, const std::string& dump) const {
+  PassOptions passes = dumping_to(dump, model_.passes);
+  passes.rewrites = rewrites;
+  return optimise(import_model(model_.source, model_.import), passes);
+}
+
+const Graph& CpuBackend::graph_with(const Rewrites& rewrites) const {
+  if (rewrites.empty()) return model_.graph;
+  if (rewritten_.first != rewrites) rewritten_ = {rewrites, run_passes(rewrites)};
+  return rewritten_.second;
+}
+
+std::vector<WorkloadUse> CpuBackend::workloads(const Plan& plan) const {
+  const Graph& graph = graph_with(plan.rewrites);
+  return list_workloads(graph, assign_layouts(graph, plan.layout_policy, testbed_.cpu().vector_bytes, plan.rewrites),
+                        model_.typical);
+}
+
+std::shared_ptr<const SearchSpace> CpuBackend::space(const Workload& workload) const {
+  return std::make_shared<Space>(workload, testbed_.cpu());
+}
+
+std::unique_ptr<Evaluator> CpuBackend::evaluator(const Workload& workload, bool has_run) const {
+  return kernel_evaluator(workload, testbed_.cpu(), model_, options_.seed, has_run);
+}
+
+CompiledModel CpuBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
+  Graph graph = options.dump.empty() ? graph_with(plan.rewrites) : run_passes(plan.rewrites, options.dump);
+  if (randomness == Randomness::kRepeating) graph = with_repeating_draws(std::move(graph));
+  return compile_for_cpu(graph, model_.typical, plan, testbed_.cpu(), options, model_.hash);
+}
+
+CostModel CpuBackend::first_cost_model(const std::string& choice) const {
+  return chosen_cost_model(choice, options_.on_note);
+}
+
+// As if every kernel did its arithmetic directly at the float32 peak, or moved its operands at the speed of their
+// cache.
+std::optional<Message> CpuBackend::remark_on_limits(const Plan& plan) const {
+  const Peaks peaks = testbed_.measure_peaks(testbed_.cpu());
+  double seconds = 0;
+  for (const auto& [workload, count, label, origins] : workloads(plan)) {
+    seconds += count * std::max(workload.operations() / peaks.operations_per_second,
+                                workload.bytes() / peaks.bandwidth_for(workload.bytes()));
+  }
+  return concat("at the machine's peak rates the model would take ", milliseconds_text(1e3 * seconds),
+                "; only 8-bit kernels and those that save multiplications can beat those");
+}
+
+}  // namespace tilewright

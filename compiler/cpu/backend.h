@@ -1,0 +1,29 @@
+// The CPU's backend. It runs every task, as a JIT-compiled kernel, and its costs are measured times.
+#pragma once
+
+#include "compiler/backend.h"
+
+namespace tilewright {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Model model, const Testbed& testbed, const CompilerOptions& options);
+
+  std::vector<WorkloadUse> workloads(const Plan& plan) const override;
+  std::shared_ptr<const SearchSpace> space(const Workload& workload) const override;
+  std::unique_ptr<Evaluator> evaluator(const Workload& workload, bool has_run) const override;
+  bool lends_schedules() const override { return true; }
+
+  CompiledModel compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const override;
+  CostModel first_cost_model(const std::string& choice) const override;
+  std::optional<Message> remark_on_limits(const Plan& plan) const override;
+
+ private:
+  Graph run_passes(const Rewrites& rewrites, const std::string& dump = "") const;
+  // Valid until it is asked for other rewrites.
+  const Graph& graph_with(const Rewrites& rewrites) const;
+
+  mutable std::pair<Rewrites, Graph> rewritten_;  // The latest that departed from the rules.
+};
+
+}  // namespace tilewright

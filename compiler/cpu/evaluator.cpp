@@ -1,0 +1,116 @@
+#include "compiler/cpu/evaluator.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/integer_values.h"
+#include "measure/program.h"
+#include "schedules/space/space.h"
+
+namespace tilewright {
+namespace {
+
+// The interpreter rounds differently from a kernel, and a wrong kernel is seldom nearly right.
+constexpr double kProbeTolerance = 2e-3;
+
+// Exports are read by people.
+double rounded(double value) { return std::max(std::round(value * 1e5), 1.0) / 1e5; }
+
+class KernelEvaluator final : public Evaluator {
+ public:
+  KernelEvaluator(const Workload& workload, const CpuTarget& target, Weights weights, const OperandRanges& ranges)
+      : workload_(workload),
+        space_(workload, target),
+        compiler_(workload, target),
+        setting_(setting_for(workload, target, weights, ranges)) {}
+
+  std::uint64_t fingerprint_of(const Schedule& schedule) const override { return fingerprint(space_.lower(schedule)); }
+
+  std::vector<Job> prepare(const Record* best) override {
+    if (best == nullptr) return {[this] { probes_ = probes_for(workload_, setting_); }};
+    std::vector<Job> jobs;
+    const auto compile_into = [&](std::optional<KernelImage>& image, const Schedule& schedule) {
+      if (!image) jobs.emplace_back([this, &image, schedule] { image = compiler_.compile(space_.lower(schedule)); });
+    };
+    compile_into(reference_, space_.default_schedule());
+    compile_into(incumbent_, best->schedule);
+    return jobs;
+  }
+
+  void compile(Candidate& candidate, const Record* best, const std::function<bool(std::uint64_t)>& claim) override {
+    const Kernel kernel = space_.lower(candidate.proposal.schedule);
+    candidate.fingerprint = fingerprint(kernel);
+    candidate.is_repeat = best != nullptr && !claim(candidate.fingerprint);
+    if (!candidate.is_repeat) candidate.image = compiler_.compile(kernel);
+  }
+
+  std::optional<Request> request_for(const Candidate& candidate, const Record* best) const override {
+    const KernelImage& image = candidate.image;
+    const double tolerance = space_.tolerance(candidate.proposal.schedule);
+    return best == nullptr ? Request{setting_, image, image, image, std::max(tolerance, kProbeTolerance), probes_}
+                           : Request{setting_, *reference_, *incumbent_, image, tolerance};
+  }
+
+  Outcome judge(const Candidate& candidate, const Timing& timing, double rival, const Record* best) override {
+    const double relative_time = best == nullptr ? 1 : relative_time_of(timing, rival);
+    if (best == nullptr) reference_ = candidate.image;
+    if (best == nullptr || relative_time < best->relative_time) incumbent_ = candidate.image;
+    return {.samples = timing.nanoseconds, .relative_time = relative_time};
+  }
+
+ private:
+  // Multiplying ratios from one incumbent to the next would add up their luck, so a winner's own ratio to the default
+  // corrects the product, as far as it can without changing the order.
+  static double relative_time_of(const Timing& timing, double incumbent) {
+    const double chained = incumbent * timing.to_incumbent;
+    if (timing.to_incumbent >= 1) return std::max(rounded(chained), incumbent);
+    return rounded(std::clamp(timing.to_reference, chained, std::max(chained, incumbent * 0.999)));
+  }
+
+  Workload workload_;
+  Space space_;
+  ProgramCompiler compiler_;
+  Setting setting_;
+  Probes probes_;
+  std::optional<KernelImage> reference_;
+  std::optional<KernelImage> incumbent_;  // The best record's.
+};
+
+// Activations and other programs want the last cache too, so weights leave it well before they alone would fill it.
+Weights where_weights_are(const Graph& graph, const CpuTarget& target) {
+  std::int64_t bytes = 0;
+  for (const TensorInfo& tensor : graph.tensors) {
+    if (tensor.constant) bytes += tensor.constant->size() * bytes_of(tensor.constant->type());
+  }
+  return 4 * bytes > target.l3_bytes ? Weights::kInMemory : Weights::kInCache;
+}
+
+// Varied integers check a kernel best, but a length or an offset may have to be one that the model produces.
+std::optional<OperandRanges> valid_ranges(const Workload& workload, const CpuTarget& target, const Model& model,
+                                          std::uint64_t seed) {
+  const auto are_valid = [&](const OperandRanges& ranges) {
+    return is_defined_on(workload, setting_for(workload, target, Weights::kInCache, ranges));
+  };
+  if (are_valid({})) return OperandRanges{};
+  for (std::size_t set = 0; set < model.typical.size(); ++set) {
+    const IntegerValues produced = integer_values(model.graph, sample_inputs(model, seed, set), model.typical[set]);
+    if (const OperandRanges ranges = produced.ranges_for(workload); are_valid(ranges)) return ranges;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::unique_ptr<Evaluator> kernel_evaluator(const Workload& workload, const CpuTarget& target, const Model& model,
+                                            std::uint64_t seed, bool has_run) {
+  const auto is_integer_input = [](const TaskInput& input) {
+    return is_integer(input.type.element) && bytes_of(input.type.element) >= 4;
+  };
+  const bool takes_any_values = has_run && std::ranges::none_of(workload.task->inputs, is_integer_input);
+  const std::optional<OperandRanges> ranges =
+      takes_any_values ? OperandRanges{} : valid_ranges(workload, target, model, seed);
+  if (!ranges) return nullptr;
+  return std::make_unique<KernelEvaluator>(workload, target, where_weights_are(model.graph, target), *ranges);
+}
+
+}  // namespace tilewright

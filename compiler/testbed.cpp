@@ -1,0 +1,104 @@
+#include "compiler/testbed.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "codegen/codegen.h"
+#include "measure/remote_model.h"
+#include "runtime/os/system.h"
+#include "support/error.h"
+#include "support/format.h"
+#include "target/targets.h"
+
+namespace tilewright {
+namespace {
+
+std::vector<std::string> all_commands(const MachineOptions& options) {
+  if (std::ranges::contains(options.workers, ""))
+    throw InputError({Term::kWorker, "the command is empty", "give one that starts a worker, as through ssh"});
+  std::vector<std::string> commands;
+  for (std::int64_t copy = 0; copy < options.worker_copies.value_or(1); ++copy) commands.append_range(options.workers);
+  if (std::ssize(commands) > kMostWorkers) {
+    throw InputError({Term::kWorkerCopies, concat("that makes ", commands.size(), ", and the limit is ", kMostWorkers),
+                      "run several tuners, each for its own models"});
+  }
+  return commands;
+}
+
+// Inside an allocation, srun starts a step, which gets only one core for each task unless it asks for all.
+void note_narrow_slurm_step(const MachineOptions& options, const Hello& hello, const Notes& on_note) {
+  const char* allocated = std::getenv("SLURM_JOB_CPUS_PER_NODE");  // As "16(x2),8".
+  const auto is_narrow = [](const std::string& command) {
+    return command.contains("srun") && !command.contains("--whole");
+  };
+  if (allocated == nullptr || leading_number(allocated) <= std::ssize(hello.cores) ||
+      std::ranges::none_of(options.workers, is_narrow))
+    return;
+  on_note(concat("the worker has ", hello.cores.size(), " of this job's ", leading_number(allocated),
+                 " cores; `srun -n1 --whole` gives it all"));
+}
+
+std::shared_ptr<Runner> start_workers(const MachineOptions& options, const Notes& on_note) {
+  if (options.workers.empty()) {
+    if (!options.worker_copies) return nullptr;
+    throw InputError({Term::kWorkerCopies, "there is no command to start", say("add one with ", Term::kWorker)});
+  }
+  RunnerOptions runner{.commands = all_commands(options), .timeout = options.timeout, .on_news = on_note};
+  runner.longest_wait = options.worker_wait.value_or(runner.longest_wait);
+  if (runner.longest_wait <= Seconds{}) throw InputError({Term::kWorkerWait, "no worker starts in no time", "try 10m"});
+  if (!options.target.empty() && options.target != "host") {
+    const Target target = find_target(options.target, this_machine(host_cpu_name()));
+    const CpuTarget* cpu = cpu_of(target);
+    if (cpu == nullptr) {
+      throw InputError({Term::kWorker, concat("a worker measures a CPU, and the target is ", target->describe()),
+                        say("leave ", Term::kWorker, " out")});
+    }
+    runner.objection = [cpu = *cpu](const Machine& machine) {
+      const std::vector<std::string> missing = features_missing_on(machine, cpu);
+      return missing.empty() ? "" : concat("its CPU lacks ", join(missing, ", "), ", which ", cpu.cpu, " has");
+    };
+  }
+  auto workers = std::make_shared<Runner>(std::move(runner));
+  const Hello hello = workers->hello();
+  note_narrow_slurm_step(options, hello, on_note);
+  if (hello.little_cores > 0) {
+    on_note(concat("the worker uses its ", count_of(std::ssize(hello.cores), "big core"), ", and not its ",
+                   count_of(hello.little_cores, "little one")));
+  }
+  return workers;
+}
+
+void check_ranges(const MachineOptions& options) {
+  if (options.timeout <= Seconds{}) throw InputError({Term::kTimeout, "no kernel can run in no time", "try 10s"});
+  if (const int threads = options.threads.value_or(1); threads < 1 || threads > kMostThreads)
+    throw InputError({.cause = concat(threads, " is not a thread count from 1 to ", kMostThreads)});
+  if (const int copies = options.worker_copies.value_or(1); copies < 1 || copies > kMostWorkers)
+    throw InputError({Term::kWorkerCopies, concat(copies, " is not from 1 to ", kMostWorkers)});
+}
+
+}  // namespace
+
+Testbed::Testbed(const MachineOptions& options, const Notes& on_note) {
+  check_ranges(options);
+  workers_ = start_workers(options, on_note);
+  machine_ = workers_ ? workers_->hello().machine : this_machine(host_cpu_name());
+  target_ = find_target(options.target.empty() ? "host" : options.target, machine_);
+  const CpuTarget* own = cpu_of(target_);
+  cpu_ = own != nullptr ? *own : target_of(machine_);
+  cpu_.threads = options.threads.value_or(cpu_.threads);
+  if (own != nullptr) target_ = cpu_;
+}
+
+Peaks Testbed::measure_peaks(const CpuTarget& cpu) const {
+  return workers_ ? tilewright::measure_peaks(cpu, *workers_) : tilewright::measure_peaks(cpu);
+}
+
+void Testbed::require_runnable() const {
+  const std::vector<std::string> missing = features_missing_on(machine_, cpu_);
+  if (missing.empty() || workers_) return;
+  throw InputError({Term::kTarget,
+                    concat("code for ", cpu_.cpu, " cannot run here: this CPU lacks ", join(missing, ", ")),
+                    say("name such a machine with ", Term::kWorker, "; ", Term::kBuild, " works on any")});
+}
+
+}  // namespace tilewright

@@ -1,0 +1,41 @@
+// The target, and the machines on which its code runs: this one, or workers.
+#pragma once
+
+#include <memory>
+
+#include "measure/worker/peaks.h"
+#include "runtime/os/machine.h"
+#include "target/target.h"
+#include "tilewright/options.h"
+
+namespace tilewright {
+
+class Runner;
+
+inline constexpr int kMostWorkers = 256;
+
+class Testbed {
+ public:
+  // Starts the workers that the options name, and waits for the first.
+  Testbed(const MachineOptions& options, const Notes& on_note);
+
+  const Target& target() const { return target_; }
+  // The CPU that runs a library: the target itself, or the host that drives it.
+  const CpuTarget& cpu() const { return cpu_; }
+  // Null if code runs on this machine.
+  const std::shared_ptr<Runner>& workers() const { return workers_; }
+
+  // These describe the machine that runs the code.
+  const Machine& machine() const { return machine_; }
+  Peaks measure_peaks(const CpuTarget& cpu) const;
+  // Throws InputError unless it can run the target's code.
+  void require_runnable() const;
+
+ private:
+  std::shared_ptr<Runner> workers_;
+  Machine machine_;
+  Target target_;
+  CpuTarget cpu_;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,55 @@
+// The options, progress and result of a tuning run.
+#pragma once
+
+#include "tilewright/cost.h"
+#include "tilewright/options.h"
+#include "tilewright/tasks.h"
+
+namespace tilewright {
+
+enum class Strategy {
+  kGuided,  // Evolves the best schedules so far, and lets the cost model pick among their offspring.
+  kRandom,  // The control: samples of the same space.
+};
+
+struct TuneProgress {
+  std::int64_t trials = 0;
+  std::int64_t failed_trials = 0;
+  double seconds = 0;
+  double seconds_left = 0;
+  Cost default_cost;    // Of one run of the untuned model.
+  Cost estimated_cost;  // The same with the best schedules so far, from the kernels' own costs.
+
+  double estimated_gain() const { return estimated_cost.amount > 0 ? default_cost.amount / estimated_cost.amount : 1; }
+};
+
+// These are called on the thread that tunes. To stop early, throw Interrupted from `on_trial`.
+struct TuneObserver {
+  std::function<void(const std::string&)> on_stage = [](const std::string&) {};
+  Notes on_warning = [](const Message&) {};
+  std::function<void(const TuneProgress&)> on_trial = [](const TuneProgress&) {};
+};
+
+// With neither limit, tuning stops when trials no longer pay.
+struct TuneOptions {
+  std::optional<std::int64_t> trials;  // New ones, over all tasks.
+  std::optional<Seconds> time_budget;
+  Strategy strategy = Strategy::kGuided;
+  std::string cost_model;  // A file that replaces the shipped model, or "none".
+  TuneObserver observer;
+};
+
+enum class StopReason { kTrials, kTime, kNoGain, kExhausted };
+
+struct TuneResult {
+  TuneProgress progress;
+  StopReason stop_reason = StopReason::kTrials;
+  bool is_raced = false;  // The next two are from a race of the whole model, and not sums of its kernels' costs.
+  Cost default_cost;
+  Cost tuned_cost;
+  Cost kernel_cost;  // The sum of the best kernels' own costs.
+  std::string layout_policy;
+  Tasks tasks;
+};
+
+}  // namespace tilewright

@@ -1,0 +1,1 @@
+tilewright_library(accelerator_measure PUBLIC tw_worker tw_accelerator_schedules)

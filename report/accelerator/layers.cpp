@@ -1,0 +1,50 @@
+// An accelerator's part of the report: the partition, and where each layer's cycles go.
+#include <cmath>
+#include <ranges>
+
+#include "compiler/accelerator/backend.h"
+#include "compiler/accelerator/cycles.h"
+#include "report/gather.h"
+#include "support/format.h"
+
+namespace tilewright::report {
+
+bool describe_layers(Findings& findings, Compilation& compilation, const Wording& wording) {
+  const AcceleratorBackend* backend = as_accelerator(compilation.backend());
+  if (backend == nullptr) return false;
+  const Offload& offload = backend->partition();
+  const Resolution& resolution = compilation.resolution();
+  findings.unit = "cycles";
+  findings.is_counted = true;
+  findings.cost_remark = "Times are emulated cycles, and leave out the CPU's part.";
+  findings.night_remark = "Cycles are exact, so any change is real.";
+  findings.progress_title = "layers";
+  findings.efficiency_title = "Utilisation";
+  findings.partition_remark = partition_text(offload) + ".";
+  for (const auto& [origin, device, region, macs, reason, fix] : offload.verdicts) {
+    if (device == Device::kNone) continue;
+    findings.partition.push_back(
+        {origin.node, origin.op_type, device == Device::kCpu ? "CPU" : concat("region ", region),
+         grouped(std::llround(macs)), say(reason, fix.empty() ? "" : "; fix: ", fix).text(wording)});
+  }
+
+  using Json = nlohmann::ordered_json;
+  const Json layers = cycle_report(offload, resolution.plan)["layers"];
+  for (auto&& [task, resolved] : std::views::zip(findings.tasks, resolution.workloads)) {
+    const WorkloadUse& use = resolved.use;
+    const Json& layer = *std::ranges::find(layers, use.workload.id(),
+                                           [](const Json& row) { return row["workload"].get<std::string>(); });
+    task.costs = {use.count * layer["cycles"]["default"].get<double>(),
+                  use.count * layer["cycles"]["tuned"].get<double>()};
+    task.efficiency = fixed(100 * layer["utilisation"].get<double>(), 1) + "%";
+    for (const auto& [key, title] : {std::pair{"busy", "Busy"}, {"stalls", "Execute unit stalled"}}) {
+      task.details += concat(title, ", in cycles of one use:\n");
+      for (const auto& [name, cycles] : layer[key].items()) {
+        if (cycles > 0) task.details += concat("  ", name, ": ", grouped(cycles), "\n");
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace tilewright::report

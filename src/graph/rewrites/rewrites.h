@@ -1,0 +1,29 @@
+// The rewrites of stages, each of which keeps what the graph computes. graph/passes/passes.cpp names and orders them.
+#pragma once
+
+#include <functional>
+
+#include "graph/graph.h"
+
+namespace tilewright {
+
+// A rewrite asks this just before it changes something. It passes the tensor that each comment below names.
+using IsWanted = std::function<bool(TensorId)>;
+
+// Moves a reduction into the last element-wise stage that is all that depends on it. At the reduction.
+void fuse_epilogues(Graph& graph, const IsWanted& is_wanted);
+// Inlines a view into all its readers, and arithmetic where that computes nothing twice. At what is inlined.
+void inline_stages(Graph& graph, const IsWanted& is_wanted);
+// Lets a matrix product scale its operand as it reads it. At the operand.
+void fuse_prologues(Graph& graph, const IsWanted& is_wanted);
+// Lets a product with a softmax divide its totals, instead of every term. At the product.
+void defer_normalisations(Graph& graph, const IsWanted& is_wanted);
+// Gives a long reduction to one number a stage of partial results, which threads can share. At the reduction.
+void split_reductions(Graph& graph, const IsWanted& is_wanted);
+// Replaces every Compute step with RunTask steps, where the stages of graph/rewrites/groups.h share one. At the last
+// stage of such a group.
+void extract_tasks(Graph& graph, const IsWanted& is_wanted);
+// Makes one use of a task a workload of its own, so that it can have another schedule than its equals. At its output.
+void separate_tasks(Graph& graph, const IsWanted& is_wanted);
+
+}  // namespace tilewright

@@ -1,0 +1,99 @@
+#include "quantise/calibration.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <queue>
+
+#include "frontend/tensors/tensor_files.h"
+#include "runtime/os/parallel.h"
+#include "support/error.h"
+
+namespace tilewright {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_sample(const fs::path& path) {
+  if (path.filename().string().starts_with('.') && path.filename() != "." && path.filename() != "..") return false;
+  return fs::is_directory(path) ? fs::exists(path / "input_0.pb")
+                                : path.extension() == ".npz" || path.extension() == ".npy";
+}
+
+// Infinities and NaNs, as masks have, saturate whatever the scale, so they do not count.
+float range_of(std::span<const float> values, double percentile) {
+  const auto kept = 1 + static_cast<std::size_t>(static_cast<double>(values.size()) * (100 - percentile) / 100);
+  std::priority_queue<float, std::vector<float>, std::greater<>> largest;
+  float least = 0;
+  for (const float value : values) {
+    if (!(std::abs(value) > least) || std::isinf(value)) continue;
+    largest.push(std::abs(value));
+    if (largest.size() > kept) largest.pop();
+    if (largest.size() == kept) least = largest.top();
+  }
+  return largest.empty() ? 0 : largest.top();
+}
+
+void add_means(const Array& array, int axis, double weight, std::vector<float>& means) {
+  const std::int64_t inner = element_count({array.dims().begin() + axis + 1, array.dims().end()});
+  const std::span<const float> values = array.elements<float>();
+  std::vector<double> sums(array.dims()[axis]);
+  for (std::size_t first = 0, channel = 0; first < values.size();
+       first += inner, channel = (channel + 1) % sums.size()) {
+    for (const float value : values.subspan(first, inner)) sums[channel] += std::isfinite(value) ? value : 0;
+  }
+  means.resize(sums.size());
+  for (std::size_t channel = 0; channel < sums.size() && !values.empty(); ++channel)
+    means[channel] += static_cast<float>(weight * sums[channel] / static_cast<double>(values.size()) *
+                                         static_cast<double>(sums.size()));
+}
+
+}  // namespace
+
+std::vector<std::string> calibration_samples(const std::string& path) {
+  const Problem none{Term::kCalibrate, concat("'", path, "' ", fs::exists(path) ? "holds no sample" : "does not exist"),
+                     "give a folder of .npz files, or of folders that hold input_0.pb"};
+  if (!fs::exists(path)) throw InputError(none);
+  if (!fs::is_directory(path) || fs::exists(fs::path(path) / "input_0.pb")) return {path};
+  std::vector<std::string> samples;
+  for (const fs::path& entry : fs::directory_iterator(path)) {
+    if (is_sample(entry)) samples.push_back(entry);
+  }
+  if (samples.empty()) throw InputError(none);
+  std::ranges::sort(samples);
+  return samples;
+}
+
+Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, const std::vector<std::string>& samples,
+                 double percentile, const std::function<NamedArrays(const NamedArrays&)>& run) {
+  std::vector<float> ranges(observed.size());
+  std::vector<std::vector<float>> means(observed.size());
+  for (const std::string& sample : samples) {
+    NamedArrays values;
+    try {
+      values = run(match_names(read_tensors(sample), graph.input_names));
+    } catch (const InputError& error) {
+      Problem problem = error.problem();
+      if (!problem.where.empty() && !problem.where.text().starts_with(sample))
+        problem.cause = say(problem.where, ": ", problem.cause);
+      throw InputError({say(Term::kCalibrate, " ", sample), problem.cause,
+                        problem.fix.empty() ? "each sample holds the inputs of one run" : problem.fix});
+    }
+    parallel_for(observed.size(), [&](std::size_t i) {
+      ranges[i] = std::max(ranges[i],
+                           range_of(values[i].array.elements<float>(), observed[i].feeds_products ? percentile : 100));
+      if (observed[i].channel_axis >= 0)
+        add_means(values[i].array, observed[i].channel_axis, 1.0 / static_cast<double>(samples.size()), means[i]);
+    });
+  }
+  Scales scales;
+  for (std::size_t i = 0; i < observed.size(); ++i) {
+    const std::string& name = graph[observed[i].tensor].name;
+    if (!means[i].empty()) scales.means[name] = means[i];
+    float& scale = scales.steps[name];
+    scale = std::max(scale, (ranges[i] > 1e-30F ? ranges[i] : 1) / 127);  // Any scale suits a tensor of zeros.
+  }
+  return scales;
+}
+
+}  // namespace tilewright
