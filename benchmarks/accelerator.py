@@ -1,4 +1,4 @@
-"""The figures of docs/accelerator.md: cycles, partitions and errors of the zoo's models on emulated accelerators.
+"""Measures the cycles, partitions and errors of the zoo's models on emulated accelerators.
 
     python -m benchmarks.accelerator ZOO_DIR [cycles] [partitions] [errors]
 

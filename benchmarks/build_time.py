@@ -1,6 +1,6 @@
 """Times `tune build` from a log in both its forms, as it is and among 200,000 records.
 
-    python benchmarks/build_time.py MODEL.onnx FOLDER
+    python -m benchmarks.build_time MODEL.onnx FOLDER
 
 The added records are the model's own with other task keys and extents, so each is a task that a build could borrow
 from. In the last case the log has no exact match, and the build has to search them all. FOLDER keeps the logs
@@ -17,6 +17,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from benchmarks import tables
 
 TUNE = Path(__file__).resolve().parent.parent / "build" / "bin" / "tune"
 RECORDS = 200_000
@@ -62,9 +64,11 @@ def main(model: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / f"{CASES[-1]}.db").exists():
         make_logs(model, folder)
+    rows = []
     for case in CASES:
         database, export = (time_build(model, folder / f"{case}.{form}") for form in ("db", "jsonl"))
-        print(f"{case}: database {database}, export {export}", flush=True)
+        rows.append({"The log holds": case, "Database": database, "Export": export})
+    print(tables.table(rows))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import tilewright
+from benchmarks import tables
 
 TUNE = Path(__file__).resolve().parent.parent / "build/bin/tune"
 PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png", "camera.png")
@@ -67,6 +68,7 @@ def main() -> None:
     reference = onnxruntime.InferenceSession(model)
     expected = np.concatenate([reference.run(None, given)[0] for given in inputs])
 
+    rows = []
     for target in arguments.target or ["gemmini16", "edge16"]:
         library = arguments.work / f"{target}.so"
         build = [TUNE, "build", model, "--target", target, "--calibrate", samples, "-o", library, *arguments.options]
@@ -75,7 +77,8 @@ def main() -> None:
         actual = np.concatenate([session.run(None, given)[0] for given in inputs])
         kept = np.mean(actual.argmax(1) == expected.argmax(1))
         error = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
-        print(f"{target}: top-1 kept on {kept:.1%} of {len(inputs)} crops, relative L2 {error:.3f}")
+        rows.append({"Target": target, "Top-1 kept": f"{kept:.1%}", "Relative L2": f"{error:.3f}"})
+    print(tables.table(rows))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""The results of compare.py as Markdown."""
+"""Markdown tables, and the results of compare.py as such."""
 
+import re
 import statistics
 from typing import Any
 
@@ -13,6 +14,12 @@ def table(rows: list[dict[str, str]], text_columns: int = 1) -> str:
     rule = ["---" if position < text_columns else "--:" for position in range(len(titles))]
     lines = [titles, rule, *([row.get(title, "") for title in titles] for row in rows)]
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+
+
+def last_table(text: str) -> list[list[str]]:
+    """Its titles, and then its rows."""
+    titles, _, *rows = re.findall(r"(?:^\|.*\n?)+", text, re.MULTILINE)[-1].splitlines()
+    return [[cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", row)[1:-1]] for row in [titles, *rows]]
 
 
 def milliseconds(value: float) -> str:
