@@ -19,8 +19,15 @@ using Json = nlohmann::ordered_json;
 constexpr auto kNoMachine = "unknown";  // No worker could be reached.
 
 // Times compare only on one model of CPU, and with one target. Exact costs are the same on any.
-std::string machine_name(const Testbed& testbed) {
-  return concat(testbed.target()->has_exact_costs() ? "emulated" : testbed.machine().cpu, "-", testbed.target().key());
+std::string machine_name(const Testbed& testbed, const fs::path& state) {
+  const auto name_for = [&](const Target& target) {
+    return concat(target->has_exact_costs() ? "emulated" : testbed.machine().cpu, "-", target.key());
+  };
+  // A machine keeps the baselines that it got when an earlier release described it with fewer features.
+  for (const Target& earlier : testbed.target()->earlier_editions()) {
+    if (fs::exists(state / name_for(earlier))) return name_for(earlier);
+  }
+  return name_for(testbed.target());
 }
 
 std::string tune_further(SuiteModel model, const NightOptions& options) {
@@ -51,7 +58,7 @@ Json run_night(const SuiteModel& model, const NightOptions& options) {
               {"failures", Json::array()}, {"notes", Json::array()}, {"slower_kernels", Json::array()},
               {"baseline_updated", false}};
   try {
-    machine = run_isolated([&] { return machine_name(Testbed(model.options.machine, model.options.on_note)); },
+    machine = run_isolated([&] { return machine_name(Testbed(model.options.machine, model.options.on_note), state); },
                            options.wording);
     result["machine"] = machine;
     fs::create_directories(folder());
@@ -60,7 +67,7 @@ Json run_night(const SuiteModel& model, const NightOptions& options) {
     const auto examined = [&] {
       Compilation compilation(model.path, model.options);
       compilation.testbed().require_runnable();
-      if (machine_name(compilation.testbed()) != machine)
+      if (machine_name(compilation.testbed(), state) != machine)
         throw InputError({"worker", "the workers are now on another kind of machine", "name like machines only"});
       examine(model, compilation, folder(), options, result);
       return json_text(result);

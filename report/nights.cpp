@@ -21,7 +21,8 @@ std::vector<Night> read_nights(const std::string& state, std::uint64_t model_has
   std::map<std::string, std::vector<Night>> by_name;
   std::set<std::string> names;
   for (const std::filesystem::path& machine : std::filesystem::directory_iterator(state)) {
-    if (!machine.string().ends_with(target.key())) continue;
+    const auto is_own = [&](const Target& edition) { return machine.string().ends_with(edition.key()); };
+    if (!is_own(target) && std::ranges::none_of(target->earlier_editions(), is_own)) continue;
     const std::string path = machine / "history.jsonl";
     std::ifstream file(path);
     std::string line;

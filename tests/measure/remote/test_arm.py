@@ -1,5 +1,6 @@
 """Builds for Arm, under qemu. It shows what they compute, and nothing about their speed."""
 
+import json
 import os
 import re
 import shlex
@@ -120,3 +121,22 @@ def test_smmla_is_the_default_with_i8mm_and_is_exact(tune, arm_worker, make_mode
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], expected)
     # Each trial is compared with the default's output.
     assert tune.json(model, *worker, "--trials", 30, "--strategy", "random")["failed_trials"] == 0
+
+
+def test_a_board_that_has_gained_a_feature_keeps_its_nightly_baseline(tune, arm_worker, small_model, tmp_path):
+    worker = arm_worker("neoverse-v1")
+    then = tune.json("target", "--worker", worker)
+    then["features"].remove("i8mm")  # As 0.1.0 described it.
+    (tmp_path / "then.json").write_text(json.dumps(then))
+
+    def night(target):
+        keys = f'trials = 0\nrace_time = "1ms"\nworker = {json.dumps(worker)}\ntarget = "{target}"\n'
+        (tmp_path / "suite.toml").write_text(f'{keys}[[model]]\npath = "model.onnx"\n')
+        return tune.json("regress", "suite.toml", status=None, timeout=3600)["models"][0]
+
+    first, second = night("then.json"), night("host")
+    assert first["verdict"] == "new"
+    assert (second["machine"], second["baseline_date"]) == (first["machine"], first["date"])
+    tune("target", "--worker", worker, "-o", "now.json")
+    tune("report", small_model, "--target", "now.json")
+    assert "Nightly history" in (tmp_path / "report.html").read_text()
