@@ -60,7 +60,7 @@ RecordRow record_from(const Query& row, const WorkloadRow& workload, const std::
 }
 
 std::int64_t target_id(Connection& connection, const Target& target) {
-  const std::string key = target.key();
+  const std::string& key = target.key();
   if (const auto id = connection.integer("SELECT id FROM targets WHERE key = ?", key)) return *id;
   return connection
       .integer("INSERT INTO targets (key, description) VALUES (?, ?) RETURNING id", key, to_json_text(target))

@@ -46,10 +46,10 @@ Value parse(std::string_view text, const std::string& where) {
   }
 }
 
-// Returns `value`, if it is what `key` needs.
-const Value& require(bool is_right, const Value& value, std::string_view key, std::string_view wanted,
-                     const std::string& where) {
-  if (is_right) return value;
+// Refuses `value` unless it is what `key` needs.
+void require(bool is_right, const Value& value, std::string_view key, std::string_view wanted,
+             const std::string& where) {
+  if (is_right) return;
   refuse(where, concat("'", key, "' needs ", wanted, ", not ",
                        value.is_structured() ? concat("an ", value.type_name()) : json_text(value)));
 }
@@ -57,7 +57,8 @@ const Value& require(bool is_right, const Value& value, std::string_view key, st
 std::int64_t integer_from(const Value& value, std::string_view key, const std::string& where) {
   const bool fits =
       value.is_number_unsigned() ? std::in_range<std::int64_t>(value.get<std::uint64_t>()) : value.is_number_integer();
-  return require(fits, value, key, "a whole number", where).get<std::int64_t>();
+  require(fits, value, key, "a whole number", where);
+  return value.get<std::int64_t>();
 }
 
 std::int64_t count_from(const Value& value, std::string_view key, const std::string& where) {
@@ -67,7 +68,8 @@ std::int64_t count_from(const Value& value, std::string_view key, const std::str
 }
 
 const Value::array_t& list_from(const Value& value, std::string_view key, const std::string& where) {
-  return require(value.is_array(), value, key, "a list", where).get_ref<const Value::array_t&>();
+  require(value.is_array(), value, key, "a list", where);
+  return value.get_ref<const Value::array_t&>();
 }
 
 std::vector<std::int64_t> counts_from(const Value& value, std::string_view key, const std::string& where) {
@@ -103,19 +105,21 @@ class Fields {
 
   std::string text(std::string_view key) {
     const Value& value = take(key);
-    return require(value.is_string(), value, key, "a string", where_).get<std::string>();
+    require(value.is_string(), value, key, "a string", where_);
+    return value.get<std::string>();
   }
 
   double positive(std::string_view key) {
     const Value& value = take(key);
-    return require(value.is_number() && value.get<double>() > 0, value, key, "a positive number", where_).get<double>();
+    require(value.is_number() && value.get<double>() > 0, value, key, "a positive number", where_);
+    return value.get<double>();
   }
 
   std::optional<double> error() {
     if (!has("error")) return std::nullopt;
     const Value& value = take("error");
-    return require(value.is_number() && value.get<double>() >= 0, value, "error", "a number of zero or more", where_)
-        .get<double>();
+    require(value.is_number() && value.get<double>() >= 0, value, "error", "a number of zero or more", where_);
+    return value.get<double>();
   }
 
   void finish() const {
@@ -137,8 +141,8 @@ Schedule schedule_from(const Value& value, const std::string& where) {
   Fields fields(value, where);
   Schedule schedule{.form = fields.text("form")};
   const Value& decisions = fields.take("decisions");
-  for (const auto& [name, choice] :
-       require(decisions.is_object(), decisions, "decisions", "an object", where).get_ref<const Value::object_t&>()) {
+  require(decisions.is_object(), decisions, "decisions", "an object", where);
+  for (const auto& [name, choice] : decisions.get_ref<const Value::object_t&>()) {
     if (!schedule.decisions.emplace(name, integer_from(choice, name, where)).second)
       refuse(where, concat("repeated key ", std::quoted(name)));
   }

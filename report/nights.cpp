@@ -7,7 +7,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include <nlohmann/json.hpp>
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/json.h"

@@ -67,7 +67,7 @@ class Message {
   Message() = default;
   // NOLINTBEGIN(google-explicit-constructor): most messages are plain text.
   template <std::convertible_to<std::string> Text>
-  Message(const Text& text) : text_(text) {}
+  Message(Text&& text) : text_(std::forward<Text>(text)) {}
   Message(Term term) : terms_{{0, term}} {}
   // NOLINTEND(google-explicit-constructor)
 

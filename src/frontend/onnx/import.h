@@ -20,7 +20,7 @@ struct ModelNode;
 struct ModelSource {
   ModelSource() = default;
   template <std::convertible_to<std::string> Path>
-  ModelSource(Path path) : path(std::move(path)) {}  // NOLINT(google-explicit-constructor): the usual source.
+  ModelSource(const Path& path) : path(path) {}  // NOLINT(google-explicit-constructor): the usual source.
   static ModelSource from_bytes(std::string bytes, std::string name, std::string weights_folder);
 
   std::string path;  // With `bytes`, only the model's name in messages.
