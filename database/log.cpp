@@ -70,7 +70,8 @@ class Log::Store {
     for (const Selection& selection : export_->selections()) insert(connection_, selection);
   }
 
-  // All three give the same connection, with every selection and target loaded. They differ in which of an export's records they load first: none, one task's, or all.
+  // All three give the same connection, with every selection and target loaded. They differ in which of an export's
+  // records they load first: none, one task's, or all.
   Connection& outline() { return connection_; }
 
   Connection& with_task(const std::string& task) {

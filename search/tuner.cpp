@@ -244,7 +244,8 @@ class Tuner {
     }
   }
 
-  // A trial is submitted as late as possible, so that it is timed against the latest best kernel. Remote workers each get one more queued, which keeps them busy while this machine compiles.
+  // A trial is submitted as late as possible, so that it is timed against the latest best kernel. Remote workers each
+  // get one more queued, which keeps them busy while this machine compiles.
   void make_room(Runner& runner) {
     const auto room = [&] { return std::max<std::size_t>(runner.width(), 1) * (runner.shares_our_cores() ? 1 : 2); };
     while (under_way_.size() >= room() || runner.has_answer()) collect(runner);

@@ -73,7 +73,8 @@ Timing confirm(const TimedRun& candidate, const Rivals& rivals) {
   const PairedRuns paired(candidate, rivals.incumbent);
   if (paired.result() > kLeastGain || 3 * paired.wins < 2 * paired.own.size())
     return {thinned(paired.own), std::max(paired.result(), 1.0)};
-  return {thinned(paired.own), paired.result(), (rivals.reference ? PairedRuns(candidate, rivals.reference) : paired).result()};
+  return {thinned(paired.own), paired.result(),
+          (rivals.reference ? PairedRuns(candidate, rivals.reference) : paired).result()};
 }
 
 }  // namespace

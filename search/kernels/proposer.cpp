@@ -15,7 +15,8 @@ constexpr std::size_t kMostObserved = 256;
 constexpr std::size_t kMeasuredParents = 8;
 constexpr std::size_t kSurvivors = 48;
 constexpr int kGenerations = 3;
-constexpr std::size_t kOffspringPerTrial = 6;  // Candidates scored in each generation. Scoring more would take as long as compiling them.
+constexpr std::size_t kOffspringPerTrial =
+    6;  // Candidates scored in each generation. Scoring more would take as long as compiling them.
 constexpr std::size_t kHintsTried = 4;
 constexpr int kChancesForForm = 4;
 constexpr int kAttemptsPerTrial = 40;
@@ -103,7 +104,8 @@ Proposer::Population Proposer::steps_from(const Schedule& schedule, const CostMo
   return steps;
 }
 
-// Mutation never changes the form, so a form whose first trial was unlucky would never be tried again. This gives each of the other forms a few trials.
+// Mutation never changes the form, so a form whose first trial was unlucky would never be tried again. This gives each
+// of the other forms a few trials.
 Proposer::Population Proposer::chances_for_other_forms(const CostModel& model) const {
   Population chances;
   for (Schedule& opening : space_->other_forms()) {
@@ -145,7 +147,8 @@ void Proposer::evolve(std::size_t count, const CostModel& model) {
   }
 }
 
-// The cost model only ranks, so a score becomes a time by quantile matching: if it beats the scores of K measured schedules, its predicted time beats K of their times.
+// The cost model only ranks, so a score becomes a time by quantile matching: if it beats the scores of K measured
+// schedules, its predicted time beats K of their times.
 std::vector<Proposal> Proposer::with_predictions(Population chosen, const CostModel& model) {
   const bool predicts = strategy_ == Strategy::kGuided && model.is_trained() && observed_.size() >= 4;
   if (predicts) {

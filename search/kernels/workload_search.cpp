@@ -9,7 +9,8 @@
 namespace tilewright {
 namespace {
 
-// Many schedules compile to a kernel that was measured already, above all near the best one. After this many in a row the search samples at random, and only if those repeat too is the space exhausted.
+// Many schedules compile to a kernel that was measured already, above all near the best one. After this many in a row
+// the search samples at random, and only if those repeat too is the space exhausted.
 constexpr std::size_t kBarrenTriesBeforeSampling = 32;
 constexpr std::size_t kMostBarrenTries = 96;
 
@@ -91,7 +92,8 @@ std::optional<Trial> WorkloadSearch::begin_trial() {
     return candidate.is_repeat ||
            (candidate.known_cost && default_passed_ && fingerprints_.contains(candidate.fingerprint));
   });
-  // Only a candidate that beats the best needs its outputs checked. Where costs are known already, taking the cheapest first leaves at most one such.
+  // Only a candidate that beats the best needs its outputs checked. Where costs are known already, taking the cheapest
+  // first leaves at most one such.
   std::ranges::stable_sort(batch_, {}, &Candidate::known_cost);
   if (batch_.empty()) return std::nullopt;
   Trial trial{std::move(batch_.front()), !default_passed_, relative_time()};

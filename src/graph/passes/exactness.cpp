@@ -20,7 +20,8 @@ bool has_edges(const Call& call) {
   return !std::ranges::contains(kSmooth, call.routine);
 }
 
-// A tensor is fragile if its rounding errors can reach an edge (see edges.h) without passing a learned layer. Such a layer adds rounding errors of its own, so nothing after it can depend on exact values.
+// A tensor is fragile if its rounding errors can reach an edge (see edges.h) without passing a learned layer. Such a
+// layer adds rounding errors of its own, so nothing after it can depend on exact values.
 class Fragility {
  public:
   explicit Fragility(const Graph& graph)
@@ -59,7 +60,8 @@ class Fragility {
     is_candidate_[output] = is_learned && has_only_learned_filters(graph_, *sum);
   }
 
-  // Any tensor that enters or leaves the step or its blocks may depend on any other. Linking them in a cycle records that with one link each.
+  // Any tensor that enters or leaves the step or its blocks may depend on any other. Linking them in a cycle records
+  // that with one link each.
   void add_other(const Step& step) {
     TensorIds receivers = step.outputs;
     for (const Block& block : step.blocks) receivers.append_range(block.parameters);

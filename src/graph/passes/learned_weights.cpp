@@ -15,7 +15,8 @@ namespace {
 
 using Positions = std::vector<std::int64_t>;
 
-// Learned weights have the same statistics throughout, so a sample is enough. Its stride follows the golden ratio, so that it cannot alias with any axis.
+// Learned weights have the same statistics throughout, so a sample is enough. Its stride follows the golden ratio, so
+// that it cannot alias with any axis.
 Positions sample_of(std::int64_t count) {
   constexpr std::int64_t kSamples = 128;
   auto step = static_cast<std::int64_t>(static_cast<double>(count) / std::numbers::phi);

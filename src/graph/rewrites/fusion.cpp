@@ -12,7 +12,9 @@ namespace {
 
 constexpr std::size_t kMostLoadsInReduction = 10;
 
-// Compile time grows with the body, and past this size fusing saves next to nothing. The size as a tree is limited too, because shared subexpressions are duplicated under each select, and each reshape in a chain doubles the index expressions.
+// Compile time grows with the body, and past this size fusing saves next to nothing. The size as a tree is limited too,
+// because shared subexpressions are duplicated under each select, and each reshape in a chain doubles the index
+// expressions.
 bool is_small_enough(const Expr& body) {
   constexpr int kMostNodes = 300;
   constexpr int kLargestTree = 3000;
@@ -118,7 +120,8 @@ bool is_cheap_operand(const Dataflow& flow, std::size_t step, const Stage& reade
          std::ranges::all_of(collect(producer.body, Op::kLoad), is_regular);
 }
 
-// Whether the reader would choose among a concatenation's pieces by a division, as after a channel shuffle. Its loops could then not be split into one range for each piece.
+// Whether the reader would choose among a concatenation's pieces by a division, as after a channel shuffle. Its loops
+// could then not be split into one range for each piece.
 bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
   return std::ranges::any_of(loads_of(reader.body, id), [&](const Expr& load) {
     return std::ranges::any_of(collect(concatenation.at(load->operands), Op::kSelect), [](const Expr& choice) {

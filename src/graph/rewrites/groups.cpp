@@ -99,8 +99,8 @@ class Grouper {
            std::ranges::all_of(load->operands, rises_evenly);
   }
 
-  // A convolution stays alone if it has a window of stride 1, so that it may take a form that saves multiplications, or if it has groups,
-  // which a work item's range of channels would cut across.
+  // A convolution stays alone if it has a window of stride 1, so that it may take a form that saves multiplications, or
+  // if it has groups, which a work item's range of channels would cut across.
   static bool can_be_tiled_by_reader(const Stage& stage) {
     const Expr reduction = reduction_in(stage.body).value();
     const auto is_in_the_way = [&](const Expr& index, const Expr& axis) {
