@@ -131,7 +131,6 @@ std::vector<float> Node::reals(std::string_view name) const {
 Names Node::texts(std::string_view name) const { return has_attribute(name) ? *find<Names>(name, true) : Names{}; }
 const Array& Node::array(std::string_view name) const { return *find<Array>(name, true); }
 const GraphDef& Node::graph(std::string_view name) const { return **find<std::shared_ptr<const GraphDef>>(name, true); }
-const DeclaredType& Node::declared_type(std::string_view name) const { return *find<DeclaredType>(name, true); }
 
 void Node::refuse_what_is_unread() const {
   for (const auto& [name, attribute] : definition_.attributes) {

@@ -87,7 +87,6 @@ class Node {
   Names texts(std::string_view name) const;
   const Array& array(std::string_view name) const;
   const GraphDef& graph(std::string_view name) const;
-  const DeclaredType& declared_type(std::string_view name) const;
   // For an attribute or an input that cannot change the result.
   void ignore(std::string_view name) const { read_.emplace(name); }
   void ignore_input(int position) const { read_inputs_.insert(position); }
