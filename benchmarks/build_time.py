@@ -23,7 +23,7 @@ from benchmarks import tables
 TUNE = Path(__file__).resolve().parent.parent / "build" / "bin" / "tune"
 RECORDS = 200_000
 REPEATS = 3
-CASES = ("own records", f"own and {RECORDS} more", f"only the {RECORDS}")
+CASES = ("The model's own records", f"Those and {RECORDS:,} more", f"Only the {RECORDS:,}")
 
 Line = dict[str, Any]
 
@@ -39,14 +39,15 @@ def like_records(records: list[Line]) -> Iterator[Line]:
         yield {**record, "task": f"{rng.getrandbits(64):016x}", "extents": extents}
 
 
-def time_build(model: Path, log: Path) -> str:
+def time_build(model: Path, log: Path) -> tuple[str, str]:
+    """The seconds, and where the schedules came from."""
     seconds = []
     for _ in range(REPEATS):
         start = time.perf_counter()
         built = tune("build", model, "--db", log, "-o", log.parent / "model.so")
         seconds.append(time.perf_counter() - start)
-    counts = f"{built['tuned_task_count']} tuned and {built['borrowed_task_count']} borrowed of {built['task_count']}"
-    return f"{statistics.median(seconds):.1f} s ({counts})"
+    tasks = f"{built['tuned_task_count']} tuned, {built['borrowed_task_count']} borrowed"
+    return f"{statistics.median(seconds):.1f} s", tasks
 
 
 def make_logs(model: Path, folder: Path) -> None:
@@ -66,8 +67,9 @@ def main(model: Path, folder: Path) -> None:
         make_logs(model, folder)
     rows = []
     for case in CASES:
-        database, export = (time_build(model, folder / f"{case}.{form}") for form in ("db", "jsonl"))
-        rows.append({"The log holds": case, "Database": database, "Export": export})
+        database, tasks = time_build(model, folder / f"{case}.db")
+        export, _ = time_build(model, folder / f"{case}.jsonl")
+        rows.append({"The log holds": case, "Tasks": tasks, "Database": database, "Export": export})
     print(tables.table(rows))
 
 
