@@ -94,7 +94,7 @@ std::optional<OperandRanges> valid_ranges(const Workload& workload, const CpuTar
   if (are_valid({})) return OperandRanges{};
   for (std::size_t set = 0; set < model.typical.size(); ++set) {
     const IntegerValues produced = integer_values(model.graph, sample_inputs(model, seed, set), model.typical[set]);
-    if (const OperandRanges ranges = produced.ranges_for(workload); are_valid(ranges)) return ranges;
+    if (OperandRanges ranges = produced.ranges_for(workload); are_valid(ranges)) return ranges;
   }
   return std::nullopt;
 }

@@ -83,7 +83,8 @@ std::vector<DeclaredValue> declared_values(const std::vector<ValueDef>& values) 
 }  // namespace frontend
 
 ModelSource ModelSource::from_bytes(std::string bytes, std::string name, std::string weights_folder) {
-  ModelSource source(std::move(name));
+  ModelSource source;
+  source.path = std::move(name);
   source.bytes = std::make_shared<const std::string>(std::move(bytes));
   source.weights_folder = std::move(weights_folder);
   return source;
