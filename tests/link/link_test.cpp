@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <iostream>
 
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
@@ -112,9 +113,16 @@ TEST_F(LinkTest, AFatalErrorOfLlvmIsAnException) {
   wide.features.emplace_back("avx512vnni");
   CpuTarget narrow = wide;
   narrow.vector_bytes = 16;
-  EXPECT_THAT([&] { compile_model(with_default_schedules(graph, wide), narrow, {"model"}); },
-              ThrowsMessage<InternalError>(HasSubstr("LLVM: ")));
-  EXPECT_EQ(shared_library(), before);
+  // In a process of its own, because LLVM is built without exceptions and leaks what its frames held.
+  const auto fail_then_build = [&] {
+    try {
+      compile_model(with_default_schedules(graph, wide), narrow, {"model"});
+    } catch (const InternalError& error) {
+      std::cerr << error.what();
+    }
+    ::_exit(shared_library() == before ? 0 : 1);
+  };
+  EXPECT_EXIT(fail_then_build(), testing::ExitedWithCode(0), "LLVM: ");
 }
 
 TEST_F(LinkTest, AHostMayIgnoreItsChildren) {
