@@ -68,7 +68,9 @@ def main(model: Path, folder: Path) -> None:
     rows = []
     for case in CASES:
         database, tasks = time_build(model, folder / f"{case}.db")
-        export, _ = time_build(model, folder / f"{case}.jsonl")
+        export, export_tasks = time_build(model, folder / f"{case}.jsonl")
+        if export_tasks != tasks:
+            sys.exit(f"{case}: the database gives {tasks}, but the export {export_tasks}")
         rows.append({"The log holds": case, "Tasks": tasks, "Database": database, "Export": export})
     print(tables.table(rows))
 

@@ -59,9 +59,9 @@ class PositiveTensors {
 RandomInput plain_operand(DType type, bool is_positive) {
   const auto between = [&](double low, double high) { return RandomInput{.type = type, .low = low, .high = high}; };
   if (is_float(type)) return is_positive ? between(0.5, 1.5) : between(-1, 1);
-  if (type == DType::kBool || type == DType::kInt64)
-    return is_positive ? between(1, 1) : between(0, 1);  // Such tensors are masks.
-  if (!is_integer(type)) return between(0, 3);           // The narrowest types have two bits.
+  // Such tensors are masks.
+  if (type == DType::kBool || type == DType::kInt64) return is_positive ? between(1, 1) : between(0, 1);
+  if (!is_integer(type)) return between(0, 3);  // The narrowest types have two bits.
   if (is_positive) return between(1, 127);
   return is_signed(type) ? between(-128, 127) : between(0, 255);
 }

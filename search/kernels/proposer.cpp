@@ -15,8 +15,8 @@ constexpr std::size_t kMostObserved = 256;
 constexpr std::size_t kMeasuredParents = 8;
 constexpr std::size_t kSurvivors = 48;
 constexpr int kGenerations = 3;
-constexpr std::size_t kOffspringPerTrial =
-    6;  // Candidates scored in each generation. Scoring more would take as long as compiling them.
+// Candidates scored in each generation. Scoring more would take as long as compiling them.
+constexpr std::size_t kOffspringPerTrial = 6;
 constexpr std::size_t kHintsTried = 4;
 constexpr int kChancesForForm = 4;
 constexpr int kAttemptsPerTrial = 40;
