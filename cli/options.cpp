@@ -14,8 +14,6 @@ namespace {
 using Texts = std::vector<std::string>;
 
 void add_accelerator_options(Command command, AcceleratorOptions& options) {
-  command.option("--calibrate", "DIR", options.calibrate,
-                 "Accelerators: sample inputs (.npz files or test-data folders) for quantising a float model");
   command.option("--scales", "FILE", options.scales,
                  "Accelerators: where --calibrate saves the scales, or else to read them");
   command.option("--percentile", "X", options.percentile,
@@ -54,6 +52,7 @@ void add_model_options(Command command, SharedOptions& shared, const std::string
     options.dims = parse_dims(dims);
     for (const std::string& text : opt_shapes) options.opt_shapes.push_back(parse_shapes({text}, Term::kOptShapes));
   });
+  command.option("--calibrate", "DIR", shared.compiler.calibrate, "Sample inputs (.npz files or test-data folders)");
   add_accelerator_options(command, shared.compiler.accelerator);
 }
 

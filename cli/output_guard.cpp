@@ -69,14 +69,14 @@ OutputGuard& OutputGuard::uses(const std::string& model, const CompilerOptions& 
   reads(options.log, "the tuning log");
   reads(options.model.inputs, "the file that holds the inputs");
   if (names_target_file(options.machine.target)) reads(options.machine.target, "the target's file");
-  const bool saves_scales = !accelerator.calibrate.empty() && !accelerator.scales.empty();
+  const bool saves_scales = !options.calibrate.empty() && !accelerator.scales.empty();
   // The models of a suite may share one --scales.
   if (saves_scales && !std::ranges::contains(outputs_, accelerator.scales, &Output::path))
     writes("--scales", accelerator.scales);
   if (!saves_scales) reads(accelerator.scales, "the file of scales");
   if (!model.empty()) models_.push_back(model);
-  if (!accelerator.calibrate.empty()) {
-    for (const std::string& sample : files_if_sound(calibration_samples, accelerator.calibrate))
+  if (!options.calibrate.empty()) {
+    for (const std::string& sample : files_if_sound(calibration_samples, options.calibrate))
       reads(sample, "a sample for calibration");
   }
   return *this;
@@ -99,7 +99,7 @@ OutputGuard& OutputGuard::writes_library(const std::string& path, const Compiler
   writes("-o", path);
   const OutputTraits beside{.fix = "move it away, or give the library another name"};
   writes("the library's header", path_beside(path, ".h"), beside);
-  if (!options.accelerator.calibrate.empty() && options.accelerator.scales.empty())
+  if (!options.calibrate.empty() && options.accelerator.scales.empty())
     writes("the library's scales", path_beside(path, kScalesExtension), beside);
   return *this;
 }

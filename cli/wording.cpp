@@ -38,6 +38,12 @@ std::string flag_wording(Term term) {
       return "--test-data";
     case Term::kCalibrate:
       return "--calibrate";
+    case Term::kMaxError:
+      return "--max-error";
+    case Term::kMetric:
+      return "--metric";
+    case Term::kMetricCommand:
+      return "--metric-command";
     case Term::kScales:
       return "--scales";
     case Term::kPercentile:

@@ -31,7 +31,7 @@ std::string machine_name(const Testbed& testbed, const fs::path& state) {
 }
 
 std::string tune_further(SuiteModel model, const NightOptions& options) {
-  model.options.accelerator.calibrate = model.options.accelerator.scales = "";  // Tuning needs no scales.
+  model.options.calibrate = model.options.accelerator.scales = "";  // Tuning needs no scales.
   Compiler compiler(model.path, model.options);
   options.tune(compiler, model.tuning);
   return "";

@@ -126,7 +126,7 @@ const std::map<std::string, Key>& keys() {
       {"freeze_initializers", [](S s, M m) { m.options.model.freeze_initializers = s.flag(); }},
       {"no_graph_passes", [](S s, M m) { m.options.model.no_graph_passes = s.flag(); }},
       {"exact", [](S s, M m) { m.options.model.exact = s.flag(); }},
-      {"calibrate", [](S s, M m) { m.options.accelerator.calibrate = s.path(); }},
+      {"calibrate", [](S s, M m) { m.options.calibrate = s.path(); }},
       {"scales", [](S s, M m) { m.options.accelerator.scales = s.path(); }},
       {"percentile", [](S s, M m) { m.options.accelerator.percentile = s.amount(); }},
       {"requantise", [](S s, M m) { m.options.accelerator.requantise = s.flag(); }},

@@ -84,7 +84,7 @@ class AcceleratorView final : public View {
     add_layers(cycles, out);
     if (backend().is_calibrated()) {
       const Model& model = backend().model();
-      const std::string sample = calibration_samples(compilation_.options().accelerator.calibrate).front();
+      const std::string sample = calibration_samples(compilation_.options().calibrate).front();
       add_layer_errors(
           backend().layer_errors(model.given_inputs.empty() ? match_names(read_tensors(sample), model.graph.input_names)
                                                             : model.given_inputs),

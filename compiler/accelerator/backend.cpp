@@ -53,10 +53,10 @@ AcceleratorBackend::AcceleratorBackend(Model model, const Testbed& testbed, cons
       imported_(import_with_nodes(model_.source, model_.import)),
       settings_(settings_from(options.accelerator, *hardware_of(testbed.target()))) {
   const AcceleratorOptions& given = options.accelerator;
-  if (given.calibrate.empty() && !given.scales.empty())
+  if (options.calibrate.empty() && !given.scales.empty())
     settings_.scales = read_scales(given.scales, model_.source.path, model_.hash);
   partition_ = offloaded(settings_).first;
-  if (!given.calibrate.empty()) calibrate();
+  if (!options.calibrate.empty()) calibrate();
   for (const Region& region : partition_.regions) {
     for (const Operation& operation : region.operations)
       layers_[workload_of(*operation.layer).task_key] = operation.layer;
@@ -79,7 +79,7 @@ Library AcceleratorBackend::float_model_exposing(const TensorIds& tensors) const
 // It also observes the tensors that other hardware may need, so that the scales serve that too.
 void AcceleratorBackend::calibrate() {
   const AcceleratorOptions& given = options_.accelerator;
-  const std::vector<std::string> samples = calibration_samples(given.calibrate);
+  const std::vector<std::string> samples = calibration_samples(options_.calibrate);
   if (partition_.unscaled.empty())
     return options_.on_note(say("no layer needs a scale that the model lacks, so ", Term::kCalibrate, " is not used"));
   const std::vector<Observed> observed = tensors_to_observe(imported_, partition_.unscaled);

@@ -73,7 +73,8 @@ CompilerOptions options_from(const tilewright_compiler_options& given) {
                                     .freeze_initializers = given.freeze_initializers != 0,
                                     .exact = given.exact != 0},
                           .machine = {.target = text_of(given.target), .workers = texts_of(given.workers)},
-                          .accelerator = {.calibrate = text_of(given.calibrate), .scales = text_of(given.scales)},
+                          .accelerator = {.scales = text_of(given.scales)},
+                          .calibrate = text_of(given.calibrate),
                           .log = text_of(given.log),
                           .seed = given.seed};
   if (given.input_shapes != nullptr) options.model.input_shapes = parse_shapes({given.input_shapes});

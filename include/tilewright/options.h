@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "tilewright/budget.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -39,8 +40,7 @@ struct MachineOptions {
 
 // These have no effect on a CPU.
 struct AcceleratorOptions {
-  std::string calibrate;  // A folder of sample inputs.
-  std::string scales;     // A file: written if there is calibration, and else read.
+  std::string scales;  // A file: written if there is calibration, and else read.
   std::optional<double> percentile;
   bool requantise = false;
   std::vector<std::string> denied_operators;
@@ -56,6 +56,8 @@ struct CompilerOptions {
   ModelOptions model;
   MachineOptions machine;
   AcceleratorOptions accelerator;
+  std::optional<ErrorBudget> budget;  // Without one, a CPU computes in the model's own types.
+  std::string calibrate;              // A folder of sample inputs, for a budget or for an accelerator's scales.
   // The tuning log: a database, or for reading also its export. Without one, trials last as long as the Compiler.
   std::string log;
   std::uint64_t seed = 0;

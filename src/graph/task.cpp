@@ -22,10 +22,12 @@ std::string task_key(const Task& task) {
     add_shape(stage.shape);
     words.push_back(stage.body->hash);
   }
+  if (!task.arithmetic->is_float32()) words.push_back(hash_text(task.arithmetic->name));
   return to_hex(hash_bytes(std::as_bytes(std::span(words))));
 }
 
 std::ostream& operator<<(std::ostream& out, const Task& task) {
+  if (!task.arithmetic->is_float32()) out << "in " << task.arithmetic->name << "\n";
   int id = 0;
   for (const TaskInput& input : task.inputs) {
     out << "t" << id++ << ": " << (input.is_constant ? "constant " : "") << input.type << "\n";

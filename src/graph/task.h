@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/arithmetic.h"
 #include "ir/stage.h"
 
 namespace tilewright {
@@ -19,6 +20,7 @@ struct Task {
   std::vector<TaskInput> inputs;
   std::vector<Stage> stages;
   Exprs sizes;  // The symbols s0, s1, ...
+  const Arithmetic* arithmetic = &kFloat32Arithmetic;
 
   TensorType output() const { return stages.back().type(); }
 };

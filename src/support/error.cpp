@@ -48,6 +48,12 @@ std::string field_wording(Term term) {
       return "test_data";
     case Term::kCalibrate:
       return "calibrate";
+    case Term::kMaxError:
+      return "budget.limit";
+    case Term::kMetric:
+      return "budget.metric";
+    case Term::kMetricCommand:
+      return "budget.command";
     case Term::kScales:
       return "scales";
     case Term::kPercentile:

@@ -31,6 +31,7 @@ bool has_arm_capability(int word, int bit);
 inline constexpr auto kX86Features = std::to_array<CpuFeature>({
     X86_FEATURE("avx", 1, 3),
     X86_FEATURE("avx2", 1, 3),
+    X86_FEATURE("avx512bf16", 2),
     X86_FEATURE("avx512bw", 1, 4),
     X86_FEATURE("avx512dq", 1, 4),
     X86_FEATURE("avx512f", 1, 4),
