@@ -8,23 +8,19 @@ Needs torch, timm, scikit-image, pillow, onnx and onnxruntime, and downloads tim
 import argparse
 import os
 import subprocess
-from importlib import metadata
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
-from PIL import Image
 
 import tilewright
 from benchmarks import tables
+from benchmarks.zoo.photographs import SIDE, crops
 
 TUNE = Path(__file__).resolve().parent.parent / "build/bin/tune"
 PHOTOGRAPHS = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "motorcycle_left.png", "camera.png")
-MEAN, DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-SIDE = 224
 
 
 def export(path: Path) -> None:
@@ -33,21 +29,6 @@ def export(path: Path) -> None:
 
     network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     torch.onnx.export(network, (torch.zeros(1, 3, SIDE, SIDE),), path, input_names=["image"], dynamo=False)
-
-
-def crops(count: int, seed: int) -> list[NDArray[np.float32]]:
-    """Squares of half to all of a photograph's shorter side, from each photograph in turn."""
-    folder = Path(str(metadata.distribution("scikit-image").locate_file("skimage/data")))
-    photographs = [Image.open(folder / name).convert("RGB") for name in PHOTOGRAPHS]
-    rng = np.random.default_rng(seed)
-    images = []
-    for index in range(count):
-        photograph = photographs[index % len(photographs)]
-        side = int(min(photograph.size) * rng.uniform(0.5, 1))
-        left, top = (int(rng.integers(extent - side + 1)) for extent in photograph.size)
-        pixels = np.asarray(photograph.crop((left, top, left + side, top + side)).resize((SIDE, SIDE)))
-        images.append(((pixels / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None].astype(np.float32, order="C"))
-    return images
 
 
 def main() -> None:
@@ -62,9 +43,9 @@ def main() -> None:
     samples.mkdir(parents=True, exist_ok=True)
     if not model.exists():
         export(model)
-    for index, image in enumerate(crops(24, seed=1)):
+    for index, image in enumerate(crops(PHOTOGRAPHS, 24, seed=1)):
         np.savez(samples / f"{index}.npz", image=image)
-    inputs = [{"image": image} for image in crops(arguments.crops, seed=2)]
+    inputs = [{"image": image} for image in crops(PHOTOGRAPHS, arguments.crops, seed=2)]
     reference = onnxruntime.InferenceSession(model)
     expected = np.concatenate([reference.run(None, given)[0] for given in inputs])
 

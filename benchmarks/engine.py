@@ -1,23 +1,32 @@
-"""One engine of a race, in a process of its own: python engine.py ENGINE MODEL INPUTS THREADS [--once]
+"""One engine of a race, in a process of its own.
 
-It prints its version once the model is loaded and warm. Then, for each number of seconds that it reads, it runs the
-model for that long and prints the median latency in milliseconds. It needs only NumPy and the engine.
+    python engine.py ENGINE MODEL INPUTS THREADS [--once | --check DATA_SETS]
+
+Once the model is loaded and warm, it prints its version and its error on the pickled data sets. Then, for each number
+of seconds that it reads, it runs the model for that long and prints the median latency in milliseconds. It needs only
+NumPy and the engine.
 With --once it prints the time to its first result and its peak memory, and ends.
 """
 
 import contextlib
+import functools
 import json
+import math
 import os
 import pickle
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 Inputs = dict[str, Any]
-Loaded = tuple[str, Callable[[], object]]  # The engine's version, and a function that runs the model once.
+Run = Callable[[Inputs], Sequence[Any]]  # Runs the model once, and returns its outputs.
+Loaded = tuple[str, Run]  # With the engine's version.
+DataSet = tuple[Inputs, list[Any]]  # With the right outputs.
 
 LEAST_RUNS = 3
 
@@ -26,7 +35,7 @@ def load_tilewright(library: str, inputs: Inputs, threads: int) -> Loaded:
     import tilewright
 
     session = tilewright.InferenceSession(library, threads=threads)
-    return "", lambda: session.run(None, inputs)
+    return "", functools.partial(session.run, None)
 
 
 def load_onnxruntime(model: str, inputs: Inputs, threads: int, *, fixes_shapes: bool = True) -> Loaded:
@@ -47,20 +56,20 @@ def load_onnxruntime(model: str, inputs: Inputs, threads: int, *, fixes_shapes: 
             if isinstance(dimension, str):
                 options.add_free_dimension_override_by_name(dimension, extent)
     session = open_session(ort.GraphOptimizationLevel.ORT_ENABLE_ALL)
-    return ort.__version__, lambda: session.run(None, inputs)
+    return ort.__version__, functools.partial(session.run, None)
 
 
-def load_openvino(model: str, inputs: Inputs, threads: int) -> Loaded:
+def load_openvino(model: str, inputs: Inputs, threads: int, **hints: str) -> Loaded:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Or importing would report to its makers.
     import openvino
 
     core = openvino.Core()
     network = core.read_model(model)
     network.reshape({name: list(array.shape) for name, array in inputs.items()})
-    # Left alone, it computes in bfloat16 on a CPU that has it.
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-    request = core.compile_model(network, "CPU", settings | {"ENABLE_HYPER_THREADING": True}).create_infer_request()
-    return openvino.__version__.split("-")[0], lambda: request.infer(inputs, share_inputs=True, share_outputs=True)
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads, "ENABLE_HYPER_THREADING": True}
+    request = core.compile_model(network, "CPU", settings | hints).create_infer_request()
+    version = openvino.__version__.split("-")[0]
+    return version, lambda given: request.infer(given, share_inputs=True, share_outputs=True)
 
 
 def load_tvm(work: str, inputs: Inputs, threads: int) -> Loaded:
@@ -70,15 +79,36 @@ def load_tvm(work: str, inputs: Inputs, threads: int) -> Loaded:
     from benchmarks import tvm_peer
 
     with contextlib.redirect_stdout(sys.stderr):
-        return tvm.__version__, tvm_peer.load(Path(work), inputs, threads)
+        run = tvm_peer.load(Path(work), inputs, threads)
+    return tvm.__version__, lambda _: [run()]  # Its inputs are bound, so it can be timed but not checked.
 
 
 LOADERS: dict[str, Callable[..., Loaded]] = {
     "tilewright": load_tilewright,
     "onnxruntime": load_onnxruntime,
-    "openvino": load_openvino,
+    "openvino": functools.partial(load_openvino, INFERENCE_PRECISION_HINT="f32"),
+    "openvino-default": load_openvino,  # It computes in bfloat16 on a CPU that has it.
     "tvm": load_tvm,
 }
+
+
+def relative_l2(actual: Any, expected: Any) -> float:
+    if actual.shape != expected.shape or not np.array_equal(np.isfinite(actual), finite := np.isfinite(expected)):
+        return math.inf
+    right = expected[finite].astype(np.float64)
+    distance, norm = float(np.linalg.norm(actual[finite] - right)), float(np.linalg.norm(right))
+    return distance / norm if norm else math.inf if distance else 0.0
+
+
+def worst_error(run: Run, data_sets: list[DataSet]) -> float:
+    """The largest relative L2 error of a float output."""
+    worst = 0.0
+    for inputs, expected in data_sets:
+        actual = run(inputs)
+        for position, right in enumerate(expected):
+            if right.dtype.kind == "f":
+                worst = max(worst, relative_l2(actual[position], right))
+    return worst
 
 
 def median_milliseconds(run: Callable[[], object], seconds: float) -> float:
@@ -96,10 +126,10 @@ def start_up(engine: str, model: str, inputs: Inputs, threads: int) -> dict[str,
     start = time.perf_counter()
     # Fixing ONNX Runtime's shapes takes a second session, which would count against it.
     _, run = LOADERS[engine](model, inputs, threads, **({"fixes_shapes": False} if engine == "onnxruntime" else {}))
-    run()
+    run(inputs)
     seconds = time.perf_counter() - start
     for _ in range(LEAST_RUNS - 1):
-        run()
+        run(inputs)
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
     return {"ms": 1e3 * seconds, "megabytes": int(status["VmHWM"].split()[0]) * 1024 / 1e6}
 
@@ -110,10 +140,12 @@ def main(engine: str, model: str, inputs: str, threads: str, *flags: str) -> Non
         print(json.dumps(start_up(engine, model, arrays, int(threads))))
         return
     version, run = LOADERS[engine](model, arrays, int(threads))
-    median_milliseconds(run, 0)
-    print(version, flush=True)
+    error = worst_error(run, pickle.loads(Path(flags[-1]).read_bytes())) if "--check" in flags else None
+    timed = functools.partial(run, arrays)
+    median_milliseconds(timed, 0)
+    print(json.dumps({"version": version, "rel_l2": error}), flush=True)
     for line in sys.stdin:
-        print(median_milliseconds(run, float(line)), flush=True)
+        print(median_milliseconds(timed, float(line)), flush=True)
 
 
 if __name__ == "__main__":

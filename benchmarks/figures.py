@@ -1,9 +1,10 @@
 """Writes the tables of docs/performance.md and of the README from figures.json.
 
-    python -m benchmarks.figures [NAME...]
+    python -m benchmarks.figures [NAME...] [--command COMMAND]
 
 Each table that is named is measured again first: its command runs in the checkout, and the last table that it prints
 replaces the rows. A page asks for one with <!-- table NAME -->, or for some columns with <!-- table NAME: A | B -->.
+A figure's "sections" are the other tables of the same run, by their headings: <!-- table NAME/HEADING -->.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from benchmarks.race import ROOT
 
 DATA = ROOT / "benchmarks/figures.json"
 PAGES = (ROOT / "docs/performance.md", ROOT / "README.md")
-BLOCK = re.compile(r"(<!-- table ([\w-]+)(?:: ([^\n]*))? -->\n).*?(<!-- end -->)", re.DOTALL)
+BLOCK = re.compile(r"(<!-- table ([\w-]+)(?:/([^:\n]+))?(?:: ([^\n]*))? -->\n).*?(<!-- end -->)", re.DOTALL)
 
 Figure = dict[str, Any]
 
@@ -37,14 +38,16 @@ def this_machine() -> str:
 
 
 def measured(figure: Figure) -> Figure:
-    rows = tables.last_table(output_of(figure["command"]))
+    output = output_of(figure["command"])
+    if headings := figure.get("sections"):
+        figure = figure | {"sections": {heading: tables.table_under(heading, output) for heading in headings}}
     version = f"commit {output_of('git rev-parse --short HEAD').strip()}"
-    return figure | {"version": version, "machine": this_machine(), "rows": rows}
+    return figure | {"version": version, "machine": this_machine(), "rows": tables.last_table(output)}
 
 
 def to_json(figures: dict[str, Figure]) -> str:
     """One row a line."""
-    return re.sub(r"\n {8}|\n {6}(?=\])", " ", json.dumps(figures, indent=2)) + "\n"
+    return re.sub(r'\[(\n *".*)+\n *\]', lambda row: re.sub(r"\n *", " ", row[0]), json.dumps(figures, indent=2)) + "\n"
 
 
 def filled(page: str, figures: dict[str, Figure]) -> str:
@@ -54,9 +57,11 @@ def filled(page: str, figures: dict[str, Figure]) -> str:
 
     def block(match: re.Match[str]) -> str:
         nonlocal last_origin
-        opening, name, columns, closing = match.groups()
+        opening, name, heading, columns, closing = match.groups()
         figure = figures[name]
-        titles, *rows = figure["rows"]
+        if not (lines := figure["sections"][heading] if heading else figure["rows"]):
+            return f"{opening}Not measured yet.\n{closing}"
+        titles, *rows = lines
         wanted = columns.split(" | ") if columns else titles
         text = tables.table([{title: row[titles.index(title)] for title in wanted} for row in rows])
         if name not in shown:
@@ -73,11 +78,15 @@ def main() -> None:
     figures = json.loads(DATA.read_text())
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(figures))
-    names = parser.parse_args().names
+    parser.add_argument("--command", help="measures the one table that is named, and is its command from now on")
+    options = parser.parse_args()
+    names = options.names
+    if options.command and len(names) != 1:
+        parser.error("--command goes with one NAME")
     if unknown := [name for name in names if name not in figures]:
         parser.error(f"there is no table '{unknown[0]}'; choose from {', '.join(figures)}")
     for name in names:
-        figures[name] = measured(figures[name])
+        figures[name] = measured(figures[name] | ({"command": options.command} if options.command else {}))
         DATA.write_text(to_json(figures))
     for page in PAGES:
         page.write_text(filled(page.read_text(), figures))

@@ -82,9 +82,9 @@ def measure(folder: Path, options: argparse.Namespace) -> dict[str, str]:
         "MetaSchedule": Entrant(python, "tvm", work),
         "Tilewright": Entrant(Path(sys.executable), "tilewright", work / "ours.so"),
     }
-    latencies, versions = race(entrants, work / "inputs", options.threads, ROUNDS, TURN_SECONDS)
+    latencies, facts = race(entrants, work / "inputs", options.threads, ROUNDS, TURN_SECONDS)
     runs = {"MetaSchedule": (their_trials, options.theirs), "Tilewright": (ours["trials"], ours["seconds"])}
-    row = {"Model": folder.name, "TVM": versions["MetaSchedule"]}
+    row = {"Model": folder.name, "TVM": facts["MetaSchedule"]["version"]}
     for name, (trials, seconds) in runs.items():
         row[f"{name}, tuning"] = f"{trials} trials in {seconds:.0f} s ({trials / seconds:.3g} a second)"
         row[f"{name}, latency"] = tables.milliseconds(statistics.median(latencies[name]))

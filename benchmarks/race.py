@@ -1,12 +1,14 @@
 """Times engines against each other in alternating rounds, so that a drift in the machine's speed hits all alike."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -18,13 +20,16 @@ class BenchError(Exception):
 @dataclass(frozen=True)
 class Peer:
     title: str
-    requirement: str  # For pip.
+    package: str
+    version: str  # For pip.
+    keeps_float32: bool = True
 
 
 # Each has a loader of the same name in engine.py.
 PEERS = {
-    "onnxruntime": Peer("ONNX Runtime", "onnxruntime==1.26.*"),
-    "openvino": Peer("OpenVINO", "openvino==2026.*"),
+    "onnxruntime": Peer("ONNX Runtime", "onnxruntime", "1.26.*"),
+    "openvino": Peer("OpenVINO", "openvino", "2026.*"),
+    "openvino-default": Peer("OpenVINO as it comes", "openvino", "2026.*", keeps_float32=False),
 }
 
 
@@ -44,7 +49,8 @@ def python_with(name: str, requirement: str) -> Path:
 
 
 def peer_python(name: str) -> Path:
-    return python_with(name, PEERS[name].requirement)
+    peer = PEERS[name]
+    return python_with(peer.package, f"{peer.package}=={peer.version}")
 
 
 @dataclass(frozen=True)
@@ -53,10 +59,12 @@ class Entrant:
     engine: str
     model: Path
     inputs: Path | None = None  # If they are not those of the race.
+    data_sets: Path | None = None  # Pickled, to measure its error on.
 
     def command(self, inputs: Path, threads: int) -> list[Path | str]:
         engine = ROOT / "benchmarks" / "engine.py"
-        return [self.python, engine, self.engine, self.model, self.inputs or inputs, str(threads)]
+        check: list[Path | str] = ["--check", self.data_sets] if self.data_sets else []
+        return [self.python, engine, self.engine, self.model, self.inputs or inputs, str(threads), *check]
 
     @staticmethod
     def environment() -> dict[str, str]:
@@ -98,18 +106,18 @@ class Engine:
 
 def race(
     entrants: dict[str, Entrant], inputs: Path, threads: int, rounds: int, seconds: float
-) -> tuple[dict[str, list[float]], dict[str, str]]:
-    """Returns each entrant's median milliseconds in each round, and its version. `seconds` is the length of a turn."""
+) -> tuple[dict[str, list[float]], dict[str, dict[str, Any]]]:
+    """Returns each entrant's median milliseconds in each round, and its version and error. A turn takes `seconds`."""
     with contextlib.ExitStack() as stack:
         engines = {
             name: stack.enter_context(contextlib.closing(Engine(entrant, inputs, threads)))
             for name, entrant in entrants.items()
         }
-        versions = {name: engine.answer() for name, engine in engines.items()}
+        facts = {name: json.loads(engine.answer()) for name, engine in engines.items()}
         latencies: dict[str, list[float]] = {name: [] for name in engines}
         order = list(engines)
         for _ in range(rounds):
             for name in order:
                 latencies[name].append(engines[name].measure(seconds))
             order.reverse()
-        return latencies, versions
+        return latencies, facts

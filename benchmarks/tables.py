@@ -4,9 +4,14 @@ import re
 import statistics
 from typing import Any
 
+import numpy as np
+
 from benchmarks.race import PEERS
 
 Result = dict[str, Any]
+
+# What a build under a budget is compared with, by title.
+BUDGET_RIVALS = {"Float32": "tuned", PEERS["openvino-default"].title: "openvino-default"}
 
 
 def table(rows: list[dict[str, str]], text_columns: int = 1) -> str:
@@ -20,6 +25,17 @@ def last_table(text: str) -> list[list[str]]:
     """Its titles, and then its rows."""
     titles, _, *rows = re.findall(r"(?:^\|.*\n?)+", text, re.MULTILINE)[-1].splitlines()
     return [[cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", row)[1:-1]] for row in [titles, *rows]]
+
+
+def table_under(heading: str, text: str) -> list[list[str]]:
+    """Empty if there is no such heading."""
+    section = re.search(rf"^#+ {re.escape(heading)}\n((?:(?!#).*\n?)*)", text, re.MULTILINE)
+    return last_table(section[1]) if section else []
+
+
+def scientific(value: float, digits: int | None = None) -> str:
+    """As 1e-2, or with two digits as 8.7e-3."""
+    return np.format_float_scientific(value, digits and digits - 1, trim="-", exp_digits=1) if value else "0"
 
 
 def milliseconds(value: float) -> str:
@@ -38,44 +54,101 @@ def speedups(result: Result, build: str, peers: list[str]) -> list[float]:
     return min(each, key=statistics.median)
 
 
+def median_speedups(results: dict[str, Result], build: str, peers: list[str]) -> list[float]:
+    return [statistics.median(speedups(result, build, peers)) for result in results.values()]
+
+
+def mean_speedup(results: dict[str, Result], build: str, peers: list[str]) -> str:
+    return f"**{statistics.geometric_mean(median_speedups(results, build, peers)):.2f}x**"
+
+
+def time_and_error(result: Result, entrant: str) -> str:
+    error = scientific(result["engines"][entrant]["rel_l2"], 2)
+    return f"{milliseconds(statistics.median(result['latency_ms'][entrant]))}, {error}"
+
+
+def tuning_cost(tuning: dict[str, Any]) -> str:
+    memory = f", {tuning['peak_bytes'] / 1e9:.2f} GB" if "peak_bytes" in tuning else ""
+    return f"{tuning['trials']} trials, {tuning['seconds']:.0f} s{memory}"
+
+
 def comparisons(builds: list[str], peers: list[str]) -> dict[str, tuple[str, list[str]]]:
-    """By title: each build against the first peer, and against whichever is fastest on a model."""
-    rivals = {PEERS[peers[0]].title: peers[:1]} | ({"the fastest": peers} if len(peers) > 1 else {})
+    """By title: each build against the first peer, and against whichever is fastest on a model in float32."""
+    exact = [peer for peer in peers if PEERS[peer].keeps_float32]
+    rivals = {PEERS[peers[0]].title: peers[:1]} | ({"the fastest": exact} if len(exact) > 1 else {})
+    rivals |= {PEERS[peer].title: [peer] for peer in peers if peer not in exact}
     return {f"{build.capitalize()} vs {title}": (build, names) for title, names in rivals.items() for build in builds}
 
 
 def summary_row(name: str, result: Result, builds: list[str], peers: list[str]) -> dict[str, str]:
     row = {"Model": name}
     for entrant in peers + builds:
-        title = PEERS[entrant].title if entrant in peers else entrant.capitalize()
-        row[title] = milliseconds(statistics.median(result["latency_ms"][entrant]))
+        row[PEERS[entrant].title if entrant in peers else entrant.capitalize()] = time_and_error(result, entrant)
     for title, (build, rivals) in comparisons(builds, peers).items():
         row[title] = with_quartiles(speedups(result, build, rivals))
-    row["Relative L2"] = f"{max(result['rel_l2'].values()):.0e}"
     row["Untuned build"] = f"{result['untuned_build_seconds']:.1f} s"
-    if tuning := result.get("tuning"):
-        row["Tuning"] = f"{tuning['trials']} trials, {tuning['seconds']:.0f} s, {tuning['peak_bytes'] / 1e9:.2f} GB"
+    if "tuned" in builds:
+        row["Tuning"] = tuning_cost(result["tunings"]["tuned"])
     return row
 
 
 def summary(results: dict[str, Result], builds: list[str], peers: list[str]) -> str:
     rows = [summary_row(name, result, builds, peers) for name, result in results.items()]
-    means = {"Model": "**Geometric mean**"}
-    for title, (build, rivals) in comparisons(builds, peers).items():
-        ratios = [statistics.median(speedups(result, build, rivals)) for result in results.values()]
-        means[title] = f"**{statistics.geometric_mean(ratios):.2f}x**"
+    means = {title: mean_speedup(results, *pair) for title, pair in comparisons(builds, peers).items()}
     first = next(iter(results.values()))
-    target = first["profile"]["target"]
-    versions = ", ".join(f"{PEERS[peer].title} {first['versions'][peer]}" for peer in peers)
+    target = first["profiles"][builds[-1]]["target"]
+    versions = ", ".join(f"{PEERS[peer].title} {first['engines'][peer]['version']}" for peer in peers)
     return (
-        f"{table([*rows, means])}\n\n"
+        f"{table([*rows, {'Model': '**Geometric mean**'} | means])}\n\n"
         f"CPU {target['cpu']}; threads: {target['threads']}; {versions}. Above 1x, Tilewright is faster. "
-        f"A ratio is the median of {len(first['latency_ms'][builds[0]])} rounds, with its quartiles."
+        f"A ratio is the median of {len(first['latency_ms'][builds[0]])} rounds, with its quartiles. "
+        "After each time is the worst relative L2 error of a float output."
     )
 
 
-def kernels(name: str, result: Result) -> str:
-    profile = result["profile"]
+def budget_rivals(result: Result) -> dict[str, str]:
+    return {title: rival for title, rival in BUDGET_RIVALS.items() if rival in result["latency_ms"]}
+
+
+def arithmetic_shares(tuning: dict[str, Any]) -> str:
+    shares = sorted(tuning["arithmetic"].items(), key=lambda item: -item[1])
+    return ", ".join(f"{share:.0%} {name}" for name, share in shares if share >= 0.005)
+
+
+def budget_row(result: Result, budget: str) -> dict[str, str]:
+    rivals, tuning = budget_rivals(result), result["tunings"][budget]
+    return {
+        **{title: time_and_error(result, rival) for title, rival in rivals.items()},
+        "Under the budget": time_and_error(result, budget),
+        **{f"vs {title}": with_quartiles(speedups(result, budget, [rival])) for title, rival in rivals.items()},
+        "Error over budget": f"{result['engines'][budget]['rel_l2'] / float(budget):.2f}",
+        "Multiply-adds": arithmetic_shares(tuning),
+        "Further tuning": tuning_cost(tuning),
+    }
+
+
+def under_budget(results: dict[str, Result], budget: str) -> str:
+    rows = [{"Model": name} | budget_row(result, budget) for name, result in results.items()]
+    rivals = budget_rivals(next(iter(results.values())))
+    means = {f"vs {title}": mean_speedup(results, budget, [rival]) for title, rival in rivals.items()}
+    return table([*rows, {"Model": "**Geometric mean**"} | means])
+
+
+def all_budgets(results: dict[str, Result], budgets: list[str]) -> str:
+    """Geometric means over the models, and the worst model's figures."""
+    rows = []
+    for budget in sorted(budgets, key=float):
+        row = {"Budget": budget}
+        for title, rival in budget_rivals(next(iter(results.values()))).items():
+            row[f"vs {title}"] = mean_speedup(results, budget, [rival])
+            row[f"Least vs {title}"] = f"{min(median_speedups(results, budget, [rival])):.2f}x"
+        row["Worst error"] = scientific(max(result["engines"][budget]["rel_l2"] for result in results.values()), 2)
+        row["Further trials"] = str(max(result["tunings"][budget]["trials"] for result in results.values()))
+        rows.append(row)
+    return table(rows)
+
+
+def kernels(profile: dict[str, Any]) -> str:
     total = sum(kernel["ms"] for kernel in profile["kernels"])
     rows = [
         {
@@ -89,7 +162,7 @@ def kernels(name: str, result: Result) -> str:
     ]
     peaks = profile["peaks"]
     return (
-        f"### {name}\n\n{table(rows)}\n\n"
+        f"{table(rows)}\n\n"
         f"Measured peaks: {peaks['gflops']:.0f} GFLOP/s, and {peaks['memory_gb_per_s']:.0f} GB/s from memory. "
         "The peak is float32's and operations are the direct algorithm's, so some kernels can pass 100%."
     )

@@ -13,14 +13,13 @@ from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
 
-import onnx
+import numpy as np
 import timm
 import torch
 import torchvision
 import transformers
-from onnx import numpy_helper
 
-from benchmarks.zoo.make import open_session
+from benchmarks.zoo.make import Tensors, add_seeded_samples, open_session, write_data_set
 
 Example = tuple[Any, Any]  # A network and its input.
 
@@ -106,18 +105,23 @@ def settle(network: Any, example: Any) -> None:
     network.eval()
 
 
+def another_input(example: Any, seed: int) -> Tensors:
+    rng = np.random.default_rng(seed)
+    if example.is_floating_point():
+        return {"input": rng.standard_normal(example.shape, dtype=np.float32)}
+    return {"input": rng.integers(int(example.max()) + 1, size=example.shape)}
+
+
 def export(build: Callable[[], Example], folder: Path) -> None:
     torch.manual_seed(0)
     network, example = build()
-    data_set = folder / "test_data_set_0"
-    data_set.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
         settle(network, example)
         names = {"input_names": ["input"], "output_names": ["output"]}
         torch.onnx.export(network, (example,), folder / "model.onnx", opset_version=17, dynamo=False, **names)
-    (output,) = open_session(folder / "model.onnx").run(None, {"input": example.numpy()})
-    for name, array in (("input", example.numpy()), ("output", output)):
-        onnx.save_tensor(numpy_helper.from_array(array, name), data_set / f"{name}_0.pb")
+    write_data_set(open_session(folder / "model.onnx"), {"input": example.numpy()}, folder / "test_data_set_0")
+    add_seeded_samples(folder, lambda seed: another_input(example, seed))
     (folder / "shapes.txt").write_text(f"input:{'x'.join(map(str, example.shape))}\n")
 
 

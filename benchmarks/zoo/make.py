@@ -2,12 +2,13 @@
 
 A skeleton (NAME.onnx.gz) is an ONNX model whose large initializers hold no data, only a
 JSON recipe in their doc_string. Its "zoo.data_sets" metadata entry describes the inputs.
-This script draws both and records what ONNX Runtime computes from them.
+This script draws both and records what ONNX Runtime computes from them. It also draws samples for error budgets.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import gzip
 import json
 import logging
@@ -15,6 +16,7 @@ import os
 import tempfile
 import time
 import zlib
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,8 @@ QUANTIZED = {
     "mobilenet_v2_int8": "qdq_u8_per_channel",
     "minilm_l6_int8": "dynamic",
 }
+# The seeds of the samples. The data sets and the quantiser have lower ones.
+CALIBRATION_SEEDS, UNSEEN_SEEDS = range(200, 216), range(300, 308)
 
 
 def draw_weight(recipe: Spec, shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -81,16 +85,19 @@ def draw_inputs(specs: dict[str, Spec], name: str, index: int) -> Tensors:
     return {key: draw_input(rng, spec) for key, spec in specs.items()}
 
 
-def load_filled(skeleton: Path) -> tuple[onnx.ModelProto, list[dict[str, Spec]]]:
-    """Return the model with its weights drawn, and the input specs of each data set."""
+def load_skeleton(skeleton: Path) -> tuple[onnx.ModelProto, list[dict[str, Spec]]]:
+    """Return the model without its weights, and the input specs of each data set."""
     model = onnx.load_from_string(gzip.decompress(skeleton.read_bytes()))
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    del model.metadata_props[:]
+    return model, json.loads(metadata[DATA_SETS_KEY])
+
+
+def draw_weights(model: onnx.ModelProto) -> None:
     for tensor in model.graph.initializer:
         if tensor.doc_string:
             weight = draw_weight(json.loads(tensor.doc_string), tuple(tensor.dims))
             tensor.CopyFrom(numpy_helper.from_array(weight, tensor.name))
-    metadata = {entry.key: entry.value for entry in model.metadata_props}
-    del model.metadata_props[:]
-    return model, json.loads(metadata[DATA_SETS_KEY])
 
 
 def open_session(model: Path | bytes, optimize: bool = False) -> ort.InferenceSession:
@@ -100,6 +107,32 @@ def open_session(model: Path | bytes, optimize: bool = False) -> ort.InferenceSe
     if not optimize:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def write_data_set(session: ort.InferenceSession, inputs: Tensors, data_set: Path) -> None:
+    outputs = dict(zip((o.name for o in session.get_outputs()), session.run(None, inputs), strict=True))
+    data_set.mkdir(exist_ok=True)
+    for prefix, tensors in (("input", inputs), ("output", outputs)):
+        for k, (key, array) in enumerate(tensors.items()):
+            onnx.save_tensor(numpy_helper.from_array(array, key), data_set / f"{prefix}_{k}.pb")
+
+
+def write_samples(folder: Path, calibration: Iterable[Tensors], unseen: Iterable[Tensors]) -> None:
+    """Tuning under an error budget gets calibration/, and its result is judged on unseen/, which is written last."""
+    (folder / "calibration").mkdir(exist_ok=True)
+    for index, inputs in enumerate(calibration):
+        np.savez(folder / "calibration" / f"{index:02}.npz", allow_pickle=False, **inputs)
+    session = open_session(folder / "model.onnx")
+    partial = folder / "unseen.partial"
+    partial.mkdir(exist_ok=True)
+    for index, inputs in enumerate(unseen):
+        write_data_set(session, inputs, partial / f"test_data_set_{index}")
+    partial.rename(folder / "unseen")
+
+
+def add_seeded_samples(folder: Path, draw: Callable[[int], Tensors]) -> None:
+    if not (folder / "unseen").exists():
+        write_samples(folder, map(draw, CALIBRATION_SEEDS), map(draw, UNSEEN_SEEDS))
 
 
 def quantize(path: Path, mode: str, samples: list[Tensors]) -> None:
@@ -126,9 +159,14 @@ def quantize(path: Path, mode: str, samples: list[Tensors]) -> None:
     )
 
 
+def base_of(name: str) -> str:
+    return name.removesuffix("_int8") if name in QUANTIZED else name
+
+
 def make(name: str, skeletons: Path, folder: Path) -> None:
-    base = name.removesuffix("_int8") if name in QUANTIZED else name
-    model, data_sets = load_filled(skeletons / (base + SUFFIX))
+    base = base_of(name)
+    model, data_sets = load_skeleton(skeletons / (base + SUFFIX))
+    draw_weights(model)
     path = folder / "model.onnx"
     onnx.save(model, path)
     if name in QUANTIZED:
@@ -136,13 +174,7 @@ def make(name: str, skeletons: Path, folder: Path) -> None:
 
     session = open_session(path)
     for index, specs in enumerate(data_sets):
-        inputs = draw_inputs(specs, base, index)
-        outputs = dict(zip((o.name for o in session.get_outputs()), session.run(None, inputs), strict=True))
-        data_set = folder / f"test_data_set_{index}"
-        data_set.mkdir()
-        for prefix, tensors in (("input", inputs), ("output", outputs)):
-            for k, (key, array) in enumerate(tensors.items()):
-                onnx.save_tensor(numpy_helper.from_array(array, key), data_set / f"{prefix}_{k}.pb")
+        write_data_set(session, draw_inputs(specs, base, index), folder / f"test_data_set_{index}")
     lines = (f"{key}:{'x'.join(map(str, spec['shape']))}\n" for key, spec in data_sets[0].items())
     (folder / "shapes.txt").write_text("".join(lines))
 
@@ -164,16 +196,19 @@ def main() -> None:
 
     args.out_dir.mkdir(parents=True, exist_ok=True)
     for name in args.names or known:
-        if (args.out_dir / name).exists():
+        if (args.out_dir / name / "unseen").exists():
             print(f"{name}: already made")
             continue
         start = time.perf_counter()
-        # Built aside and then renamed, so an interrupted run leaves no half-made model.
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=args.out_dir) as scratch:
-            folder = Path(scratch) / name
-            folder.mkdir()
-            make(name, args.skeletons, folder)
-            folder.rename(args.out_dir / name)
+        if not (args.out_dir / name).exists():
+            # Built aside and then renamed, so an interrupted run leaves no half-made model.
+            with tempfile.TemporaryDirectory(prefix=".partial-", dir=args.out_dir) as scratch:
+                folder = Path(scratch) / name
+                folder.mkdir()
+                make(name, args.skeletons, folder)
+                folder.rename(args.out_dir / name)
+        _, data_sets = load_skeleton(args.skeletons / (base_of(name) + SUFFIX))
+        add_seeded_samples(args.out_dir / name, functools.partial(draw_inputs, data_sets[0], base_of(name)))
         print(f"{name}: made in {time.perf_counter() - start:.1f} s", flush=True)
 
 

@@ -76,3 +76,12 @@ def test_a_benchmark_s_last_table_reaches_the_page(monkeypatch):
         "",
         "`bench`, with Tilewright commit abc on a CPU",
     ]
+
+
+def test_one_run_fills_the_tables_under_several_headings(monkeypatch):
+    printed = "\n\n".join(f"### {title}\n\n{tables.table([{'A': title}])}" for title in ("Budget 1", "Budget", "Last"))
+    monkeypatch.setattr(figures, "output_of", lambda command: printed)
+    monkeypatch.setattr(figures, "this_machine", lambda: "a CPU")
+    figure = figures.measured({"command": "bench", "rows": [], "sections": {"Budget": []}})
+    assert (figure["rows"], figure["sections"]) == ([["A"], ["Last"]], {"Budget": [["A"], ["Budget"]]})
+    assert "| Budget |" in figures.filled("<!-- table t/Budget: A -->\n<!-- end -->", {"t": figure})
