@@ -25,6 +25,7 @@ Likeness likeness_of(const Workload& workload) {
     pattern = concat(name_of(output.element), ' ', output.shape.size());
     extents = output.shape;
   }
+  if (const Arithmetic& own = *workload.task->arithmetic; !own.is_float32()) pattern += own.name;
   return {to_hex(hash_text(pattern)), evaluate_sizes(extents, workload.size_values())};
 }
 

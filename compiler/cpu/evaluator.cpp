@@ -47,7 +47,12 @@ class KernelEvaluator final : public Evaluator {
   std::optional<Request> request_for(const Candidate& candidate, const Record* best) const override {
     const KernelImage& image = candidate.image;
     const double tolerance = space_.tolerance(candidate.proposal.schedule);
-    return best == nullptr ? Request{setting_, image, image, image, std::max(tolerance, kProbeTolerance), probes_}
+    return best == nullptr ? Request{setting_,
+                                     image,
+                                     image,
+                                     image,
+                                     std::max({tolerance, kProbeTolerance, workload_.task->arithmetic->tolerance}),
+                                     probes_}
                            : Request{setting_, *reference_, *incumbent_, image, tolerance};
   }
 

@@ -7,6 +7,7 @@
 #include "graph/dataflow.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
+#include "schedules/arithmetic/product.h"
 #include "schedules/instructions/words.h"
 
 namespace tilewright {
@@ -59,11 +60,9 @@ Operand operand_of(const Expr& value, const Exprs& indices, const Nest& root) {
     const std::optional<Window> window = window_in(index, root);
     if (!window || !depends_on(operand.unwindowed, window->position) || !depends_on(operand.unwindowed, window->tap))
       continue;
-    const auto& [position, tap, stride, dilation, span] = *window;
-    const Expr rewritten = substitute(
-        operand.unwindowed, {{position->name, dilation == 1 ? 0 : span}, {tap->name, dilation == 1 ? span : 0}});
-    if (substitute(rewritten, {{span->name, position * stride + tap * dilation}}) != operand.unwindowed) continue;
-    operand.unwindowed = rewritten;
+    const std::optional<Expr> rewritten = over_span(operand.unwindowed, *window);
+    if (!rewritten) continue;
+    operand.unwindowed = *rewritten;
     operand.windows.push_back(*window);
   }
   return operand;
@@ -155,6 +154,20 @@ void store_as_floats(Producer& producer, Anatomy& anatomy, const Stage& last) {
 
 }  // namespace
 
+std::optional<Expr> over_span(const Expr& value, const Window& window) {
+  const auto& [position, tap, stride, dilation, span] = window;
+  const Expr rewritten =
+      substitute(value, {{position->name, dilation == 1 ? 0 : span}, {tap->name, dilation == 1 ? span : 0}});
+  const bool is_same = substitute(rewritten, {{span->name, position * stride + tap * dilation}}) == value;
+  return is_same ? std::optional(rewritten) : std::nullopt;
+}
+
+const Instruction* instruction_for(const Context& context, bool only_matrix) {
+  const Arithmetic& arithmetic = context.arithmetic();
+  return arithmetic.narrows_factors() ? instruction_for(arithmetic, context.target, only_matrix)
+                                      : instruction_for_bytes(context.target, only_matrix);
+}
+
 Anatomy anatomy_of(const Context& context, const Instruction* instruction) {
   const Workload& workload = context.workload;
   const Task& task = *workload.task;
@@ -188,7 +201,13 @@ Anatomy anatomy_of(const Context& context, const Instruction* instruction) {
   if (anatomy.producer) store_as_floats(*anatomy.producer, anatomy, last);
   anatomy.contracts = anatomy.operands.size() == 2;
   const auto has_dots = [](const Nest& nest) { return nest.value()->contains(Op::kDot); };
-  if (has_dots(anatomy.roots[0]) || (anatomy.producer && has_dots(anatomy.producer->nest)))
+  const auto narrows = [&](const Nest& nest) {
+    return instruction != nullptr && context.arithmetic().narrows_factors() && is_matrix_product(nest, context);
+  };
+  anatomy.narrows = anatomy.contracts && narrows(anatomy.roots[0]);
+  if (anatomy.producer) anatomy.producer->narrows = narrows(anatomy.producer->nest);
+  if (has_dots(anatomy.roots[0]) || anatomy.narrows ||
+      (anatomy.producer && (has_dots(anatomy.producer->nest) || anatomy.producer->narrows)))
     anatomy.instruction = instruction;
   return anatomy;
 }

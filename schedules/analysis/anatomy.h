@@ -18,6 +18,9 @@ struct Window {
   Expr span;  // An axis that stands for that sum.
 };
 
+// A value written over a window's span, if it sees the window's two axes in no other way.
+std::optional<Expr> over_span(const Expr& value, const Window& window);
+
 // A factor of a contraction, or what a pooling reduces.
 struct Operand {
   Expr value;
@@ -30,6 +33,7 @@ struct Operand {
 struct Producer {
   Nest nest;  // Over the axes of its local.
   std::vector<Operand> operands;
+  bool narrows = false;  // As Anatomy's.
 
   int buffer() const { return nest.destination()->id(); }
 };
@@ -40,9 +44,13 @@ struct Anatomy {
   std::vector<Nest> roots;      // Its last stage. A contraction is one nest; a concatenation may be several.
   std::vector<Operand> operands;
   bool contracts = false;
+  bool narrows = false;  // The form has to turn that product of floats into one of words, for the task's arithmetic.
   std::optional<Producer> producer;
   const Instruction* instruction = nullptr;  // That of its dot products, if it has any.
 };
+
+// The target's preferred instruction for the task's arithmetic or its bytes, or its preferred matrix instruction.
+const Instruction* instruction_for(const Context& context, bool only_matrix = false);
 
 // Products of bytes are packed for `instruction`, unless that is null.
 Anatomy anatomy_of(const Context& context, const Instruction* instruction);

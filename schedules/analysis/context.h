@@ -19,6 +19,7 @@ struct Context {
   // Known when the library is built.
   bool is_constant(const Expr& value) const;
   std::int64_t lanes_for(DType element) const;
+  const Arithmetic& arithmetic() const { return *workload.task->arithmetic; }
 
   Workload workload;
   CpuTarget target;

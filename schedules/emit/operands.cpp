@@ -6,14 +6,11 @@
 #include "ir/analysis.h"
 
 namespace tilewright {
-namespace {
 
 Exprs axes_used_by(Exprs axes, const Expr& value) {
   std::erase_if(axes, [&](const Expr& axis) { return !depends_on(value, axis); });
   return axes;
 }
-
-}  // namespace
 
 Panels::Panels(const Exprs& tiled, const Exprs& steps, const Tiling& tiling) {
   Exprs indices;
@@ -111,12 +108,14 @@ Copy copy_of(const Operand& operand, const Expr& vector_axis, const Context& con
     std::ranges::replace(indices, window.span, window.position * window.stride + window.tap * window.dilation);
   }
   // In the order of the source that has the most axes, as a tensor has more than the factor that scales it.
+  // A local has no strides yet, and keeps its order.
   const Expr source = std::ranges::max(collect(operand.unwindowed, Op::kLoad), {},
-                                       [](const Expr& load) { return axes_in(load).size(); })[0];
+                                       [](const Expr& load) { return axes_in(load).size(); });
+  const Expr offset = source->operands.size() == 1 ? source[0] : 0;
   local.storage_order.resize(local.axes.size());
   std::ranges::iota(local.storage_order, 0);
   std::ranges::stable_sort(local.storage_order, std::greater{}, [&](std::size_t position) -> std::int64_t {
-    return depends_on(indices[position], vector_axis) ? -1 : context.typical_stride(source, local.axes[position]);
+    return depends_on(indices[position], vector_axis) ? -1 : context.typical_stride(offset, local.axes[position]);
   });
   return {local, load(operand.value.type(), local.buffer, indices)};
 }

@@ -5,6 +5,8 @@
 
 namespace tilewright {
 
+Exprs axes_used_by(Exprs axes, const Expr& value);
+
 // Panels of a constant: for each register tile, its values for every step of the reduction, padded to the full tile.
 struct Panels {
   // `tiled` are the nest's axes that the constant has, and `steps` the axes within a panel.

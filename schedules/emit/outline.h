@@ -2,6 +2,7 @@
 // it, and the tile emitter turns it into a kernel.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -40,6 +41,15 @@ struct Outline {
   std::vector<Buffer> buffers;
   std::vector<PhaseOutline> prepare;
   std::vector<PhaseOutline> run;
+
+  // Whether the build knows a value: it reads only constants, and what earlier `prepare` phases made of them.
+  bool is_constant(const Expr& value, const Context& context) const {
+    return std::ranges::all_of(collect(value, Op::kLoad),
+                               [&](const Expr& load) {
+                                 return buffers[load->id()].role == BufferRole::kPacked || context.is_constant(load);
+                               }) &&
+           !value->contains(Op::kSize);
+  }
 
   int add_buffer(Buffer buffer) {
     buffers.push_back(std::move(buffer));

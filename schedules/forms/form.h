@@ -27,6 +27,10 @@ struct Form {
   bool (*applies)(const Anatomy&, const Context&);
   std::string_view requirement;  // The same in words, for a schedule that is refused.
 
+  // What it can do beyond products of floats and of a model's own bytes.
+  bool narrows_plain_sums = false;
+  bool narrows_patches = false;  // See Arithmetic::patch.
+
   std::vector<Decision> decisions;  // Samples draw them in this order.
   // Candidates for the default, by rules of thumb, which the estimate then ranks. They need not name the form.
   std::vector<Schedule> (*defaults)(const Anatomy&, const Context&);

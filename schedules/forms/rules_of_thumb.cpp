@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
 #include "schedules/instructions/words.h"
 #include "support/arithmetic.h"
@@ -13,7 +14,9 @@ namespace {
 
 constexpr std::int64_t kTallestTile = 14;
 
-std::int64_t bytes_of_operand(const Operand& operand, const Context& context) {
+std::int64_t bytes_of_operand(std::size_t position, const Anatomy& anatomy, const Context& context) {
+  const Operand& operand = anatomy.operands[position];
+  if (anatomy.narrows) return converted_bytes(operand, anatomy.roots[0], anatomy.instruction->dot, context);
   return context.typical_count(axes_in(operand.unwindowed)) * bytes_of(operand.value.type());
 }
 
@@ -52,17 +55,18 @@ std::int64_t tallest_tile(std::int64_t vectors, const Context& context, std::int
 
 std::int64_t tallest_tile(std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
   const Expr reduction = (anatomy.producer ? anatomy.producer->nest : anatomy.roots[0]).reduction().value();
-  if (reduction[0].op() == Op::kDot && anatomy.instruction->dot.is_matrix()) {
+  const bool narrows = anatomy.producer ? anatomy.producer->narrows : anatomy.narrows;
+  if ((narrows || reduction[0].op() == Op::kDot) && anatomy.instruction->dot.is_matrix()) {
     // Rows come m at a time, the one for centred bytes among them, and words may be wider than sums.
     constexpr std::int64_t kSpare = 3;
     const Dot& dot = anatomy.instruction->dot;
     const std::int64_t room =
         (context.target.vector_registers - kSpare) / vectors - bytes_of(dot.word) / bytes_of(dot.sum);
-    const std::int64_t centring = anatomy.instruction->needs_centring(dot_of(*reduction[0])) ? 1 : 0;
+    const std::int64_t centring = anatomy.instruction->needs_centring(dot_of_points(*anatomy.instruction)) ? 1 : 0;
     return std::max<std::int64_t>(std::min(room, kTallestTile) / dot.m * dot.m - centring, 1);
   }
   // A step needs a register for its broadcast, and one for each product that waits for a separate addition.
-  const Instruction* instruction = reduction.type() == DType::kInt32 ? instruction_for_bytes(context.target) : nullptr;
+  const Instruction* instruction = narrows || reduction.type() == DType::kInt32 ? instruction_for(context) : nullptr;
   return tallest_tile(vectors, context, instruction != nullptr && !instruction->accumulates ? 2 : 1);
 }
 
@@ -85,9 +89,16 @@ Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& a
                {decision::kCopyFirst, needs_copy(anatomy.operands[0], root, vector_axis, context)},
                {decision::kCopySecond, needs_copy(anatomy.operands[1], root, vector_axis, context)}};
 
-  const std::size_t weights = context.is_constant(anatomy.operands[0].value) ? 0 : 1;
-  const std::int64_t weight_bytes = bytes_of_operand(anatomy.operands[weights], context);
-  const std::int64_t row_bytes = bytes_of_operand(anatomy.operands[1 - weights], context);
+  const std::size_t weights = position_of_weights(anatomy.operands, context);
+  const std::int64_t weight_bytes = bytes_of_operand(weights, anatomy, context);
+  const std::int64_t row_bytes = bytes_of_operand(1 - weights, anatomy, context);
+  const bool converts = converts_rows(anatomy, context);
+  // Widening what is stored narrow is no reason to copy it, since the product takes it as it is.
+  if (anatomy.narrows) {
+    decisions[weights == 0 ? decision::kCopySecond : decision::kCopyFirst] =
+        !converts && !anatomy.operands[1 - weights].windows.empty();
+    decisions[weights == 0 ? decision::kCopyFirst : decision::kCopySecond] = 0;
+  }
   const bool copies = decisions[decision::kCopyFirst] + decisions[decision::kCopySecond] > 0;
   const std::int64_t items = least_items(context);
   const std::int64_t l2 = context.target.l2_bytes;
@@ -107,7 +118,8 @@ Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& a
   const std::int64_t tall_parts = context.typical_count(roles.rows) / kTallPart;
   const std::int64_t row_parts =
       weight_bytes > 2 * row_bytes ? parts_of(2 * l2) : std::clamp(tall_parts, parts_of(l2 / 2), parts_of(l2 / 4));
-  const std::int64_t panel_bytes = context.typical_count(roles.reduced) * vectors * context.target.vector_bytes;
+  const std::int64_t steps = context.typical_count(roles.reduced) / (anatomy.narrows ? anatomy.instruction->dot.k : 1);
+  const std::int64_t panel_bytes = steps * vectors * context.target.vector_bytes;
   if (context.typical_count(roles.rows) > rows)
     decisions[decision::kChunks] = std::clamp<std::int64_t>(panel_bytes / (l2 / 8) / 2 * 2, 1, 16);
   decisions[decision::kRowParts] = shared_evenly(row_parts, context);
@@ -116,6 +128,7 @@ Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& a
   decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
   decisions[decision::kItemOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
   decisions[decision::kPrefetch] = 1;
+  if (converts && decisions[decision::kColumnParts] > 1) decisions[decision::kConvertOnce] = 1;
   return schedule;
 }
 

@@ -13,29 +13,42 @@ bool is_widened(const Expr& factor, DType byte) {
   return factor.op() == Op::kCast && factor.type() == DType::kInt32 && factor[0].type() == byte;
 }
 
-// One load for bytes that lie side by side.
-std::optional<Expr> wide_load(const Exprs& bytes, DType wide) {
-  const Expr& first = bytes.front();
-  if (std::ssize(bytes) != bytes_of(wide) || first.op() != Op::kLoad) return std::nullopt;
-  for (const auto& [position, byte] : std::views::enumerate(bytes)) {
-    if (byte != load(first.type(), first->id(), {first[0] + position})) return std::nullopt;
+// One load for elements that lie side by side.
+std::optional<Expr> wide_load(const Exprs& elements, DType wide) {
+  const Expr& first = elements.front();
+  const std::int64_t count = std::ssize(elements);
+  if (count * bytes_of(first.type()) != bytes_of(wide) || first.op() != Op::kLoad) return std::nullopt;
+  for (const auto& [position, element] : std::views::enumerate(elements)) {
+    if (element != load(first.type(), first->id(), {first[0] + position})) return std::nullopt;
   }
-  if (!floor_mod(first[0], bytes_of(wide)).is(0)) return std::nullopt;
-  return load(wide, first->id(), {floor_div(first[0], bytes_of(wide))});
+  if (!floor_mod(first[0], count).is(0)) return std::nullopt;
+  return load(wide, first->id(), {floor_div(first[0], count)});
+}
+
+bool choose_alike(const Exprs& elements) {
+  return std::ranges::all_of(elements,
+                             [&](const Expr& each) { return each.op() == Op::kSelect && each[0] == elements[0][0]; });
+}
+
+// Whether two conditions are the same, or compare one axis with bounds that no whole number lies between.
+bool choose_same_side(const Expr& a, const Expr& b) {
+  const Exprs axes = axes_in(a);
+  if (a == b || axes.size() != 1 || axes_in(b) != axes || a.op() != Op::kLt || b.op() != Op::kLt) return a == b;
+  const std::vector<std::int64_t> cuts = boundaries(a, axes[0]);
+  const auto at_start = [&](const Expr& condition) { return substitute(condition, {{axes[0]->name, 0}}); };
+  return cuts.size() == 3 && cuts == boundaries(b, axes[0]) && at_start(a) == at_start(b);
+}
+
+Exprs sides_of(const Exprs& selects, std::size_t operand) {
+  return selects | std::views::transform([&](const Expr& each) { return each[operand]; }) | std::ranges::to<Exprs>();
 }
 
 // The word whose equal fields hold these bytes, lowest first.
 Expr word_of(const Exprs& bytes, DType type) {
   const std::int64_t bits = 8 * bytes_of(type) / std::ssize(bytes);
   const Expr& first = bytes.front();
-  const auto chooses_alike = [&](const Expr& byte) { return byte.op() == Op::kSelect && byte[0] == first[0]; };
-  if (bytes.size() > 1 && std::ranges::all_of(bytes, chooses_alike)) {
-    const auto side = [&](std::size_t operand) {
-      const auto chosen = bytes | std::views::transform([&](const Expr& byte) { return byte[operand]; });
-      return word_of(std::ranges::to<Exprs>(chosen), type);
-    };
-    return select(first[0], side(1), side(2));
-  }
+  if (bytes.size() > 1 && choose_alike(bytes))
+    return select(first[0], word_of(sides_of(bytes, 1), type), word_of(sides_of(bytes, 2), type));
   if (bits == 8) {
     if (const std::optional<Expr> word = wide_load(bytes, type)) return *word;
   } else if (const std::optional<Expr> pair = wide_load(bytes, DType::kUInt16); pair && !is_signed(first.type())) {
@@ -73,6 +86,26 @@ const Instruction* instruction_for_bytes(const CpuTarget& target, bool only_matr
   return nullptr;
 }
 
+Dot dot_of_points(const Instruction& instruction) {
+  Dot dot = instruction.dot;
+  dot.m = dot.n = 1;
+  if (dot.first == DType::kInt8) dot.first = DType::kUInt8;
+  return dot;
+}
+
+std::optional<Expr> word_in_memory(const Exprs& elements, DType word) {
+  if (std::ranges::all_of(elements, [](const Expr& each) { return each.as_real() == 0; }))
+    return Expr::integer(word, 0);
+  // The pieces of a concatenation meet between two words if no word's elements can fall on both sides.
+  if (!std::ranges::all_of(elements, [](const Expr& each) { return each.op() == Op::kSelect; }))
+    return wide_load(elements, word);
+  const auto agrees = [&](const Expr& each) { return choose_same_side(elements.front()[0], each[0]); };
+  if (!std::ranges::all_of(elements, agrees)) return std::nullopt;
+  const std::optional<Expr> yes = word_in_memory(sides_of(elements, 1), word);
+  const std::optional<Expr> no = word_in_memory(sides_of(elements, 2), word);
+  return yes && no ? std::optional(select(elements.front()[0], *yes, *no)) : std::nullopt;
+}
+
 Nest in_words(const Nest& nest, const Exprs& taps, const Instruction* instruction) {
   if (!is_contraction(nest.value())) return nest;
   const Expr reduction = nest.reduction().value();
@@ -87,10 +120,7 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Instruction* instructio
     return in_floats(nest, reduction);
   if (instruction == nullptr) return nest;
 
-  // A nest says what one point is. The register tile regroups points into the instruction's blocks, and centres bytes.
-  Dot dot = instruction->dot;
-  dot.m = dot.n = 1;
-  if (dot.first == DType::kInt8) dot.first = DType::kUInt8;
+  const Dot dot = dot_of_points(*instruction);
   const Expr words = ceil_div(extent_of(*grouped), group);
   const Expr whole = std::exchange(*grouped, words.is(1) ? Expr(0) : axis((*grouped)->name, words));
   const auto word = [&](const Expr& byte) {

@@ -4,8 +4,8 @@
 #include <ranges>
 #include <set>
 
+#include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
-#include "schedules/instructions/words.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -79,7 +79,7 @@ Choices unroll_factors(const Anatomy& anatomy, const Context& context) {
 }
 
 Choices matrix_or_not(const Anatomy& anatomy, const Context& context) {
-  const Instruction* matrix = instruction_for_bytes(context.target, true);
+  const Instruction* matrix = instruction_for(context, true);
   return on_or_off_if(anatomy.instruction != nullptr && matrix != nullptr && matrix != anatomy.instruction);
 }
 
@@ -117,6 +117,10 @@ template <std::size_t kOperand>
 Choices copy_or_not(const Anatomy& anatomy, const Context& context) {
   if (kOperand >= anatomy.operands.size()) return {};
   const Operand& operand = anatomy.operands[kOperand];
+  // A conversion is a copy.
+  if (anatomy.narrows &&
+      (kOperand == position_of_weights(anatomy.operands, context) || converts_rows(anatomy, context)))
+    return {};
   return on_or_off_if(!context.is_constant(operand.value) && can_copy(operand, anatomy));
 }
 
@@ -126,6 +130,10 @@ Choices with_weights(const Anatomy& anatomy, const Context& context) {
 }
 
 Choices with_contraction(const Anatomy& anatomy, const Context& /*context*/) { return on_or_off_if(anatomy.contracts); }
+
+Choices with_conversion(const Anatomy& anatomy, const Context& context) {
+  return on_or_off_if(converts_rows(anatomy, context));
+}
 
 Choices with_producer(const Anatomy& anatomy, const Context& /*context*/) {
   return on_or_off_if(anatomy.producer.has_value());
@@ -154,6 +162,7 @@ constexpr Decision kCopySecond{"copy.second", 0, 1, copy_or_not<1>};
 constexpr Decision kPrefetch{"prefetch", 0, 1, with_weights};
 constexpr Decision kPrefetchData{"prefetch.data", 0, 1, with_contraction};
 constexpr Decision kUnfused{"unfused", 0, 1, with_producer};
+constexpr Decision kConvertOnce{"convert.once", 0, 1, with_conversion};
 }  // namespace decision
 
 Decision Decision::with(ChoicesFor other) const {

@@ -64,6 +64,8 @@ extern const Decision kPrefetch;  // Whether the next panel of weights is fetche
 extern const Decision kPrefetchData;
 // Whether an earlier contraction, or a form's transform of the inputs, is finished by all threads before the rest.
 extern const Decision kUnfused;
+// Whether all threads first convert the inputs to the task's arithmetic, so that no two work items convert the same.
+extern const Decision kConvertOnce;
 }  // namespace decision
 
 template <std::int64_t... kValues>

@@ -23,7 +23,7 @@ bool should_prefetch_data(const Anatomy& anatomy, const Context& context) {
 bool breaks_firm_rule(const Schedule& rival, const Schedule& sensible, const Context& context) {
   using namespace decision;
   const auto changes = [&](const Decision& decision) { return decision.of(rival) != decision.of(sensible); };
-  return changes(kCopyFirst) || changes(kCopySecond) || changes(kMatrix) ||
+  return changes(kCopyFirst) || changes(kCopySecond) || changes(kMatrix) || changes(kConvertOnce) ||
          (is_tiny(context) && (changes(kBatchParts) || changes(kRowParts) || changes(kColumnParts)));
 }
 
@@ -31,7 +31,9 @@ std::vector<Schedule> sensible_schedules(std::span<const Anatomy> anatomies, con
   std::vector<std::pair<double, Schedule>> priced;
   for (const auto& [matrix, anatomy] : std::views::enumerate(anatomies)) {
     for (const Form& form : all_forms()) {
-      if (!form.is_admitted(anatomy, context) || !form.applies(anatomy, context)) continue;
+      if (!form.is_admitted(anatomy, context) || !form.applies(anatomy, context) ||
+          !serves_arithmetic(form, anatomy, context))
+        continue;
       for (Schedule& schedule : form.defaults(anatomy, context)) {
         schedule.form = form.name;
         if (matrix != 0) schedule.decisions[decision::kMatrix] = matrix;

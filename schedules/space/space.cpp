@@ -7,7 +7,6 @@
 
 #include "schedules/emit/tile_emitter.h"
 #include "schedules/forms/forms.h"
-#include "schedules/instructions/words.h"
 #include "schedules/space/defaults.h"
 #include "schedules/space/estimate.h"
 #include "schedules/space/features.h"
@@ -54,9 +53,9 @@ void turn(const Knob& knob, Schedule& schedule, Rng& rng) {
 
 struct Space::State {
   State(Workload workload, CpuTarget target) : context(std::move(workload), std::move(target)) {
-    anatomies.push_back(anatomy_of(context, instruction_for_bytes(context.target)));
+    anatomies.push_back(anatomy_of(context, instruction_for(context)));
     if (!decision::kMatrix.choices(anatomies[0], context).empty())
-      anatomies.push_back(anatomy_of(context, instruction_for_bytes(context.target, true)));
+      anatomies.push_back(anatomy_of(context, instruction_for(context, true)));
   }
 
   const Anatomy& anatomy(const Schedule& schedule) const {
@@ -217,6 +216,8 @@ std::optional<std::string> Space::objection(const Schedule& schedule) const {
   const Form* form = find_form(schedule.form);
   if (form == nullptr) return concat("there is no form '", schedule.form, "'");
   if (!form->applies(state_->anatomy(schedule), state_->context)) return std::string(form->requirement);
+  if (!serves_arithmetic(*form, state_->anatomy(schedule), state_->context))
+    return concat("the form '", schedule.form, "' does not compute in ", state_->context.arithmetic().name);
   for (const auto& [name, value] : schedule.decisions) {
     const Decision* decision = find_decision(name);
     if (decision == nullptr) return concat("there is no decision '", name, "'");
@@ -260,7 +261,9 @@ Kernel Space::lower(const Schedule& schedule) const {
 
 double Space::tolerance(const Schedule& schedule) const {
   if (is_half(state_->context.workload.task->output().element)) return 1e-2;
-  return std::max(form_of(schedule).error.tolerance, form_of(default_schedule()).error.tolerance);
+  // All schedules narrow alike, but for the few numbers whose rounding a float's last bit decides.
+  return std::max({form_of(schedule).error.tolerance, form_of(default_schedule()).error.tolerance,
+                   state_->context.arithmetic().tolerance / 8});
 }
 
 }  // namespace tilewright

@@ -4,10 +4,9 @@
 #include <array>
 #include <cmath>
 #include <numbers>
-#include <ranges>
-#include <span>
 
 #include "ir/algebra.h"
+#include "ir/approximations.h"
 
 namespace tilewright {
 namespace {
@@ -22,24 +21,12 @@ constexpr std::array kErfDenominator{
 constexpr std::array kTanhNumerator{1.0F, 1.338102697e-01F, 3.495589675e-03F, 2.060910620e-05F, 1.335469134e-08F};
 constexpr std::array kTanhDenominator{1.0F, 4.671434257e-01F, 2.587698818e-02F, 3.285637283e-04F, 7.776571215e-07F};
 
-constexpr int kMantissaBits = 23;
-constexpr int kExponentBias = 127;
-// Adding this rounds a small float to an integer, which is left in the low bits.
-constexpr float kRounder = 0x1.8p23F;
-
 Expr shift_left(const Expr& x, int bits) { return binary(Op::kShiftLeft, x, bits); }
 Expr shift_right(const Expr& x, int bits) { return binary(Op::kShiftRight, x, bits); }
 Expr masked(const Expr& x, std::int64_t mask) { return binary(Op::kAnd, x, mask); }
 Expr either(const Expr& a, const Expr& b) { return binary(Op::kOr, a, b); }
 Expr bits_of(const Expr& x) { return bitcast(DType::kInt32, x); }
 Expr float_of(const Expr& bits) { return bitcast(DType::kFloat32, bits); }
-
-Expr polynomial(const Expr& x, std::span<const float> coefficients) {
-  Expr value = coefficients.back();
-  for (const float coefficient : coefficients | std::views::reverse | std::views::drop(1))
-    value = value * x + coefficient;
-  return value;
-}
 
 // e^x as fraction * 2^n, where the low bits of `rounded` hold n plus the exponent's bias.
 struct Exponential {
@@ -74,19 +61,6 @@ Expr times_sigmoid(const Expr& factor, const Expr& x, const InstructionSet& inst
   // At 89 the power of two is infinite, so the result is exactly zero.
   const Exponential e(-clamp(x, -89.0F, 80.0F), instructions);
   return factor / (e.fraction * float_of(shift_left(bits_of(e.rounded), kMantissaBits)) + 1);
-}
-
-// An odd function that rounds to 1 from `limit` on. Overshooting a little there makes the ends exact.
-Expr saturating(const Expr& x, float limit, std::span<const float> numerator, std::span<const float> denominator) {
-  const Expr bounded = clamp(x, -limit, limit);
-  const Expr square = bounded * bounded;
-  return clamp(bounded * polynomial(square, numerator) / polynomial(square, denominator), -1, 1);
-}
-
-// GELU divides by a constant, which is slow. One more rounding is lost in the polynomial's own error.
-Expr without_division(const Expr& x) {
-  const auto divisor = static_cast<float>(x.op() == Op::kDiv ? x[1].as_real().value_or(0) : 0);
-  return std::isnormal(divisor) ? x[0] * (1 / divisor) : x;
 }
 
 Expr widen_float16(const Expr& half) {

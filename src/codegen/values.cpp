@@ -95,7 +95,8 @@ Value* ValueBuilder::dot_add(const Instruction& row, bool centres, Value* a, Val
   const auto fewest = static_cast<unsigned>(kNarrowestVectorBytes / bytes_of(dot.sum) / block);
   const unsigned blocks = std::max(wanted, fewest);
   const auto unpacked = [&](Value* words, unsigned rows, DType element) {
-    return ir.CreateBitCast(resized(words, blocks * rows), type(element, blocks * rows * dot.k));
+    llvm::Type* number = element == DType::kBFloat16 ? ir.getBFloatTy() : type(element);
+    return ir.CreateBitCast(resized(words, blocks * rows), llvm::FixedVectorType::get(number, blocks * rows * dot.k));
   };
   // LLVM keeps the order in which the operands are widened, so changing it changes kernels that logs have timed.
   if (!centres) c = resized(c, blocks * block);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/analysis.h"
+#include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
 #include "schedules/forms/forms.h"
 #include "schedules/forms/rules_of_thumb.h"
@@ -100,6 +101,7 @@ Schedule window_after_product(std::int64_t rows, std::int64_t vectors, const Ana
   decisions[decision::kProducerVectors] = vectors;
   decisions[decision::kProducerOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
   decisions[decision::kPrefetch] = divides_image ? 0 : 1;
+  if (panels > 2 && converts_rows(anatomy, context)) decisions[decision::kConvertOnce] = 1;
   return schedule;
 }
 
@@ -121,7 +123,8 @@ Schedule product_after_product(std::int64_t rows, std::int64_t vectors, const An
       std::min<std::int64_t>(ceil_div(context.typical_count(roles.columns), context.lanes_for(DType::kFloat32)),
                              context.target.vector_registers / 8);
   const bool is_reused = context.typical_count(roles.rows) > tallest_tile(width, context);
-  const std::int64_t height = std::min<std::int64_t>(tallest_tile(width, context), 8);
+  const std::int64_t height =
+      std::min<std::int64_t>(anatomy.narrows ? tallest_tile(width, anatomy, context) : tallest_tile(width, context), 8);
   return {
       .decisions = {{decision::kRows, height},
                     {decision::kVectors, width},
@@ -182,10 +185,11 @@ Form direct_form() {
   using namespace decision;
   return {.name = "direct",
           .applies = [](const Anatomy&, const Context&) { return true; },
+          .narrows_plain_sums = true,
           .decisions = {kLanes,      kVectors,      kRowParts,        kRows,          kUnroll,    kCopyFirst,
                         kCopySecond, kProducerRows, kProducerVectors, kProducerOrder, kUnfused,   kColumnParts,
                         kPrefetch,   kPrefetchData, kVectorAxis,      kBatchParts,    kTileOrder, kItemOrder,
-                        kStrip,      kChunks,       kMatrix},
+                        kStrip,      kChunks,       kMatrix,          kConvertOnce},
           .defaults = defaults,
           .fits_registers = fits_registers,
           .outline = direct_outline};

@@ -2,8 +2,11 @@
 
 #include "ir/algebra.h"
 #include "ir/analysis.h"
+#include "schedules/arithmetic/conversions.h"
+#include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
 #include "schedules/forms/direct/direct.h"
+#include "schedules/instructions/words.h"
 
 namespace tilewright {
 namespace {
@@ -40,8 +43,14 @@ class DirectForm {
       cut(axes_shared_with_locals(*axes, root, anatomy_), parts.of(schedule_), tiling, context_, blocks);
     }
     const Exprs item_order = in_order(root.axes, roles, order_of(schedule_, decision::kItemOrder));
-    if (anatomy_.producer) copy_operands_of(*anatomy_.producer);
-    if (!anatomy_.operands.empty()) root = with_operands_rearranged(root, tiling);
+    if (anatomy_.producer) prepare_operands_of(*anatomy_.producer);
+    if (anatomy_.narrows) {
+      const bool copies = kCopyDecisions[1 - position_of_weights(anatomy_.operands, context_)]->of(schedule_) != 0;
+      root = with_weights_packed(narrowed(root, anatomy_.operands, tiling.vector_axis, copies, locals_.size()), {},
+                                 tiling);
+    } else if (!anatomy_.operands.empty()) {
+      root = with_operands_rearranged(root, tiling);
+    }
     root.axes = in_order(root.axes, roles, order_of(schedule_, decision::kTileOrder));
     if (anatomy_.producer && decision::kUnfused.of(schedule_) != 0) {
       const Blocked blocked = block(run_locals_apart(root), blocks, item_order);
@@ -86,9 +95,10 @@ class DirectForm {
 
   // Packs constant operands, and copies the others if the schedule says so.
   Nest with_operands_rearranged(const Nest& root, const Tiling& tiling) {
+    const bool narrows_weights = context_.arithmetic().narrows_weights_alone() && is_matrix_product(root, context_);
     Exprs factors;
     for (const Operand& operand : anatomy_.operands) {
-      if (anatomy_.contracts && context_.is_constant(operand.value) && operand.windows.empty()) {
+      if (anatomy_.contracts && context_.is_constant(operand.value) && operand.windows.empty() && !narrows_weights) {
         factors.push_back(pack(operand.value, {}, root, tiling, context_, outline_));
       } else if (kCopyDecisions[factors.size()]->of(schedule_) != 0 && can_copy(operand, anatomy_)) {
         const Copy copy = copy_of(operand, tiling.vector_axis, context_, outline_);
@@ -98,25 +108,64 @@ class DirectForm {
         factors.push_back(operand.value);
       }
     }
-    return with_factors(root, factors);
+    const Nest nest = with_factors(root, factors);
+    if (!narrows_weights || std::ranges::none_of(factors, std::bind_front(&Context::is_constant, &context_)))
+      return nest;
+    return with_narrow_weights(nest, context_.arithmetic().weights, tiling, context_, outline_);
   }
 
-  void copy_operands_of(const Producer& producer) {
+  Nest with_weights_packed(const Nest& nest, const Exprs& items, const Tiling& tiling) {
+    Exprs factors = factors_in(nest);
+    for (Expr& factor : factors) {
+      if (outline_.is_constant(factor, context_)) factor = pack(factor, items, nest, tiling, context_, outline_);
+    }
+    return with_factors(nest, factors);
+  }
+
+  // The conversions of its factors join the locals at `position`, or else get phases of their own.
+  Nest narrowed(const Nest& nest, const std::vector<Operand>& operands, const Expr& vector_axis, bool copies_rows,
+                std::size_t position) {
+    auto [product, conversions] = narrow_product(nest, operands, dot_of_points(*anatomy_.instruction), vector_axis,
+                                                 copies_rows, context_, outline_);
+    const bool reads_locals = !std::ranges::all_of(operands, [&](const Operand& x) { return can_copy(x, anatomy_); });
+    for (const std::vector<Local>& locals : conversions) {
+      for (const Local& local : locals) converted_.push_back(local.buffer);
+      if (decision::kConvertOnce.of(schedule_) != 0 && !reads_locals && !locals.empty()) {
+        product = convert_once(locals, product, context_, outline_);
+      } else {
+        locals_.insert_range(locals_.begin() + static_cast<std::ptrdiff_t>(position), locals);
+      }
+    }
+    return product;
+  }
+
+  void prepare_operands_of(const Producer& producer) {
+    const auto own_local = [&] { return std::ranges::find(locals_, producer.buffer(), &Local::buffer); };
+    if (producer.narrows) {
+      const Operand& rows = producer.operands[1 - position_of_weights(producer.operands, context_)];
+      const Expr value = narrowed(producer.nest, producer.operands, producer.nest.axes.back(), !rows.windows.empty(),
+                                  own_local() - locals_.begin())
+                             .value();
+      own_local()->value = value;
+      return;
+    }
     Exprs factors;
     for (const Operand& operand : producer.operands) {
       if (needs_copy(operand, producer.nest, producer.nest.axes.back(), context_)) {
         const Copy copy = copy_of(operand, producer.nest.axes.back(), context_, outline_);
-        locals_.insert(std::ranges::find(locals_, producer.buffer(), &Local::buffer), copy.local);
+        locals_.insert(own_local(), copy.local);
         factors.push_back(copy.load);
       } else {
         factors.push_back(operand.value);
       }
     }
-    std::ranges::find(locals_, producer.buffer(), &Local::buffer)->value = with_factors(producer.nest, factors).value();
+    own_local()->value = with_factors(producer.nest, factors).value();
   }
 
   void add_local(const Nest& nest) {
-    if (is_contraction(nest.value())) {
+    if (std::ranges::contains(converted_, nest.destination()->id())) {
+      phase_.nests.append_range(tiled_conversion(nest, context_));
+    } else if (is_contraction(nest.value())) {
       add_producer(canonical(nest, context_));
     } else if (anatomy_.operands.empty()) {
       add_pieces(nest, schedule_);
@@ -136,13 +185,7 @@ class DirectForm {
                                      {decision::kPrefetch, decision::kPrefetch.of(schedule_)}}};
     const Tiling tiling = make_tiling(nest, own, context_);
     const Exprs order = in_order(nest.axes, roles_of(nest, context_), order_of(schedule_, decision::kProducerOrder));
-    if (is_contraction(nest.value())) {
-      Exprs factors = factors_in(nest);
-      for (Expr& factor : factors) {
-        if (context_.is_constant(factor)) factor = pack(factor, phase_.items, nest, tiling, context_, outline_);
-      }
-      nest = with_factors(nest, factors);
-    }
+    if (is_contraction(nest.value())) nest = with_weights_packed(nest, phase_.items, tiling);
     nest.axes = order;
     phase_.nests.push_back({nest, tiling});
   }
@@ -158,7 +201,8 @@ class DirectForm {
   const Schedule& schedule_;
   const Context& context_;
   Outline& outline_;
-  std::vector<Local> locals_;  // The task's, and the copies of operands.
+  std::vector<Local> locals_;   // The task's, and the copies of operands.
+  std::vector<int> converted_;  // The buffers of those that narrow a factor.
   PhaseOutline phase_;
 };
 

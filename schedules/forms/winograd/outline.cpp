@@ -1,16 +1,22 @@
 // Each work item takes some patches of the output and some output channels, and does three things in its scratch
 // memory: it transforms the patches' inputs, multiplies them by the transformed weights (a matrix product for each
 // frequency), and transforms the products back, with the epilogue. Unfused, the inputs are transformed in a phase of
-// their own, so that the output channels can be divided finely without repeating that work.
+// their own, so that the output channels can be divided finely without repeating that work. In a narrow
+// arithmetic, both factors are narrowed after their transforms.
 #include <algorithm>
 #include <functional>
 #include <ranges>
+#include <utility>
 
 #include "ir/analysis.h"
+#include "schedules/arithmetic/conversions.h"
+#include "schedules/arithmetic/grouping.h"
+#include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
 #include "schedules/forms/winograd/patched_convolution.h"
 #include "schedules/forms/winograd/repair.h"
 #include "schedules/forms/winograd/winograd.h"
+#include "schedules/instructions/words.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
@@ -20,15 +26,22 @@ class Winograd {
  public:
   Winograd(const Anatomy& anatomy, const Schedule& schedule, const Context& context, Repairs repairs)
       : context_(context),
-        layer_(anatomy, decision::kWinogradTile.of(schedule), context),
+        layer_(anatomy, anatomy.narrows ? context.arithmetic().patch : decision::kWinogradTile.of(schedule), context),
         outline_{.buffers = anatomy.buffers} {
-    build(schedule, repairs == Repairs::kIncluded && is_float(layer_.type()));
+    if (anatomy.narrows) dot_ = dot_of_points(*anatomy.instruction);
+    build(schedule, repairs == Repairs::kIncluded && is_float(layer_.type()) && !dot_);
   }
 
   Outline outline() && { return std::move(outline_); }
 
  private:
   using Planes = std::function<Expr(const Expr& plane, const Expr& patch, const Expr& position)>;
+
+  struct ProductAxes {
+    Expr frequency;
+    Expr patch;
+    Expr column;
+  };
 
   Expr times(const Expr& input, const Expr& weight) const {
     return with_operands(layer_.root.reduction().value()[0], {input, weight});
@@ -78,7 +91,11 @@ class Winograd {
     const Planes inputs = input_planes(layer_.patch.frequencies());
     const Planes products =
         planes(BufferRole::kScratch, layer_.patch.frequencies(), patch->bounds.max + 1, column->bounds.max + 1);
-    const Expr weights = substitute(pack_weights(all_columns, frequency, tiling), {{all_columns->name, global_column}});
+    const Expr transformed =
+        inputs(frequency, all_patches - (is_unfused ? Expr(0) : global_patch - patch), layer_.channel);
+    std::vector<Local> conversion;
+    Expr total = dot_ ? narrow_sum(transformed, {frequency, all_patches, all_columns}, tiling, conversion)
+                      : float_sum(transformed, {frequency, all_patches, all_columns}, tiling);
 
     Nest forward{.axes = {is_unfused ? all_patches : patch, layer_.channel}};
     const Exprs pixels = inputs_of(is_unfused ? all_patches : global_patch);
@@ -97,20 +114,62 @@ class Winograd {
       forward.writes.push_back({inputs(f, forward.axes.front(), layer_.channel), value});
       gathered.push_back(products(f, patch, column));
     }
-    Nest multiply{{column, frequency, patch},
-                  {{products(frequency, patch, column),
-                    sum({layer_.channel}, times(inputs(frequency, input_row, layer_.channel), weights))}}};
+    std::erase(forward.axes, Expr(0));
+    PhaseOutline phase{.items = item.items, .repair = repair};
+    if (is_unfused) {
+      add_pass_for(along_last_axis(forward, schedule));
+      const Nest whole_product{{frequency, all_patches, all_columns}, {{whole.destination(), total}}};
+      if (dot_) total = convert_once(std::exchange(conversion, {}), whole_product, context_, outline_).value();
+    } else {
+      phase.nests = {along_last_axis(forward, schedule)};
+    }
+
+    total = substitute(total, {{all_patches->name, global_patch}, {all_columns->name, global_column}});
+    Nest multiply{{column, frequency, patch}, {{products(frequency, patch, column), total}}};
     if (static_cast<LoopOrder>(decision::kTileOrder.of(schedule)) != LoopOrder::kRowsInnermost)
       std::swap(multiply.axes[0], multiply.axes[1]);
     Nest backward{{patch, column}, finished(gathered, global_patch, global_column)};
-    for (Nest* nest : {&forward, &multiply, &backward}) std::erase(nest->axes, Expr(0));
-    PhaseOutline phase{item.items, {{multiply, tiling}, along_last_axis(backward, schedule)}, repair};
-    if (is_unfused) {
-      add_pass_for(along_last_axis(forward, schedule));
-    } else {
-      phase.nests.insert(phase.nests.begin(), along_last_axis(forward, schedule));
-    }
+    for (Nest* nest : {&multiply, &backward}) std::erase(nest->axes, Expr(0));
+    const std::vector<Nest> nests = place_locals(conversion, multiply, context_, outline_);
+    for (const Nest& nest : std::span(nests).first(nests.size() - 1))
+      phase.nests.append_range(tiled_conversion(nest, context_));
+    phase.nests.insert(phase.nests.end(), {{nests.back(), tiling}, along_last_axis(backward, schedule)});
     outline_.run.push_back(std::move(phase));
+  }
+
+  Expr float_sum(const Expr& input, const ProductAxes& axes, const Tiling& tiling) {
+    return sum({layer_.channel}, times(input, at(axes.frequency, pack_weights(axes.column, tiling))));
+  }
+
+  // The transformed inputs of each patch and frequency are a row, and so are the weights of each column and frequency.
+  Expr narrow_sum(const Expr& input, const ProductAxes& axes, const Tiling& tiling, std::vector<Local>& conversion) {
+    const Grouping grouping({layer_.channel}, dot_.value());
+    const Exprs steps = grouping.in_words({layer_.channel});
+    const Keep keep = keep_in_locals(conversion, outline_);
+    const NarrowRows x = narrow_first_factor(*dot_, {input, {axes.frequency, axes.patch}, {layer_.channel}, keep});
+    Exprs word_axes{axes.frequency, axes.patch};
+    word_axes.append_range(steps);
+    const Expr input_word = keep(word_axes, grouping.word(input, x));
+
+    const Tiling one_panel{.points = {{axes.column->name, extent_of(axes.column)->integer}}};
+    const Expr weights = pack_weights(axes.column, one_panel);
+    NarrowRows w = narrow_second_factor(*dot_, {.value = weights,
+                                                .axes = {weight_, axes.column},
+                                                .steps = {layer_.channel},
+                                                .keep = keep_in_tables(context_, outline_),
+                                                .is_constant = true});
+    Exprs panel_steps{weight_};
+    panel_steps.append_range(steps);
+    const Panels panels({axes.column}, panel_steps, tiling);
+    const int buffer = outline_.add_buffer({BufferRole::kPacked, dot_->word, panels.elements});
+    const Expr weight_word = load(dot_->word, buffer, {panels.offset});
+    panels.fill({{weight_word, grouping.word(weights, w)}}, context_, outline_);
+    return at(axes.frequency, rescaled(sum(steps, (*dot_)(input_word, weight_word)), x, w));
+  }
+
+  // What is written over the transformed weights' own axis, at the weight that serves a frequency.
+  Expr at(const Expr& frequency, const Expr& value) const {
+    return substitute(value, {{weight_->name, layer_.patch.weight_at(frequency)}});
   }
 
   void add_pass_for(const TiledNest& tiled) {
@@ -131,7 +190,7 @@ class Winograd {
     return {nest, make_tiling(nest, own, context_)};
   }
 
-  Expr pack_weights(const Expr& column, const Expr& frequency, const Tiling& tiling) {
+  Expr pack_weights(const Expr& column, const Tiling& tiling) {
     Bindings bindings;
     bind_digits(layer_.roles.columns, column, bindings);
     bind_digits(layer_.channel_axes, layer_.channel, bindings);
@@ -140,16 +199,15 @@ class Winograd {
       bind_digits({layer_.image.windows[0].tap, layer_.image.windows[1].tap}, tap, bindings);
       taps.push_back(substitute(layer_.weights, bindings));
     }
-    const Expr weight = axis("weight", layer_.patch.weights());
-    const Panels panels({column}, {weight, layer_.channel}, tiling);
+    const Panels panels({column}, {weight_, layer_.channel}, tiling);
     const Expr packed = load(layer_.type(), outline_.add_buffer({BufferRole::kPacked, layer_.type(), panels.elements}),
                              {panels.offset});
     std::vector<Write> writes;
     for (const auto& [number, value] : std::views::enumerate(layer_.patch.transform_weights(taps))) {
-      writes.push_back({substitute(packed, {{weight->name, number}}), value});
+      writes.push_back({substitute(packed, {{weight_->name, number}}), value});
     }
     panels.fill(writes, context_, outline_);
-    return substitute(packed, {{weight->name, layer_.patch.weight_at(frequency)}});
+    return packed;
   }
 
   Exprs inputs_of(const Expr& patch) const {
@@ -190,6 +248,8 @@ class Winograd {
 
   const Context& context_;
   const PatchedConvolution layer_;
+  const Expr weight_ = axis("weight", layer_.patch.weights());
+  std::optional<Dot> dot_;  // If the products are narrowed.
   Outline outline_;
 };
 

@@ -33,7 +33,8 @@ bool applies(const Anatomy& anatomy, const Context& context) {
 }
 
 // Several tiles may shrink to one patch. These are the smallest for each.
-Choices distinct_tiles(const Anatomy& anatomy, const Context& /*context*/) {
+Choices distinct_tiles(const Anatomy& anatomy, const Context& context) {
+  if (anatomy.narrows) return {std::max<std::int64_t>(context.arithmetic().patch, 2)};
   const auto outputs = [&](std::int64_t tile) {
     const auto [down, across] = WinogradPatch::fitting(tile, anatomy).value().lines();
     return std::pair(down.outputs(), across.outputs());
@@ -58,7 +59,8 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
     channels /= line.taps();
   }
   const std::int64_t columns = context.typical_count(roles.columns);
-  const std::int64_t patch_bytes = patch.frequencies() * (channels + columns) * kFloatBytes;
+  const std::int64_t patch_bytes =
+      patch.frequencies() * (channels + (anatomy.narrows ? channels / 2 : 0) + columns) * kFloatBytes;
   const std::int64_t threads = std::min<std::int64_t>(least_items(context), context.target.threads);
   // With few patches the weights are the larger operand, so the threads divide those.
   const bool divides_weights = patches * 2 < columns;
@@ -120,6 +122,7 @@ Form winograd_form() {
   return {.name = "winograd",
           .applies = applies,
           .requirement = "Winograd needs a convolution of 3x3 to 5x5 constant weights, with strides of 1 or 2",
+          .narrows_patches = true,
           .decisions = {kLanes, kVectors, kRowParts.with(patch_parts), kRows, kUnroll.with(always<1, 2, 4, 8>),
                         kColumnParts, kPrefetch, kPrefetchData, kWinogradTile, kUnfused.with(unfused_or_not),
                         kTileOrder.with(always<0, 1>), kItemOrder.with(always<0, 1>)},

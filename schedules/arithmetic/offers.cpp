@@ -1,0 +1,56 @@
+#include "schedules/arithmetic/offers.h"
+
+#include <algorithm>
+
+#include "graph/narrow/functions.h"
+#include "schedules/arithmetic/product.h"
+#include "schedules/forms/forms.h"
+
+namespace tilewright {
+namespace {
+
+// With few rows, each weight is used so seldom that fetching it takes longer than multiplying.
+bool waits_for_weights(const Anatomy& anatomy, const Context& context) {
+  constexpr std::int64_t kFewRows = 16;
+  if (!anatomy.contracts || !is_matrix_product(anatomy.roots[0], context)) return false;
+  return context.is_constant(anatomy.operands[position_of_weights(anatomy.operands, context)].value) &&
+         context.typical_count(roles_of(anatomy.roots[0], context).rows) <= kFewRows;
+}
+
+// A pooling or a depthwise layer has no product to narrow, but may let the tensors around it be stored narrow.
+bool streams_floats(const Workload& workload) {
+  constexpr double kWorthNarrowing = 1 << 16;
+  const auto is_float_activation = [](const TaskInput& input) {
+    return input.type.element == DType::kFloat32 && !input.is_constant;
+  };
+  return workload.task->output().element == DType::kFloat32 && workload.bytes() > kWorthNarrowing &&
+         std::ranges::any_of(workload.task->inputs, is_float_activation);
+}
+
+bool is_worth_measuring(const Arithmetic& arithmetic, Workload workload, const CpuTarget& target) {
+  if (!arithmetic.narrows_factors() && !arithmetic.narrows_weights_alone())
+    return !arithmetic.is_float32() && has_costly_functions(*workload.task);
+  auto task = std::make_shared<Task>(*workload.task);
+  task->arithmetic = &arithmetic;
+  workload.task = task;
+  const Context context(workload, target);
+  const Instruction* instruction = instruction_for(context);
+  const Anatomy anatomy = anatomy_of(context, instruction);
+  if (anatomy.roots.empty()) return false;
+  if (arithmetic.narrows_weights_alone()) return waits_for_weights(anatomy, context);
+  if (arithmetic.patch > 0) return is_in_patches(anatomy, context);
+  return anatomy.narrows || (anatomy.producer && anatomy.producer->narrows) ||
+         (arithmetic.factors == DType::kBFloat16 && instruction != nullptr && streams_floats(workload));
+}
+
+}  // namespace
+
+std::vector<const Arithmetic*> arithmetics_for(const Workload& workload, const CpuTarget& target) {
+  std::vector<const Arithmetic*> offers;
+  for (const Arithmetic& arithmetic : kArithmetics) {
+    if (is_worth_measuring(arithmetic, workload, target)) offers.push_back(&arithmetic);
+  }
+  return offers;
+}
+
+}  // namespace tilewright
