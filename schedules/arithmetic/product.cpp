@@ -8,6 +8,7 @@
 #include "schedules/arithmetic/grouping.h"
 #include "schedules/emit/operands.h"
 #include "schedules/instructions/words.h"
+#include "target/tile_instructions.h"
 
 namespace tilewright {
 namespace {
@@ -51,7 +52,7 @@ std::optional<Expr> stored_as(DType type, const Expr& value) {
 
 // The load of a word from rows that are stored narrow.
 std::optional<Expr> stored_word(const Expr& value, const Nest& nest, const Dot& dot) {
-  const std::optional<Expr> stored = is_half(dot.first) ? stored_as(dot.first, value) : std::nullopt;
+  const std::optional<Expr> stored = dot.first == DType::kBFloat16 ? stored_as(dot.first, value) : std::nullopt;
   if (!stored) return std::nullopt;
   return word_in_memory(Grouping::of_neighbours(nest.reduced_axes().back(), dot).members(*stored), dot.word);
 }
@@ -72,6 +73,7 @@ bool is_matrix_product(const Nest& nest, const Context& context) {
 
 const Instruction* instruction_for(const Arithmetic& arithmetic, const CpuTarget& target, bool only_matrix) {
   for (const Instruction& row : all_instructions()) {
+    if (arithmetic.uses_tile_registers && tile_instruction_for(row.dot, target) == nullptr) continue;
     if (row.dot.second == arithmetic.factors && (row.dot.is_matrix() || !only_matrix) && row.runs_on(target))
       return &row;
   }

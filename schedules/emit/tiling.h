@@ -43,6 +43,7 @@ struct Tiling {
   std::int64_t chunks = 1;
   bool prefetch = false;
   bool prefetch_data = false;
+  bool in_tile_registers = false;  // See schedules/instructions/tile_products.h.
   std::optional<Regrouping> regrouping;
 
   std::int64_t points_along(const Expr& axis) const;

@@ -17,6 +17,7 @@
 #include "ir/dot.h"
 #include "ir/rewrite.h"
 #include "support/error.h"
+#include "target/tile_instructions.h"
 
 namespace tilewright {
 namespace {
@@ -64,7 +65,11 @@ class PhaseEmitter : ValueBuilder {
       }
     }
     packed_is_constant_ = !is_prepare(phase);
+    const bool uses_tiles = !dots_of_tiles(phase.body).empty();
+    if (uses_tiles) configure_tiles();
     loop(phase.item, function_.getArg(kBegin), function_.getArg(kEnd), phase.body);
+    // Or Linux would save 8 KiB of tiles at each switch of threads.
+    if (uses_tiles) intrinsic("x86.tilerelease", ir.getVoidTy(), {});
     static_assert(std::to_underlying(KernelStatus::kIndexOutOfRange) == 1);
     ir.CreateRet(ir.CreateZExt(ir.CreateLoad(ir.getInt1Ty(), failed_), ir.getInt32Ty()));
   }
@@ -134,6 +139,24 @@ class PhaseEmitter : ValueBuilder {
                         ir.getInt32(kIntoSecondLevel), ir.getInt32(1)});
   }
 
+  void operator()(const ClearTile& statement) {
+    intrinsic("x86.tilezero", ir.getVoidTy(), {ir.getInt8(statement.tile)});
+  }
+
+  void operator()(const MoveTile& statement) {
+    Value* address = access_to(statement.buffer, statement.offset).address;
+    Value* stride = value(statement.stride * bytes_of(kernel_.buffers[statement.buffer].type));
+    const bool stores = statement.direction == MoveTile::kStore;
+    intrinsic(stores ? "x86.tilestored64" : "x86.tileloadd64", ir.getVoidTy(),
+              {ir.getInt8(statement.tile), address, stride});
+    if (stores) forget();
+  }
+
+  void operator()(const MultiplyTiles& statement) {
+    intrinsic(tile_instruction_for(statement.dot, target_)->intrinsic, ir.getVoidTy(),
+              {ir.getInt8(statement.sums), ir.getInt8(statement.first), ir.getInt8(statement.second)});
+  }
+
  private:
   struct Symbol {
     Value* value = nullptr;
@@ -149,6 +172,21 @@ class PhaseEmitter : ValueBuilder {
 
   bool is_prepare(const Phase& phase) const {
     return std::ranges::any_of(kernel_.prepare, [&](const Phase& other) { return &other == &phase; });
+  }
+
+  // Gives every tile its full size. This is slow, so a phase does it once, and has no smaller tiles for its tails.
+  void configure_tiles() {
+    constexpr std::size_t kRowBytesAt = 16;
+    constexpr std::size_t kRowsAt = 48;
+    std::array<std::uint8_t, 64> bytes{1};  // Palette 1.
+    for (std::size_t tile = 0; tile < kTileRegisters; ++tile) {
+      bytes[kRowBytesAt + 2 * tile] = 4 * kTileSide;
+      bytes[kRowsAt + tile] = kTileSide;
+    }
+    Value* configuration = llvm::ConstantDataVector::get(ir.getContext(), bytes);
+    Value* slot = ir.CreateAlloca(configuration->getType());
+    ir.CreateStore(configuration, slot);
+    intrinsic("x86.ldtilecfg", ir.getVoidTy(), {slot});
   }
 
   llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(ir.getContext(), "", &function_); }

@@ -2,6 +2,7 @@
 
 #include "codegen/codegen.h"
 #include "target/instructions.h"
+#include "target/tile_instructions.h"
 
 namespace tilewright {
 
@@ -10,7 +11,9 @@ namespace tilewright {
 std::vector<std::string> features_needed(const std::vector<Phase>& phases, const CpuTarget& target) {
   std::set<std::string_view> unused;
   for (const Instruction& row : all_instructions()) unused.insert(row.extension);
+  for (const TileInstruction& row : all_tile_instructions()) unused.insert(row.extension);
   for (const Phase& phase : phases) {
+    for (const Dot& dot : dots_of_tiles(phase.body)) unused.erase(tile_instruction_for(dot, target)->extension);
     for (const Expr& dot : collect(phase.body, Op::kDot)) unused.erase(instruction_for(dot_of(*dot), target).extension);
   }
   std::vector<std::string> features = target.features;

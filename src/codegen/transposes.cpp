@@ -64,7 +64,8 @@ std::unordered_map<Expr, Transposition> neighbouring_scalars_in(std::span<const 
   }
   Exprs scalars = collect(values, Op::kRead);
   std::erase_if(scalars, [](const Expr& read) {
-    return lane_in(read) || bytes_of(read.type()) != 4 || reads_memory(read[0]) || read->contains(Op::kVariable);
+    const bool is_word = bytes_of(read.type()) == 4 || read.type() == DType::kUInt16;
+    return lane_in(read) || !is_word || reads_memory(read[0]) || read->contains(Op::kVariable);
   });
   return in_groups(scalars);
 }

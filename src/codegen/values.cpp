@@ -87,6 +87,26 @@ Value* ValueBuilder::centred(Value* words, unsigned lanes) {
   return ir.CreateExtractElement(ir.CreateXor(picked->getVectorOperand(), signs), picked->getIndexOperand());
 }
 
+// LLVM lets an instruction on floats take a lane only from a vector of floats.
+Value* ValueBuilder::as_float_word(Value* word) {
+  llvm::Type* real = word->getType()->isIntegerTy(16) ? ir.getHalfTy() : ir.getFloatTy();
+  auto* picked = llvm::dyn_cast<llvm::ExtractElementInst>(word);
+  if (picked == nullptr) return ir.CreateBitCast(word, real);
+  Value* vector = picked->getVectorOperand();
+  return ir.CreateExtractElement(ir.CreateBitCast(vector, vector->getType()->getWithNewType(real)),
+                                 picked->getIndexOperand());
+}
+
+Value* ValueBuilder::as_halves(Value* bits) {
+  return ir.CreateBitCast(bits, bits->getType()->getWithNewType(ir.getHalfTy()));
+}
+
+Value* ValueBuilder::intrinsic(std::string_view name, llvm::Type* result, llvm::ArrayRef<Value*> operands) {
+  const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(concat("llvm.", name));
+  check(id != llvm::Intrinsic::not_intrinsic, "LLVM knows an instruction's intrinsic");
+  return ir.CreateIntrinsic(result, id, operands);
+}
+
 Value* ValueBuilder::dot_add(const Instruction& row, bool centres, Value* a, Value* b, Value* c) {
   constexpr unsigned kNarrowestVectorBytes = 16;
   const Dot& dot = row.dot;
@@ -95,7 +115,9 @@ Value* ValueBuilder::dot_add(const Instruction& row, bool centres, Value* a, Val
   const auto fewest = static_cast<unsigned>(kNarrowestVectorBytes / bytes_of(dot.sum) / block);
   const unsigned blocks = std::max(wanted, fewest);
   const auto unpacked = [&](Value* words, unsigned rows, DType element) {
-    llvm::Type* number = element == DType::kBFloat16 ? ir.getBFloatTy() : type(element);
+    llvm::Type* number = type(element);
+    if (is_half(element)) number = element == DType::kFloat16 ? ir.getHalfTy() : ir.getBFloatTy();
+    if (is_half(element) && row.takes_lane && lanes_of(words) == 0) words = as_float_word(words);
     return ir.CreateBitCast(resized(words, blocks * rows), llvm::FixedVectorType::get(number, blocks * rows * dot.k));
   };
   // LLVM keeps the order in which the operands are widened, so changing it changes kernels that logs have timed.
@@ -106,13 +128,16 @@ Value* ValueBuilder::dot_add(const Instruction& row, bool centres, Value* a, Val
   if (row.takes_lane && dot.first == dot.second && lanes_of(a) == 0) std::swap(first, second);
 
   const std::string_view name = row.intrinsics.at(std::countr_zero(blocks / fewest));
-  const llvm::Intrinsic::ID intrinsic = llvm::Intrinsic::lookupIntrinsicID(concat("llvm.", name));
-  check(intrinsic != llvm::Intrinsic::not_intrinsic, "LLVM knows an instruction's intrinsic");
   llvm::Type* sums = addend->getType();
-  return resized(row.accumulates
-                     ? ir.CreateIntrinsic(sums, intrinsic, {addend, first, second})
-                     : binary(Op::kAdd, dot.sum, addend, ir.CreateIntrinsic(sums, intrinsic, {first, second})),
-                 wanted * block);
+  Value* total = nullptr;
+  if (dot.k == 1) {  // A plain multiply-add, which takes the sums last.
+    total = ir.CreateBitCast(intrinsic(name, first->getType(), {first, second, as_halves(addend)}), sums);
+  } else if (row.accumulates) {
+    total = intrinsic(name, sums, {addend, first, second});
+  } else {
+    total = binary(Op::kAdd, dot.sum, addend, intrinsic(name, sums, {first, second}));
+  }
+  return resized(total, wanted * block);
 }
 
 Value* ValueBuilder::nearest_int32(Value* x) {
@@ -145,6 +170,9 @@ Value* ValueBuilder::binary(Op op, DType element, Value* a, Value* b) {
   const unsigned lanes = std::max(lanes_of(a), lanes_of(b));
   a = broadcast(a, lanes);
   b = broadcast(b, lanes);
+  // Sums of a dot product in float16.
+  if (element == DType::kFloat16 && op == Op::kAdd)
+    return ir.CreateBitCast(ir.CreateFAdd(as_halves(a), as_halves(b)), a->getType());
   check(!is_half(element), "16-bit floats are cast before arithmetic");
   return is_float(element) ? float_binary(op, a, b) : integer_binary(op, is_signed(element), a, b);
 }

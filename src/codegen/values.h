@@ -25,6 +25,8 @@ class ValueBuilder {
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
   // c + row.dot(a, b). With `centres`, 128 is first taken off each byte of a.
   llvm::Value* dot_add(const Instruction& row, bool centres, llvm::Value* a, llvm::Value* b, llvm::Value* c);
+  // By its name after "llvm.".
+  llvm::Value* intrinsic(std::string_view name, llvm::Type* result, llvm::ArrayRef<llvm::Value*> operands);
   llvm::Value* nearest_int32(llvm::Value* x);
   llvm::Value* unary(Op op, DType element, llvm::Value* x);
   llvm::Value* binary(Op op, DType element, llvm::Value* a, llvm::Value* b);
@@ -43,6 +45,8 @@ class ValueBuilder {
   // The first lanes, or the lanes repeated.
   llvm::Value* resized(llvm::Value* value, unsigned lanes);
   llvm::Value* centred(llvm::Value* words, unsigned lanes);
+  llvm::Value* as_float_word(llvm::Value* word);
+  llvm::Value* as_halves(llvm::Value* bits);
   llvm::Value* float_binary(Op op, llvm::Value* a, llvm::Value* b);
   llvm::Value* integer_binary(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);
   llvm::Value* divide(Op op, bool has_sign, llvm::Value* a, llvm::Value* b);

@@ -20,6 +20,9 @@ struct Arithmetic {
   std::int64_t patch = 0;
   // How far one layer may be from its formula, as a share of its largest output, before it counts as wrong.
   double tolerance = 0;
+  bool uses_tile_registers = false;  // See schedules/instructions/tile_products.h.
+  // Its instructions have been tested only in emulation. So a layer gets it only after a worker has checked its kernel.
+  bool needs_trial = false;
 
   bool is_float32() const { return tolerance == 0; }
   bool narrows_factors() const { return factors != DType::kFloat32; }
@@ -35,7 +38,14 @@ inline constexpr auto kArithmetics = std::to_array<Arithmetic>({
     {.name = "int16-winograd3", .factors = DType::kInt16, .patch = 3, .tolerance = 1e-2},
     {.name = "int16-winograd4", .factors = DType::kInt16, .patch = 4, .tolerance = 2e-2},
     {.name = "bfloat16", .factors = DType::kBFloat16, .tolerance = 2e-2},
+    {.name = "bfloat16-amx",
+     .factors = DType::kBFloat16,
+     .tolerance = 2e-2,
+     .uses_tile_registers = true,
+     .needs_trial = true},
+    {.name = "float16", .factors = DType::kFloat16, .tolerance = 3e-2},
     {.name = "int8", .factors = DType::kInt8, .tolerance = 5e-2},
+    {.name = "int8-amx", .factors = DType::kInt8, .tolerance = 5e-2, .uses_tile_registers = true, .needs_trial = true},
     {.name = "weights16", .weights = DType::kInt16, .tolerance = 2e-3},
     {.name = "weights8", .weights = DType::kInt8, .tolerance = 5e-2},
 });

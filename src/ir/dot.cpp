@@ -16,8 +16,9 @@ Stage Dot::plain_loops(std::int64_t blocks) const {
   const Shape shape{blocks, m, n};
   const Exprs i = axes_of(shape);
   const Expr r = axis("r0", k);
-  const Expr term = cast(sum, load(first, 0, {i[0], i[1], r})) * cast(sum, load(second, 1, {i[0], i[2], r}));
-  return {shape, load(sum, 2, i) + reduce(Reducer::kSum, {r}, term)};
+  const DType wide = is_half(sum) ? DType::kFloat32 : sum;
+  const Expr term = cast(wide, load(first, 0, {i[0], i[1], r})) * cast(wide, load(second, 1, {i[0], i[2], r}));
+  return {shape, cast(sum, cast(wide, load(sum, 2, i)) + reduce(Reducer::kSum, {r}, term))};
 }
 
 Expr Dot::centred(const Expr& unsigned_bytes, const Expr& signed_bytes) const {

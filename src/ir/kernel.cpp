@@ -30,6 +30,13 @@ Parts parts_of(const Statement& statement) {
           [](const Assign& s) { return Parts{.inputs = {s.value}, .defines = s.target}; },
           [](const Store& s) { return Parts{.inputs = {s.offset, s.value, s.guard}, .buffer = s.buffer}; },
           [](const Prefetch& s) { return Parts{.inputs = {s.offset}, .buffer = s.buffer}; },
+          [](const ClearTile& s) { return Parts{.inputs = {s.tile}}; },
+          [](const MoveTile& s) {
+            return Parts{.inputs = {std::to_underlying(s.direction), s.tile, s.offset, s.stride}, .buffer = s.buffer};
+          },
+          [](const MultiplyTiles& s) {
+            return Parts{.inputs = {std::bit_cast<std::int64_t>(s.dot), s.sums, s.first, s.second}};
+          },
       },
       statement);
 }
@@ -135,6 +142,15 @@ Exprs collect(const Statements& statements, Op kind) {
     const Parts parts = parts_of(statement);
     found.append_range(collect(parts.inputs, kind));
     for (const Statements* body : parts.bodies) found.append_range(collect(*body, kind));
+  }
+  return found;
+}
+
+std::vector<Dot> dots_of_tiles(const Statements& statements) {
+  std::vector<Dot> found;
+  for (const Statement& statement : statements) {
+    if (const auto* product = std::get_if<MultiplyTiles>(&statement)) found.push_back(product->dot);
+    for (const Statements* body : parts_of(statement).bodies) found.append_range(dots_of_tiles(*body));
   }
   return found;
 }

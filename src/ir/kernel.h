@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/dot.h"
 
 namespace tilewright {
 
@@ -65,7 +65,29 @@ struct Prefetch {
   Expr offset;
 };
 
-struct Statement : std::variant<For, If, Assign, Store, Prefetch> {
+// Tile registers are numbered, and hold a square of words each. See target/tile_instructions.h.
+struct ClearTile {
+  int tile = 0;
+};
+
+struct MoveTile {
+  enum Direction : std::uint8_t { kLoad, kStore };
+
+  Direction direction = kLoad;
+  int tile = 0;
+  int buffer = 0;
+  Expr offset;
+  Expr stride;  // From row to row.
+};
+
+struct MultiplyTiles {
+  Dot dot{};
+  int sums = 0;
+  int first = 0;
+  int second = 0;
+};
+
+struct Statement : std::variant<For, If, Assign, Store, Prefetch, ClearTile, MoveTile, MultiplyTiles> {
   using variant::variant;
 };
 
@@ -109,6 +131,8 @@ std::vector<bool> buffers_used(const Kernel& kernel, const std::vector<Phase>& p
 
 // The subexpressions of one kind. Those that several statements share are repeated.
 Exprs collect(const Statements& statements, Op kind);
+// The dot product of each MultiplyTiles.
+std::vector<Dot> dots_of_tiles(const Statements& statements);
 
 // Throws InternalError unless every axis, variable, size and buffer is defined where it is used.
 void verify(const Kernel& kernel);

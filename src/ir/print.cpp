@@ -68,6 +68,17 @@ void print(std::ostream& out, const Statements& statements, int depth) {
                      out << "b" << s.buffer << "[" << s.offset << "] = " << s.value << guard_text(s.guard) << "\n";
                    },
                    [&](const Prefetch& s) { out << "prefetch b" << s.buffer << "[" << s.offset << "]\n"; },
+                   [&](const ClearTile& s) { out << "tile" << s.tile << " = 0\n"; },
+                   [&](const MoveTile& s) {
+                     const std::string tile = concat("tile", s.tile);
+                     const std::string rows = concat("b", s.buffer, "[", s.offset, ", rows ", s.stride, " apart]");
+                     out << (s.direction == MoveTile::kLoad ? concat(tile, " = ", rows) : concat(rows, " = ", tile))
+                         << "\n";
+                   },
+                   [&](const MultiplyTiles& s) {
+                     out << "tile" << s.sums << " += product_" << name_of(s.dot.first) << "(tile" << s.first << ", tile"
+                         << s.second << ")\n";
+                   },
                },
                statement);
   }

@@ -18,15 +18,23 @@ constexpr std::string_view kArm = "aarch64";
 
 struct ArmCore {
   std::string_view name;
-  bool has_dot_product = false;
+  std::vector<std::string> features;
   std::array<std::int64_t, 3> cache_kibibytes{};  // The smallest among common chips.
 };
 
-constexpr std::array<ArmCore, 5> kArmCores{{{"cortex-a53", false, {32, 512}},
-                                            {"cortex-a55", true, {32, 128, 512}},
-                                            {"cortex-a72", false, {32, 1024}},
-                                            {"cortex-a76", true, {64, 512, 2048}},
-                                            {"neoverse-n1", true, {64, 1024, 32768}}}};
+const std::vector<ArmCore>& arm_cores() {
+  static const std::vector<ArmCore> kCores{
+      {"cortex-a53", {"neon"}, {32, 512}},
+      {"cortex-a55", {"dotprod", "fullfp16", "neon"}, {32, 128, 512}},
+      {"cortex-a72", {"neon"}, {32, 1024}},
+      {"cortex-a76", {"dotprod", "fullfp16", "neon"}, {64, 512, 2048}},
+      {"neoverse-n1", {"dotprod", "fullfp16", "neon"}, {64, 1024, 32768}},
+      {"neoverse-v1", {"bf16", "dotprod", "fullfp16", "i8mm", "neon"}, {64, 1024, 32768}},
+      {"neoverse-v2", {"bf16", "dotprod", "fullfp16", "i8mm", "neon"}, {64, 1024, 32768}},
+  };
+  return kCores;
+}
+
 constexpr int kArmPresetThreads = 4;
 
 std::string triple_of(std::string_view architecture) { return concat(architecture, "-unknown-linux-gnu"); }
@@ -46,8 +54,8 @@ Machine x86_level(int level) {
 std::array<std::int64_t, 3> arm_cache_bytes(const Machine& machine) {
   std::array<std::int64_t, 3> bytes = machine.cache_bytes;
   if (bytes[0] == 0 || bytes[1] == 0) {
-    const auto* const known = std::ranges::find(kArmCores, machine.cpu, &ArmCore::name);
-    std::ranges::transform((known == kArmCores.end() ? kArmCores.front() : *known).cache_kibibytes, bytes.begin(),
+    const auto known = std::ranges::find(arm_cores(), machine.cpu, &ArmCore::name);
+    std::ranges::transform((known == arm_cores().end() ? arm_cores().front() : *known).cache_kibibytes, bytes.begin(),
                            [](std::int64_t kibibytes) { return kibibytes << 10; });
   }
   // Without a third cache, a cluster of cores shares the second.
@@ -139,7 +147,7 @@ const TargetKind kCpuTargets{
     .preset_names =
         [] {
           std::vector names{x86_level_name(1), x86_level_name(2), x86_level_name(3), x86_level_name(4)};
-          for (const ArmCore& core : kArmCores) names.emplace_back(core.name);
+          for (const ArmCore& core : arm_cores()) names.emplace_back(core.name);
           return names;
         },
     .preset = [](std::string_view name, const Machine& host) -> std::optional<Target> {
@@ -195,12 +203,9 @@ std::optional<CpuTarget> preset_target(std::string_view name) {
   for (int level = 1; level <= 4; ++level) {
     if (name == x86_level_name(level)) return target_of(x86_level(level));
   }
-  if (const auto* const core = std::ranges::find(kArmCores, name, &ArmCore::name); core != kArmCores.end()) {
-    Machine machine{std::string(kArm), std::string(name), {"dotprod", "neon"}};
-    if (!core->has_dot_product) std::erase(machine.features, "dotprod");
-    return target_of(machine);
-  }
-  return std::nullopt;
+  const auto core = std::ranges::find(arm_cores(), name, &ArmCore::name);
+  if (core == arm_cores().end()) return std::nullopt;
+  return target_of({std::string(kArm), std::string(name), core->features});
 }
 
 }  // namespace tilewright

@@ -72,6 +72,23 @@ std::span<const Instruction> all_instructions() {
        .architecture = "aarch64",
        .extension = "i8mm",
        .intrinsics = {"aarch64.neon.smmla"}},
+      {.name = "bfdot",
+       .dot = {.first = kBFloat16, .second = kBFloat16, .sum = kFloat32, .word = kInt32, .m = 1, .n = 1, .k = 2},
+       .architecture = "aarch64",
+       .extension = "bf16",
+       .intrinsics = {"aarch64.neon.bfdot"},
+       .takes_lane = true},
+      {.name = "bfmmla",
+       .dot = {.first = kBFloat16, .second = kBFloat16, .sum = kFloat32, .word = kUInt64, .m = 2, .n = 2, .k = 4},
+       .architecture = "aarch64",
+       .extension = "bf16",
+       .intrinsics = {"aarch64.neon.bfmmla"}},
+      {.name = "fmla",
+       .dot = {.first = kFloat16, .second = kFloat16, .sum = kFloat16, .word = kUInt16, .m = 1, .n = 1, .k = 1},
+       .architecture = "aarch64",
+       .extension = "fullfp16",
+       .intrinsics = {"fma"},
+       .takes_lane = true},
   };
   return kTable;
 }

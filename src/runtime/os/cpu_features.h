@@ -26,9 +26,14 @@ struct CpuFeature {
 
 // Whether Linux sets this bit of AT_HWCAP (word 1) or AT_HWCAP2 (word 2), on Arm.
 bool has_arm_capability(int word, int bit);
+// Whether the CPU sets this bit of EDX in CPUID's leaf 7, and Linux lets the process use tile registers. It asks for
+// that.
+bool has_amx_capability(int bit);
 
 // Both lists are sorted.
 inline constexpr auto kX86Features = std::to_array<CpuFeature>({
+    {"amx-bf16", [] { return has_amx_capability(22); }, 2},
+    {"amx-int8", [] { return has_amx_capability(25); }, 2},
     X86_FEATURE("avx", 1, 3),
     X86_FEATURE("avx2", 1, 3),
     X86_FEATURE("avx512bf16", 2),
@@ -45,7 +50,9 @@ inline constexpr auto kX86Features = std::to_array<CpuFeature>({
     X86_FEATURE("sse4.2", 1, 2),
 });
 inline constexpr auto kArmFeatures = std::to_array<CpuFeature>({
+    {"bf16", [] { return has_arm_capability(2, 14); }, 2},
     {"dotprod", [] { return has_arm_capability(1, 20); }},
+    {"fullfp16", [] { return has_arm_capability(1, 9) && has_arm_capability(1, 10); }, 2},
     {"i8mm", [] { return has_arm_capability(2, 13); }, 2},
     {"neon", [] { return has_arm_capability(1, 1); }},
 });
