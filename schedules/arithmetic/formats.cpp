@@ -66,12 +66,12 @@ NarrowRows shorts_of_weights(const Rows& rows) {
   return in_steps_of(max(by_norm, largest_magnitude(rows) * (1 / kLargestShort)), rows);
 }
 
-NarrowRows unsigned_bytes(const Rows& rows) {
+NarrowRows bytes_from(float least_number, const Rows& rows) {
   const Expr highest = bitcast(kFloat32, max(largest_bits(bitcast(kInt32, rows.value), rows), 0));
   const Expr lowest = bitcast(kFloat32, max(largest_bits(bitcast(kUInt32, rows.value), rows), 0x80000000));
   const Expr step = keep_step(highest * (1 / kByteRange) - lowest * (1 / kByteRange), rows);
   const Expr inverse = rows.keep(rows.axes, 1 / step);
-  const Expr rounder = rows.keep(rows.axes, -lowest * inverse + kRounder);
+  const Expr rounder = rows.keep(rows.axes, -lowest * inverse + (kRounder + least_number));
   return {.step = step, .zero = rows.keep(rows.axes, rounder - kRounder), .number = [=](const Expr& x) {
             return bitcast(kUInt32, x * inverse + rounder);
           }};
@@ -84,6 +84,14 @@ NarrowRows signed_bytes(const Rows& rows) {
   return narrow;
 }
 
+NarrowRows float16s(const Rows& rows) {
+  constexpr double kNorm = 240;  // Its square leaves a tenth of the range for rounding errors.
+  const Expr step = keep_step(cast(kFloat32, norm(rows) * (1 / kNorm)), rows);
+  const Expr inverse = rows.keep(rows.axes, 1 / step);
+  return {.step = step,
+          .number = [=](const Expr& x) { return cast(kUInt32, bitcast(kUInt16, cast(kFloat16, x * inverse))); }};
+}
+
 NarrowRows bfloat16s() { return {.number = bits_of_nearest_bfloat16}; }
 
 }  // namespace
@@ -94,11 +102,13 @@ NarrowRows narrow_to_full_range(DType type, const Rows& rows) {
 
 NarrowRows narrow_first_factor(const Dot& dot, const Rows& rows) {
   if (dot.first == kBFloat16) return bfloat16s();
-  return dot.first == kInt16 ? shorts_of_unit_norm(rows) : unsigned_bytes(rows);
+  if (dot.first == kFloat16) return float16s(rows);
+  return dot.first == kInt16 ? shorts_of_unit_norm(rows) : bytes_from(dot.first == kInt8 ? -128 : 0, rows);
 }
 
 NarrowRows narrow_second_factor(const Dot& dot, const Rows& rows) {
   if (dot.second == kBFloat16) return bfloat16s();
+  if (dot.second == kFloat16) return float16s(rows);
   if (dot.second == kInt8) return signed_bytes(rows);
   return rows.is_constant ? shorts_of_weights(rows) : shorts_of_unit_norm(rows);
 }

@@ -5,8 +5,9 @@
 //
 //   int16     Rows are scaled so that the product of two L2 norms stays below 2^31. By the Cauchy-Schwarz inequality
 //             no sum can then overflow.
-//   int8      The first factor's range, with zero in it, is spread over 0 to 255, and the second's over -127 to 127.
+//   int8      The first factor's range, with zero in it, is spread over all bytes, and the second's over -127 to 127.
 //   bfloat16  Floats are rounded, and need no step.
+//   float16   Sums are in float16 too. Rows are scaled as int16's are, for a product of norms below 65504.
 #pragma once
 
 #include <cstdint>

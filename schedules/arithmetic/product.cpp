@@ -7,6 +7,7 @@
 #include "ir/analysis.h"
 #include "schedules/arithmetic/grouping.h"
 #include "schedules/emit/operands.h"
+#include "schedules/instructions/tile_products.h"
 #include "schedules/instructions/words.h"
 #include "target/tile_instructions.h"
 
@@ -87,9 +88,9 @@ std::size_t position_of_weights(const std::vector<Operand>& operands, const Cont
 bool converts_rows(const Anatomy& anatomy, const Context& context) {
   const std::optional<Producer>& producer = anatomy.producer;
   if (!(producer ? producer->narrows : anatomy.narrows)) return false;
-  return !has_narrow_rows(producer ? producer->nest : anatomy.roots[0],
-                          producer ? producer->operands : anatomy.operands, dot_of_points(*anatomy.instruction),
-                          context);
+  const Nest& nest = producer ? producer->nest : anatomy.roots[0];
+  return suits_tile_registers(nest, context) || !has_narrow_rows(nest, producer ? producer->operands : anatomy.operands,
+                                                                 dot_of_points(*anatomy.instruction), context);
 }
 
 std::int64_t converted_bytes(const Operand& operand, const Nest& nest, const Dot& dot, const Context& context) {
@@ -111,8 +112,8 @@ Keep keep_in_locals(std::vector<Local>& locals, Outline& outline) {
 NarrowProduct narrow_product(const Nest& nest, const std::vector<Operand>& operands, const Dot& dot,
                              const Expr& vector_axis, bool copies_rows, const Context& context, Outline& outline) {
   NarrowProduct product;
-  const auto copied = [&](const Operand& words, std::vector<Local>& locals) {
-    const Copy copy = copy_of(words, vector_axis, context, outline);
+  const auto copied = [&](const Operand& words, const Expr& innermost, std::vector<Local>& locals) {
+    const Copy copy = copy_of(words, innermost, context, outline);
     locals.push_back(copy.local);
     return copy.load;
   };
@@ -129,15 +130,25 @@ NarrowProduct narrow_product(const Nest& nest, const std::vector<Operand>& opera
   words.value = is_stored_narrow ? stored_word(first.value, nest, dot).value() : grouping.word(first.value, x);
   words.unwindowed =
       is_stored_narrow ? stored_word(first.unwindowed, nest, dot).value() : grouping.word(first.unwindowed, x);
-  const Expr first_word = is_stored_narrow && !copies_rows ? words.value : copied(words, product.conversions[0]);
+  const Exprs steps = grouping.in_words(nest.reduced_axes());
+  std::optional<PaddedSum> tiles;
+  if (suits_tile_registers(nest, context)) {
+    tiles.emplace(steps, words.unwindowed);
+    for (Expr* value : {&words.value, &words.unwindowed}) *value = tiles->with_zeros(*value);
+  }
+  const Expr first_word = is_stored_narrow && !copies_rows && !tiles
+                              ? words.value
+                              : copied(words, tiles ? tiles->padded_axis() : vector_axis, product.conversions[0]);
 
   const bool has_weights = context.is_constant(second.value);
   const Keep keep = has_weights ? keep_in_tables(context, outline) : keep_in_locals(product.conversions[1], outline);
   const NarrowRows w = narrow_second_factor(dot, rows_of(second, nest, keep, context));
   Expr second_word = grouping.word(second.value, w);
-  if (!has_weights) second_word = copied({.value = second_word, .unwindowed = second_word}, product.conversions[1]);
+  if (tiles) second_word = tiles->with_zeros(second_word);
+  if (!has_weights)
+    second_word = copied({.value = second_word, .unwindowed = second_word}, vector_axis, product.conversions[1]);
 
-  const Expr total = sum(grouping.in_words(nest.reduced_axes()), dot(first_word, second_word));
+  const Expr total = sum(tiles ? tiles->steps() : steps, dot(first_word, second_word));
   product.nest = with_replaced(nest, nest.reduction().value(), rescaled(total, x, w));
   return product;
 }

@@ -11,7 +11,7 @@
 #include "schedules/emit/guards.h"
 #include "schedules/instructions/matrix_blocks.h"
 #include "support/arithmetic.h"
-#include "support/error.h"
+#include "target/tile_instructions.h"
 
 namespace tilewright {
 namespace {
@@ -39,7 +39,9 @@ struct SumBlocks {
 
 // A contraction's terms have both signs and its loop is compute-bound, so it gets long blocks and a float total. Other
 // sums are mostly of one sign, so that their errors add up, and are memory-bound, so that a double total costs nothing.
+// A sum in float16 rounds so coarsely that its blocks are short.
 SumBlocks blocks_of(const Expr& reduction) {
+  if (reduction.type() == DType::kFloat16) return {96, 64, DType::kFloat32};
   return is_contraction(reduction) ? SumBlocks{1024, 256, DType::kFloat32} : SumBlocks{128, 32, DType::kFloat64};
 }
 
@@ -87,7 +89,8 @@ RegisterTile::RegisterTile(const TiledNest& tiled, std::int64_t slots, const Con
       slots_(slots),
       reduction_(nest_.reduction()),
       reduced_(nest_.reduced_axes()),
-      reduces_along_lanes_(!reduced_.empty() && tiling_.is_vector_axis(reduced_.back())) {
+      reduces_along_lanes_(!reduced_.empty() && tiling_.is_vector_axis(reduced_.back())),
+      tile_products_(TileProducts::of(tiled, context, buffers)) {
   if (reduction_ && (*reduction_)[0].op() == Op::kDot)
     instruction_ = &instruction_for(dot_of(*(*reduction_)[0]), context.target);
 }
@@ -185,6 +188,7 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
     for (const Element& element : elements_) store(element, 0, out);
     return out;
   }
+  if (tile_products_) return body_in_tile_registers(*tile_products_);
 
   terms_ = {};
   sums_.clear();
@@ -219,6 +223,26 @@ Statements RegisterTile::body(const std::vector<Span>& spans, const Chunk& chunk
   return out;
 }
 
+Statements RegisterTile::body_in_tile_registers(const TileProducts& products) {
+  Statements out = prefetch_data();
+  Span& rows = *std::ranges::find(spans_, products.row_axis(), &Span::axis);
+  // Here rows past the end do not repeat the last one, so the epilogue stops short of them.
+  const bool is_ragged = std::exchange(rows.is_ragged, false);
+  const Expr real_rows = is_ragged ? min(extent_of(rows.axis) - rows.origin, rows.count) : Expr(rows.count);
+  const Expr row = axis("row", rows.count);
+  const std::vector<Element> vectors = elements(&rows, row);
+  const auto prefetch_panel = [&](const Bindings& step, Statements& body) {
+    if (tiling_.prefetch) prefetch(step, kTileSide, body);
+  };
+  out.append_range(
+      products.multiply({std::from_range, vectors | std::views::transform(&Element::at)}, row, prefetch_panel));
+  Statements epilogue;
+  for (const auto& [number, vector] : std::views::enumerate(vectors))
+    store(vector, products.sum(number, row, lane_or_zero(vector.lanes)), epilogue);
+  out.emplace_back(For{row, 0, real_rows, std::move(epilogue)});
+  return out;
+}
+
 // If the instruction takes only signed bytes, the tile takes 128 off the unsigned ones. That changes every row's sum by
 // the same amount, which one more row, of zeros, measures. Returns the statements that take it off again.
 Statements RegisterTile::centre_bytes() {
@@ -245,7 +269,6 @@ Statements RegisterTile::centre_bytes() {
 Statements RegisterTile::use_matrix_blocks() {
   if (instruction_ == nullptr || !instruction_->dot.is_matrix() || reduces_along_lanes_) return {};
   const Dot& dot = instruction_->dot;
-  check(is_integer(dot.sum), "a matrix instruction's sum is exact, and so is not cut into blocks of steps");
   const MatrixBlocks blocks(terms_[0], sums_, dot);
   terms_[0] = blocks.products();
   const Exprs totals = std::exchange(sums_, {});
@@ -308,14 +331,14 @@ Expr RegisterTile::steps_below(std::size_t level) const {
 // A float sum's rounding error grows with its length, so a long one is cut into blocks, whose totals are summed apart.
 void RegisterTile::sum_in_blocks(const Expr& steps, const std::function<void()>& reduce, Statements& out) {
   const Expr& reduction = reduction_.value();
-  const bool rounds = reduction->reducer() == Reducer::kSum && reduction.type() == DType::kFloat32;
+  const bool rounds = reduction->reducer() == Reducer::kSum &&
+                      (reduction.type() == DType::kFloat32 || reduction.type() == DType::kFloat16);
   is_in_blocks_ = rounds ? blocks_of(reduction).longest_whole < steps : Expr(false);
   if (is_in_blocks_.is(0)) return reduce();
   Statements start;
   Statements end;
-  for (const Element& element : elements_) {
-    const Expr sum = accumulator(element);
-    const Expr total = total_of_blocks(element);
+  for (const auto& [number, sum] : std::views::enumerate(sums_)) {
+    const Expr total = total_of_blocks(number);
     start.emplace_back(Store{total->id(), total[0], Expr::real(total.type(), 0)});
     end.emplace_back(Assign{sum, cast(sum.type(), total + cast(total.type(), sum))});
   }
@@ -324,14 +347,18 @@ void RegisterTile::sum_in_blocks(const Expr& steps, const std::function<void()>&
   append_if(is_in_blocks_, std::move(end), out);
 }
 
-Expr RegisterTile::total_of_blocks(const Element& element) {
+Expr RegisterTile::total_of_blocks(std::size_t sum) {
   const DType type = blocks_of(reduction_.value()).type;
   if (!totals_of_blocks_) {
     totals_of_blocks_ = static_cast<int>(buffers_.size());
     buffers_.push_back({BufferRole::kScratch, type, points() * (reduces_along_lanes_ ? tiling_.lanes : 1)});
   }
-  const Expr lanes = lane_or_zero(accumulator(element)->lanes());
-  return read(type, *totals_of_blocks_, element.position * tiling_.lanes + lanes, true);
+  // The blocks of a matrix instruction may have more lanes than the tile has points.
+  const std::int64_t lanes = sums_[sum]->lanes();
+  const std::int64_t first = static_cast<std::int64_t>(sum) * std::max(tiling_.lanes, lanes);
+  Expr& room = buffers_[*totals_of_blocks_].elements;
+  room = max(room, first + lanes);
+  return read(type, *totals_of_blocks_, first + lane_or_zero(lanes), true);
 }
 
 // One loop of the reduction. In a long sum, a block ends after as many iterations as fill it.
@@ -343,11 +370,11 @@ void RegisterTile::loop(const Expr& iteration, const Expr& steps_in_each, Statem
     return;
   }
   Statements end_of_block;
-  for (const Element& element : elements_) {
-    const Expr total = total_of_blocks(element);
-    end_of_block.emplace_back(Store{total->id(), total[0], total + cast(total.type(), accumulator(element))});
+  for (const auto& [number, sum] : std::views::enumerate(sums_)) {
+    const Expr total = total_of_blocks(number);
+    end_of_block.emplace_back(Store{total->id(), total[0], total + cast(total.type(), sum)});
   }
-  for (const Expr& sum : sums_) end_of_block.emplace_back(Assign{sum, 0.0F});
+  for (const Expr& sum : sums_) end_of_block.emplace_back(Assign{sum, Expr::real(sum.type(), 0)});
 
   const Expr length = max(floor_div(block_steps, max(steps_in_each, 1)), 1);
   const Expr block = axis(iteration->name + "_block", ceil_div(iterations, length));

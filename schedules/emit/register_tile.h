@@ -9,6 +9,7 @@
 
 #include "ir/kernel.h"
 #include "schedules/emit/outline.h"
+#include "schedules/instructions/tile_products.h"
 #include "target/instructions.h"
 
 namespace tilewright {
@@ -58,6 +59,7 @@ class RegisterTile {
   std::vector<Element> elements(const Span* rolled_span = nullptr, const Expr& row = 0) const;
   Expr accumulator(const Element& element) const;
 
+  Statements body_in_tile_registers(const TileProducts& products);
   Statements centre_bytes();
   Statements use_matrix_blocks();
   void reduce(std::size_t level, Bindings step, Statements& out);
@@ -73,7 +75,7 @@ class RegisterTile {
 
   Expr steps_below(std::size_t level) const;
   void sum_in_blocks(const Expr& steps, const std::function<void()>& reduce, Statements& out);
-  Expr total_of_blocks(const Element& element);
+  Expr total_of_blocks(std::size_t sum);
 
   std::int64_t points() const;
   Expr partial_sum(const Element& element);
@@ -90,6 +92,7 @@ class RegisterTile {
   Exprs reduced_;
   bool reduces_along_lanes_;
   const Instruction* instruction_ = nullptr;  // If the reduction's term is a dot product.
+  std::optional<TileProducts> tile_products_;
   std::array<std::optional<Reads>, 2> reads_;
   std::optional<int> partial_sums_;
   std::optional<int> totals_of_blocks_;

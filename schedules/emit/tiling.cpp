@@ -6,8 +6,11 @@
 
 #include "ir/algebra.h"
 #include "ir/analysis.h"
+#include "schedules/arithmetic/product.h"
+#include "schedules/instructions/tile_products.h"
 #include "support/arithmetic.h"
 #include "target/instructions.h"
+#include "target/tile_instructions.h"
 
 namespace tilewright {
 namespace {
@@ -115,6 +118,29 @@ std::optional<Expr> transposed_axis(const Nest& nest, const Expr& vector_axis, c
   return std::nullopt;
 }
 
+// A product is tiled before or after it is narrowed. In float16 its vectors have twice the lanes.
+std::int64_t most_lanes(const Nest& nest, const Context& context) {
+  const DType sum = nest.reduction().value_or(nest.value()).type();
+  const bool is_in_halves = context.arithmetic().factors == DType::kFloat16 && nest.reduction() &&
+                            (sum == DType::kFloat16 || is_matrix_product(nest, context));
+  return context.lanes_for(sum) * (is_in_halves ? 2 : 1);
+}
+
+// Two tiles of each factor and their four products fill the tile registers, so the shape is no decision.
+Tiling in_tile_registers(const Nest& nest, Tiling tiling, const Context& context) {
+  const Roles roles = roles_of(nest, context);
+  tiling.in_tile_registers = true;
+  tiling.unroll = tiling.chunks = 1;
+  tiling.lanes = kTileSide;
+  tiling.vector_axis = roles.columns.back();
+  for (const Expr& axis : roles.columns) tiling.vector_axes.insert(axis->name);
+  spread(2, roles.columns, tiling);
+  const std::int64_t rows = std::min(extent_of(roles.rows.back())->bounds.max, 2 * kTileSide);
+  tiling.points[roles.rows.back()->name] = rows;
+  if (rows <= kTileSide) spread(2, {roles.rows.begin(), roles.rows.end() - 1}, tiling);
+  return tiling;
+}
+
 }  // namespace
 
 Roles roles_of(const Nest& nest, const Context& context) {
@@ -181,9 +207,10 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
                 .chunks = decision::kChunks.of(schedule),
                 .prefetch = decision::kPrefetch.of(schedule) != 0,
                 .prefetch_data = decision::kPrefetchData.of(schedule) != 0};
+  if (suits_tile_registers(nest, context)) return in_tile_registers(nest, tiling, context);
   const Expr& vector_axis = tiling.vector_axis;
   if (vector_axis.op() != Op::kAxis) return tiling;
-  const std::int64_t widest = context.lanes_for(nest.reduction().value_or(nest.value()).type());
+  const std::int64_t widest = most_lanes(nest, context);
   const std::int64_t wanted = decision::kLanes.of(schedule);
   const auto longest =
       static_cast<std::uint64_t>(std::clamp<std::int64_t>(extent_of(vector_axis)->bounds.max, 0, widest) + 1);

@@ -62,7 +62,7 @@ std::int64_t tallest_tile(std::int64_t vectors, const Anatomy& anatomy, const Co
     const Dot& dot = anatomy.instruction->dot;
     const std::int64_t room =
         (context.target.vector_registers - kSpare) / vectors - bytes_of(dot.word) / bytes_of(dot.sum);
-    const std::int64_t centring = anatomy.instruction->needs_centring(dot_of_points(*anatomy.instruction)) ? 1 : 0;
+    const std::int64_t centring = !narrows && anatomy.instruction->needs_centring(dot_of(*reduction[0])) ? 1 : 0;
     return std::max<std::int64_t>(std::min(room, kTallestTile) / dot.m * dot.m - centring, 1);
   }
   // A step needs a register for its broadcast, and one for each product that waits for a separate addition.

@@ -89,7 +89,6 @@ const Instruction* instruction_for_bytes(const CpuTarget& target, bool only_matr
 Dot dot_of_points(const Instruction& instruction) {
   Dot dot = instruction.dot;
   dot.m = dot.n = 1;
-  if (dot.first == DType::kInt8) dot.first = DType::kUInt8;
   return dot;
 }
 
@@ -120,7 +119,8 @@ Nest in_words(const Nest& nest, const Exprs& taps, const Instruction* instructio
     return in_floats(nest, reduction);
   if (instruction == nullptr) return nest;
 
-  const Dot dot = dot_of_points(*instruction);
+  Dot dot = dot_of_points(*instruction);
+  if (dot.first == DType::kInt8) dot.first = DType::kUInt8;  // The register tile centres them.
   const Expr words = ceil_div(extent_of(*grouped), group);
   const Expr whole = std::exchange(*grouped, words.is(1) ? Expr(0) : axis((*grouped)->name, words));
   const auto word = [&](const Expr& byte) {

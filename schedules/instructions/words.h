@@ -19,7 +19,7 @@ inline constexpr std::int64_t kLargestWeight = 128;
 // The target's preferred instruction for products of bytes, or its preferred matrix instruction. Null if there is none.
 const Instruction* instruction_for_bytes(const CpuTarget& target, bool only_matrix = false);
 
-// A nest says what one point is. The register tile regroups points into the instruction's blocks, and centres bytes.
+// A nest says what one point is. The register tile regroups points into the instruction's blocks.
 Dot dot_of_points(const Instruction& instruction);
 
 // The load of the word that these elements are in memory, if they are one. They may be padded or concatenated.

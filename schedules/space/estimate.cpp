@@ -116,6 +116,9 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
       operands, [&](const Expr& load) { return !is_packed(load) && rows_collide(load, tiled, context); });
   const double share_of_vector = std::max(0.5, real(tiling.lanes) / real(context.lanes_for(nest.value().type())));
 
+  const bool takes_pairs_of_rows = reduction && (*reduction)[0].op() == Op::kDot &&
+                                   instruction_for(dot_of(*(*reduction)[0]), context.target).dot.is_matrix();
+
   const std::vector<TileShape> shapes = tile_shapes(tiled, context);
   for (const TileShape& shape : shapes | std::views::reverse) {
     facts.accumulators = std::ranges::fold_left(shape.counts, 1.0, std::multiplies{});
@@ -127,9 +130,11 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
       (depends_on(load, tiling.vector_axis) ? facts.vector_loads : facts.scalar_loads) += count;
     }
     const double loads = facts.vector_loads + facts.scalar_loads;
+    // A matrix instruction wants two rows in a register, and joining them takes a turn in a vector pipe.
+    const double joins = takes_pairs_of_rows ? facts.scalar_loads / 2 : 0;
     // Loads and the loop overlap the arithmetic, but never entirely.
-    const double step = std::max({facts.accumulators * arithmetic, loads, kLatency}) + 1 + facts.vector_loads / 3 +
-                        facts.scalar_loads / (facts.collides ? 1 : 4);
+    const double step = std::max({facts.accumulators * arithmetic + joins, loads, kLatency}) + 1 +
+                        facts.vector_loads / 3 + facts.scalar_loads / (facts.collides ? 1 : 4);
     facts.time +=
         shape.times * share_of_vector * (steps * step + facts.accumulators * finish * real(chunk_count(tiled)));
   }

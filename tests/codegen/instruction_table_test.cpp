@@ -1,25 +1,23 @@
 // Each row of the table of instructions, at each of its vector widths, against its meaning as plain loops.
 //
-// A row for Arm runs through the command in TILEWRIGHT_ARM_RUNNER, which tests/measure/remote/test_arm.py sets to
-// run_phase.c under qemu. Without a way to run a row, only its assembly is checked.
+// A row for Arm runs under qemu. Without a way to run a row, only its assembly is checked.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
 
 #include "codegen/codegen.h"
 #include "graph/interpreter.h"
 #include "link/kernel_runner.h"
+#include "runtime/os/mapped_code.h"
 #include "support/random.h"
 #include "support/text.h"
 #include "target/instructions.h"
 #include "target/targets.h"
+#include "target/tile_instructions.h"
+#include "tests/codegen/arm_runner.h"
+#include "tests/codegen/tile_emulator.h"
 
 namespace tilewright {
 namespace {
@@ -52,8 +50,9 @@ CpuTarget target_for(const Case& test) {
 // Half of the elements are the type's least or greatest, where a product would saturate or lose its sign.
 Array random_operand(DType type, const Dims& dims, Rng& rng) {
   const Array array(type, dims);
-  const double least = is_float(type) ? -64 : identity_of(Reducer::kMax, type).as_real().value();
-  const double greatest = is_float(type) ? 64 : identity_of(Reducer::kMin, type).as_real().value();
+  const double exact = type == DType::kFloat16 ? 32 : 64;  // For floats: no sum of products is then rounded.
+  const double least = is_float(type) ? -exact : identity_of(Reducer::kMax, type).as_real().value();
+  const double greatest = is_float(type) ? exact : identity_of(Reducer::kMin, type).as_real().value();
   for (std::int64_t i = 0; i < array.size(); ++i) {
     const double share = rng.chance(0.5) ? static_cast<double>(rng.below(2)) : rng.uniform();
     array.set_real(i, std::round(std::lerp(least, greatest, share)));
@@ -74,25 +73,18 @@ Kernel kernel_of(const Dot& dot, int blocks, std::span<const Array> inputs) {
   return kernel;
 }
 
-Array run_elsewhere(const std::string& runner, const CodeImage& image, std::span<const Array> inputs) {
-  const std::filesystem::path folder = concat(testing::TempDir(), "/instructions-", getpid());
-  std::filesystem::create_directories(folder);
-  std::string command = concat(runner, " ", image.entries[0], " ", kVectors);
-  const auto add_file = [&](const std::string& name, std::span<const std::byte> bytes) {
-    std::ofstream(folder / name, std::ios::binary)
-        .write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
-    command += concat(" ", folder / name);
-  };
-  const Array output(inputs[2].type(), inputs[2].dims());
-  add_file("code", image.bytes);
-  for (std::size_t i = 0; i < inputs.size(); ++i) add_file(concat("input", i), inputs[i].bytes());
-  add_file("output", output.bytes());
-  // NOLINTNEXTLINE(bugprone-command-processor): the runner is a shell command.
-  EXPECT_EQ(std::system(command.c_str()), 0) << command;
-  std::ifstream(folder / "output", std::ios::binary)
-      .read(reinterpret_cast<char*>(output.bytes().data()), std::ssize(output.bytes()));
-  std::filesystem::remove_all(folder);
-  return output;
+Array run_elsewhere(const CodeImage& image, std::span<const Array> inputs) {
+  std::vector<Array> buffers(std::from_range, inputs);
+  buffers.emplace_back(inputs[2].type(), inputs[2].dims());
+  run_on_arm(image, {image.entries[0], kVectors}, buffers);
+  return buffers.back();
+}
+
+void expect_as_plain_loops(const Dot& dot, std::span<const Array> inputs, const Array& got) {
+  Task task{.stages = {dot.plain_loops(inputs[0].dims()[0])}};
+  for (const Array& input : inputs) task.inputs.push_back({{input.type(), {input.dims().begin(), input.dims().end()}}});
+  const Array wanted = evaluate(task, inputs);
+  for (std::int64_t i = 0; i < wanted.size(); ++i) ASSERT_EQ(got.real_at(i), wanted.real_at(i)) << "element " << i;
 }
 
 class EveryInstruction : public testing::TestWithParam<Case> {};
@@ -113,15 +105,11 @@ TEST_P(EveryInstruction, ComputesWhatItsPlainLoopsDo) {
   ASSERT_THAT(compile_to_assembly(kernel, kernel.run, target), testing::HasSubstr(concat("\t", row.name, "\t")));
 
   const bool runs_here = features_missing_on_host(target).empty();
-  const char* runner = row.architecture == "aarch64" ? std::getenv("TILEWRIGHT_ARM_RUNNER") : nullptr;
-  if (!runs_here && runner == nullptr) GTEST_SKIP() << "this CPU cannot run " << row.name;
-  const Array got = runs_here ? run_kernel(kernel, target, inputs)
-                              : run_elsewhere(runner, compile_image(kernel, kernel.run, target), inputs);
+  if (!runs_here && (!is_arm(target) || arm_runner() == nullptr)) GTEST_SKIP() << "this CPU cannot run " << row.name;
+  const Array got =
+      runs_here ? run_kernel(kernel, target, inputs) : run_elsewhere(compile_image(kernel, kernel.run, target), inputs);
 
-  Task task{.stages = {dot.plain_loops(all_blocks)}};
-  for (const Array& input : inputs) task.inputs.push_back({{input.type(), {input.dims().begin(), input.dims().end()}}});
-  const Array wanted = evaluate(task, inputs);
-  for (std::int64_t i = 0; i < wanted.size(); ++i) ASSERT_EQ(got.real_at(i), wanted.real_at(i)) << "element " << i;
+  expect_as_plain_loops(dot, inputs, got);
 }
 
 std::string name_of_case(const testing::TestParamInfo<Case>& test) {
@@ -130,6 +118,59 @@ std::string name_of_case(const testing::TestParamInfo<Case>& test) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Table, EveryInstruction, testing::ValuesIn(all_cases()), name_of_case);
+
+// The plain loops take the second factor's words column by column, and a tile takes them step by step.
+Kernel kernel_of_tiles(const Dot& dot) {
+  constexpr std::int64_t kWords = kTileSide * kTileSide;
+  const Expr item = axis("item", 1);
+  const Expr word = axis("word", kWords);
+  const Expr transposed = floor_mod(word, kTileSide) * kTileSide + floor_div(word, kTileSide);
+  const auto move = [](MoveTile::Direction direction, int tile, int buffer) {
+    return MoveTile{direction, tile, buffer, 0, kTileSide};
+  };
+  return {.buffers = {{BufferRole::kInput, dot.word, kWords},
+                      {BufferRole::kInput, dot.word, kWords},
+                      {BufferRole::kInput, dot.sum, kWords},
+                      {BufferRole::kOutput, dot.sum, kWords},
+                      {BufferRole::kScratch, dot.word, kWords}},
+          .run = {{.item = item,
+                   .body = {For{word, 0, kWords, {Store{4, word, read(dot.word, 1, transposed, true)}}},
+                            move(MoveTile::kLoad, 5, 0), move(MoveTile::kLoad, 7, 4), move(MoveTile::kLoad, 2, 2),
+                            MultiplyTiles{dot, 2, 5, 7}, move(MoveTile::kStore, 2, 3)},
+                   .scratch_bytes = kWords * bytes_of(dot.word)}}};
+}
+
+// On a CPU that has no AMX, in emulation.
+TEST(EveryTileInstruction, ComputesWhatItsPlainLoopsDo) {
+  const CpuTarget vectors = preset_target("x86-64-v4").value();
+  if (!features_missing_on_host(vectors).empty()) GTEST_SKIP() << "this CPU has no AVX-512";
+  this_machine("");  // Asks Linux for the tiles, if the CPU has them.
+  TileEmulator::install();
+  for (const TileInstruction& row : all_tile_instructions()) {
+    CpuTarget target = vectors;
+    target.features.emplace(target.features.begin(), row.extension);
+    const Kernel kernel = kernel_of_tiles(row.dot);
+    ASSERT_THAT(compile_to_assembly(kernel, kernel.run, target), testing::HasSubstr(concat("\t", row.name, "\t")));
+
+    Dot whole = row.dot;
+    whole.m = whole.n = kTileSide;
+    whole.k *= kTileSide;
+    Rng rng(1);
+    const std::array inputs{random_operand(whole.first, {1, whole.m, whole.k}, rng),
+                            random_operand(whole.second, {1, whole.n, whole.k}, rng),
+                            random_operand(whole.sum, {1, whole.m, whole.n}, rng)};
+    const Array got(whole.sum, inputs[2].dims());
+    const Array scratch(whole.word, inputs[2].dims());
+    std::vector<void*> buffers;
+    for (const Array& buffer : {inputs[0], inputs[1], inputs[2], got}) buffers.push_back(buffer.bytes().data());
+    const CodeImage image = compile_image(kernel, kernel.run, target);
+    ASSERT_EQ(
+        MappedCode(image.bytes).entry(image.entries[0])(buffers.data(), nullptr, scratch.bytes().data(), 0, 1, nullptr),
+        KernelStatus::kOk);
+    EXPECT_FALSE(TileEmulator::of_this_thread().is_configured()) << "the tiles are released";
+    expect_as_plain_loops(whole, inputs, got);
+  }
+}
 
 }  // namespace
 }  // namespace tilewright
