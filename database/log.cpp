@@ -6,6 +6,7 @@
 #include <fstream>
 #include <set>
 #include <system_error>
+#include <tuple>
 
 #include "database/catalogue.h"
 #include "database/schema.h"
@@ -68,10 +69,11 @@ class Log::Store {
                     [&](const Record& record) { catalogue_.add(record.workload, record.likeness, record.target); });
     export_->take_a_task_of_each_target(inserter());
     for (const Selection& selection : export_->selections()) insert(connection_, selection);
+    for (const Trade& trade : export_->trades()) insert(connection_, trade);
   }
 
-  // All three give the same connection, with every selection and target loaded. They differ in which of an export's
-  // records they load first: none, one task's, or all.
+  // All three give the same connection, with every selection, trade and target loaded. They differ in which of an
+  // export's records they load first: none, one task's, or all.
   Connection& outline() { return connection_; }
 
   Connection& with_task(const std::string& task) {
@@ -176,10 +178,15 @@ std::vector<Selection> Log::selection_history(const GraphKey& graph, const Targe
 
 std::vector<Selection> Log::selections() const { return read_selections(store_->outline(), Superseded::kOmit); }
 
+std::vector<Trade> Log::trades(const std::optional<std::string>& structure) const {
+  return read_trades(store_->outline(), Superseded::kOmit, structure);
+}
+
 std::vector<Target> Log::targets() const {
   const Connection& connection = store_->outline();
   Query rows = connection.query(
       "SELECT description FROM targets t WHERE EXISTS (SELECT 1 FROM selections WHERE target = t.id) OR EXISTS "
+      "(SELECT 1 FROM trades WHERE target = t.id) OR EXISTS "
       "(SELECT 1 FROM workloads w JOIN records ON workload = w.id WHERE target = t.id AND failure IS NULL) ORDER BY "
       "key");
   std::vector<Target> targets;
@@ -207,7 +214,8 @@ std::vector<WorkloadSummary> Log::summaries() const {
 LogCounts Log::counts() const {
   const Connection& connection = store_->whole();
   return {.records = connection.integer("SELECT count(*) FROM records").value_or(0),
-          .selections = connection.integer("SELECT count(*) FROM selections").value_or(0)};
+          .selections = connection.integer("SELECT count(*) FROM selections").value_or(0),
+          .trades = connection.integer("SELECT count(*) FROM trades").value_or(0)};
 }
 
 void Log::add(const Record& record) {
@@ -218,6 +226,11 @@ void Log::add(const Record& record) {
 void Log::add(const Selection& selection) {
   Connection& connection = store_->whole();
   connection.transaction([&] { insert(connection, selection); });
+}
+
+void Log::add(const Trade& trade) {
+  Connection& connection = store_->whole();
+  connection.transaction([&] { insert(connection, trade); });
 }
 
 LogCounts Log::merge(const std::vector<Log>& others) {
@@ -235,6 +248,7 @@ LogCounts Log::merge(const std::vector<Log>& others) {
       for (const Selection& selection : read_selections(source, Superseded::kInclude)) {
         added.selections += insert(connection, selection);
       }
+      for (const Trade& trade : read_trades(source, Superseded::kInclude)) added.trades += insert(connection, trade);
     }
   });
   return added;
@@ -245,6 +259,7 @@ LogCounts Log::prune(int keep) {
   LogCounts removed;
   connection.transaction([&] {
     removed.selections = delete_superseded_selections(connection);
+    removed.trades = delete_superseded_trades(connection);
     std::set<std::pair<WorkloadKey, Schedule>> selected;
     for (const Selection& selection : selections()) {
       for (const Choice& choice : selection.choices) selected.emplace(choice.workload, choice.schedule);
@@ -264,9 +279,13 @@ LogCounts Log::prune(int keep) {
 
 std::string Log::to_json_lines() const {
   const Connection& connection = store_->whole();
-  LogContents contents{.selections = selections()};
+  LogContents contents{.selections = selections(), .trades = trades()};
   std::ranges::sort(contents.selections, {},
                     [](const Selection& selection) { return std::pair(selection.target.key(), selection.graph); });
+  std::ranges::sort(contents.trades, {}, [](const Trade& trade) {
+    const auto& [limit, metric, command] = trade.budget;
+    return std::tie(trade.target.key(), trade.graph, trade.weights, metric, command, limit);
+  });
   for (const WorkloadRow& row : read_workloads(connection)) {
     if (std::optional<RecordRow> best = read_best(connection, row)) contents.records.push_back(std::move(best->record));
   }

@@ -1,7 +1,7 @@
 // The tuning log: an SQLite database, or the JSON Lines that `to_json_lines` makes of one.
 //
 // Each change is one transaction, and any number of processes may share a file. A log and its export answer `best`,
-// `nearest` and `selections` alike, so they build the same library. Use a Log from one thread at a time.
+// `nearest`, `selections` and `trades` alike, so they build the same library. Use a Log from one thread at a time.
 // Trouble with the file (not a log, a newer format, a bad line, a full disk) throws InputError and changes nothing.
 #pragma once
 
@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "database/record.h"
+#include "database/trade.h"
 
 namespace tilewright {
 
@@ -31,6 +32,7 @@ struct WorkloadSummary {
 struct LogCounts {
   std::int64_t records = 0;
   std::int64_t selections = 0;
+  std::int64_t trades = 0;
 };
 
 enum class Reach : std::uint8_t {
@@ -61,7 +63,10 @@ class Log {
   // The latest selection for each graph, sizes and target, newest first.
   std::vector<Selection> selections() const;
 
-  // Those with a correct record or a selection, in the order of their keys.
+  // The latest for each graph, target, weights and budget, newest first. A GraphKey's `structure` keeps to one model's.
+  std::vector<Trade> trades(const std::optional<std::string>& structure = std::nullopt) const;
+
+  // Those with a correct record, a selection or a trade, in the order of their keys.
   std::vector<Target> targets() const;
   // In the order of their targets' keys, then their own.
   std::vector<WorkloadSummary> summaries() const;
@@ -69,13 +74,14 @@ class Log {
 
   void add(const Record& record);
   void add(const Selection& selection);
+  void add(const Trade& trade);
   // Adds what this log lacks, all or nothing, and returns how much that was.
   LogCounts merge(const std::vector<Log>& others);
-  // Keeps the latest selections, the records that they name, and for each workload the best and at most `keep` in all,
-  // spread from fast to slow so that the cost model can still learn. Returns how much went.
+  // Keeps the latest selections and trades, the records that selections name, and for each workload the best and at
+  // most `keep` in all, spread from fast to slow so that the cost model can still learn. Returns how much went.
   LogCounts prune(int keep);
 
-  // The best records and the latest selections, as sorted JSON Lines.
+  // The best records and the latest selections and trades, as sorted JSON Lines.
   std::string to_json_lines() const;
 
  private:

@@ -39,7 +39,6 @@ struct Record {
   // because a machine's speed drifts.
   double relative_time = 0;
   std::optional<double> predicted_time;  // What the cost model expected `relative_time` to be.
-  std::optional<double> error;           // How far it moves the outputs, if it trades accuracy for speed.
 
   Cost median_cost() const;  // Zero without samples.
 };
@@ -50,8 +49,7 @@ struct Choice {
   // All uses of the workload in one run of the model, with the default schedule and with this one.
   std::int64_t default_nanoseconds = 0;
   std::int64_t tuned_nanoseconds = 0;
-  std::string own_site;         // As Workload's.
-  std::optional<double> error;  // As Record's.
+  std::string own_site;  // As Workload's.
 };
 
 // The plan that won a race of whole models.
@@ -66,7 +64,6 @@ struct Selection {
   std::vector<Choice> choices;
   std::int64_t default_nanoseconds = 0;
   std::int64_t tuned_nanoseconds = 0;
-  std::optional<double> error;  // As Record's.
   Stamp stamp;
 
   // Null if there is none.

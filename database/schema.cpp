@@ -12,7 +12,7 @@ namespace {
 constexpr std::int64_t kApplicationId = 0x54574c47;  // "TWLG"
 
 // Entry K takes a database from version K to version K + 1. A released entry never changes.
-// Lists, schedules, rewrites, choices and targets are JSON, spelled as in the text form.
+// Lists, schedules, rewrites, choices, layers and targets are JSON, spelled as in the text form.
 constexpr std::array<const char*, kLogFormatVersion> kMigrations{R"sql(
 CREATE TABLE targets (
   id INTEGER PRIMARY KEY,
@@ -69,9 +69,29 @@ CREATE TABLE selections (
 )sql",
                                                                  R"sql(
 ALTER TABLE records RENAME COLUMN nanoseconds TO samples;
-ALTER TABLE records ADD COLUMN error REAL;
 ALTER TABLE selections ADD COLUMN rewrites TEXT NOT NULL DEFAULT '[]';
-ALTER TABLE selections ADD COLUMN error REAL;
+
+CREATE TABLE trades (
+  id INTEGER PRIMARY KEY,
+  target INTEGER NOT NULL REFERENCES targets,
+  structure TEXT NOT NULL,
+  sizes TEXT NOT NULL,
+  model TEXT NOT NULL,
+  weights TEXT NOT NULL,
+  max_error REAL NOT NULL,
+  metric TEXT NOT NULL,
+  command TEXT NOT NULL,
+  error REAL NOT NULL,
+  samples INTEGER NOT NULL,
+  float32_nanoseconds INTEGER NOT NULL,
+  nanoseconds INTEGER NOT NULL,
+  date TEXT NOT NULL,
+  tool TEXT NOT NULL,
+  generator INTEGER NOT NULL,
+  curve TEXT NOT NULL,
+  layers TEXT NOT NULL,
+  UNIQUE (structure, sizes, target, weights, max_error, metric, command, date)
+) STRICT;
 )sql"};
 
 }  // namespace

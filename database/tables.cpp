@@ -4,6 +4,7 @@
 
 #include "database/text_form.h"
 #include "database/text_reader.h"
+#include "support/budget.h"
 #include "support/hash.h"
 #include "support/text.h"
 #include "target/targets.h"
@@ -17,11 +18,19 @@ constexpr std::string_view kWorkloads =
 
 constexpr std::string_view kRecords =
     "SELECT id, schedule, fingerprint, date, tool, generator, failure, cause, samples, relative_time, "
-    "predicted_time, error FROM records WHERE workload = ? ";
+    "predicted_time FROM records WHERE workload = ? ";
 
 constexpr std::string_view kIsSuperseded =
     "EXISTS (SELECT 1 FROM selections later WHERE (later.structure, later.sizes, later.target) = "
     "(s.structure, s.sizes, s.target) AND later.date > s.date)";
+
+constexpr std::string_view kTradeColumns =
+    "structure, sizes, model, weights, max_error, metric, command, error, samples, float32_nanoseconds, nanoseconds, "
+    "layers, curve, date, tool, generator";
+
+constexpr std::string_view kTradeIsSuperseded =
+    "EXISTS (SELECT 1 FROM trades l WHERE (l.structure, l.sizes, l.target, l.weights, l.max_error, l.metric, "
+    "l.command) = (s.structure, s.sizes, s.target, s.weights, s.max_error, s.metric, s.command) AND l.date > s.date)";
 
 std::vector<WorkloadRow> workloads_from(Query rows, const std::string& where) {
   std::vector<WorkloadRow> workloads;
@@ -55,7 +64,6 @@ RecordRow record_from(const Query& row, const WorkloadRow& workload, const std::
   record.samples = parse_integers(row.text(8), where);
   record.relative_time = row.real(9);
   record.predicted_time = optional_real(row, 10);
-  record.error = optional_real(row, 11);
   return {row.integer(0), std::move(record)};
 }
 
@@ -121,7 +129,7 @@ std::vector<Selection> read_selections(const Connection& connection, Superseded 
   const std::string& where = connection.path();
   Query rows = connection.query(
       concat("SELECT structure, sizes, description, model, layout_policy, choices, default_nanoseconds, "
-             "tuned_nanoseconds, date, tool, generator, rewrites, error FROM selections s JOIN targets t ON t.id = "
+             "tuned_nanoseconds, date, tool, generator, rewrites FROM selections s JOIN targets t ON t.id = "
              "target WHERE ? OR NOT ",
              kIsSuperseded, " ORDER BY date DESC, key, structure, sizes"),
       superseded == Superseded::kInclude);
@@ -135,7 +143,6 @@ std::vector<Selection> read_selections(const Connection& connection, Superseded 
                           .choices = parse_choices(rows.text(5), where),
                           .default_nanoseconds = rows.integer(6),
                           .tuned_nanoseconds = rows.integer(7),
-                          .error = optional_real(rows, 12),
                           .stamp = stamp_from(rows, 8)});
   }
   return selections;
@@ -143,6 +150,36 @@ std::vector<Selection> read_selections(const Connection& connection, Superseded 
 
 std::int64_t delete_superseded_selections(Connection& connection) {
   return connection.change(concat("DELETE FROM selections AS s WHERE ", kIsSuperseded));
+}
+
+std::vector<Trade> read_trades(const Connection& connection, Superseded superseded,
+                               const std::optional<std::string>& structure) {
+  const std::string& where = connection.path();
+  Query rows =
+      connection.query(concat("SELECT ", kTradeColumns, ", description FROM trades s JOIN targets t ON t.id = target ",
+                              "WHERE (? OR structure = ?) AND (? OR NOT ", kTradeIsSuperseded,
+                              ") ORDER BY date DESC, key, structure, sizes, weights, metric, command, max_error"),
+                       !structure, structure.value_or(""), superseded == Superseded::kInclude);
+  std::vector<Trade> trades;
+  while (rows.next()) {
+    trades.push_back({.graph = {rows.text(0), rows.text(1)},
+                      .target = parse_target(rows.text(16), where),
+                      .model = rows.text(2),
+                      .weights = rows.text(3),
+                      .budget = {rows.real(4), parse_metric(rows.text(5), where), rows.text(6)},
+                      .error = rows.real(7),
+                      .samples = rows.integer(8),
+                      .float32_nanoseconds = rows.integer(9),
+                      .nanoseconds = rows.integer(10),
+                      .layers = parse_layers(rows.text(11), where),
+                      .curve = parse_curve(rows.text(12), where),
+                      .stamp = stamp_from(rows, 13)});
+  }
+  return trades;
+}
+
+std::int64_t delete_superseded_trades(Connection& connection) {
+  return connection.change(concat("DELETE FROM trades AS s WHERE ", kTradeIsSuperseded));
 }
 
 std::int64_t workload_id(Connection& connection, const Record& record) {
@@ -163,22 +200,32 @@ std::int64_t insert(Connection& connection, std::int64_t workload, const Record&
   const auto& failure = record.failure;
   return connection.change(
       "INSERT INTO records (workload, schedule, fingerprint, date, tool, generator, failure, cause, samples, "
-      "relative_time, predicted_time, error) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+      "relative_time, predicted_time) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
       workload, to_column(record.schedule), to_hex(record.fingerprint), record.stamp.date, record.stamp.tool,
       record.stamp.generator, failure.transform([](const Failure& known) { return name_of(known.kind); }),
       failure.transform([](const Failure& known) { return known.cause; }), to_column(record.samples),
-      failure ? std::nullopt : std::optional(record.relative_time), record.predicted_time, record.error);
+      failure ? std::nullopt : std::optional(record.relative_time), record.predicted_time);
 }
 
 std::int64_t insert(Connection& connection, const Selection& selection) {
   return connection.change(
       "INSERT INTO selections (target, structure, sizes, model, layout_policy, choices, default_nanoseconds, "
-      "tuned_nanoseconds, date, tool, generator, rewrites, error) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON "
+      "tuned_nanoseconds, date, tool, generator, rewrites) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON "
       "CONFLICT DO NOTHING",
       target_id(connection, selection.target), selection.graph.structure, selection.graph.sizes, selection.model,
       name_of(selection.layout_policy), to_column(selection.choices), selection.default_nanoseconds,
       selection.tuned_nanoseconds, selection.stamp.date, selection.stamp.tool, selection.stamp.generator,
-      to_column(selection.rewrites), selection.error);
+      to_column(selection.rewrites));
+}
+
+std::int64_t insert(Connection& connection, const Trade& trade) {
+  return connection.change(
+      concat("INSERT INTO trades (target, ", kTradeColumns,
+             ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"),
+      target_id(connection, trade.target), trade.graph.structure, trade.graph.sizes, trade.model, trade.weights,
+      trade.budget.limit, name_of(trade.budget.metric), trade.budget.command, trade.error, trade.samples,
+      trade.float32_nanoseconds, trade.nanoseconds, to_column(trade.layers), to_column(trade.curve), trade.stamp.date,
+      trade.stamp.tool, trade.stamp.generator);
 }
 
 }  // namespace tilewright

@@ -1,4 +1,4 @@
-// Records and selections to and from the rows of a log's tables.
+// Records, selections and trades to and from the rows of a log's tables.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 #include "database/catalogue.h"
 #include "database/record.h"
 #include "database/sqlite.h"
+#include "database/trade.h"
 
 namespace tilewright {
 
@@ -34,11 +35,16 @@ std::optional<RecordRow> read_best(const Connection& connection, const WorkloadR
 enum class Superseded : std::uint8_t { kOmit, kInclude };
 std::vector<Selection> read_selections(const Connection& connection, Superseded superseded);
 std::int64_t delete_superseded_selections(Connection& connection);
+// Likewise, where the weights and the budget are the same too. Without `structure`, those of every graph.
+std::vector<Trade> read_trades(const Connection& connection, Superseded superseded,
+                               const std::optional<std::string>& structure = std::nullopt);
+std::int64_t delete_superseded_trades(Connection& connection);
 
 // Finds or makes the row of the record's workload.
 std::int64_t workload_id(Connection& connection, const Record& record);
 // These return 1, or 0 if the log had it already.
 std::int64_t insert(Connection& connection, std::int64_t workload, const Record& record);
 std::int64_t insert(Connection& connection, const Selection& selection);
+std::int64_t insert(Connection& connection, const Trade& trade);
 
 }  // namespace tilewright

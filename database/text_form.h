@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "database/record.h"
+#include "database/trade.h"
 
 namespace tilewright {
 
@@ -16,6 +17,7 @@ struct LogContents {
   std::vector<Target> targets;
   std::vector<Record> records;
   std::vector<Selection> selections;
+  std::vector<Trade> trades;
 };
 
 std::string write_json_lines(const LogContents& contents);
@@ -24,5 +26,7 @@ std::string to_column(const std::vector<std::int64_t>& integers);
 std::string to_column(const Schedule& schedule);
 std::string to_column(const Rewrites& rewrites);
 std::string to_column(const std::vector<Choice>& choices);
+std::string to_column(const std::vector<LayerTrade>& layers);
+std::string to_column(const std::vector<TradePoint>& curve);
 
 }  // namespace tilewright

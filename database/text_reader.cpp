@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <iomanip>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -10,6 +11,7 @@
 #include "database/schema.h"
 #include "database/text_form.h"
 #include "graph/passes/passes.h"
+#include "support/budget.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -79,6 +81,13 @@ std::vector<std::int64_t> counts_from(const Value& value, std::string_view key, 
   return counts;
 }
 
+double measure_from(const Value& value, std::string_view key, const std::string& where) {
+  if (value.is_number()) return value.get<double>();
+  const std::string name = value.is_string() ? value.get<std::string>() : "";
+  require(name == "nan" || name == "inf" || name == "-inf", value, key, "a number", where);
+  return name == "nan" ? NAN : name == "inf" ? INFINITY : -INFINITY;
+}
+
 // Hands out an object's values by key, and objects to keys that nothing asked for.
 class Fields {
  public:
@@ -115,11 +124,20 @@ class Fields {
     return value.get<double>();
   }
 
-  std::optional<double> error() {
-    if (!has("error")) return std::nullopt;
-    const Value& value = take("error");
-    require(value.is_number() && value.get<double>() >= 0, value, "error", "a number of zero or more", where_);
+  double number(std::string_view key) {
+    const Value& value = take(key);
+    require(value.is_number(), value, key, "a number", where_);
     return value.get<double>();
+  }
+
+  // These need not be finite. An empty list is left out.
+  double measure(std::string_view key) { return measure_from(take(key), key, where_); }
+  std::vector<float> measures(std::string_view key) {
+    if (!has(key)) return {};
+    std::vector<float> numbers;
+    for (const Value& item : list_from(take(key), key, where_))
+      numbers.push_back(static_cast<float>(measure_from(item, key, where_)));
+    return numbers;
   }
 
   void finish() const {
@@ -174,12 +192,9 @@ Stamp stamp_from(Fields& fields) {
 }
 
 Choice choice_from(Fields& fields) {
-  return {workload_from(fields),
-          schedule_from(fields.take("schedule"), fields.where()),
-          fields.count("default_nanoseconds"),
-          fields.count("tuned_nanoseconds"),
-          fields.has("site") ? fields.text("site") : "",
-          fields.error()};
+  return {workload_from(fields), schedule_from(fields.take("schedule"), fields.where()),
+          fields.count("default_nanoseconds"), fields.count("tuned_nanoseconds"),
+          fields.has("site") ? fields.text("site") : ""};
 }
 
 Record record_from(Fields& fields, const Target& target) {
@@ -193,10 +208,56 @@ Record record_from(Fields& fields, const Target& target) {
                 .fingerprint = parse_fingerprint(fields.text("fingerprint"), fields.where()),
                 .stamp = stamp_from(fields),
                 .samples = fields.counts(name_of(unit)),
-                .relative_time = fields.positive("relative_time"),
-                .error = fields.error()};
+                .relative_time = fields.positive("relative_time")};
   if (fields.has("predicted_time")) record.predicted_time = fields.positive("predicted_time");
   return record;
+}
+
+LayerTrade layer_from(Fields& fields) {
+  const std::string arithmetic = fields.text("arithmetic");
+  if (find_arithmetic(arithmetic) == nullptr) {
+    throw InputError({fields.where(), concat("this version has no arithmetic ", std::quoted(arithmetic)),
+                      say("update Tilewright, or choose another log with ", Term::kLog)});
+  }
+  return {.site = fields.text("site"),
+          .label = fields.text("label"),
+          .node = fields.text("node"),
+          .choice = {arithmetic, {fields.measures("means"), fields.measures("peaks")}},
+          .multiply_adds = fields.measure("multiply_adds"),
+          .float32_nanoseconds = fields.count("float32_nanoseconds"),
+          .nanoseconds = fields.count("nanoseconds"),
+          .rel_l2 = fields.measure("rel_l2")};
+}
+
+TradePoint point_from(Fields& fields) { return {fields.measure("rel_l2"), fields.count("nanoseconds")}; }
+
+template <typename Part>
+std::vector<Part> parts_from(const Value& list, std::string_view key, Part (*read)(Fields&), const std::string& where) {
+  std::vector<Part> parts;
+  for (const Value& item : list_from(list, key, where)) {
+    Fields fields(item, where);
+    parts.push_back(read(fields));
+    fields.finish();
+  }
+  return parts;
+}
+
+// Without its layers.
+Trade trade_from(Fields& fields, const Target& target) {
+  const Metric metric = parse_metric(fields.text("metric"), fields.where());
+  Trade trade{.graph = {fields.text("structure"), fields.text("sizes")},
+              .target = target,
+              .model = fields.text("model"),
+              .weights = fields.text("weights"),
+              .budget = {fields.number("max_error"), metric, metric == Metric::kCommand ? fields.text("command") : ""},
+              .error = fields.number("error"),
+              .samples = fields.count("samples"),
+              .float32_nanoseconds = fields.count("float32_nanoseconds"),
+              .nanoseconds = fields.count("nanoseconds"),
+              .curve = parts_from(fields.take("curve"), "curve", point_from, fields.where()),
+              .stamp = stamp_from(fields)};
+  if (trade.budget.limit < 0) refuse(fields.where(), "'max_error' is negative");
+  return trade;
 }
 
 void refuse_conflict_marker(std::string_view line, const std::string& where) {
@@ -219,7 +280,7 @@ void refuse_conflict_marker(std::string_view line, const std::string& where) {
 
 }  // namespace
 
-// The header comes first, a target before its uses, and a selection's choices straight after it.
+// The header comes first, a target before its uses, and a selection's choices or a trade's layers straight after it.
 class Export::Reader {
  public:
   Reader(Export& contents, const Visitor& visit) : contents_(contents), visit_(visit) {}
@@ -233,20 +294,32 @@ class Export::Reader {
     if (!has_header_ || fields.has("format")) {
       read_header(fields);
     } else if (const std::string kind = fields.text("kind"); kind == "choice") {
-      read_choice(fields);
+      count_part(kind, "selection", fields);
+      contents_.selections_.back().choices.push_back(choice_from(fields));
+    } else if (kind == "layer") {
+      count_part(kind, "trade", fields);
+      contents_.trades_.back().layers.push_back(layer_from(fields));
     } else {
-      require_whole_selection();
+      require_all_parts();
       read_other(kind, fields, line);
     }
     fields.finish();
   }
 
-  void require_whole_selection() const {
-    if (missing_choices_ > 0)
-      refuse(last_selection_, concat("this selection lacks ", missing_choices_, " of its choices"));
+  void require_all_parts() const {
+    if (open_.missing > 0)
+      refuse(open_.where, concat("this ", open_.kind, " lacks ", open_.missing, " of its ", open_.parts));
   }
 
  private:
+  // The selection or trade whose parts are due.
+  struct Open {
+    std::string_view kind;
+    std::string_view parts;
+    std::int64_t missing = 0;
+    std::string where;
+  };
+
   void read_header(Fields& fields) {
     if (fields.text("format") != kLogFormatName) refuse_foreign_file(fields.where());
     const std::int64_t version = fields.count("version");
@@ -255,10 +328,14 @@ class Export::Reader {
     has_header_ = true;
   }
 
-  void read_choice(Fields& fields) {
-    if (missing_choices_ == 0) refuse(fields.where(), "this choice belongs to no selection");
-    contents_.selections_.back().choices.push_back(choice_from(fields));
-    --missing_choices_;
+  void expect_parts(std::string_view kind, std::string_view parts, Fields& fields) {
+    open_ = {kind, parts, fields.count(parts), fields.where()};
+  }
+
+  void count_part(const std::string& kind, std::string_view owner, const Fields& fields) {
+    if (open_.kind != owner || open_.missing == 0)
+      refuse(fields.where(), concat("this ", kind, " belongs to no ", owner));
+    --open_.missing;
   }
 
   void read_other(const std::string& kind, Fields& fields, std::string_view line) {
@@ -274,7 +351,11 @@ class Export::Reader {
       contents_.first_task_by_target_.try_emplace(target, record.workload.task);
       visit_(record);
     } else if (kind == "selection") {
+      expect_parts("selection", "choices", fields);
       contents_.selections_.push_back(selection_from(fields));
+    } else if (kind == "trade") {
+      expect_parts("trade", "layers", fields);
+      contents_.trades_.push_back(trade_from(fields, contents_.targets_[target_from(fields)]));
     } else {
       refuse(fields.where(), concat("unknown kind ", std::quoted(kind)));
     }
@@ -288,9 +369,7 @@ class Export::Reader {
     return found->second;
   }
 
-  Selection selection_from(Fields& fields) {
-    missing_choices_ = fields.count("choices");
-    last_selection_ = fields.where();
+  Selection selection_from(Fields& fields) const {
     return {.graph = {fields.text("structure"), fields.text("sizes")},
             .target = contents_.targets_[target_from(fields)],
             .model = fields.text("model"),
@@ -298,7 +377,6 @@ class Export::Reader {
             .rewrites = fields.has("rewrites") ? rewrites_from(fields.take("rewrites"), fields.where()) : Rewrites{},
             .default_nanoseconds = fields.count("default_nanoseconds"),
             .tuned_nanoseconds = fields.count("tuned_nanoseconds"),
-            .error = fields.error(),
             .stamp = stamp_from(fields)};
   }
 
@@ -306,8 +384,7 @@ class Export::Reader {
   const Visitor& visit_;
   bool has_header_ = false;
   std::map<std::string, std::size_t> targets_by_key_;
-  std::int64_t missing_choices_ = 0;
-  std::string last_selection_;
+  Open open_;
 };
 
 Export::Export(std::string path, const Visitor& visit) : path_(std::move(path)), file_(map_file(path_)) {
@@ -320,7 +397,7 @@ Export::Export(std::string path, const Visitor& visit) : path_(std::move(path)),
     if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
     reader.read(line, path_ + ", line " + std::to_string(number));
   }
-  reader.require_whole_selection();
+  reader.require_all_parts();
 }
 
 void Export::take_task(const std::string& task, const Visitor& take) {
@@ -354,13 +431,20 @@ Rewrites parse_rewrites(std::string_view text, const std::string& where) {
 }
 
 std::vector<Choice> parse_choices(std::string_view text, const std::string& where) {
-  std::vector<Choice> choices;
-  const Value list = parse(text, where);
-  for (const Value& item : list_from(list, "choices", where)) {
-    Fields fields(item, where);
-    choices.push_back(choice_from(fields));
-  }
-  return choices;
+  return parts_from(parse(text, where), "choices", choice_from, where);
+}
+
+std::vector<LayerTrade> parse_layers(std::string_view text, const std::string& where) {
+  return parts_from(parse(text, where), "layers", layer_from, where);
+}
+
+std::vector<TradePoint> parse_curve(std::string_view text, const std::string& where) {
+  return parts_from(parse(text, where), "curve", point_from, where);
+}
+
+Metric parse_metric(std::string_view name, const std::string& where) {
+  if (const std::optional<Metric> metric = find_metric(name)) return *metric;
+  refuse(where, concat("unknown metric ", std::quoted(name)));
 }
 
 std::uint64_t parse_fingerprint(std::string_view text, const std::string& where) {

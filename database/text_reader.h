@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "database/record.h"
+#include "database/trade.h"
 #include "support/files.h"
 
 namespace tilewright {
@@ -23,6 +24,7 @@ class Export {
   Export(std::string path, const Visitor& visit);
 
   const std::vector<Selection>& selections() const { return selections_; }
+  const std::vector<Trade>& trades() const { return trades_; }
 
   // These hand over no record twice.
   void take_task(const std::string& task, const Visitor& take);
@@ -41,6 +43,7 @@ class Export {
   MappedFile file_;
   std::vector<Target> targets_;
   std::vector<Selection> selections_;
+  std::vector<Trade> trades_;
   std::unordered_map<std::string, std::vector<RecordLine>> lines_by_task_;
   std::map<std::size_t, std::string> first_task_by_target_;
 };
@@ -49,6 +52,9 @@ std::vector<std::int64_t> parse_integers(std::string_view text, const std::strin
 Schedule parse_schedule(std::string_view text, const std::string& where);
 Rewrites parse_rewrites(std::string_view text, const std::string& where);
 std::vector<Choice> parse_choices(std::string_view text, const std::string& where);
+std::vector<LayerTrade> parse_layers(std::string_view text, const std::string& where);
+std::vector<TradePoint> parse_curve(std::string_view text, const std::string& where);
+Metric parse_metric(std::string_view name, const std::string& where);
 std::uint64_t parse_fingerprint(std::string_view text, const std::string& where);
 LayoutPolicy parse_layout_policy(std::string_view name, const std::string& where);
 FailureKind parse_failure_kind(std::string_view name, const std::string& where);

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <iomanip>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -6,6 +7,7 @@
 #include "cli/output.h"
 #include "cli/output_guard.h"
 #include "compiler/compilation.h"
+#include "support/budget.h"
 #include "support/files.h"
 #include "support/open_file.h"
 
@@ -27,11 +29,14 @@ void require_log(const std::string& path) {
 
 double milliseconds(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e6; }
 std::string counts_text(const LogCounts& counts) {
-  return concat(count_of(counts.records, "record"), " and ", count_of(counts.selections, "selection"));
+  const std::string records = count_of(counts.records, "record");
+  const std::string selections = count_of(counts.selections, "selection");
+  if (counts.trades == 0) return concat(records, " and ", selections);
+  return concat(records, ", ", selections, " and ", count_of(counts.trades, "trade"));
 }
 
 Json json_of(const LogCounts& counts) {
-  return {{"record_count", counts.records}, {"selection_count", counts.selections}};
+  return {{"record_count", counts.records}, {"selection_count", counts.selections}, {"trade_count", counts.trades}};
 }
 
 Json json_of(const WorkloadSummary& summary) {
@@ -64,12 +69,25 @@ Json json_of(const Selection& selection) {
           {"date", selection.stamp.date}};
 }
 
+Json json_of(const Trade& trade) {
+  return {
+      {"model", trade.model},
+      {"target", trade.target.key()},
+      {"weights", trade.weights},
+      {"error", {{"limit", trade.budget.limit}, {"metric", name_of(trade.budget.metric)}, {"measured", trade.error}}},
+      {"sample_count", trade.samples},
+      {"layer_count", trade.layers.size()},
+      {"narrowed_layer_count", trade.arithmetics().size()},
+      {"date", trade.stamp.date}};
+}
+
 void list_as_json(const Log& log) {
   Json json = json_of(log.counts());
   json.update({{"format_version", kLogFormatVersion},
                {"targets", Json::object()},
                {"tasks", Json::array()},
-               {"selections", Json::array()}});
+               {"selections", Json::array()},
+               {"trades", Json::array()}});
   for (const WorkloadSummary& summary : log.summaries()) {
     json["targets"][summary.target.key()] = summary.target->to_json();
     json["tasks"].push_back(json_of(summary));
@@ -78,7 +96,23 @@ void list_as_json(const Log& log) {
     json["targets"][selection.target.key()] = selection.target->to_json();
     json["selections"].push_back(json_of(selection));
   }
+  for (const Trade& trade : log.trades()) {
+    json["targets"][trade.target.key()] = trade.target->to_json();
+    json["trades"].push_back(json_of(trade));
+  }
   print_json(json);
+}
+
+void list_trades(const Log& log) {
+  std::vector<Row> rows;
+  for (const Trade& trade : log.trades()) {
+    rows.push_back({trade.model, to_text(trade.budget), concat(std::setprecision(2), trade.error),
+                    concat(trade.arithmetics().size(), " of ", trade.layers.size()), trade.weights,
+                    trade.stamp.date.substr(0, 10), trade.target->describe()});
+  }
+  if (rows.empty()) return;
+  print_table({{"Narrowed"}, {"Budget"}, {"Error", true}, {"Layers", true}, {"Weights"}, {"Date"}, {"Target"}}, rows);
+  std::cout << "\n";
 }
 
 void list_as_tables(const Log& log) {
@@ -107,6 +141,7 @@ void list_as_tables(const Log& log) {
     print_table({{"Selected for"}, {"Default", true}, {"Tuned", true}, {"Layouts"}, {"Date"}, {"Target"}}, rows);
     std::cout << "\n";
   }
+  list_trades(log);
   std::cout << counts_text(log.counts()) << "\n";
 }
 
@@ -207,14 +242,16 @@ void add_db_command(Command program) {
   };
 
   add({"list",
-       "Show each task's trials and best schedule, and each model's selection",
+       "Show each task's trials and best schedule, and each model's selection and trades",
        {"tune db list --db nightly.db"}},
       list);
   add_shared_options(
       add({"explain", "Say for each task which record a build uses, or why none", {"tune db explain model.onnx"}},
           explain),
       state.shared, {Shared::kModel, Shared::kInputs, Shared::kTarget});
-  add({"export", "Write the best schedules and the selections as JSON Lines", {"tune db export -o model.jsonl"}},
+  add({"export",
+       "Write the best schedules, the selections and the trades as JSON Lines",
+       {"tune db export -o model.jsonl"}},
       export_log)
       .option("-o,--output", "FILE", state.output, "Where to write; standard output without it");
   add({"import", "Add exported files to the log", {"tune db import model.jsonl"}}, merge)

@@ -1,7 +1,6 @@
 #include "measure/compare/metrics.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <ranges>
 #include <utility>
@@ -10,8 +9,6 @@
 
 namespace tilewright {
 namespace {
-
-constexpr std::array<std::string_view, 4> kMetricNames{"rel-l2", "cosine", "top1", "command"};
 
 bool have_same_type(const Array& a, const Array& b) { return a.type() == b.type() && a.dims() == b.dims(); }
 
@@ -99,13 +96,6 @@ double share_of_changed_answers(std::span<const NamedArrays> actual, std::span<c
 }
 
 }  // namespace
-
-std::string_view name_of(Metric metric) { return kMetricNames[std::to_underlying(metric)]; }
-
-std::optional<Metric> find_metric(std::string_view name) {
-  const auto* found = std::ranges::find(kMetricNames, name);
-  return found == kMetricNames.end() ? std::nullopt : std::optional(static_cast<Metric>(found - kMetricNames.begin()));
-}
 
 double error_of(Metric metric, std::span<const NamedArrays> actual, std::span<const NamedArrays> expected) {
   check(metric != Metric::kCommand, "a command judges a library, and not its outputs");

@@ -1,18 +1,12 @@
 // How far a narrowed model's outputs are from the float32 model's.
 #pragma once
 
-#include <optional>
 #include <span>
-#include <string_view>
 
+#include "support/budget.h"
 #include "support/named_arrays.h"
-#include "tilewright/budget.h"
 
 namespace tilewright {
-
-// As "rel-l2". Logs and libraries store these.
-std::string_view name_of(Metric metric);
-std::optional<Metric> find_metric(std::string_view name);
 
 // Each element is the outputs on one sample. The metric is not kCommand. An output that changes its shape, or has a NaN
 // or an infinity in another place, is infinitely wrong. Under kRelL2 and kCosine, an output that is not of floats

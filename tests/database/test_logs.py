@@ -132,7 +132,7 @@ def selection_with(*rewrites):
         (changed(schedule={"form": "direct"}), "'decisions' is missing"),
         (LINES[-1], "belongs to no selection"),
         (next(line for line in LINES if '"selection"' in line), "lacks 2 of its choices"),
-        (changed(error=-1), "'error' needs a number of zero or more"),
+        (changed(error=0.1), 'unknown key "error"'),
         (changed(sizes=[2**63]), "'sizes' needs a whole number"),
         (LINES[1].replace('"threads":1', '"threads":' + "[" * 100000 + "]" * 100000), "nested more than"),
         (selection_with({"name": "teleport", "site": "0", "choice": "on"}), 'unknown rewrite "teleport"'),
@@ -150,7 +150,8 @@ def test_a_bad_line_is_named_and_nothing_is_imported(tune, line, cause):
 
 def test_import_and_merge_are_idempotent(tune, sample_db):
     assert tune.json("db", "import", FORMATS / "1.jsonl", "--db", "all.db")["added"]["record_count"] == 2
-    assert tune.json("db", "merge", sample_db, "--db", "all.db")["added"] == {"record_count": 10, "selection_count": 0}
+    added = {"record_count": 10, "selection_count": 0, "trade_count": 0}
+    assert tune.json("db", "merge", sample_db, "--db", "all.db")["added"] == added
     again = tune.json("db", "merge", sample_db, FORMATS / "1.jsonl", "all.db", "--db", "all.db")
     assert (again["added"]["record_count"], again["record_count"]) == (0, 12)
     assert tune.json("db", "prune", "--keep", 1, "--db", "all.db")["record_count"] <= 4
