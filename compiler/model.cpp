@@ -92,6 +92,12 @@ Model load_model(const ModelSource& source, const ModelOptions& options, const N
   return model;
 }
 
+Model narrowed(Model model, Trade trade) {
+  model.graph = narrowed(std::move(model.graph), trade.arithmetics());
+  model.trade = std::move(trade);
+  return model;
+}
+
 NamedArrays sample_inputs(const Model& model, std::uint64_t seed, std::size_t set) {
   if (!model.given_inputs.empty()) return model.given_inputs;
   NamedArrays inputs = generate_inputs(input_ports(model.graph), model.typical.at(set), seed);

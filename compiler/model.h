@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/inputs.h"
+#include "database/trade.h"
 #include "frontend/onnx/import.h"
 #include "graph/passes/passes.h"
 
@@ -16,8 +17,12 @@ struct Model {
   // At least one set, each with a value for every size of the graph, those bound at run time included. They come
   // from the options' shapes, else from their inputs, else from defaults.
   std::vector<SizeValues> typical;
-  NamedArrays given_inputs;  // All named.
+  NamedArrays given_inputs;    // All named.
+  std::optional<Trade> trade;  // If there is one, it has narrowed `graph`.
 };
+
+// `model` has no trade. The two share their weights.
+Model narrowed(Model model, Trade trade);
 
 // `samples` are tensor files, which give the ranks that the model does not declare if the options have no inputs.
 Model load_model(const ModelSource& source, const ModelOptions& options = {}, const Notes& on_note = nullptr,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/budget/promise.h"
 #include "compiler/cpu/compile.h"
 #include "compiler/cpu/cost_models.h"
 #include "compiler/cpu/evaluator.h"
@@ -14,15 +15,22 @@ namespace tilewright {
 
 CpuBackend::CpuBackend(Model model, const Testbed& testbed, const CompilerOptions& options)
     : Backend(std::move(model), testbed, options) {
+  if (model_.trade) return;  // The float32 model's backend has said it all.
   if (options.accelerator != AcceleratorOptions{})
     options.on_note("the target is a CPU, so the options for accelerators have no effect");
+  if (!options.calibrate.empty() && !options.budget)
+    options.on_note(say("on a CPU, ", Term::kCalibrate, " has no effect without ", Term::kMaxError));
 }
 
 // From the file again, because keeping the imported graph would keep the weights that the passes replace.
 Graph CpuBackend::run_passes(const Rewrites& rewrites, const std::string& dump) const {
   PassOptions passes = dumping_to(dump, model_.passes);
   passes.rewrites = rewrites;
-  return optimise(import_model(model_.source, model_.import), passes);
+  Graph graph = optimise(import_model(model_.source, model_.import), passes);
+  if (!model_.trade) return graph;
+  graph = narrowed(std::move(graph), model_.trade->arithmetics());
+  if (passes.after_pass) passes.after_pass("narrow", graph);
+  return graph;
 }
 
 const Graph& CpuBackend::graph_with(const Rewrites& rewrites) const {
@@ -48,6 +56,7 @@ std::unique_ptr<Evaluator> CpuBackend::evaluator(const Workload& workload, bool 
 CompiledModel CpuBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
   Graph graph = options.dump.empty() ? graph_with(plan.rewrites) : run_passes(plan.rewrites, options.dump);
   if (randomness == Randomness::kRepeating) graph = with_repeating_draws(std::move(graph));
+  state_promise(graph, model_.trade);
   return compile_for_cpu(graph, model_.typical, plan, testbed_.cpu(), options, model_.hash);
 }
 

@@ -21,7 +21,8 @@ struct TaskInfo {
   double operations = 0;  // Of one use.
   Coverage coverage = Coverage::kDefault;
   std::string schedule;
-  std::string reason;  // Where the schedule comes from, or why the log has none.
+  std::string reason;                  // Where the schedule comes from, or why the log has none.
+  std::string arithmetic = "float32";  // Or the one that an error budget has given it, as "int16".
 };
 
 using Tasks = std::vector<TaskInfo>;  // In order of first use.

@@ -185,7 +185,8 @@ Tasks Resolution::tasks() const {
   Tasks tasks;
   for (const auto& [use, coverage, schedule, reason] : workloads) {
     tasks.push_back({use.label, use.workload.id(), use.origins.empty() ? "" : use.origins.front().node, use.count,
-                     use.workload.operations(), coverage, to_text(schedule), reason});
+                     use.workload.operations(), coverage, to_text(schedule), reason,
+                     std::string(use.workload.task->arithmetic->name)});
   }
   return tasks;
 }
