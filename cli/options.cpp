@@ -6,6 +6,7 @@
 #include "cli/output.h"
 #include "compiler/testbed.h"
 #include "frontend/tensors/shapes.h"
+#include "support/budget.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -35,6 +36,18 @@ void add_accelerator_options(Command command, AcceleratorOptions& options) {
   });
 }
 
+void add_budget_options(Command command, CompilerOptions& options) {
+  auto& given = command.state<BudgetOptions>();
+  command.option("--max-error", "X", given.max_error,
+                 "Allow narrower arithmetic while the error against the float32 build stays within X");
+  command.option("--metric", "NAME", given.metric, "What X limits: rel-l2 (the default), cosine or top1");
+  command.option("--metric-command", "COMMAND", given.metric_command,
+                 "Or a score of your own: it gets a library's path and prints a number, whose fall X limits");
+  command.option("--calibrate", "DIR", options.calibrate,
+                 "Sample inputs (.npz files or test-data folders), for --max-error or an accelerator");
+  command.before_run([&] { options.budget = given.budget(); });
+}
+
 void add_model_options(Command command, SharedOptions& shared, const std::string& model_help) {
   ModelOptions& options = shared.compiler.model;
   auto& [shapes, dims, opt_shapes] = command.state<std::array<Texts, 3>>();
@@ -52,7 +65,7 @@ void add_model_options(Command command, SharedOptions& shared, const std::string
     options.dims = parse_dims(dims);
     for (const std::string& text : opt_shapes) options.opt_shapes.push_back(parse_shapes({text}, Term::kOptShapes));
   });
-  command.option("--calibrate", "DIR", shared.compiler.calibrate, "Sample inputs (.npz files or test-data folders)");
+  add_budget_options(command, shared.compiler);
   add_accelerator_options(command, shared.compiler.accelerator);
 }
 

@@ -17,7 +17,7 @@ void note(const Message& message);
 // A command's result. It is gathered as JSON and as text alike, and one of the two is printed.
 class Printout {
  public:
-  void add_fields(const nlohmann::ordered_json& fields) { json_.update(fields); }
+  void add_fields(const nlohmann::ordered_json& fields) { json_.update(fields, /*merge_objects=*/true); }
   void add_line(const std::string& line, const nlohmann::ordered_json& fields = nlohmann::ordered_json::object());
   // Set off by empty lines. One without rows is left out.
   void add_table(const std::vector<Column>& columns, const std::vector<Row>& rows);

@@ -99,7 +99,7 @@ OutputGuard& OutputGuard::writes_library(const std::string& path, const Compiler
   writes("-o", path);
   const OutputTraits beside{.fix = "move it away, or give the library another name"};
   writes("the library's header", path_beside(path, ".h"), beside);
-  if (!options.calibrate.empty() && options.accelerator.scales.empty())
+  if (!options.calibrate.empty() && !options.budget && options.accelerator.scales.empty())
     writes("the library's scales", path_beside(path, kScalesExtension), beside);
   return *this;
 }

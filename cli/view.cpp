@@ -4,7 +4,9 @@
 
 #include "cli/accelerator/view.h"
 #include "cli/cpu_view.h"
+#include "compiler/budget/promise.h"
 #include "measure/race/timing.h"
+#include "support/budget.h"
 
 namespace tilewright {
 
@@ -19,6 +21,12 @@ std::unique_ptr<View> view_of(Compilation& compilation) {
 nlohmann::ordered_json latency_fields(const std::vector<double>& seconds) {
   const auto at = [&](double share) { return 1e3 * quantile(seconds, share); };
   return {{"median", at(0.5)}, {"p90", at(0.9)}, {"p99", at(0.99)}, {"min", at(0)}};
+}
+
+void add_budget(const ErrorBudget& budget, double error, Printout& out) {
+  out.add_line(
+      concat("Error on the samples ", concat(std::setprecision(2), error), ", within a budget of ", to_text(budget)),
+      {{"error", error_fields(budget, error)}});
 }
 
 void add_layer_errors(const std::vector<NodeResult>& errors, Printout& out) {

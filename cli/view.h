@@ -32,6 +32,7 @@ std::unique_ptr<View> view_of(Compilation& compilation);
 
 // The median, p90, p99 and least of some times, in milliseconds.
 nlohmann::ordered_json latency_fields(const std::vector<double>& seconds);
+void add_budget(const ErrorBudget& budget, double error, Printout& out);
 void add_layer_errors(const std::vector<NodeResult>& errors, Printout& out);
 
 }  // namespace tilewright

@@ -2,7 +2,7 @@
 #
 #   tilewright_add_model(<name> MODEL m.onnx [LOG m.jsonl] [TARGET prod.json] [THREADS n] [REQUIRE_TUNED]
 #                        [SHARED | STATIC] [INPUT_SHAPES s...] [OPT_SHAPES s...] [DIM name=n...] [INPUTS in.npz]
-#                        [FREEZE_INITIALIZERS] [EXACT])
+#                        [FREEZE_INITIALIZERS] [EXACT] [MAX_ERROR x] [METRIC m | METRIC_COMMAND c] [CALIBRATE dir])
 #
 # It makes the library target <name>, whose header is <name>.h and whose symbols start with <name>_.
 if(CMAKE_VERSION VERSION_LESS 3.20)
@@ -22,7 +22,8 @@ endif()
 
 function(tilewright_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "REQUIRE_TUNED;FREEZE_INITIALIZERS;EXACT;SHARED;STATIC"
-                        "MODEL;LOG;TARGET;THREADS;INPUTS" "INPUT_SHAPES;OPT_SHAPES;DIM")
+                        "MODEL;LOG;TARGET;THREADS;INPUTS;MAX_ERROR;METRIC;METRIC_COMMAND;CALIBRATE"
+                        "INPUT_SHAPES;OPT_SHAPES;DIM")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tilewright_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(arg_KEYWORDS_MISSING_VALUES)
@@ -33,7 +34,7 @@ function(tilewright_add_model name)
     message(FATAL_ERROR "tilewright_add_model(${name}): choose SHARED or STATIC, not both")
   endif()
 
-  set(files MODEL LOG INPUTS)
+  set(files MODEL LOG INPUTS CALIBRATE)
   if(arg_TARGET MATCHES "[./]")  # Otherwise it is a preset.
     list(APPEND files TARGET)
   endif()
@@ -50,7 +51,9 @@ function(tilewright_add_model name)
   foreach(value IN LISTS arg_LOG)
     list(APPEND options "--db=${value}")
   endforeach()
-  foreach(keyword TARGET THREADS INPUTS INPUT_SHAPES OPT_SHAPES DIM REQUIRE_TUNED FREEZE_INITIALIZERS EXACT)
+  string(REPLACE ";" "$<SEMICOLON>" arg_METRIC_COMMAND "${arg_METRIC_COMMAND}")  # A command is no list.
+  foreach(keyword TARGET THREADS INPUTS INPUT_SHAPES OPT_SHAPES DIM REQUIRE_TUNED FREEZE_INITIALIZERS EXACT MAX_ERROR
+                  METRIC METRIC_COMMAND CALIBRATE)
     string(TOLOWER "--${keyword}" flag)
     string(REPLACE "_" "-" flag "${flag}")
     foreach(value IN LISTS arg_${keyword})

@@ -14,6 +14,7 @@ struct BackendRow {
   std::string_view name;  // As Processor::backend gives it.
   std::unique_ptr<Backend> (*open)(Model, const Testbed&, const CompilerOptions&);
   std::optional<Tolerance> (*own_tolerance)(const LibraryInfo&, const Notes&) = nullptr;
+  bool keeps_budgets = false;
 };
 
 template <typename Kind>
@@ -22,8 +23,8 @@ std::unique_ptr<Backend> open(Model model, const Testbed& testbed, const Compile
 }
 
 constexpr auto kBackends = std::to_array<BackendRow>({
-    {kCpuBackend, open<CpuBackend>},
-    {kAcceleratorBackend, open<AcceleratorBackend>, int8_tolerance},
+    {.name = kCpuBackend, .open = open<CpuBackend>, .keeps_budgets = true},
+    {.name = kAcceleratorBackend, .open = open<AcceleratorBackend>, .own_tolerance = int8_tolerance},
 });
 
 }  // namespace
@@ -31,6 +32,10 @@ constexpr auto kBackends = std::to_array<BackendRow>({
 std::unique_ptr<Backend> open_backend(Model model, const Testbed& testbed, const CompilerOptions& options) {
   const auto* row = std::ranges::find(kBackends, testbed.target()->backend(), &BackendRow::name);
   check(row != kBackends.end(), "every kind of target has a backend");
+  if (options.budget && !row->keeps_budgets) {
+    throw InputError({Term::kMaxError, concat(testbed.target()->describe(), " has no choice of arithmetic"),
+                      say("leave it out, and see the error with ", Term::kVerify)});
+  }
   return row->open(std::move(model), testbed, options);
 }
 

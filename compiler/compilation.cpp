@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "compiler/budget/logged_trades.h"
+#include "compiler/budget/promise.h"
+#include "support/budget.h"
 #include "support/format.h"
 
 namespace tilewright {
@@ -29,7 +32,28 @@ std::ptrdiff_t count(const Tasks& tasks, Coverage coverage) {
   return std::ranges::count(tasks, coverage, &TaskInfo::coverage);
 }
 
+// A script may give every command the same budget, so one that the library keeps anyway is no mistake.
+void require_kept(ErrorBudget budget, const Library& library, const std::string& path) {
+  budget.command.clear();
+  const std::optional<ErrorBudget> own = budget_of(library.info());
+  if (own && implies(*own, budget)) return;
+  throw InputError({path,
+                    say(Term::kMaxError, " cannot change a library that is built, and this one ",
+                        own ? "has a budget of " + to_text(*own) : "has no budget"),
+                    "leave it out, or give the .onnx file instead"});
+}
+
 }  // namespace
+
+Compilation::Compilation(ModelSource source, CompilerOptions options)
+    : source_(std::move(source)), options_(std::move(options)) {
+  if (!options_.budget) return;
+  check_budget(*options_.budget);
+  if (options_.model.exact) {
+    throw InputError({.cause = say(Term::kExact, " asks for plain sums, and ", Term::kMaxError, " gives them up"),
+                      .fix = "keep one"});
+  }
+}
 
 bool Compilation::is_library() const { return !source_.bytes && is_library_file(source_.path); }
 
@@ -37,13 +61,34 @@ const Testbed& Compilation::testbed() {
   return testbed_ ? *testbed_ : testbed_.emplace(options_.machine, options_.on_note);
 }
 
-const Backend& Compilation::backend(const std::string& samples) {
-  if (backend_) return *backend_;
+const Backend& Compilation::float32_backend(const std::string& samples) {
+  if (float32_) return *float32_;
   if (is_library())
     throw InputError({source_.path, "this is a built library, and a model is needed", "give the .onnx file"});
   const Testbed& machines = testbed();
-  backend_ = open_backend(load_model(source_, options_.model, options_.on_note, samples), machines, options_);
-  return *backend_;
+  float32_ = open_backend(load_model(source_, options_.model, options_.on_note, samples), machines, options_);
+  return *float32_;
+}
+
+const Backend& Compilation::backend() { return trade() && narrowed_ ? *narrowed_ : float32_backend(); }
+
+const std::optional<Trade>& Compilation::trade() {
+  if (options_.budget && !trade_) {
+    const Log& records = log();
+    const Backend& float32 = float32_backend();
+    adopt(trade_to_build(records, float32, testbed(), options_));
+  }
+  return trade_;
+}
+
+void Compilation::adopt(Trade trade) {
+  const bool narrows = !trade.arithmetics().empty();
+  if (!narrows && (narrowed_ || !trade_))
+    note(concat("no layer gains within a budget of ", printable(to_text(trade.budget)),
+                ", so this is the float32 build"));
+  narrowed_ = narrows ? open_backend(narrowed(float32_backend().model(), trade), testbed(), options_) : nullptr;
+  trade_ = std::move(trade);
+  resolution_.reset();
 }
 
 const Log& Compilation::log() {
@@ -75,6 +120,7 @@ Library Compilation::runnable(Randomness randomness) {
                       "give the .onnx file instead"});
   }
   if (!library_) library_ = Library::load(source_.path, options_.machine.threads.value_or(0), testbed().workers());
+  if (options_.budget) require_kept(*options_.budget, *library_, source_.path);
   return *library_;
 }
 
@@ -93,6 +139,10 @@ NamedArrays Compilation::inputs_for(const Library& library) {
 
 std::string_view name_of(Coverage coverage) {
   return coverage == Coverage::kTuned ? "tuned" : coverage == Coverage::kBorrowed ? "borrowed" : "default";
+}
+
+std::string label_with_arithmetic(const TaskInfo& task) {
+  return task.arithmetic == kFloat32Arithmetic.name ? task.label : concat(task.label, " in ", task.arithmetic);
 }
 
 std::string coverage_text(const Tasks& tasks) {

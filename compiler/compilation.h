@@ -9,7 +9,7 @@ namespace tilewright {
 
 class Compilation {
  public:
-  Compilation(ModelSource source, CompilerOptions options) : source_(std::move(source)), options_(std::move(options)) {}
+  Compilation(ModelSource source, CompilerOptions options);
   Compilation(const Compilation&) = delete;
   Compilation& operator=(const Compilation&) = delete;
 
@@ -20,8 +20,15 @@ class Compilation {
   bool is_library() const;
 
   const Testbed& testbed();
-  // `samples` is as for `load_model`, and counts only in the first call.
-  const Backend& backend(const std::string& samples = "");
+  // Of the model as it comes. `samples` is as for `load_model`, and counts only in the first call.
+  const Backend& float32_backend(const std::string& samples = "");
+  // With a budget, of the model narrowed by `trade()`.
+  const Backend& backend();
+  // The one that was adopted, or else the log's for the budget. Nothing without a budget.
+  const std::optional<Trade>& trade();
+  // What `backend`, `trade` and `resolution` have given is then no longer valid.
+  void adopt(Trade trade);
+
   const Log& log();
   const Log& log_to_write();
   // What the log gives the model.
@@ -38,13 +45,17 @@ class Compilation {
   const ModelSource source_;
   const CompilerOptions options_;
   std::optional<Testbed> testbed_;
-  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Backend> float32_;
+  std::optional<Trade> trade_;
+  std::unique_ptr<Backend> narrowed_;  // If the trade narrows any layer.
   std::optional<Log> log_;
   std::optional<Resolution> resolution_;
   std::optional<Library> library_;  // If the source is one.
 };
 
 std::string_view name_of(Coverage coverage);
+// Its label, and its arithmetic unless that is float32.
+std::string label_with_arithmetic(const TaskInfo& task);
 // As "12 tasks: 10 tuned, 1 borrowed, 1 default".
 std::string coverage_text(const Tasks& tasks);
 // `task_count`, `tuned_task_count` and `borrowed_task_count`.

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <ranges>
 
+#include "compiler/budget/tuning.h"
 #include "compiler/compilation.h"
 #include "compiler/outputs.h"
 #include "compiler/verify/verify.h"
@@ -13,6 +14,9 @@
 
 namespace tilewright {
 namespace {
+
+// Of the time, for the check and the race that end a run under an error budget.
+constexpr double kShareToConfirm = 0.1;
 
 // A build that names no target is for this machine, which is a mistake if the log was tuned for another kind.
 void require_like_target(const Log& log, const Target& host) {
@@ -40,7 +44,8 @@ void check_outputs(const Compilation& compilation, const std::string& library, c
 void require_tuned(const Tasks& tasks, const std::string& log) {
   std::string lacking;
   for (const TaskInfo& task : tasks) {
-    if (task.coverage != Coverage::kTuned) lacking += "\n  " + printable(concat(task.label, ": ", task.reason));
+    if (task.coverage != Coverage::kTuned)
+      lacking += "\n  " + printable(concat(label_with_arithmetic(task), ": ", task.reason));
   }
   if (lacking.empty()) return;
   throw NotTuned({.cause = concat("'", log, "' does not cover the model (", coverage_text(tasks), ")", lacking),
@@ -88,26 +93,40 @@ TuneResult Compiler::tune(const TuneOptions& options) {
     compilation_->note(concat("tuning for ", testbed.cpu().threads, " threads on ", count_of(cores, "core"),
                               " gives misleading times"));
 
-  const Backend& backend = compilation_->backend();
-  const SearchContext context{backend.first_cost_model(options.cost_model), compilation_->options().seed,
-                              testbed.workers(), compilation_->options().machine.timeout};
-  TuneOptions remaining = options;
-  if (remaining.time_budget) *remaining.time_budget -= std::chrono::steady_clock::now() - start;
-  TuneResult result = tilewright::tune(backend, compilation_->log_to_write(), remaining, context);
+  const SearchContext context{compilation_->float32_backend().first_cost_model(options.cost_model),
+                              compilation_->options().seed, testbed.workers(), compilation_->options().machine.timeout};
+  const bool has_budget = compilation_->options().budget.has_value();
+  if (has_budget) settle_trade(*compilation_, options.observer);
+  const auto search = [&](TuneOptions part, double share_of_time) {
+    if (part.time_budget)
+      part.time_budget = share_of_time * *part.time_budget - (std::chrono::steady_clock::now() - start);
+    const Backend& backend = compilation_->backend();
+    return tilewright::tune(backend, compilation_->log_to_write(), part, context);
+  };
+  TuneResult result = search(options, has_budget ? 1 - kShareToConfirm : 1);
+  if (has_budget && confirm_tuned_build(*compilation_, options.observer)) {
+    // That is another graph, which needs a race and a selection of its own.
+    const TuneResult raced = search({.trials = 0, .time_budget = options.time_budget, .observer = options.observer}, 1);
+    result.default_cost = raced.default_cost;
+    result.tuned_cost = raced.tuned_cost;
+    result.kernel_cost = raced.kernel_cost;
+  }
+  if (has_budget) result.budget = budget_result(*compilation_, result, options);
 
   const Resolution& resolution = compilation_->resolution();
   result.layout_policy = name_of(resolution.plan.layout_policy);
   result.tasks = resolution.tasks();
   stop_if_interrupted();
   if (result.stop_reason == StopReason::kNoGain) {
-    if (const std::optional<Message> remark = backend.remark_on_limits(resolution.plan)) compilation_->note(*remark);
+    if (const std::optional<Message> remark = compilation_->backend().remark_on_limits(resolution.plan))
+      compilation_->note(*remark);
   }
   return result;
 }
 
 void Compiler::check_build(const std::string& path, const BuildOptions& options) const {
   check_outputs(*compilation_, path, options);
-  if (const std::optional<Problem> obstacle = compilation_->backend().obstacle_to_building())
+  if (const std::optional<Problem> obstacle = compilation_->float32_backend().obstacle_to_building())
     throw InputError(*obstacle);
 }
 

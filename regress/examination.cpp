@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "compiler/budget/promise.h"
 #include "compiler/draws.h"
 #include "compiler/outputs.h"
 #include "compiler/verify/verify.h"
@@ -51,6 +52,8 @@ class Examination {
     const Resolution& resolution = subject_.compilation.resolution();
     result_["model_hash"] = to_hex(backend_.model().hash);
     result_.update(coverage_fields(resolution.tasks()));
+    if (const std::optional<Trade>& trade = subject_.compilation.trade())
+      result_["error"] = error_fields(trade->budget, trade->error);
     untuned_tasks_ = std::ssize(resolution.workloads) - resolution.count(Coverage::kTuned);
     build_and_check(resolution.plan);
     if (!result_["failures"].empty()) return;

@@ -31,7 +31,8 @@ std::string machine_name(const Testbed& testbed, const fs::path& state) {
 }
 
 std::string tune_further(SuiteModel model, const NightOptions& options) {
-  model.options.calibrate = model.options.accelerator.scales = "";  // Tuning needs no scales.
+  if (!model.options.budget)
+    model.options.calibrate = model.options.accelerator.scales = "";  // Tuning needs no scales.
   Compiler compiler(model.path, model.options);
   options.tune(compiler, model.tuning);
   return "";

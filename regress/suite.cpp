@@ -91,6 +91,24 @@ void choose_strategy(const Setting& setting, SuiteModel& model) {
   model.tuning.strategy = setting.text() == "random" ? Strategy::kRandom : Strategy::kGuided;
 }
 
+void choose_metric(const Setting& setting, SuiteModel& model) {
+  if (find_metric(setting.text()).value_or(Metric::kCommand) == Metric::kCommand)
+    throw InputError({setting.where(), concat("'", setting.text(), "' is not one of rel-l2, cosine, top1")});
+  model.budget.metric = setting.text();
+}
+
+// The keys of a budget may come from the top of the file and from the model, so they are put together last.
+void settle_budget(const std::string& line, SuiteModel& model) {
+  const auto key_for = [](Term term) -> std::string {
+    return term == Term::kMaxError ? "max_error" : term == Term::kMetric ? "metric" : "metric_command";
+  };
+  try {
+    model.options.budget = model.budget.budget();
+  } catch (const InputError& error) {
+    throw InputError({line, error.message().text(key_for)});
+  }
+}
+
 void choose_opt_shapes(const Setting& setting, SuiteModel& model) {
   std::vector<NamedShapes>& sets = model.options.model.opt_shapes = {};
   for (const std::string& text : setting.texts()) setting.check_with([&] { sets.push_back(parse_shapes({text})); });
@@ -126,6 +144,9 @@ const std::map<std::string, Key>& keys() {
       {"freeze_initializers", [](S s, M m) { m.options.model.freeze_initializers = s.flag(); }},
       {"no_graph_passes", [](S s, M m) { m.options.model.no_graph_passes = s.flag(); }},
       {"exact", [](S s, M m) { m.options.model.exact = s.flag(); }},
+      {"max_error", [](S s, M m) { m.budget.max_error = s.amount(); }},
+      {"metric", choose_metric},
+      {"metric_command", [](S s, M m) { m.budget.metric_command = s.text(); }},
       {"calibrate", [](S s, M m) { m.options.calibrate = s.path(); }},
       {"scales", [](S s, M m) { m.options.accelerator.scales = s.path(); }},
       {"percentile", [](S s, M m) { m.options.accelerator.percentile = s.amount(); }},
@@ -190,6 +211,7 @@ std::vector<SuiteModel> read_suite(const std::string& path) {
     SuiteModel model = defaults;
     apply(path, *table.as_table(), model);
     if (model.path.empty()) throw InputError({line, "the model has no path", "add path = \"model.onnx\""});
+    settle_budget(line, model);
     if (model.name.empty()) model.name = fs::path(model.path).stem();
     if (std::ranges::contains(models, model.name, &SuiteModel::name)) {
       throw InputError(

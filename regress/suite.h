@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "support/budget.h"
 #include "tilewright/compiler.h"
 
 namespace tilewright {
@@ -12,6 +13,7 @@ struct SuiteModel {
   std::string name;
   std::string path;
   CompilerOptions options;  // `log` is empty unless the suite names one.
+  BudgetOptions budget;     // As the keys spell `options.budget`.
   TuneOptions tuning;       // No trials means no tuning.
   VerifyOptions verify;
   std::string exported_log;  // See `assign_logs`. Empty if the log is that file itself.

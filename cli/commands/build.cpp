@@ -37,6 +37,8 @@ ExitStatus build(const BuildCommand& command) {
          {"library_bytes", built.library_bytes},
          {"kernel_count", built.kernel_count}});
     out.add_line(coverage_text(built.tasks), coverage_fields(built.tasks));
+    if (const std::optional<Trade>& trade = compiler.compilation().trade())
+      add_budget(trade->budget, trade->error, out);
     view_of(compiler.compilation())->add_build(out);
     out.print(options.json);
     return ExitStatus::kDone;

@@ -6,6 +6,8 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
+#include "cli/view.h"
+#include "compiler/budget/promise.h"
 #include "compiler/compilation.h"
 #include "support/budget.h"
 #include "support/files.h"
@@ -70,15 +72,14 @@ Json json_of(const Selection& selection) {
 }
 
 Json json_of(const Trade& trade) {
-  return {
-      {"model", trade.model},
-      {"target", trade.target.key()},
-      {"weights", trade.weights},
-      {"error", {{"limit", trade.budget.limit}, {"metric", name_of(trade.budget.metric)}, {"measured", trade.error}}},
-      {"sample_count", trade.samples},
-      {"layer_count", trade.layers.size()},
-      {"narrowed_layer_count", trade.arithmetics().size()},
-      {"date", trade.stamp.date}};
+  return {{"model", trade.model},
+          {"target", trade.target.key()},
+          {"weights", trade.weights},
+          {"error", error_fields(trade.budget, trade.error)},
+          {"sample_count", trade.samples},
+          {"layer_count", trade.layers.size()},
+          {"narrowed_layer_count", trade.arithmetics().size()},
+          {"date", trade.stamp.date}};
 }
 
 void list_as_json(const Log& log) {
@@ -160,16 +161,18 @@ void explain(const DbCommand& command) {
   for (const TaskInfo& task : inspection.tasks) {
     tasks.push_back({{"label", task.label},
                      {"workload", task.workload},
+                     {"arithmetic", task.arithmetic},
                      {"coverage", name_of(task.coverage)},
                      {"reason", task.reason},
                      {"schedule", task.schedule}});
-    rows.push_back({task.label, std::string(name_of(task.coverage)), task.reason});
+    rows.push_back({label_with_arithmetic(task), std::string(name_of(task.coverage)), task.reason});
   }
   Printout out;
   out.add_table({{"Task"}, {"Schedule"}, {"Why"}}, rows);
   out.add_line(concat(coverage_text(inspection.tasks), " (", inspection.target, ")"),
                coverage_fields(inspection.tasks));
   out.add_fields({{"selection", selection ? json_of(*selection) : Json()}, {"tasks", tasks}});
+  if (const std::optional<Trade>& trade = compiler.compilation().trade()) add_budget(trade->budget, trade->error, out);
   out.print(command.shared.json);
 }
 

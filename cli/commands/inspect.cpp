@@ -4,6 +4,8 @@
 #include "cli/commands.h"
 #include "cli/output_guard.h"
 #include "cli/view.h"
+#include "compiler/budget/promise.h"
+#include "support/budget.h"
 
 namespace tilewright {
 namespace {
@@ -45,6 +47,7 @@ void add_totals(const Tasks& tasks, const Target& target, Printout& out) {
                       {"node", task.node},
                       {"count", task.count},
                       {"operations", task.operations},
+                      {"arithmetic", task.arithmetic},
                       {"coverage", name_of(task.coverage)},
                       {"schedule", task.schedule}});
   }
@@ -63,6 +66,8 @@ void inspect_library(Compilation& compilation, Printout& out) {
                 {"tool_version", info.tool_version},
                 {"target", target->to_json()},
                 {"metadata", info.metadata}});
+  if (const std::optional<ErrorBudget> budget = budget_of(info))
+    out.add_line("Narrowed within a budget of " + to_text(*budget));
   view_of(compilation)->add_library(out);
   add_ports(info.inputs, info.outputs, out);
 }
@@ -75,7 +80,7 @@ void inspect_model(const Compiler& compiler, Printout& out, bool as_json) {
                       summary.producer.empty() ? "" : ", from ", summary.producer),
                {{"node_count", summary.node_count}, {"opset", summary.opset}, {"producer", summary.producer}});
   try {
-    compilation.backend();
+    compilation.float32_backend();
   } catch (const InputError&) {
     // What the model says of itself is of most use when it cannot be imported.
     add_ports(summary.inputs, summary.outputs, out);
@@ -86,8 +91,11 @@ void inspect_model(const Compiler& compiler, Printout& out, bool as_json) {
   const Inspection inspection = compiler.inspect();
   add_ports(inspection.inputs, inspection.outputs, out);
   add_unsupported({}, out);
-  view_of(compilation)->add_tasks(inspection.tasks, out);
+  Tasks shown = inspection.tasks;
+  for (TaskInfo& task : shown) task.label = label_with_arithmetic(task);
+  view_of(compilation)->add_tasks(shown, out);
   add_totals(inspection.tasks, target, out);
+  if (const std::optional<Trade>& trade = compilation.trade()) add_budget(trade->budget, trade->error, out);
 }
 
 }  // namespace

@@ -35,6 +35,17 @@ constexpr std::array<StopText, 4> kStopTexts{{{"trials", ""},
                                               {"no-gain", "; more are unlikely to gain 1%"},
                                               {"exhausted", "; no schedule is left to try"}}};
 
+void add_gain(const BudgetResult& result, const Cost& tuned, Printout& out) {
+  std::string shares;
+  for (const auto& [name, share] : result.arithmetic)
+    shares += concat(shares.empty() ? "; multiply-adds: " : ", ", fixed(100 * share, 0), "% ", name);
+  const double float32 = result.float32_cost.amount;
+  out.add_line(concat("Float32 ", cost_text(result.float32_cost), ", so the budget gains ",
+                      fixed(tuned.amount > 0 ? float32 / tuned.amount : 1, 2), "x", shares),
+               {{"latency_ms", {{"float32", float32 / 1e6}}}, {"arithmetic", result.arithmetic}});
+  add_budget(result.budget, result.error, out);
+}
+
 void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   const SharedOptions& shared = command.shared;
   const bool builds = !command.output.empty();
@@ -51,7 +62,7 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   compiler.compilation().testbed().require_runnable();
   const auto start = std::chrono::steady_clock::now();  // Time in a worker's queue is not spent from the budget.
   const auto elapsed = [&] { return Seconds(std::chrono::steady_clock::now() - start); };
-  builds ? compiler.check_build(command.output, command.build) : void(compiler.compilation().backend());
+  builds ? compiler.check_build(command.output, command.build) : void(compiler.compilation().float32_backend());
 
   TuneOptions tuning = command.tuning;
   tuning.strategy = command.strategy == "random" ? Strategy::kRandom : Strategy::kGuided;
@@ -72,6 +83,7 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
                 {"seconds", seconds},
                 {"stopped_by", stop.name}});
   view_of(compiler.compilation())->add_tuning(result, out);
+  if (result.budget) add_gain(*result.budget, result.tuned_cost, out);
   out.add_line(concat("Log ", options.log, ": ", coverage_text(result.tasks)), coverage_fields(result.tasks));
   if (builds) out.add_line("Wrote " + command.output, {{"library", command.output}});
   out.print(shared.json);
@@ -99,6 +111,7 @@ void add_tune_command(Command program) {
       .name = "tune",
       .summary = "Search for fast kernels and log them; the word 'tune' may be left out",
       .examples = {"tune model.onnx --trials 2000 -o model.so", "tune model.onnx --time-budget 10m --threads 4",
+                   "tune model.onnx --trials 2000 --max-error 1e-2 --calibrate samples -o model.so",
                    "tune model.onnx --worker 'srun --exclusive tune worker' --workers 8",
                    "tune model.onnx --opt-shapes ids:1x32 --opt-shapes ids:1x256"},
   });

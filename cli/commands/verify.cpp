@@ -53,7 +53,8 @@ void add_nodes(const NodeComparison& nodes, bool passed, Printout& out) {
     return;
   }
   out.add_line("Built node by node, the model matches the reference in " + count_of(nodes.tensor_count, "tensor"));
-  if (!passed) out.add_line("So the difference comes from a graph pass, a tuned schedule or the test data");
+  if (!passed)
+    out.add_line("So the difference comes from a graph pass, a tuned schedule, narrow arithmetic or the test data");
 }
 
 ExitStatus verify(const VerifyCommand& command) {

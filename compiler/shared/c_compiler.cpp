@@ -6,6 +6,7 @@
 #include <span>
 
 #include "frontend/tensors/shapes.h"
+#include "support/budget.h"
 #include "support/error.h"
 #include "tilewright/compiler.h"
 
@@ -81,6 +82,9 @@ CompilerOptions options_from(const tilewright_compiler_options& given) {
   if (given.dims != nullptr) options.model.dims = parse_dims({given.dims});
   for (const std::string& text : texts_of(given.opt_shapes))
     options.model.opt_shapes.push_back(parse_shapes({text}, Term::kOptShapes));
+  BudgetOptions budget{.metric = text_of(given.metric), .metric_command = text_of(given.metric_command)};
+  if (given.max_error != 0) budget.max_error = given.max_error;
+  options.budget = budget.budget();
   if (given.threads != 0) options.machine.threads = given.threads;
   if (given.on_note != nullptr)
     options.on_note = [given](const Message& message) { given.on_note(given.context, message.text().c_str()); };

@@ -40,6 +40,9 @@ typedef struct {
   uint64_t seed;
   void (*on_note)(void* context, const char* text); /* It gets warnings too. */
   void* context;
+  double max_error;           /* The error budget, judged on the samples in `calibrate`. DBL_MIN allows no error. */
+  const char* metric;         /* "rel-l2", "cosine" or "top1". */
+  const char* metric_command; /* Or a shell command that gets a library's path and prints its score. */
 } tilewright_compiler_options;
 
 /* The model is read when it is first needed. External weights of bytes are looked for in `weights_folder`. */

@@ -70,7 +70,8 @@ class Compiler {
   TuneResult tune(const TuneOptions& options = {});
 
   // Writes the library `path`, static if that ends in ".a", and its header beside it. Both appear whole or not at all.
-  // A build measures nothing: the same model, options and log give the same bytes.
+  // A build times nothing: the same model, options and log give the same bytes. With a budget it needs a log that was
+  // tuned for that, and after retraining it also needs samples, on which it measures the error again.
   BuildResult build(const std::string& path, const BuildOptions& options = {}) const;
   // Throws what `build` would for these names or for want of scales, so that a caller can find out before it tunes.
   void check_build(const std::string& path, const BuildOptions& options = {}) const;

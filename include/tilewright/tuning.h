@@ -41,6 +41,14 @@ struct TuneOptions {
 
 enum class StopReason { kTrials, kTime, kNoGain, kExhausted };
 
+// What an error budget has bought.
+struct BudgetResult {
+  ErrorBudget budget;
+  double error = 0;                          // In the budget's metric, on the samples.
+  Cost float32_cost;                         // Of the log's best float32 build. It compares with `tuned_cost`.
+  std::map<std::string, double> arithmetic;  // Each kind's share of the multiply-adds.
+};
+
 struct TuneResult {
   TuneProgress progress;
   StopReason stop_reason = StopReason::kTrials;
@@ -50,6 +58,7 @@ struct TuneResult {
   Cost kernel_cost;  // The sum of the best kernels' own costs.
   std::string layout_policy;
   Tasks tasks;
+  std::optional<BudgetResult> budget;
 };
 
 }  // namespace tilewright

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 from tilewright._errors import Error, InputError
 
@@ -27,6 +27,10 @@ class ModelOptions(TypedDict, total=False):
     inputs: StrPath
     freeze_initializers: bool
     exact: bool
+    max_error: float
+    metric: Literal["rel-l2", "cosine", "top1"]
+    metric_command: str
+    calibrate: StrPath
 
 
 def _is_ours(program: str | None) -> bool:

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <filesystem>
 #include <locale>
 
@@ -57,6 +58,19 @@ TEST_F(CompilerTest, TheHostWordsTheOptions) {
   } catch (const InputError& error) {
     EXPECT_THAT(error.what(), HasSubstr("dims: a size is negative"));
     EXPECT_THAT(error.message().text([](Term) { return "Sizes"; }), HasSubstr("Sizes: a size is negative"));
+  }
+}
+
+TEST_F(CompilerTest, ABudgetThatMeansNothingIsRefused) {
+  const std::pair<ErrorBudget, const char*> cases[] = {
+      {{.limit = -1}, "budget.limit: -1 is not a number of zero or more"},
+      {{.limit = NAN}, "budget.limit: nan"},
+      {{.limit = INFINITY}, "budget.limit: inf"},
+      {{1, Metric::kCosine, "./score"}, "budget.metric and budget.command are both given"},
+      {{1, Metric::kCommand, " "}, "budget.command: the command is empty"},
+  };
+  for (const auto& [budget, message] : cases) {
+    EXPECT_THAT([&] { Compiler(EXAMPLE_MODEL, {.budget = budget}); }, ThrowsMessage<InputError>(HasSubstr(message)));
   }
 }
 
