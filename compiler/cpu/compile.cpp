@@ -18,6 +18,15 @@ CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>&
   return compile_model({graph, layouts, typical, lower, options.dump}, target, {options.name, to_hex(model_hash)});
 }
 
+CompiledModel compile_untuned(const Graph& graph, const std::vector<Layout>& layouts,
+                              const std::vector<SizeValues>& typical, const CpuTarget& target) {
+  const auto lower = [&](const Workload& workload) {
+    const Space space(workload, target);
+    return space.lower(space.default_schedule());
+  };
+  return compile_model({graph, layouts, typical, lower}, target, {BuildOptions{}.name, ""});
+}
+
 Library link_and_load(const CompiledModel& compiled, const std::shared_ptr<Runner>& workers) {
   const File file = File::in_memory();
   link_shared_library(compiled, file);

@@ -12,6 +12,10 @@ namespace tilewright {
 CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
                               const CpuTarget& target, const BuildOptions& options = {}, std::uint64_t model_hash = 0);
 
+// With default schedules.
+CompiledModel compile_untuned(const Graph& graph, const std::vector<Layout>& layouts,
+                              const std::vector<SizeValues>& typical, const CpuTarget& target);
+
 // These leave no file. The library runs on one of `workers`, or without those in this process.
 Library link_and_load(const CompiledModel& compiled, const std::shared_ptr<Runner>& workers = nullptr);
 Library build_untuned(const Graph& graph, const std::vector<SizeValues>& typical, const CpuTarget& target);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/narrow/functions.h"
+#include "ir/analysis.h"
 #include "schedules/arithmetic/product.h"
 #include "schedules/forms/forms.h"
 
@@ -27,9 +28,14 @@ bool streams_floats(const Workload& workload) {
          std::ranges::any_of(workload.task->inputs, is_float_activation);
 }
 
+bool multiplies_other_than_floats(const Stage& stage) {
+  return is_contraction(stage.body) && reduction_in(stage.body).value().type() != DType::kFloat32;
+}
+
 bool is_worth_measuring(const Arithmetic& arithmetic, Workload workload, const CpuTarget& target) {
   if (!arithmetic.narrows_factors() && !arithmetic.narrows_weights_alone())
     return !arithmetic.is_float32() && has_costly_functions(*workload.task);
+  if (std::ranges::any_of(workload.task->stages, multiplies_other_than_floats)) return false;
   auto task = std::make_shared<Task>(*workload.task);
   task->arithmetic = &arithmetic;
   workload.task = task;

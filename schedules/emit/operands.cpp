@@ -68,8 +68,8 @@ Expr pack(const Expr& constant, const Exprs& items, const Nest& nest, const Tili
 
 Expr tabulate(const Expr& constant, const Exprs& axes, const Context& context, Outline& outline) {
   const Shape shape = extents_of(axes);
-  // Tiles read whole vectors of what is packed.
-  const Expr elements = product(shape) + context.lanes_for(constant.type());
+  // What is packed is read without masks, as far as the widest tile reaches.
+  const Expr elements = product(shape) + decision::kVectors.most * context.lanes_for(DType::kFloat32);
   const int buffer = outline.add_buffer({BufferRole::kPacked, constant.type(), elements});
   const Expr entry = load(constant.type(), buffer, {flatten_index(axes, shape)});
   const Nest nest = canonical({axes, {{entry, constant}}}, context);

@@ -34,21 +34,32 @@ float range_of(std::span<const float> values, double percentile) {
   return largest.empty() ? 0 : largest.top();
 }
 
-void add_means(const Array& array, int axis, double weight, std::vector<float>& means) {
-  const std::int64_t inner = element_count({array.dims().begin() + axis + 1, array.dims().end()});
-  const std::span<const float> values = array.elements<float>();
-  std::vector<double> sums(array.dims()[axis]);
-  for (std::size_t first = 0, channel = 0; first < values.size();
-       first += inner, channel = (channel + 1) % sums.size()) {
-    for (const float value : values.subspan(first, inner)) sums[channel] += std::isfinite(value) ? value : 0;
+}  // namespace
+
+void ChannelObserver::add(const Array& tensor, int axis) {
+  const auto channels = static_cast<std::size_t>(tensor.dims()[axis]);
+  const std::int64_t inner = element_count({tensor.dims().begin() + axis + 1, tensor.dims().end()});
+  const std::span<const float> values = tensor.elements<float>();
+  std::vector<double> sums(channels);
+  means_.resize(channels);
+  peaks_.resize(channels);
+  for (std::size_t first = 0, channel = 0; first < values.size(); first += inner, channel = (channel + 1) % channels) {
+    for (const float value : values.subspan(first, inner)) {
+      if (!std::isfinite(value)) continue;
+      sums[channel] += value;
+      peaks_[channel] = std::max(peaks_[channel], std::abs(value));
+    }
   }
-  means.resize(sums.size());
-  for (std::size_t channel = 0; channel < sums.size() && !values.empty(); ++channel)
-    means[channel] += static_cast<float>(weight * sums[channel] / static_cast<double>(values.size()) *
-                                         static_cast<double>(sums.size()));
+  for (std::size_t channel = 0; channel < channels && !values.empty(); ++channel)
+    means_[channel] += sums[channel] / static_cast<double>(values.size()) * static_cast<double>(channels);
+  ++samples_;
 }
 
-}  // namespace
+std::vector<float> ChannelObserver::means() const {
+  std::vector<float> means;
+  for (const double sum : means_) means.push_back(static_cast<float>(sum / samples_));
+  return means;
+}
 
 std::vector<std::string> calibration_samples(const std::string& path) {
   const Problem none{Term::kCalibrate, concat("'", path, "' ", fs::exists(path) ? "holds no sample" : "does not exist"),
@@ -64,32 +75,38 @@ std::vector<std::string> calibration_samples(const std::string& path) {
   return samples;
 }
 
-Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, const std::vector<std::string>& samples,
-                 double percentile, const std::function<NamedArrays(const NamedArrays&)>& run) {
-  std::vector<float> ranges(observed.size());
-  std::vector<std::vector<float>> means(observed.size());
+void for_each_sample(const Graph& graph, const std::vector<std::string>& samples,
+                     const std::function<void(const NamedArrays&)>& use) {
   for (const std::string& sample : samples) {
-    NamedArrays values;
     try {
-      values = run(match_names(read_tensors(sample), graph.input_names));
+      use(match_names(read_tensors(sample), graph.input_names));
     } catch (const InputError& error) {
       Problem problem = error.problem();
+      if (problem.where == Term::kWorker) throw;
       if (!problem.where.empty() && !problem.where.text().starts_with(sample))
         problem.cause = say(problem.where, ": ", problem.cause);
       throw InputError({say(Term::kCalibrate, " ", sample), problem.cause,
                         problem.fix.empty() ? "each sample holds the inputs of one run" : problem.fix});
     }
+  }
+}
+
+Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, const std::vector<std::string>& samples,
+                 double percentile, const std::function<NamedArrays(const NamedArrays&)>& run) {
+  std::vector<float> ranges(observed.size());
+  std::vector<ChannelObserver> channels(observed.size());
+  for_each_sample(graph, samples, [&](const NamedArrays& inputs) {
+    const NamedArrays values = run(inputs);
     parallel_for(observed.size(), [&](std::size_t i) {
       ranges[i] = std::max(ranges[i],
                            range_of(values[i].array.elements<float>(), observed[i].feeds_products ? percentile : 100));
-      if (observed[i].channel_axis >= 0)
-        add_means(values[i].array, observed[i].channel_axis, 1.0 / static_cast<double>(samples.size()), means[i]);
+      if (observed[i].channel_axis >= 0) channels[i].add(values[i].array, observed[i].channel_axis);
     });
-  }
+  });
   Scales scales;
   for (std::size_t i = 0; i < observed.size(); ++i) {
     const std::string& name = graph[observed[i].tensor].name;
-    if (!means[i].empty()) scales.means[name] = means[i];
+    if (observed[i].channel_axis >= 0) scales.means[name] = channels[i].means();
     float& scale = scales.steps[name];
     scale = std::max(scale, (ranges[i] > 1e-30F ? ranges[i] : 1) / 127);  // Any scale suits a tensor of zeros.
   }

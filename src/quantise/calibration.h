@@ -1,4 +1,4 @@
-// Finds int8 scales from the values that a float model's tensors take on sample inputs.
+// Learns from the values that a float model's tensors take on sample inputs, for 8-bit layers on any backend.
 #pragma once
 
 #include <functional>
@@ -18,6 +18,24 @@ struct Observed {
 
 // `path` is one sample, or a folder of .npz files, .npy files and folders of input_K.pb. Never none.
 std::vector<std::string> calibration_samples(const std::string& path);
+
+// Gives `use` the named inputs of each sample. An InputError names the sample.
+void for_each_sample(const Graph& graph, const std::vector<std::string>& samples,
+                     const std::function<void(const NamedArrays&)>& use);
+
+// The mean and the largest magnitude of each channel of a tensor, over the samples. NaNs and infinities count as zeros.
+class ChannelObserver {
+ public:
+  void add(const Array& tensor, int axis);
+
+  std::vector<float> means() const;
+  const std::vector<float>& peaks() const { return peaks_; }
+
+ private:
+  std::vector<double> means_;  // Summed over the samples.
+  std::vector<float> peaks_;
+  double samples_ = 0;
+};
 
 // A tensor's scale is a percentile of its magnitudes in the sample where that is largest, over 127. `run` gives the
 // observed tensors, in order, for the inputs of `graph`.

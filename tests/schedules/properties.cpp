@@ -10,10 +10,13 @@
 
 #include "codegen/codegen.h"
 #include "graph/interpreter.h"
+#include "graph/narrow/channels.h"
 #include "graph/passes/passes.h"
 #include "graph/rewrites/layouts.h"
+#include "graph/rewrites/sites.h"
 #include "ir/rewrite.h"
 #include "runtime/os/mapped_code.h"
+#include "schedules/arithmetic/offers.h"
 #include "schedules/space/space.h"
 #include "support/arithmetic.h"
 #include "support/patterns.h"
@@ -97,7 +100,7 @@ CpuTarget random_target(Rng& rng) {
     const std::optional<CpuTarget> preset = preset_target(name);
     if (preset && features_missing_on_host(*preset).empty()) targets.push_back(*preset);
   }
-  CpuTarget target = rng.pick(targets);
+  CpuTarget target = rng.chance(0.4) ? targets.front() : rng.pick(targets);
   target.threads = static_cast<int>(rng.between(1, 4));
   return target;
 }
@@ -148,6 +151,7 @@ std::vector<Sample> samples_for(const Workload& workload, Rng& rng) {
   if (std::ranges::any_of(task.stages, looks_up)) return samples;  // Other data could put an index out of range.
   add("zeros and ones", as_zeros_and_ones);
   add("sparse data", made_sparse);
+  if (!task.arithmetic->is_float32()) return samples;  // An outlier coarsens its whole row.
   // What an outlier would make of an integer is not specified.
   if (!is_float(plain.expected.type())) return samples;
   for (const double outlier : {kHuge, rng.pick(std::array<double, 2>{NAN, INFINITY})}) {
@@ -193,12 +197,34 @@ bool check_task(const Step& step, const std::vector<Layout>& layouts, const Size
     verify(kernel);
     const std::array images{compile_image(kernel, kernel.prepare, target), compile_image(kernel, kernel.run, target)};
     for (const Sample& sample : samples) {
+      const double tolerance = std::max(space.tolerance(schedule), tuned.task->arithmetic->tolerance);
       expect_close(run_between_guards(kernel, images, sample.stored, actual, guard_rng), sample, tuned.layouts.back(),
-                   is_float(sample.expected.type()) ? space.tolerance(schedule) : 0);
+                   is_float(sample.expected.type()) ? tolerance : 0);
     }
     if (!form) schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
   }
   return true;
+}
+
+// Gives each layer one of the arithmetics that the target offers it. Bytes get statistics with outlying channels.
+Graph randomly_narrowed(Graph graph, const std::vector<Layout>& layouts, const SizeValues& least,
+                        const CpuTarget& target, Rng& rng) {
+  name_sites(graph);
+  LayerArithmetics layers;
+  for (const Step& step : graph.main.steps) {
+    Workload workload = workload_of(step, layouts, random_sizes(least, rng));
+    workload.may_mix = true;
+    const std::vector<const Arithmetic*> offers = arithmetics_for(workload, target);
+    if (offers.empty()) continue;
+    LayerArithmetic& layer = layers[graph[step.outputs[0]].site] = {std::string(rng.pick(offers)->name)};
+    const std::optional<Stage> inputs = weighted_inputs(*workload.task);
+    if (layer.arithmetic != "int8" || !inputs) continue;
+    for (std::int64_t channel = 0; channel < inputs->shape.back()->integer; ++channel) {
+      layer.channels.means.push_back(static_cast<float>(rng.uniform()));
+      layer.channels.peaks.push_back(rng.chance(0.05) ? 30 : 1);
+    }
+  }
+  return narrowed(std::move(graph), layers);
 }
 
 }  // namespace
@@ -246,6 +272,13 @@ void expect_schedules_match_reference(int models, const ModelWriter& write, cons
     }
     for (const Step& step : graph.main.steps) {
       if (graph[step.outputs[0]].name != "image" && check_task(step, layouts, least, target, form, rng)) ++checked;
+    }
+    if (form) continue;
+    const Graph narrow = randomly_narrowed(graph, layouts, least, target, rng);
+    layouts.resize(narrow.tensors.size());
+    for (const Step& step : narrow.main.steps) {
+      const bool is_narrow = !std::get<RunTask>(step.action).task->arithmetic->is_float32();
+      if (is_narrow && narrow[step.outputs[0]].name != "image") check_task(step, layouts, least, target, form, rng);
     }
   }
   EXPECT_GE(checked, models / 4);

@@ -39,8 +39,9 @@ using ModelWriter = std::function<Tensor(Model&)>;
 // A target's CPU decides which forms it is offered, but only its features decide where the code runs.
 inline constexpr auto kCpuWithEveryForm = "znver3";
 
-// Checks the default and some random schedules of each task of `models` models, each from a seed of its own. With a
-// `form`, it checks only random ones of that form, on the tasks that suit it.
+// Checks the default and some random schedules of each task of `models` models, each from a seed of its own, and
+// then the same in a random arithmetic. With a `form`, it checks only random ones of that form, on the tasks that suit
+// it.
 void expect_schedules_match_reference(int models, const ModelWriter& write,
                                       const std::optional<std::string>& form = {});
 

@@ -151,7 +151,8 @@ class Winograd {
     word_axes.append_range(steps);
     const Expr input_word = keep(word_axes, grouping.word(input, x));
 
-    const Tiling one_panel{.points = {{axes.column->name, extent_of(axes.column)->integer}}};
+    const std::int64_t width = round_up(extent_of(axes.column)->integer, context_.lanes_for(layer_.type()));
+    const Tiling one_panel{.points = {{axes.column->name, width}}};
     const Expr weights = pack_weights(axes.column, one_panel);
     NarrowRows w = narrow_second_factor(*dot_, {.value = weights,
                                                 .axes = {weight_, axes.column},

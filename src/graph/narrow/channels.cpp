@@ -106,8 +106,12 @@ class Calibrator {
  private:
   static constexpr int kFirstScratch = 1 << 20;
 
+  // The value may reduce over the task's own axes, whose names the table's axes take.
   Array table_of(const Exprs& axes, const Expr& value) const {
-    return evaluate(stage_over(axes, value), [&](int id) {
+    Bindings renamed;
+    for (const Expr& reduced : reduction_in(value).transform(reduction_axes).value_or(Exprs{}))
+      renamed.emplace(reduced->name, axis("over_" + reduced->name, extent_of(reduced)));
+    return evaluate(stage_over(axes, substitute(value, renamed)), [&](int id) {
       return id >= kFirstScratch ? scratch_[id - kFirstScratch] : graph_[step_.inputs[id]].constant.value();
     });
   }

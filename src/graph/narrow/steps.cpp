@@ -46,10 +46,11 @@ std::vector<bool> tensors_between_tasks(const Graph& graph) {
   return is_between;
 }
 
-bool tolerates_bfloat16(const Step& reader) {
-  const DType factors = task_of(reader).arithmetic->factors;
-  return factors == DType::kBFloat16 || factors == DType::kInt8;
+bool tolerates_bfloat16(const Arithmetic& arithmetic) {
+  return arithmetic.factors == DType::kBFloat16 || arithmetic.factors == DType::kInt8;
 }
+
+bool tolerates_bfloat16(const Step& reader) { return tolerates_bfloat16(*task_of(reader).arithmetic); }
 
 // Bytes are made from floats, so they gain only where the tensor is too large for a core's own caches.
 bool gains_from_bfloat16(const Step& reader, const TensorType& input) {

@@ -12,6 +12,7 @@ void set_arithmetic(const LayerArithmetic& layer, Step& step, Graph& graph);
 // For each tensor: whether it is of floats, and only tasks make and read it. Its type is then the compiler's choice.
 std::vector<bool> tensors_between_tasks(const Graph& graph);
 // Whether a reader rounds its inputs so coarsely that bfloat16 loses it little, and whether that also saves it time.
+bool tolerates_bfloat16(const Arithmetic& arithmetic);
 bool tolerates_bfloat16(const Step& reader);
 bool gains_from_bfloat16(const Step& reader, const TensorType& input);
 

@@ -1,0 +1,176 @@
+#include "compiler/budget/choose.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "compiler/budget/survey.h"
+#include "compiler/cpu/compile.h"
+#include "compiler/draws.h"
+#include "support/hash.h"
+
+namespace tilewright {
+namespace {
+
+// Other schedules round a few numbers the other way. This much room keeps the tuned build within the budget too.
+constexpr double kShareOfLimit = 0.98;
+
+bool narrows_any(const Picks& picks) {
+  return std::ranges::any_of(picks, [](std::size_t pick) { return pick > 0; });
+}
+
+// What to multiply an allowance of squared error by, after a build's error was past the limit.
+double shrinkage(double error, const ErrorBudget& budget) {
+  const double excess = budget.limit / error;
+  return std::clamp(0.95 * (budget.metric == Metric::kRelL2 ? excess * excess : excess), 0.25, 0.9);
+}
+
+CompiledModel build_to_judge(const Model& model, const LayerArithmetics& layers, const Plan& plan,
+                             const Testbed& testbed) {
+  return compile_for_cpu(with_repeating_draws(narrowed(model.graph, layers)), model.typical, plan, testbed.cpu(), {},
+                         model.hash);
+}
+
+class Chooser {
+ public:
+  Chooser(const ErrorBudget& budget, const Judge& judge, Survey& survey)
+      : budget_(budget), judge_(judge), survey_(survey) {}
+
+  Picks mix(double allowance) const { return fastest_within(allowance, survey_.options()); }
+
+  // The least error of any change, and that of the fastest mix.
+  std::pair<double, double> range_of_allowances() const {
+    const double most = total_of(mix(INFINITY), survey_.options()).squared_error;
+    double least = most;
+    for (const Option& option : survey_.options() | std::views::join) {
+      if (option.squared_error > 0) least = std::min(least, option.squared_error);
+    }
+    return {least, 1.001 * most};
+  }
+
+  double largest_allowance() const {
+    auto [low, high] = range_of_allowances();
+    if (!narrows_any(mix(high)) || holds(high)) return high;
+    if (!holds(low)) return 0;
+    const double close_enough = judge_.needs_builds() ? 1.5 : 1.03;
+    while (high > close_enough * low) {
+      const double middle = std::sqrt(low * high);
+      (holds(middle) ? low : high) = middle;
+    }
+    return low;
+  }
+
+  // A mix's layers have other neighbours than they were first timed with. Their times inside it may suggest a better
+  // one.
+  std::pair<Picks, double> fastest_mix(double allowance) {
+    const Picks first = mix(allowance);
+    if (!narrows_any(first)) return {first, survey_.float32_seconds()};
+    const double seconds = survey_.race_mixes({first}).front();
+    const Picks second = mix(allowance);
+    const double promised = total_of(first, survey_.options()).seconds - total_of(second, survey_.options()).seconds;
+    if (promised < 0.01 * seconds) return {first, seconds};
+    const double other_seconds = survey_.race_mixes({second}).front();
+    return other_seconds < seconds ? std::pair(second, other_seconds) : std::pair(first, seconds);
+  }
+
+  std::vector<TradePoint> curve() const {
+    constexpr int kPoints = 9;
+    const auto [least, most] = range_of_allowances();
+    const double float32 = total_of(Picks(survey_.options().size()), survey_.options()).seconds;
+    std::vector<TradePoint> points;
+    Picks last;
+    for (int point = 0; point < kPoints && most > 0; ++point) {
+      const Picks picks = mix(most * std::pow(std::max(least / most, 1e-6), point / (kPoints - 1.0)));
+      if (std::exchange(last, picks) == picks || !narrows_any(picks)) continue;
+      const double saved = float32 - total_of(picks, survey_.options()).seconds;
+      const double error = survey_.rel_l2_of(picks);
+      if (std::isfinite(error))
+        points.push_back({error, std::llround(1e9 * std::max(survey_.float32_seconds() - saved, 0.0))});
+    }
+    std::ranges::sort(points, {}, &TradePoint::rel_l2);
+    return points;
+  }
+
+ private:
+  bool holds(double allowance) const {
+    const Picks picks = mix(allowance);
+    const Verdict verdict = judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
+                                                  : judge_.on_open_samples(survey_.runnable(picks));
+    return verdict.cautious_error <= kShareOfLimit * budget_.limit;
+  }
+
+  const ErrorBudget& budget_;
+  const Judge& judge_;
+  Survey& survey_;
+};
+
+}  // namespace
+
+Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const CompilerOptions& options,
+                        const TuneObserver& observer) {
+  const Model& model = float32.model();
+  const ErrorBudget& budget = options.budget.value();
+  observer.on_stage("Running the samples in float32");
+  const Judge judge(model.graph, [&] { return build_to_judge(model, {}, {}, testbed); }, testbed, options);
+  Survey survey(float32, options.model, testbed, judge, observer);
+  observer.on_stage("Choosing each layer's arithmetic");
+  Chooser chooser(budget, judge, survey);
+  double allowance = chooser.largest_allowance();
+  auto [picks, seconds] = chooser.fastest_mix(allowance);
+  if (seconds >= survey.float32_seconds()) picks = chooser.mix(0);
+  const double raced_sum = total_of(picks, survey.options()).seconds;
+
+  Verdict verdict;
+  while (narrows_any(picks)) {
+    verdict = judge.on_all_samples(survey.compile(picks));
+    if (verdict.cautious_error <= kShareOfLimit * budget.limit) break;
+    allowance = total_of(picks, survey.options()).squared_error * shrinkage(verdict.cautious_error, budget);
+    picks = chooser.mix(allowance);
+  }
+  seconds += total_of(picks, survey.options()).seconds - raced_sum;
+  return {.graph = float32.graph_key(),
+          .target = float32.target(),
+          .model = float32.model_name(),
+          .weights = to_hex(model.hash),
+          .budget = budget,
+          .error = narrows_any(picks) ? verdict.error : 0,
+          .samples = static_cast<std::int64_t>(judge.sample_count()),
+          .float32_nanoseconds = std::llround(1e9 * survey.float32_seconds()),
+          .nanoseconds = std::llround(1e9 * (narrows_any(picks) ? seconds : survey.float32_seconds())),
+          .layers = survey.trades(picks),
+          .curve = chooser.curve(),
+          .stamp = Stamp::now()};
+}
+
+Trade confirm(Trade trade, const Plan& schedules, const Backend& float32, const Testbed& testbed,
+              const CompilerOptions& options) {
+  const Model& model = float32.model();
+  const Judge judge(model.graph, [&] { return build_to_judge(model, {}, {}, testbed); }, testbed, options);
+  trade.weights = to_hex(model.hash);
+  trade.samples = static_cast<std::int64_t>(judge.sample_count());
+  while (!trade.arithmetics().empty()) {
+    const Verdict verdict = judge.on_all_samples(build_to_judge(model, trade.arithmetics(), schedules, testbed));
+    trade.error = verdict.error;
+    if (verdict.error <= trade.budget.limit && verdict.cautious_error <= trade.budget.limit / kShareOfLimit)
+      return trade;
+
+    std::vector<Options> layers;
+    for (const LayerTrade& layer : trade.layers) {
+      layers.push_back({{static_cast<double>(layer.float32_nanoseconds)},
+                        {static_cast<double>(layer.nanoseconds), std::max(layer.rel_l2 * layer.rel_l2, 1e-30)}});
+    }
+    const double all = total_of(Picks(layers.size(), 1), layers).squared_error;
+    const Picks kept = fastest_within(all * shrinkage(verdict.cautious_error, trade.budget), layers);
+    for (const auto& [layer, is_kept] : std::views::zip(trade.layers, kept)) {
+      if (is_kept != 0) continue;
+      trade.nanoseconds += layer.float32_nanoseconds - layer.nanoseconds;
+      layer.choice = {std::string(kFloat32Arithmetic.name)};
+      layer.nanoseconds = layer.float32_nanoseconds;
+      layer.rel_l2 = 0;
+    }
+  }
+  trade.error = 0;
+  return trade;
+}
+
+}  // namespace tilewright

@@ -1,0 +1,104 @@
+#include "compiler/budget/judge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "compiler/budget/metric_command.h"
+#include "compiler/cpu/compile.h"
+#include "measure/compare/metrics.h"
+#include "measure/interrupt.h"
+#include "quantise/calibration.h"
+#include "support/format.h"
+
+namespace tilewright {
+namespace {
+
+constexpr double kUnseenAllowance = 1.25;
+
+// Every other one comes first, so that both halves span a folder that is sorted by class or by length.
+std::vector<std::string> samples_in_two_halves(const CompilerOptions& options) {
+  if (options.calibrate.empty()) {
+    throw InputError({Term::kMaxError, "an error is measured on sample inputs, and there are none",
+                      say("give ", Term::kCalibrate, " a folder of real inputs, as .npz files; 16 or more are best")});
+  }
+  const std::vector<std::string> files = calibration_samples(options.calibrate);
+  if (files.size() < 2) {
+    throw InputError({Term::kCalibrate, concat("'", options.calibrate, "' holds one sample, so none can be held back"),
+                      "give a folder of at least 2 samples, each in a file of its own; 16 or more are best"});
+  }
+  std::vector<std::string> ordered(std::from_range, files | std::views::stride(2));
+  ordered.append_range(files | std::views::drop(1) | std::views::stride(2));
+  return ordered;
+}
+
+// Four standard deviations above the mean, within the quarter that the promise adds for unseen inputs.
+double likely_worst(const std::vector<double>& errors) {
+  constexpr double kDeviations = 4;
+  const auto count = static_cast<double>(errors.size());
+  const double mean = std::ranges::fold_left(errors, 0.0, std::plus{}) / count;
+  double squares = 0;
+  for (const double error : errors) squares += (error - mean) * (error - mean);
+  const double likely = (mean + kDeviations * std::sqrt(squares / std::max(count - 1, 1.0))) / kUnseenAllowance;
+  return std::fmax(std::ranges::max(errors), likely);
+}
+
+// Few answers are close calls. So these outputs are twice as far from the expected ones, which shows the near misses.
+NamedArrays exaggerated(NamedArrays actual, const NamedArrays& expected) {
+  for (const auto& [output, wanted] : std::views::zip(actual, expected)) {
+    const Array got = output.array;
+    if (!is_float(got.type()) || got.dims() != wanted.array.dims()) continue;
+    output.array = Array(got.type(), got.dims());
+    for (std::int64_t i = 0; i < got.size(); ++i) {
+      const double value = got.real_at(i);
+      output.array.set_real(i, std::isfinite(value) ? 2 * value - wanted.array.real_at(i) : value);
+    }
+  }
+  return actual;
+}
+
+}  // namespace
+
+Judge::Judge(const Graph& graph, const std::function<CompiledModel()>& build_float32, const Testbed& testbed,
+             const CompilerOptions& options)
+    : budget_(options.budget.value()), testbed_(testbed) {
+  const std::vector<std::string> samples = samples_in_two_halves(options);
+  const CompiledModel float32 = build_float32();
+  float32_ = link_and_load(float32, testbed.workers());
+  for_each_sample(graph, samples, [&](const NamedArrays& inputs) {
+    stop_if_interrupted();
+    outputs_.push_back(float32_->run(inputs));
+    inputs_.push_back(inputs);
+  });
+  open_count_ = (inputs_.size() + 1) / 2;
+  if (needs_builds()) float32_score_ = score_of(float32, budget_.command);
+}
+
+Verdict Judge::on_open_samples(const Runnable& model) const { return verdict(model, open_count_); }
+
+Verdict Judge::on_all_samples(const CompiledModel& model) const {
+  if (!needs_builds())
+    return verdict(std::bind_front(&Library::run, link_and_load(model, testbed_.workers())), inputs_.size());
+  const double fall = std::max(float32_score_ - score_of(model, budget_.command), 0.0);
+  return {fall, fall};
+}
+
+Verdict Judge::verdict(const Runnable& model, std::size_t count) const {
+  const std::span expected = std::span(outputs_).first(count);
+  std::vector<NamedArrays> actual;
+  for (const NamedArrays& inputs : std::span(inputs_).first(count)) {
+    stop_if_interrupted();
+    actual.push_back(model(inputs));
+  }
+  if (budget_.metric == Metric::kTop1) {
+    const double error = error_of(budget_.metric, actual, expected);
+    for (const auto& [got, wanted] : std::views::zip(actual, expected)) got = exaggerated(std::move(got), wanted);
+    return {error, std::max(error, error_of(budget_.metric, actual, expected))};
+  }
+  std::vector<double> errors;
+  for (const auto& [got, wanted] : std::views::zip(actual, expected))
+    errors.push_back(error_of(budget_.metric, {&got, 1}, {&wanted, 1}));
+  return {std::ranges::max(errors), likely_worst(errors)};
+}
+
+}  // namespace tilewright

@@ -1,0 +1,47 @@
+// Measures a build's error against the float32 build, on the user's samples and in the budget's metric.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "compiler/backend.h"
+
+namespace tilewright {
+
+using Runnable = std::function<NamedArrays(const NamedArrays& inputs)>;
+
+struct Verdict {
+  double error = 0;
+  // What the error may well be, by the same budget's standard, once inputs that no sample showed are counted in.
+  double cautious_error = 0;
+};
+
+class Judge {
+ public:
+  // Reads the samples and runs the float32 build on each. Throws InputError if they are missing, too few or unfit.
+  Judge(const Graph& graph, const std::function<CompiledModel()>& build_float32, const Testbed& testbed,
+        const CompilerOptions& options);
+
+  const Library& float32() const { return float32_.value(); }
+  std::size_t sample_count() const { return inputs_.size(); }
+  // The samples that a choice may look at. The other half is held back.
+  std::span<const NamedArrays> open_samples() const { return std::span(inputs_).first(open_count_); }
+
+  // Whether the metric needs a library of its own for each verdict.
+  bool needs_builds() const { return budget_.metric == Metric::kCommand; }
+  Verdict on_open_samples(const Runnable& model) const;
+  Verdict on_all_samples(const CompiledModel& model) const;
+
+ private:
+  Verdict verdict(const Runnable& model, std::size_t count) const;
+
+  ErrorBudget budget_;
+  const Testbed& testbed_;
+  std::optional<Library> float32_;
+  std::vector<NamedArrays> inputs_;
+  std::vector<NamedArrays> outputs_;
+  std::size_t open_count_ = 0;
+  double float32_score_ = 0;
+};
+
+}  // namespace tilewright
