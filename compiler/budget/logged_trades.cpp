@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "compiler/budget/choose.h"
 #include "search/plans/resolve.h"
 #include "support/budget.h"
 #include "support/format.h"
@@ -62,7 +63,7 @@ Trade confirmed_for_new_weights(Trade trade, const Log& log, const Backend& floa
   const std::size_t before = trade.arithmetics().size();
   trade.budget = *options.budget;
   const Plan plan = resolve(*open_backend(narrowed(float32.model(), trade), testbed, options), log).plan;
-  throw InternalError("this build cannot measure an error yet");
+  trade = confirm(std::move(trade), plan, float32, testbed, options);
   options.on_note(say("the weights have changed, so the error was measured again: ",
                       concat(std::setprecision(2), trade.error), " with ", trade.arithmetics().size(), " of ", before,
                       " layers still narrow; only ", Term::kTune, " writes a choice to the log"));

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <ranges>
 
+#include "compiler/budget/choose.h"
 #include "compiler/budget/logged_trades.h"
 #include "ir/analysis.h"
 #include "measure/race/race.h"
@@ -83,14 +84,15 @@ void settle_trade(Compilation& compilation, const TuneObserver& observer) {
                       say("give ", Term::kCalibrate,
                           " DIR, a folder of real inputs: .npz or .npy files, or folders of input_K.pb")});
   }
-  throw InternalError("this build cannot measure an error yet");
+  log_and_adopt(compilation, choose_arithmetic(float32, compilation.testbed(), options, observer));
 }
 
 bool confirm_tuned_build(Compilation& compilation, const TuneObserver& observer) {
   const Trade before = *compilation.trade();
   if (compilation.options().calibrate.empty() || before.arithmetics().empty()) return false;
   observer.on_stage("Measuring the tuned model's error");
-  const Trade after = [&] -> Trade { throw InternalError("this build cannot measure an error yet"); }();
+  const Trade after = confirm(before, compilation.resolution().plan, compilation.float32_backend(),
+                              compilation.testbed(), compilation.options());
   const bool has_changed = after.arithmetics() != before.arithmetics();
   if (has_changed || after.error != before.error || after.samples != before.samples) log_and_adopt(compilation, after);
   if (has_changed) {
