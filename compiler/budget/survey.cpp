@@ -6,6 +6,7 @@
 
 #include "compiler/budget/layer_times.h"
 #include "compiler/budget/statistics.h"
+#include "compiler/budget/trials.h"
 #include "compiler/cpu/compile.h"
 #include "compiler/draws.h"
 #include "graph/narrow/steps.h"
@@ -48,7 +49,7 @@ Survey::Survey(const Backend& float32, const ModelOptions& options, const Testbe
     : model_(float32.model()), testbed_(testbed), judge_(judge), graph_(with_repeating_draws(model_.graph)) {
   name_sites(graph_);
   timing_inputs_ = inputs_to_time(float32, options, judge.float32(), judge.open_samples().front());
-  list_layers();
+  list_layers(observer.on_warning);
   if (layers_.empty()) return;
   observer.on_stage(concat("Timing ", count_of(std::ssize(layers_), "layer"), " in each arithmetic"));
   calibrate_bytes();
@@ -58,12 +59,13 @@ Survey::Survey(const Backend& float32, const ModelOptions& options, const Testbe
   measure_errors();
 }
 
-void Survey::list_layers() {
+void Survey::list_layers(const Notes& on_warning) {
   const std::vector<Layout> layouts = assign_layouts(graph_, Plan{}.layout_policy, testbed_.cpu().vector_bytes);
   std::map<std::string, WorkloadUse> uses;
   std::map<std::string, std::vector<const Arithmetic*>> offers;
   for (WorkloadUse& use : list_workloads(graph_, layouts, model_.typical.front())) {
-    offers[use.workload.id()] = arithmetics_for(use.workload, testbed_.cpu());
+    offers[use.workload.id()] = without_failed_trials(arithmetics_for(use.workload, testbed_.cpu()), use.workload,
+                                                      testbed_.cpu(), testbed_.workers(), on_warning);
     uses.emplace(use.workload.id(), std::move(use));
   }
   for_each_step(graph_.main, [&](const Step& step) {

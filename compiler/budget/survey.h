@@ -37,7 +37,7 @@ class Survey {
     std::vector<std::size_t> switches;     // Likewise. That of float32 means nothing.
   };
 
-  void list_layers();
+  void list_layers(const Notes& on_warning);
   void calibrate_bytes();
   std::vector<Picks> mixes_that_cover_all() const;
   void drop_choices_that_gain_nothing();

@@ -6,6 +6,7 @@
 #include "ir/analysis.h"
 #include "schedules/arithmetic/product.h"
 #include "schedules/forms/forms.h"
+#include "schedules/instructions/tile_products.h"
 
 namespace tilewright {
 namespace {
@@ -45,6 +46,10 @@ bool is_worth_measuring(const Arithmetic& arithmetic, Workload workload, const C
   if (anatomy.roots.empty()) return false;
   if (arithmetic.narrows_weights_alone()) return waits_for_weights(anatomy, context);
   if (arithmetic.patch > 0) return is_in_patches(anatomy, context);
+  if (arithmetic.uses_tile_registers) {
+    return instruction != nullptr && (suits_tile_registers(anatomy.roots[0], context) ||
+                                      (anatomy.producer && suits_tile_registers(anatomy.producer->nest, context)));
+  }
   return anatomy.narrows || (anatomy.producer && anatomy.producer->narrows) ||
          (arithmetic.factors == DType::kBFloat16 && instruction != nullptr && streams_floats(workload));
 }
