@@ -43,9 +43,9 @@ def test_an_accelerator_s_samples_are_called_cycles(tune):
 
 
 def test_a_machine_that_has_gained_a_feature_still_finds_its_records(tune, root):
-    """The release knew no i8mm, so it described a Neoverse V1 without."""
+    """The release knew no fullfp16 or i8mm, so it described a Neoverse N1 without."""
     model = root / "examples/convnet.onnx"
-    then = tune.json("target", "--target", "neoverse-n1") | {"cpu": "neoverse-v1"}
+    then = tune.json("target", "--target", "neoverse-n1") | {"features": ["dotprod", "neon"]}
     tasks = tune.json("inspect", model, "--target", "neoverse-n1")["tasks"]
     header, target, record = map(json.loads, (RELEASED / "convnet.jsonl").read_text().splitlines()[:3])
     lines = [header, target | {"description": then}]
@@ -61,5 +61,6 @@ def test_a_machine_that_has_gained_a_feature_still_finds_its_records(tune, root)
         explained = tune.json("db", "explain", model, "--target", "now.json", "--db", "then.jsonl")
         return {task["coverage"] for task in explained["tasks"]}
 
-    assert coverage(["dotprod", "i8mm", "neon"]) == {"tuned"}
+    assert coverage(tune.json("target", "--target", "neoverse-n1")["features"]) == {"tuned"}
+    assert coverage(["bf16", "dotprod", "fullfp16", "i8mm", "neon"]) == {"tuned"}
     assert "tuned" not in coverage(["i8mm", "neon"])

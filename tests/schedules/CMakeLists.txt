@@ -1,1 +1,1 @@
-tilewright_test(schedules tw_schedules tw_link tw_target tw_codegen)
+tilewright_test(schedules tw_schedules tw_link tw_target tw_codegen other_cpus)

@@ -22,6 +22,8 @@
 #include "support/patterns.h"
 #include "support/text.h"
 #include "target/targets.h"
+#include "tests/codegen/arm_runner.h"
+#include "tests/codegen/tile_emulator.h"
 
 namespace tilewright {
 namespace {
@@ -53,8 +55,8 @@ Array beside_guard_page(DType type, const Dims& dims, bool ends_there) {
 }
 
 // Every buffer, and each phase's scratch memory, starts or ends at such a page. The items run last to first.
-Array run_between_guards(const Kernel& kernel, const std::array<CodeImage, 2>& images, std::vector<Array> buffers,
-                         const Workload& at, Rng& rng) {
+Array run_between_guards(const Kernel& kernel, const CpuTarget& target, const std::array<CodeImage, 2>& images,
+                         std::vector<Array> buffers, const Workload& at, Rng& rng) {
   const SizeValues sizes = at.size_values();
   const std::size_t output = buffers.size();
   for (const Buffer& buffer : std::span(kernel.buffers).subspan(output)) {
@@ -69,6 +71,10 @@ Array run_between_guards(const Kernel& kernel, const std::array<CodeImage, 2>& i
     for (const auto& [phase, entry] : std::views::zip(*phases, image.entries)) {
       const std::int64_t scratch_bytes = round_up(evaluate_size(phase.scratch_bytes, sizes), kCacheLineBytes);
       const Array scratch = beside_guard_page(DType::kUInt8, {scratch_bytes}, rng.chance(0.5));
+      if (is_arm(target)) {
+        run_on_arm(image, {entry, evaluate_size(phase.item_count(), sizes), at.sizes, scratch.bytes()}, buffers);
+        continue;
+      }
       for (std::int64_t end = evaluate_size(phase.item_count(), sizes); end > 0;) {
         const std::int64_t begin = rng.between(0, end - 1);
         EXPECT_EQ(
@@ -196,10 +202,13 @@ bool check_task(const Step& step, const std::vector<Layout>& layouts, const Size
     const Kernel kernel = space.lower(schedule);
     verify(kernel);
     const std::array images{compile_image(kernel, kernel.prepare, target), compile_image(kernel, kernel.run, target)};
-    for (const Sample& sample : samples) {
+    if (i == 0 && least.empty() && tuned.task->arithmetic->uses_tile_registers) {
+      EXPECT_TRUE(images[1].features.front().starts_with("amx")) << "the default falls back on vectors";
+    }
+    for (const Sample& sample : samples | std::views::take(is_arm(target) ? 1 : samples.size())) {
       const double tolerance = std::max(space.tolerance(schedule), tuned.task->arithmetic->tolerance);
-      expect_close(run_between_guards(kernel, images, sample.stored, actual, guard_rng), sample, tuned.layouts.back(),
-                   is_float(sample.expected.type()) ? tolerance : 0);
+      expect_close(run_between_guards(kernel, target, images, sample.stored, actual, guard_rng), sample,
+                   tuned.layouts.back(), is_float(sample.expected.type()) ? tolerance : 0);
     }
     if (!form) schedule = space.mutate(space.cross(space.sample(rng), schedule, rng), rng);
   }
@@ -208,13 +217,17 @@ bool check_task(const Step& step, const std::vector<Layout>& layouts, const Size
 
 // Gives each layer one of the arithmetics that the target offers it. Bytes get statistics with outlying channels.
 Graph randomly_narrowed(Graph graph, const std::vector<Layout>& layouts, const SizeValues& least,
-                        const CpuTarget& target, Rng& rng) {
+                        const CpuTarget& target, bool is_emulated, Rng& rng) {
   name_sites(graph);
   LayerArithmetics layers;
   for (const Step& step : graph.main.steps) {
     Workload workload = workload_of(step, layouts, random_sizes(least, rng));
     workload.may_mix = true;
-    const std::vector<const Arithmetic*> offers = arithmetics_for(workload, target);
+    std::vector<const Arithmetic*> offers = arithmetics_for(workload, target);
+    // An emulated CPU is slow, so it tries only what no other has.
+    std::erase_if(offers, [&](const Arithmetic* offer) {
+      return is_arm(target) ? !offer->narrows_factors() : is_emulated && !offer->uses_tile_registers;
+    });
     if (offers.empty()) continue;
     LayerArithmetic& layer = layers[graph[step.outputs[0]].site] = {std::string(rng.pick(offers)->name)};
     const std::optional<Stage> inputs = weighted_inputs(*workload.task);
@@ -225,6 +238,17 @@ Graph randomly_narrowed(Graph graph, const std::vector<Layout>& layouts, const S
     }
   }
   return narrowed(std::move(graph), layers);
+}
+
+// Returns how many tasks it has checked.
+int check_arithmetics(const Graph& graph, std::vector<Layout> layouts, const SizeValues& least, const CpuTarget& target,
+                      bool is_emulated, Rng& rng) {
+  const Graph narrow = randomly_narrowed(graph, layouts, least, target, is_emulated, rng);
+  layouts.resize(narrow.tensors.size());
+  return static_cast<int>(std::ranges::count_if(narrow.main.steps, [&](const Step& step) {
+    const bool is_narrow = !std::get<RunTask>(step.action).task->arithmetic->is_float32();
+    return is_narrow && narrow[step.outputs[0]].name != "image" && check_task(step, layouts, least, target, {}, rng);
+  }));
 }
 
 }  // namespace
@@ -249,6 +273,24 @@ Tensor Model::image(const Expr& batch, std::int64_t channels, const Expr& height
   return y;
 }
 
+std::optional<CpuTarget> target_with_tiles() {
+  CpuTarget target = preset_target("x86-64-v4").value();
+  target.features.insert(target.features.end(), {"avx512bf16", "avx512vnni"});
+  std::ranges::sort(target.features);
+  if (!features_missing_on_host(target).empty()) return std::nullopt;
+  target.features.insert(target.features.begin(), {"amx-bf16", "amx-int8"});
+  target.threads = 2;
+  TileEmulator::install();
+  return target;
+}
+
+Array run_anywhere(const Kernel& kernel, const CpuTarget& target, const std::vector<Array>& inputs,
+                   const Workload& at) {
+  Rng rng(1);
+  const std::array images{compile_image(kernel, kernel.prepare, target), compile_image(kernel, kernel.run, target)};
+  return run_between_guards(kernel, target, images, inputs, at, rng);
+}
+
 void expect_schedules_match_reference(int models, const ModelWriter& write, const std::optional<std::string>& form) {
   // For a long run by hand.
   const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
@@ -270,16 +312,16 @@ void expect_schedules_match_reference(int models, const ModelWriter& write, cons
         last != layouts.end() && output.rank() == 4 && rng.chance(0.7)) {
       layouts[output.id] = *last;
     }
+    if (arm_runner() != nullptr) {
+      checked += check_arithmetics(graph, layouts, least, preset_target("neoverse-v1").value(), true, rng);
+      continue;
+    }
     for (const Step& step : graph.main.steps) {
       if (graph[step.outputs[0]].name != "image" && check_task(step, layouts, least, target, form, rng)) ++checked;
     }
     if (form) continue;
-    const Graph narrow = randomly_narrowed(graph, layouts, least, target, rng);
-    layouts.resize(narrow.tensors.size());
-    for (const Step& step : narrow.main.steps) {
-      const bool is_narrow = !std::get<RunTask>(step.action).task->arithmetic->is_float32();
-      if (is_narrow && narrow[step.outputs[0]].name != "image") check_task(step, layouts, least, target, form, rng);
-    }
+    check_arithmetics(graph, layouts, least, target, false, rng);
+    if (const auto with_tiles = target_with_tiles()) check_arithmetics(graph, layouts, least, *with_tiles, true, rng);
   }
   EXPECT_GE(checked, models / 4);
 }

@@ -8,6 +8,9 @@
 #include <vector>
 
 #include "graph/builder.h"
+#include "graph/workload.h"
+#include "ir/kernel.h"
+#include "runtime/os/cpu_target.h"
 #include "support/random.h"
 
 namespace tilewright {
@@ -41,8 +44,14 @@ inline constexpr auto kCpuWithEveryForm = "znver3";
 
 // Checks the default and some random schedules of each task of `models` models, each from a seed of its own, and
 // then the same in a random arithmetic. With a `form`, it checks only random ones of that form, on the tasks that suit
-// it.
+// it. If there is a runner for Arm (tests/codegen/arm_runner.h), it checks Arm's arithmetics instead.
 void expect_schedules_match_reference(int models, const ModelWriter& write,
                                       const std::optional<std::string>& form = {});
+
+// A CPU with AMX, if this one has it or has all that it takes to emulate it.
+std::optional<CpuTarget> target_with_tiles();
+
+// The output of a kernel that may be for this CPU, for that one, or for Arm.
+Array run_anywhere(const Kernel& kernel, const CpuTarget& target, const std::vector<Array>& inputs, const Workload& at);
 
 }  // namespace tilewright

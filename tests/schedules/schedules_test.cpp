@@ -198,6 +198,18 @@ TEST(RandomSchedules, MatrixProduct) {
   });
 }
 
+// In an arithmetic of few bits, the second product's rows are stored narrow.
+TEST(RandomSchedules, ChainOfProductsThatFillTiles) {
+  expect_schedules_match_reference(6, [](Model& m) {
+    Tensor x = m.input({m.extent() + 8, m.extent() + 32});
+    for (const Tensor& w : {m.input({x.extent(1), 48}), m.weights({48, m.channels() + 16})}) {
+      const Expr k = axis("k", x.extent(1));
+      x = m.compute({x.extent(0), w.extent(1)}, [&](const Exprs& i) { return sum({k}, x({i[0], k}) * w({k, i[1]})); });
+    }
+    return x;
+  });
+}
+
 TEST(RandomSchedules, MatrixProductInPairedSteps) {
   const auto write = [](Model& m) {
     const Expr k = axis("k", 4 * m.rng.between(2, 20));
@@ -259,9 +271,10 @@ TEST(RandomSchedules, WindowFusedWithItsProducer) {
 TEST(RandomSchedules, Attention) {
   expect_schedules_match_reference(12, [](Model& m) {
     const Expr heads = m.rng.between(1, 3);
-    const Expr d = axis("d", m.channels() + 1);
-    const Expr k = axis("k", m.extent(2) * m.rng.between(1, 3));
-    const Tensor queries = m.input({m.extent(), heads, extent_of(d)});
+    const std::int64_t to_fill_tiles = m.rng.chance(0.4) ? 32 : 0;
+    const Expr d = axis("d", m.channels() + 1 + to_fill_tiles);
+    const Expr k = axis("k", m.extent(2) * m.rng.between(1, 3) + to_fill_tiles);
+    const Tensor queries = m.input({m.extent() + to_fill_tiles / 4, heads, extent_of(d)});
     const Tensor keys = m.input({extent_of(k), heads, extent_of(d)});
     const Tensor values = m.input({extent_of(k), heads, m.channels()});
     const Tensor mask = m.input({extent_of(k)});

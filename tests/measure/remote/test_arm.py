@@ -13,7 +13,7 @@ import pytest
 from frontend.oracle_models import codes
 from frontend.test_cases import CASES
 
-CORES = ["cortex-a53", "cortex-a55", "cortex-a72", "cortex-a76", "neoverse-n1"]
+CORES = ["cortex-a53", "cortex-a55", "cortex-a72", "cortex-a76", "neoverse-n1", "neoverse-v1"]
 
 
 @pytest.mark.parametrize("core", CORES)
@@ -43,11 +43,20 @@ def test_the_example_program(tune, tools, root, tmp_path, run_onnxruntime, kind)
     np.testing.assert_allclose([float(line.split()[-1]) for line in lines], expected["probabilities"][0], atol=1e-5)
 
 
-def test_every_instruction_matches_its_plain_loops(tools, arm_worker, root, tune_program, tmp_path):
+@pytest.mark.parametrize(
+    ("program", "tests"),
+    [
+        ("codegen_test", "*/EveryInstruction.*/aarch64_*"),
+        ("schedules_test", "Arm/MatrixArithmetic.*"),
+        ("schedules_test", "RandomSchedules.Convolution:*.MatrixProduct:*.SumsLongEnoughForBlocks:*.Attention"),
+    ],
+    ids=["instructions", "arithmetics", "schedules"],
+)
+def test_kernels_match_their_plain_loops(tools, arm_worker, root, tune_program, tmp_path, program, tests):
     compiler = tools.parent / "cross/bin/aarch64-conda-linux-gnu-gcc"  # Fetched for `arm_worker`.
     subprocess.run([compiler, "-static", root / "tests/codegen/run_phase.c", "-o", tmp_path / "run_phase"], check=True)
     runner = shlex.join([f"{tools}/bin/qemu-execve-aarch64", "-cpu", "max", f"{tmp_path}/run_phase"])
-    suite = [Path(tune_program).with_name("codegen_test"), "--gtest_filter=*/EveryInstruction.*/aarch64_*"]
+    suite = [Path(tune_program).with_name(program), f"--gtest_filter={tests}"]
     output = subprocess.check_output(suite, env=os.environ | {"TILEWRIGHT_ARM_RUNNER": runner}, text=True)
     assert "[       OK ]" in output
     assert "SKIPPED" not in output
@@ -113,8 +122,7 @@ def test_smmla_is_the_default_with_i8mm_and_is_exact(tune, arm_worker, make_mode
     expected = run_onnxruntime(twin, {"x": x.astype(np.float32)})["y"]
 
     model, worker = make_model(f"g {graph}", {"w": w}), ["--worker", arm_worker("neoverse-v1")]
-    tune("target", *worker, "-o", "v1.json")
-    tune("build", model, "--target", "v1.json", "-o", "model.so", timeout=3600)
+    tune("build", model, "--target", "neoverse-v1", "-o", "model.so", timeout=3600)
     run = ["run", "model.so", "--inputs", "in.npz", "--outputs", "out.npz"]
     assert "lacks i8mm" in tune.refuses(*run, "--worker", arm_worker("cortex-a76"))
     tune(*run, *worker)
@@ -126,7 +134,7 @@ def test_smmla_is_the_default_with_i8mm_and_is_exact(tune, arm_worker, make_mode
 def test_a_board_that_has_gained_a_feature_keeps_its_nightly_baseline(tune, arm_worker, small_model, tmp_path):
     worker = arm_worker("neoverse-v1")
     then = tune.json("target", "--worker", worker)
-    then["features"].remove("i8mm")  # As 0.1.0 described it.
+    then["features"] = ["dotprod", "neon"]  # As 0.1.0 described it.
     (tmp_path / "then.json").write_text(json.dumps(then))
 
     def night(target):
