@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "compiler/budget/metric_command.h"
+#include "compiler/budget/promise.h"
 #include "compiler/cpu/compile.h"
 #include "measure/compare/metrics.h"
 #include "measure/interrupt.h"
@@ -13,8 +14,6 @@
 
 namespace tilewright {
 namespace {
-
-constexpr double kUnseenAllowance = 1.25;
 
 // Every other one comes first, so that both halves span a folder that is sorted by class or by length.
 std::vector<std::string> samples_in_two_halves(const CompilerOptions& options) {

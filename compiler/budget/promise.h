@@ -9,6 +9,9 @@
 
 namespace tilewright {
 
+// The worst of some samples is not the worst of all inputs. On others, the error may be this many times the budget.
+inline constexpr double kUnseenAllowance = 1.25;
+
 // `limit`, `metric` and `measured`. A command's text is left out, since libraries travel.
 nlohmann::ordered_json error_fields(const ErrorBudget& budget, double measured);
 

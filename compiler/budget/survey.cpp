@@ -31,6 +31,8 @@ const Arithmetic& arithmetic_of(const LayerArithmetic& choice) { return *find_ar
 
 std::int64_t nanoseconds(double seconds) { return std::llround(1e9 * seconds); }
 
+}  // namespace
+
 double multiply_adds_of(const Workload& workload) {
   double count = 0;
   for (const Stage& stage : workload.task->stages) {
@@ -41,8 +43,6 @@ double multiply_adds_of(const Workload& workload) {
   }
   return count;
 }
-
-}  // namespace
 
 Survey::Survey(const Backend& float32, const ModelOptions& options, const Testbed& testbed, const Judge& judge,
                const TuneObserver& observer)

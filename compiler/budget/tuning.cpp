@@ -6,7 +6,7 @@
 
 #include "compiler/budget/choose.h"
 #include "compiler/budget/logged_trades.h"
-#include "ir/analysis.h"
+#include "compiler/budget/survey.h"
 #include "measure/race/race.h"
 #include "quantise/calibration.h"
 #include "support/budget.h"
@@ -27,23 +27,10 @@ void log_and_adopt(Compilation& compilation, Trade trade) {
   compilation.adopt(std::move(trade));
 }
 
-double multiply_adds(const Workload& workload) {
-  const SizeValues sizes = workload.size_values();
-  double total = 0;
-  for (const Stage& stage : workload.task->stages) {
-    const std::optional<Expr> sum = reduction_in(stage.body);
-    if (!sum || !is_contraction(stage.body)) continue;
-    auto count = static_cast<double>(evaluate_size(product(stage.shape), sizes));
-    for (const Expr& axis : reduction_axes(*sum)) count *= static_cast<double>(evaluate_size(extent_of(axis), sizes));
-    total += count;
-  }
-  return total;
-}
-
 std::map<std::string, double> arithmetic_shares(const Resolution& resolution) {
   std::map<std::string, double> shares;
   for (const WorkloadUse& use : resolution.workloads | std::views::transform(&ResolvedWorkload::use)) {
-    if (const double count = use.count * multiply_adds(use.workload); count > 0)
+    if (const double count = use.count * multiply_adds_of(use.workload); count > 0)
       shares[std::string(use.workload.task->arithmetic->name)] += count;
   }
   const double total = std::ranges::fold_left(shares | std::views::values, 0.0, std::plus{});

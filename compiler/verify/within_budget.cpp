@@ -14,9 +14,6 @@
 namespace tilewright {
 namespace {
 
-// The worst of some samples is not the worst of all inputs.
-constexpr double kRoomOnUnseenInputs = 1.25;
-
 // One output on several data sets.
 struct Outputs {
   std::vector<NamedArrays> actual;
@@ -65,9 +62,9 @@ std::optional<ErrorBudget> allowance_of(const LibraryInfo& library, const Notes&
     return budget;
   }
   on_note(concat("the build has an error budget of ", to_text(*budget), ", so the limit is ",
-                 kRoomOnUnseenInputs * budget->limit, ": inputs that tuning never saw get ", kRoomOnUnseenInputs,
+                 kUnseenAllowance * budget->limit, ": inputs that tuning never saw get ", kUnseenAllowance,
                  " times the budget"));
-  budget->limit *= kRoomOnUnseenInputs;
+  budget->limit *= kUnseenAllowance;
   return budget;
 }
 
@@ -96,15 +93,11 @@ std::vector<DataSetResult> results_on_samples(Compilation& compilation, const Er
                                               const Library& library, const Library& float32) {
   if (allowance.metric == Metric::kCommand) return {result_of_command(compilation)};
   std::vector<DataSet> sets;
-  for (const std::string& sample : calibration_samples(compilation.options().calibrate)) {
-    const NamedArrays inputs = read_tensors(sample);
-    try {
-      sets.push_back(
-          {"float32 build, " + std::filesystem::path(sample).filename().string(), inputs, float32.run(inputs)});
-    } catch (const InputError& error) {
-      throw InputError({sample, error.message()});
-    }
-  }
+  const std::vector<std::string> samples = calibration_samples(compilation.options().calibrate);
+  for_each_sample(compilation.float32_backend().model().graph, samples, [&](const NamedArrays& inputs) {
+    const std::string name = std::filesystem::path(samples[sets.size()]).filename();
+    sets.push_back({"float32 build, " + name, inputs, float32.run(inputs)});
+  });
   return results_within(allowance, library, sets);
 }
 
