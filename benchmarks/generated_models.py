@@ -15,6 +15,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 # The multiply-adds of one layer. Longer kernels would teach the same, and cost more to time.
 LEAST_WORK, MOST_WORK = 2e6, 1.2e8
+SAMPLES = 4  # Of each network's input, for tuning under an error budget.
 
 
 class Network:
@@ -156,7 +157,13 @@ def main() -> None:
     options.out_dir.mkdir(parents=True, exist_ok=True)
     for seed in options.seeds:
         network = Transformer(seed) if seed % 3 == 0 else ConvNet(seed)
-        onnx.save(network.build(), options.out_dir / f"{seed}.onnx")
+        model = network.build()
+        onnx.save(model, options.out_dir / f"{seed}.onnx")
+        samples = options.out_dir / f"{seed}.samples"
+        samples.mkdir(exist_ok=True)
+        shape = [dim.dim_value for dim in model.graph.input[0].type.tensor_type.shape.dim]
+        for number in range(SAMPLES):
+            np.save(samples / f"{number}.npy", network.noise.standard_normal(shape, np.float32))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@
 #include "schedules/space/shipped_model.h"
 #include "schedules/space/space.h"
 #include "support/files.h"
+#include "support/hash.h"
 #include "support/version.h"
 #include "target/cpu.h"
 
@@ -15,8 +16,9 @@ namespace tilewright {
 namespace {
 
 std::vector<Example> examples_of(const Workload& workload, const CpuTarget& target, const Log& log) {
-  const Space space(workload, target);
   std::vector<Record> records = log.records(key_of(workload), target);
+  if (records.empty()) return {};
+  const Space space(workload, target);
   std::erase_if(records, [&](const Record& record) {
     return record.stamp.generator != kCodeGeneratorVersion || space.objection(record.schedule) ||
            space.is_hopeless(record.schedule);
@@ -44,13 +46,18 @@ CostModel chosen_cost_model(const std::string& choice, const Notes& on_note) {
 
 Groups logged_examples(const std::vector<std::string>& models, const ModelOptions& options, const Log& log) {
   std::map<std::string, std::vector<Example>> groups;
+  const std::vector<Target> targets = log.targets();
+  const std::vector<Trade> trades = log.trades();
   for (const std::string& path : models) {
     const Model model = load_model(path, options);
-    for (const auto& [target, policy] : std::views::cartesian_product(log.targets(), kLayoutPolicies)) {
+    std::vector<Graph> graphs{model.graph};
+    for (const Trade& trade : trades) {
+      if (trade.weights == to_hex(model.hash)) graphs.push_back(narrowed(model.graph, trade.arithmetics()));
+    }
+    for (const auto& [graph, target, policy] : std::views::cartesian_product(graphs, targets, kLayoutPolicies)) {
       const CpuTarget* cpu = cpu_of(target);
       if (cpu == nullptr) continue;
-      for (const WorkloadUse& use :
-           list_workloads(model.graph, assign_layouts(model.graph, policy, cpu->vector_bytes), model.typical)) {
+      for (const WorkloadUse& use : list_workloads(graph, assign_layouts(graph, policy, cpu->vector_bytes), model.typical)) {
         const auto [group, is_new] = groups.try_emplace(target.key() + use.workload.id());
         if (is_new) group->second = examples_of(use.workload, *cpu, log);
       }

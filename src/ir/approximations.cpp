@@ -5,12 +5,15 @@
 
 namespace tilewright {
 
-// Half a step is added as a float, so a NaN stays one whatever its bits are.
+// Half a step is added as a float, so a NaN stays one whatever its bits are. The sum may not carry into the exponent,
+// or the lowest float, which masks are made of, would become an infinity.
 Expr bits_of_nearest_bfloat16(const Expr& x) {
   if (x.op() == Op::kCast && x[0].type() == DType::kBFloat16)
     return cast(DType::kUInt32, bitcast(DType::kUInt16, x[0]));
-  const Expr power_of_two = bitcast(DType::kFloat32, binary(Op::kAnd, bitcast(DType::kUInt32, x), 0xff800000));
-  return binary(Op::kShiftRight, bitcast(DType::kUInt32, x + power_of_two * 0x1p-8F), 16);
+  const Expr bits = bitcast(DType::kUInt32, x);
+  const Expr power_of_two = bitcast(DType::kFloat32, binary(Op::kAnd, bits, 0xff800000));
+  const Expr rounded = bitcast(DType::kUInt32, x + power_of_two * 0x1p-8F);
+  return binary(Op::kShiftRight, min(rounded, binary(Op::kOr, bits, 0x007fffff)), 16);
 }
 
 Expr polynomial(const Expr& x, std::span<const float> coefficients) {
