@@ -13,7 +13,7 @@ import pytest
 from frontend.oracle_models import codes
 from frontend.test_cases import CASES
 
-CORES = ["cortex-a53", "cortex-a55", "cortex-a72", "cortex-a76", "neoverse-n1", "neoverse-v1"]
+CORES = ["cortex-a53", "cortex-a55", "cortex-a72", "cortex-a76", "neoverse-n1"]
 
 
 @pytest.mark.parametrize("core", CORES)
@@ -21,6 +21,13 @@ def test_a_worker_knows_its_core_and_the_preset_agrees(tune, arm_worker, core):
     announced, preset = tune.json("target", "--worker", arm_worker(core)), tune.json("target", "--target", core)
     for key in ("triple", "cpu", "features", "vector_bytes", "vector_registers"):
         assert announced[key] == preset[key]
+
+
+@pytest.mark.parametrize("core", ["neoverse-v1", "neoverse-v2"])
+def test_a_worker_detects_the_features_of_the_newest_presets(tune, arm_worker, core):
+    # qemu has no V2, and its V1 lacks the real core's bf16. An N2 has the same features as both.
+    announced = tune.json("target", "--worker", arm_worker("neoverse-n2"))
+    assert announced["features"] == tune.json("target", "--target", core)["features"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -84,6 +91,22 @@ def test_a_tuning_run(tune, arm_worker, small_model, make_data_set):
     assert tune.json("inspect", "model.so")["target"]["cpu"] == "cortex-a55"
     assert "name such a machine with --worker" in tune.refuses("bench", "model.so")
     tune("verify", "model.so", "--test-data", data, "--worker", arm_worker("cortex-a53"))
+
+
+def test_a_budget_is_kept(tune, arm_worker, make_model, run_onnxruntime, tmp_path):
+    """What is fastest under qemu means nothing, but every arithmetic is built, run and measured."""
+    model = make_model("g (float[24,128] x) => (float[24,48] y) { y = MatMul(x, w) }", {"w": (128, 48)})
+    inputs = np.random.default_rng(0).standard_normal((5, 24, 128), np.float32)
+    (tmp_path / "samples").mkdir()
+    for number, x in enumerate(inputs[1:]):
+        np.savez(tmp_path / f"samples/{number}.npz", x=x)
+    np.savez(tmp_path / "in.npz", x=inputs[0])
+    worker = ["--worker", arm_worker("neoverse-n2")]
+    budget = ["--max-error", "2e-2", "--calibrate", "samples"]
+    assert tune.json(model, *worker, *budget, "--trials", 10, "-o", "model.so", timeout=3600)["failed_trials"] == 0
+    tune("run", "model.so", *worker, "--inputs", "in.npz", "--outputs", "out.npz")
+    got, expected = np.load(tmp_path / "out.npz")["y"], run_onnxruntime(model, {"x": inputs[0]})["y"]
+    assert np.linalg.norm(got - expected) / np.linalg.norm(expected) < 2e-2
 
 
 def test_only_products_of_bytes_need_the_dot_product(tune, arm_worker, make_model):
