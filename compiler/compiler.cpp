@@ -97,6 +97,9 @@ TuneResult Compiler::tune(const TuneOptions& options) {
                               compilation_->options().seed, testbed.workers(), compilation_->options().machine.timeout};
   const bool has_budget = compilation_->options().budget.has_value();
   if (has_budget) settle_trade(*compilation_, options.observer);
+  if (has_budget && options.time_budget && std::chrono::steady_clock::now() - start > *options.time_budget)
+    options.observer.on_warning(
+        "choosing the arithmetic took all the time; it is in the log, so tune again for trials");
   const auto search = [&](TuneOptions part, double share_of_time) {
     if (part.time_budget)
       part.time_budget = share_of_time * *part.time_budget - (std::chrono::steady_clock::now() - start);

@@ -118,6 +118,11 @@ def test_a_tuning_run_s_library_is_built_again_from_its_log_alone(tune, model, b
     assert error_of("built.so") < 1e-5
 
 
+def test_a_choice_that_takes_all_the_time_is_kept_for_the_next_run(tune, model):
+    assert "took all the time" in tune(model, "--time-budget", "1ms", *BUDGET, *SAMPLES).stderr
+    assert tune.json(model, "--trials", 2, *BUDGET)["trials"] == 2
+
+
 def test_tuning_goes_on_with_the_log_s_trade(tune, model, add_trade, built):
     add_trade()
     result = tune.json(model, "--trials", 4, *BUDGET)

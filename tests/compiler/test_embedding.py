@@ -23,6 +23,14 @@ class Options(ctypes.Structure):
     _fields_ += [("threads", ctypes.c_int), ("input_shapes", ctypes.c_char_p)]
 
 
+class AllOptions(ctypes.Structure):
+    _fields_ = [*Options._fields_, *((name, ctypes.c_char_p) for name in ("dims", "opt_shapes", "inputs"))]
+    _fields_ += [("freeze_initializers", ctypes.c_int), ("exact", ctypes.c_int)]
+    _fields_ += [(name, ctypes.c_char_p) for name in ("workers", "calibrate", "scales")]
+    _fields_ += [("seed", ctypes.c_uint64), ("on_note", ctypes.c_void_p), ("context", ctypes.c_void_p)]
+    _fields_ += [("max_error", ctypes.c_double), ("metric", ctypes.c_char_p), ("metric_command", ctypes.c_char_p)]
+
+
 class TuneOptions(ctypes.Structure):
     _fields_ = [("size", ctypes.c_size_t), ("trials", ctypes.c_int64), ("seconds", ctypes.c_double)]
     _fields_ += [("on_trial", ON_TRIAL)]
@@ -124,6 +132,26 @@ def test_errors_come_back_in_the_interface_s_own_words(api, small_model, tune):
     assert api.build(api.of(small_model, threads=-1), b"model.so", None) == BAD_INPUT
     assert not (tune.folder / "model.so").exists()
     assert api.build(compiler, b"model.so", sized(BuildOptions)) == OK
+
+
+def test_a_host_tunes_under_a_budget_as_the_command_does(api, small_model, tune):
+    compiler = ctypes.c_void_p()
+
+    def open_with(**options):
+        return api.open(bytes(small_model), sized(AllOptions, log=b"tuning.db", **options), ctypes.byref(compiler))
+
+    assert open_with(max_error=float("nan")) == open_with(metric=b"top1") == BAD_INPUT
+    assert open_with(max_error=1, metric=b"top1", metric_command=b"true") == BAD_INPUT
+    (tune.folder / "samples").mkdir()
+    for k in range(4):
+        np.save(tune.folder / f"samples/{k}.npy", np.random.default_rng(k).random((1, 3, 9, 9), np.float32))
+    assert open_with(max_error=1e-3, metric=b"cosine", calibrate=b"samples") == OK
+    assert api.build(compiler, b"host.so", None) == BAD_INPUT
+    assert api.tune(compiler, sized(TuneOptions, trials=2), None) == OK
+    assert api.build(compiler, b"host.so", None) == api.verify(compiler, None) == OK
+    api.close(compiler)
+    tune("build", small_model, "--max-error", 1e-3, "--metric", "cosine", "-o", "command.so")
+    assert (tune.folder / "command.so").read_bytes() == (tune.folder / "host.so").read_bytes()
 
 
 def test_each_node_says_whether_it_is_supported(api, make_model):
