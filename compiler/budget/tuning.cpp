@@ -42,8 +42,8 @@ std::map<std::string, double> arithmetic_shares(const Resolution& resolution) {
 double gain_in_race(Compilation& compilation, const TuneOptions& options) {
   options.observer.on_stage("Racing it against the float32 build");
   const auto entrant = [&](const Backend& backend) {
-    const Library library = backend.build_to_compare(resolve(backend, compilation.log()).plan);
-    return Entrant{[library] { return library; }, backend.sample_inputs().sets};
+    const Plan plan = resolve(backend, compilation.log()).plan;
+    return Entrant{[library = backend.build_to_compare(plan)] { return library; }, backend.sample_inputs().sets};
   };
   const std::vector<RaceTimes> times =
       race({entrant(compilation.backend()), entrant(compilation.float32_backend())},
