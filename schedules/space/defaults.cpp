@@ -23,7 +23,7 @@ bool should_prefetch_data(const Anatomy& anatomy, const Context& context) {
 bool breaks_firm_rule(const Schedule& rival, const Schedule& sensible, const Context& context) {
   using namespace decision;
   const auto changes = [&](const Decision& decision) { return decision.of(rival) != decision.of(sensible); };
-  return changes(kCopyFirst) || changes(kCopySecond) || changes(kMatrix) || changes(kConvertOnce) ||
+  return changes(kCopyFirst) || changes(kCopySecond) || changes(kConvertOnce) ||
          (is_tiny(context) && (changes(kBatchParts) || changes(kRowParts) || changes(kColumnParts)));
 }
 

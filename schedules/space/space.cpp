@@ -131,7 +131,10 @@ Schedule Space::predicted_best() const {
   constexpr float kSureGain = 0.7F;  // Odds of two to one.
   Schedule best = state_->sensible().front();
   const auto improve = [&](std::vector<Schedule> rivals) {
-    std::erase_if(rivals, [&](const Schedule& rival) { return rounds_coarsely(rival); });
+    // The model has never seen a matrix instruction, and takes it for any other.
+    std::erase_if(rivals, [&](const Schedule& rival) {
+      return rounds_coarsely(rival) || decision::kMatrix.of(rival) != decision::kMatrix.of(best);
+    });
     std::vector<Features> all{features(best)};
     for (const Schedule& rival : rivals) all.push_back(features(rival));
     std::vector<float> scores = shipped_cost_model().score(all);
