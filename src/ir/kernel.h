@@ -81,7 +81,7 @@ struct MoveTile {
 };
 
 struct MultiplyTiles {
-  Dot dot{};
+  Dot dot;
   int sums = 0;
   int first = 0;
   int second = 0;
