@@ -153,6 +153,7 @@ def kernels(profile: dict[str, Any]) -> str:
     rows = [
         {
             "Kernel": kernel["label"],
+            "Arithmetic": kernel["arithmetic"] or "",
             "Calls": str(kernel["calls"]),
             "Time": milliseconds(kernel["ms"]),
             "Of the model": f"{kernel['ms'] / total:.0%}",
@@ -161,8 +162,9 @@ def kernels(profile: dict[str, Any]) -> str:
         for kernel in profile["kernels"]
     ]
     peaks = profile["peaks"]
+    rates = ", ".join(f"{gflops:.0f} GFLOP/s in {factors}" for factors, gflops in peaks["gflops_by_factors"].items())
     return (
-        f"{table(rows)}\n\n"
-        f"Measured peaks: {peaks['gflops']:.0f} GFLOP/s, and {peaks['memory_gb_per_s']:.0f} GB/s from memory. "
-        "The peak is float32's and operations are the direct algorithm's, so some kernels can pass 100%."
+        f"{table(rows, text_columns=2)}\n\n"
+        f"Measured peaks: {rates}, and {peaks['memory_gb_per_s']:.0f} GB/s from memory. "
+        "Operations are the direct algorithm's, so some kernels can pass 100%."
     )

@@ -1,7 +1,10 @@
 #include "cli/cpu_view.h"
 
 #include <algorithm>
+#include <set>
 
+#include "compiler/cpu/outlook.h"
+#include "link/kernel_arithmetics.h"
 #include "measure/race/timing.h"
 
 namespace tilewright {
@@ -17,12 +20,12 @@ struct Roofline {
   double bytes_per_second = 0;
 };
 
-Roofline roofline_of(const StepTime& kernel, const Peaks& peaks) {
+Roofline roofline_of(const StepTime& kernel, const Arithmetic& arithmetic, const Peaks& peaks) {
   if (kernel.workload.empty() || kernel.seconds <= 0) return {};
   const double calls_per_second = static_cast<double>(kernel.calls) / kernel.seconds;
   const double operations = kernel.operations * calls_per_second;
   const double bytes = kernel.bytes * calls_per_second;
-  const double compute_share = operations / peaks.operations_per_second;
+  const double compute_share = operations / peaks.operations_per_second.at(factors_of(arithmetic));
   const double memory_share = bytes / peaks.bandwidth_for(kernel.bytes);
   // A kernel that seems to beat memory by far reads only a part of its operands, as a Gather does.
   if (memory_share > 1.5) return {.operations_per_second = operations};
@@ -31,20 +34,40 @@ Roofline roofline_of(const StepTime& kernel, const Peaks& peaks) {
 
 std::string percent(double share) { return fixed(100 * share, 0) + "%"; }
 
-void add_profile(const std::vector<StepTime>& kernels, const Peaks& peaks, Printout& out) {
+void add_peaks(const Peaks& peaks, Printout& out) {
+  std::vector<std::string> rates;
+  Json by_factors;
+  for (const auto& [factors, operations] : peaks.operations_per_second) {
+    rates.push_back(concat(fixed(operations / 1e9, 0), " GFLOP/s in ", factors));
+    by_factors[factors] = operations / 1e9;
+  }
+  const double from_memory = peaks.bytes_per_second.rbegin()->second / 1e9;
+  out.add_line(
+      concat("Measured peaks: ", join(rates, ", "), "; ", fixed(peaks.bytes_per_second.begin()->second / 1e9, 0),
+             " GB/s from the first cache, down to ", fixed(from_memory, 0), " GB/s from memory"),
+      {{"peaks",
+        {{"gflops", peaks.operations_per_second.at("float32") / 1e9},
+         {"gflops_by_factors", by_factors},
+         {"memory_gb_per_s", from_memory}}}});
+}
+
+void add_kernels(const std::vector<StepTime>& kernels, const Metadata& metadata, const Peaks& peaks, Printout& out) {
   double total = 0;
   for (const StepTime& kernel : kernels) total += kernel.seconds;
   Json listed = Json::array();
   std::vector<Row> rows;
   for (const StepTime& kernel : kernels) {
-    const auto [bound, share, operations, bytes] = roofline_of(kernel, peaks);
+    const Arithmetic& arithmetic = kernel_arithmetic(metadata, kernel.workload);
+    const std::string name(kernel.workload.empty() ? "" : arithmetic.name);
+    const auto [bound, share, operations, bytes] = roofline_of(kernel, arithmetic, peaks);
     const auto if_known = [&]<typename T>(const T& value) { return bound.empty() ? T() : value; };
     rows.push_back({kernel.label, concat(kernel.calls), fixed(kernel.seconds * 1e3, 3), percent(kernel.seconds / total),
                     if_known(fixed(operations / 1e9, 1)), if_known(fixed(bytes / 1e9, 1)), if_known(percent(share)),
-                    bound, kernel.node});
+                    bound, name, kernel.node});
     listed.push_back({{"label", kernel.label},
                       {"node", kernel.node},
                       {"workload", kernel.workload},
+                      {"arithmetic", name.empty() ? Json() : Json(name)},
                       {"calls", kernel.calls},
                       {"ms", kernel.seconds * 1e3},
                       {"gflops", if_known(Json(operations / 1e9))},
@@ -60,14 +83,10 @@ void add_profile(const std::vector<StepTime>& kernels, const Peaks& peaks, Print
                  {"GB/s", true},
                  {"Of peak", true},
                  {"Bound"},
+                 {"Arithmetic"},
                  {"First node"}},
                 rows);
-  const double gflops = peaks.operations_per_second / 1e9;
-  const double from_memory = peaks.bytes_per_second.rbegin()->second / 1e9;
-  out.add_line(
-      concat("Measured peaks: ", fixed(gflops, 0), " GFLOP/s; ", fixed(peaks.bytes_per_second.begin()->second / 1e9, 0),
-             " GB/s from the first cache, down to ", fixed(from_memory, 0), " GB/s from memory"),
-      {{"peaks", {{"gflops", gflops}, {"memory_gb_per_s", from_memory}}}, {"kernels", listed}});
+  out.add_fields({{"kernels", listed}});
 }
 
 // Also warms the library up: its first runs page the weights in and wake the threads.
@@ -78,6 +97,18 @@ int runs_to_time(const BenchOptions& options, const Library& library, const Name
   };
   const double warm = quantile(library.time(inputs, runs_in(Seconds(0.1), first, 1)), 0.5);
   return static_cast<int>(options.runs.value_or(runs_in(options.duration, warm, 5)));
+}
+
+// Empty if a budget is not worth the trouble.
+std::string outlook_text(const BudgetOutlook& outlook) {
+  constexpr double kLeastGain = 1.1;
+  std::vector<std::string> gains;
+  if (outlook.in_16_bits >= kLeastGain) gains.push_back(concat("about ", fixed(outlook.in_16_bits, 1), "x in 16 bits"));
+  if (outlook.in_8_bits >= kLeastGain * outlook.in_16_bits)
+    gains.push_back(concat("up to ", fixed(outlook.in_8_bits, 1), "x in 8 bits"));
+  if (gains.empty()) return "";
+  return concat("An error budget would probably gain ", join(gains, " and "),
+                " on this CPU: add --max-error 1e-2 --calibrate DIR");
 }
 
 class CpuView final : public View {
@@ -99,6 +130,13 @@ class CpuView final : public View {
                     {"kernels", result.kernel_cost.amount / 1e6}}},
                   {"raced", result.is_raced},
                   {"layout_policy", result.layout_policy}});
+  }
+
+  void add_outlook(Printout& out) override {
+    if (compilation_.options().budget) return;
+    const BudgetOutlook outlook = budget_outlook(compilation_.resolution(), compilation_.testbed().cpu());
+    out.add_fields({{"budget_outlook", {{"in_16_bits", outlook.in_16_bits}, {"in_8_bits", outlook.in_8_bits}}}});
+    if (const std::string text = outlook_text(outlook); !text.empty()) out.add_line(text);
   }
 
   void add_tasks(const Tasks& tasks, Printout& out) override {
@@ -123,7 +161,12 @@ class CpuView final : public View {
         {{"latency_ms", latency}, {"runs", runs}, {"target", Target(cpu)->to_json()}});
     if (!options.profile) return;
     const std::vector<StepTime> kernels = kernel_times(library, inputs, std::min(runs, 200));
-    add_profile(kernels, compilation_.testbed().measure_peaks(cpu), out);
+    const Metadata& metadata = library.info().metadata;
+    std::set<std::string> factors;
+    for (const StepTime& kernel : kernels) factors.insert(factors_of(kernel_arithmetic(metadata, kernel.workload)));
+    const Peaks peaks = compilation_.testbed().measure_peaks(cpu, factors);
+    add_kernels(kernels, metadata, peaks, out);
+    add_peaks(peaks, out);
   }
 
  private:

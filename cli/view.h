@@ -20,6 +20,8 @@ class View {
   virtual ~View() = default;
 
   virtual void add_tuning(const TuneResult& result, Printout& out) = 0;
+  // The last word of a tuning run: what other options might gain.
+  virtual void add_outlook(Printout& /*out*/) {}
   virtual void add_build(Printout& /*out*/) {}
   // For `tune inspect`, of a model and of a built library.
   virtual void add_tasks(const Tasks& tasks, Printout& out) = 0;

@@ -89,8 +89,8 @@ Testbed::Testbed(const MachineOptions& options, const Notes& on_note) {
   if (own != nullptr) target_ = cpu_;
 }
 
-Peaks Testbed::measure_peaks(const CpuTarget& cpu) const {
-  return workers_ ? tilewright::measure_peaks(cpu, *workers_) : tilewright::measure_peaks(cpu);
+Peaks Testbed::measure_peaks(const CpuTarget& cpu, const std::set<std::string>& factors) const {
+  return workers_ ? tilewright::measure_peaks(cpu, factors, *workers_) : tilewright::measure_peaks(cpu, factors);
 }
 
 void Testbed::require_runnable() const {

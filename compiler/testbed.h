@@ -27,7 +27,7 @@ class Testbed {
 
   // These describe the machine that runs the code.
   const Machine& machine() const { return machine_; }
-  Peaks measure_peaks(const CpuTarget& cpu) const;
+  Peaks measure_peaks(const CpuTarget& cpu, const std::set<std::string>& factors) const;
   // Throws InputError unless it can run the target's code.
   void require_runnable() const;
 

@@ -69,9 +69,9 @@ CallResult RemoteModel::call(const NamedArrays& inputs, const CallKind& kind) co
   return std::move(reply.call);
 }
 
-Peaks measure_peaks(const CpuTarget& target, Runner& workers) {
+Peaks measure_peaks(const CpuTarget& target, const std::set<std::string>& factors, Runner& workers) {
   Peaks peaks;
-  workers.converse([&](WorkerProcess& worker) { peaks = ask(worker, PeaksOrder{target}).peaks; });
+  workers.converse([&](WorkerProcess& worker) { peaks = ask(worker, PeaksOrder{target, factors}).peaks; });
   return peaks;
 }
 

@@ -26,6 +26,6 @@ class RemoteModel {
   std::shared_ptr<const void> owner_;
 };
 
-Peaks measure_peaks(const CpuTarget& target, Runner& workers);
+Peaks measure_peaks(const CpuTarget& target, const std::set<std::string>& factors, Runner& workers);
 
 }  // namespace tilewright

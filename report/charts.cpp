@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::array kInkClasses{"tuned", "default", "guide"};
+constexpr std::array kInkClasses{"tuned", "default", "guide", "green", "purple", "rose"};
 
 // Rounds up to 1, 2 or 5 times a power of ten.
 double round_step(double value) {
@@ -28,7 +28,9 @@ double round_step(double value) {
 // Maps the values of one coordinate to [0, 1], with a margin.
 class Scale {
  public:
-  Scale(const Plot& plot, double Point::* coordinate) : is_logarithmic_(plot.spacing == Spacing::kLogarithmic) {
+  Scale(const Plot& plot, double Point::* coordinate)
+      : is_logarithmic_(plot.spacing == Spacing::kLogarithmic ||
+                        (plot.spacing == Spacing::kLogarithmicAcross && coordinate == &Point::x)) {
     for (const Series& series : plot.series) {
       for (const Point& point : series.points) {
         low_ = std::min(low_, warp(point.*coordinate));
@@ -89,6 +91,13 @@ Json lay_out(const Plot& plot) {
                                 {"points", points}});
   }
   return layout;
+}
+
+Json table(const std::vector<Column>& columns, const Json& rows) {
+  Json table{{"rows", rows}};
+  for (const Column& column : columns)
+    table["columns"].push_back({{"title", column.title}, {"is_number", column.is_number}});
+  return table;
 }
 
 }  // namespace tilewright::report

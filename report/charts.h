@@ -1,4 +1,4 @@
-// Scales the points of a plot to its axes, for plot.html to draw.
+// Scales the points of a plot to its axes, for plot.html to draw, and gives tables the form that table.html takes.
 #pragma once
 
 #include <cstdint>
@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "support/table.h"
+
 namespace tilewright::report {
 
 // The page's style sheet gives each its colour.
-enum class Ink : std::uint8_t { kTuned, kDefault, kGuide };
+enum class Ink : std::uint8_t { kTuned, kDefault, kGuide, kGreen, kPurple, kRose };
 enum class Mark : std::uint8_t { kDots, kLine };
 
 struct Point {
@@ -25,7 +27,7 @@ struct Series {
   std::vector<Point> points;
 };
 
-enum class Spacing : std::uint8_t { kLinear, kLogarithmic };
+enum class Spacing : std::uint8_t { kLinear, kLogarithmic, kLogarithmicAcross };
 
 struct Plot {
   std::string x_title;
@@ -35,5 +37,6 @@ struct Plot {
 };
 
 nlohmann::json lay_out(const Plot& plot);
+nlohmann::json table(const std::vector<Column>& columns, const nlohmann::json& rows);
 
 }  // namespace tilewright::report

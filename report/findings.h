@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "database/trade.h"
 #include "support/failure.h"
 #include "support/table.h"
 
@@ -28,6 +30,7 @@ struct Throughput {
   double operations_per_byte = 0;
   double default_gflops = 0;
   double tuned_gflops = 0;
+  std::string factors;  // Says which roof is its own.
 };
 
 struct TaskFindings {
@@ -59,7 +62,7 @@ struct Night {
 };
 
 struct Roof {
-  double gflops = 0;
+  std::map<std::string, double> gflops;  // By the kind of factors.
   double gigabytes_per_second = 0;
 };
 
@@ -76,6 +79,7 @@ struct Findings {
   std::vector<LoggedSelection> selections;  // Newest first.
   std::vector<Night> nights;                // Oldest first.
   std::optional<Roof> roof;
+  std::vector<Trade> trades;  // Of these weights. The first is shown in full: the budget's, or else the newest.
   std::string partition_remark;
   std::vector<Row> partition;  // Node, operator, device, multiply-adds and reason. Empty if there is one device.
 };

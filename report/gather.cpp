@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "report/nights.h"
+#include "support/hash.h"
 
 namespace tilewright::report {
 namespace {
@@ -21,6 +22,19 @@ TaskFindings task_findings(const ResolvedWorkload& resolved, const Log& log, con
   return task;
 }
 
+std::vector<Trade> trades_of(Compilation& compilation) {
+  const Backend& float32 = compilation.float32_backend();
+  const GraphKey key = float32.graph_key();
+  const std::optional<Trade>& own = compilation.trade();
+  std::vector<Trade> trades = compilation.log().trades(key.structure);
+  std::erase_if(trades, [&](const Trade& trade) {
+    return trade.graph != key || trade.target != float32.target() || trade.weights != to_hex(float32.model().hash) ||
+           (own && trade.budget == own->budget);
+  });
+  if (own) trades.insert(trades.begin(), *own);
+  return trades;
+}
+
 }  // namespace
 
 Findings gather_findings(Compilation& compilation, const std::string& nightly_state, const Wording& wording) {
@@ -29,7 +43,8 @@ Findings gather_findings(Compilation& compilation, const std::string& nightly_st
   const Target& target = backend.target();
   Findings findings{.model = backend.model_name(),
                     .target = target->describe(),
-                    .nights = read_nights(nightly_state, backend.model().hash, target)};
+                    .nights = read_nights(nightly_state, backend.model().hash, target),
+                    .trades = trades_of(compilation)};
   for (const Selection& selection : compilation.log().selection_history(backend.graph_key(), target))
     findings.selections.push_back({selection.stamp.date, selection.stamp.tool,
                                    std::string(name_of(selection.layout_policy)), milliseconds_of(selection)});

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "link/kernel_arithmetics.h"
 #include "measure/worker/timing.h"
 #include "report/gather.h"
 #include "schedules/space/space.h"
@@ -68,6 +69,16 @@ Costs kernel_costs(const WorkloadUse& use, const std::optional<Selection>& selec
   return {tuned / best->relative_time, tuned};
 }
 
+Roof measure_roof(const Resolution& resolution, const CpuTarget& target) {
+  std::set<std::string> factors;
+  for (const ResolvedWorkload& resolved : resolution.workloads)
+    factors.insert(factors_of(arithmetic_of(*resolved.use.workload.task)));
+  const Peaks peaks = measure_peaks(target, factors);
+  Roof roof{.gigabytes_per_second = peaks.bytes_per_second.rbegin()->second / 1e9};
+  for (const auto& [kind, operations] : peaks.operations_per_second) roof.gflops[kind] = operations / 1e9;
+  return roof;
+}
+
 }  // namespace
 
 bool describe_kernels(Findings& findings, Compilation& compilation, const Wording& /*wording*/) {
@@ -88,14 +99,13 @@ bool describe_kernels(Findings& findings, Compilation& compilation, const Wordin
   findings.efficiency_title = "GFLOP/s";
   CpuTarget host = target_of(testbed.machine());
   host.threads = std::min(host.threads, target.threads);
-  if (host == target) {
-    const Peaks peaks = measure_peaks(target);
-    findings.roof = Roof{peaks.operations_per_second / 1e9, peaks.bytes_per_second.rbegin()->second / 1e9};
-  }
+  if (host == target) findings.roof = measure_roof(resolution, target);
 
   for (auto&& [task, resolved] : std::views::zip(findings.tasks, resolution.workloads)) {
     const Workload& workload = resolved.use.workload;
     const Space space(workload, target);
+    const Arithmetic& arithmetic = arithmetic_of(*workload.task);
+    if (!arithmetic.is_float32()) task.label += concat(" in ", arithmetic.name);
     task.details =
         concat("Layouts: ", workload.layouts_text(), "\n", task.details, outline(space.lower(resolved.schedule)));
     task.costs = kernel_costs(resolved.use, selection, log.best(key_of(workload), target));
@@ -105,7 +115,7 @@ bool describe_kernels(Findings& findings, Compilation& compilation, const Wordin
     task.efficiency = task.costs.tuned > 0 ? fixed(gflops(task.costs.tuned), 1) : "–";
     if (gflops(task.costs.tuned) > 0)
       task.throughput = {workload.operations() / workload.bytes(), gflops(task.costs.by_default),
-                         gflops(task.costs.tuned)};
+                         gflops(task.costs.tuned), factors_of(arithmetic)};
   }
   return true;
 }

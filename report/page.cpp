@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "report/charts.h"
+#include "report/trades.h"
 #include "support/format.h"
 #include "support/table.h"
 #include "support/text.h"
@@ -28,13 +29,6 @@ std::string gain_text(const Costs& costs) {
 std::string cost_text(const Findings& findings, double cost) {
   if (cost <= 0) return "–";
   return findings.is_counted ? grouped(std::llround(cost)) : milliseconds_text(cost);
-}
-
-Json table(const std::vector<Column>& columns, const Json& rows) {
-  Json table{{"rows", rows}};
-  for (const Column& column : columns)
-    table["columns"].push_back({{"title", column.title}, {"is_number", column.is_number}});
-  return table;
 }
 
 Costs sum_of_tasks(const Findings& findings) {
@@ -107,28 +101,39 @@ Json task_bars(const Findings& findings) {
   return bars;
 }
 
+// Kernels with narrow factors share an ink with their own roof.
+Ink ink_of(const std::string& factors, Ink in_float32) {
+  if (factors == "float32") return in_float32;
+  return factors.starts_with("int8") ? Ink::kRose : factors.starts_with("bfloat16") ? Ink::kPurple : Ink::kGreen;
+}
+
 Json roofline_plot(const Findings& findings) {
   Series before{"default", Ink::kDefault};
-  Series after{"tuned", Ink::kTuned};
+  std::map<std::string, std::vector<Point>> after;
+  std::vector<double> intensities;
   for (const TaskFindings& task : findings.tasks) {
     if (!task.throughput) continue;
-    const auto [intensity, default_gflops, tuned_gflops] = *task.throughput;
+    const auto& [intensity, default_gflops, tuned_gflops, factors] = *task.throughput;
     if (default_gflops > 0) before.points.push_back({intensity, default_gflops, task.label});
-    after.points.push_back({intensity, tuned_gflops, task.label});
+    after[factors].push_back({intensity, tuned_gflops, task.label});
+    intensities.push_back(intensity);
   }
-  if (after.points.empty()) return nullptr;
-  Plot plot{"operations per byte", "GFLOP/s", Spacing::kLogarithmic, {before, after}};
+  if (after.empty()) return nullptr;
+  Plot plot{"operations per byte", "GFLOP/s", Spacing::kLogarithmic, {before}};
+  for (const auto& [factors, points] : after)
+    plot.series.push_back({concat("tuned, in ", factors), ink_of(factors, Ink::kTuned), Mark::kDots, points});
   if (!findings.roof) return lay_out(plot);
 
-  const auto [peak, bandwidth] = *findings.roof;
-  const double ridge = peak / bandwidth;
-  const auto [least, most] = std::ranges::minmax(after.points, {}, &Point::x);
-  const double left = std::min(least.x, ridge / 2);
-  plot.series.push_back(
-      {concat("measured here: ", fixed(bandwidth, 0), " GB/s from memory, ", fixed(peak, 0), " GFLOP/s"),
-       Ink::kGuide,
-       Mark::kLine,
-       {{left, left * bandwidth}, {ridge, peak}, {std::max(most.x, 2 * ridge), peak}}});
+  const double bandwidth = findings.roof->gigabytes_per_second;
+  const auto [least, most] = std::ranges::minmax(intensities);
+  for (const auto& [factors, peak] : findings.roof->gflops) {
+    const double ridge = peak / bandwidth;
+    const double left = std::min(least, ridge / 2);
+    plot.series.push_back({concat("peak in ", factors, ": ", fixed(peak, 0), " GFLOP/s"),
+                           ink_of(factors, Ink::kGuide),
+                           Mark::kLine,
+                           {{left, left * bandwidth}, {ridge, peak}, {std::max(most, 2 * ridge), peak}}});
+  }
   return lay_out(plot);
 }
 
@@ -253,7 +258,8 @@ std::string page_of(const Findings& findings) {
        {"progress", progress_plot(findings)},
        {"bars", task_bars(findings)},
        {"roofline", roofline_plot(findings)},
-       {"has_roof", findings.roof.has_value()},
+       {"bandwidth", findings.roof ? Json(fixed(findings.roof->gigabytes_per_second, 0)) : Json()},
+       {"trade", trade_section(findings.trades)},
        {"prediction", prediction_plot(findings)},
        {"tasks", task_table(findings)},
        {"partition", table({{"Node"}, {"Operator"}, {"Device"}, {"Multiply-adds", true}, {"Why"}}, findings.partition)},

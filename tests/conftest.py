@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -128,3 +129,25 @@ def make_data_set(run_onnxruntime):
         return folder
 
     return make
+
+
+@pytest.fixture
+def add_trade(tune, model):
+    """Logs a trade that gives every layer of the test module's `model` one arithmetic. It also leaves float32.so."""
+    tune(model, "--trials", 0, "--db", "keys.db")
+    header, target, selection, *_ = map(json.loads, tune("db", "export", "--db", "keys.db").stdout.splitlines())
+    tune("build", model, "-o", "float32.so", "--dump", "dump")
+    sites = re.findall(r"^t\d+ +([0-9a-f]{16}) ", (tune.folder / "dump/plan.txt").read_text(), re.MULTILINE)
+    times = {"float32_nanoseconds": 1000, "nanoseconds": 500}
+    trade = {key: selection[key] for key in ("model", "target", "structure", "sizes", "date", "tool", "generator")}
+    trade |= {"kind": "trade", "weights": tune.json("inspect", "float32.so")["model_hash"], "max_error": 1e-2}
+    trade |= {"metric": "rel-l2", "error": 0, "samples": 8, "layers": len(sites), "curve": [], **times}
+    layer = {"kind": "layer", "label": "MatMul", "node": "", "multiply_adds": 2**22, "rel_l2": 1e-4, **times}
+
+    def add(arithmetic="int16", first_layer=None, **changes):
+        layers = [{**layer, "site": site, "arithmetic": arithmetic} for site in sites]
+        lines = [header, target, trade | changes, layers[0] | (first_layer or {}), *layers[1:]]
+        (tune.folder / "trade.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        tune("db", "import", "trade.jsonl")
+
+    return add

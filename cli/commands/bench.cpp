@@ -33,7 +33,8 @@ void add_bench_command(Command program) {
   });
   auto& state = command.state<BenchCommand>();
   add_shared_options(command, state.shared, {Shared::kModelOrLibrary});
-  command.flag("--profile", state.bench.profile, "List each kernel's time and its share of the FMA or memory peak");
+  command.flag("--profile", state.bench.profile,
+               "List each kernel's time and its share of its arithmetic's or memory's peak");
   command.option("--trace", "FILE", state.bench.trace, "Accelerators: write a Chrome trace");
   command.option("--duration", "TIME", state.bench.duration, "How long to measure");
   command.option("--runs", "N", state.bench.runs, "Measure this many runs instead", {.least = 1, .most = kMostRuns});

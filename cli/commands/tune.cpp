@@ -86,6 +86,7 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   if (result.budget) add_gain(*result.budget, result.tuned_cost, out);
   out.add_line(concat("Log ", options.log, ": ", coverage_text(result.tasks)), coverage_fields(result.tasks));
   if (builds) out.add_line("Wrote " + command.output, {{"library", command.output}});
+  view_of(compiler.compilation())->add_outlook(out);
   out.print(shared.json);
 }
 

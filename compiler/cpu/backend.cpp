@@ -8,6 +8,7 @@
 #include "compiler/cpu/evaluator.h"
 #include "compiler/draws.h"
 #include "compiler/dump.h"
+#include "link/kernel_arithmetics.h"
 #include "schedules/space/space.h"
 #include "support/format.h"
 
@@ -64,17 +65,20 @@ CostModel CpuBackend::first_cost_model(const std::string& choice) const {
   return chosen_cost_model(choice, options_.on_note);
 }
 
-// As if every kernel did its arithmetic directly at the float32 peak, or moved its operands at the speed of their
-// cache.
+// As if every kernel did its arithmetic directly at its peak, or moved its operands at the speed of their cache.
 std::optional<Message> CpuBackend::remark_on_limits(const Plan& plan) const {
-  const Peaks peaks = testbed_.measure_peaks(testbed_.cpu());
+  const std::vector<WorkloadUse> uses = workloads(plan);
+  std::set<std::string> factors;
+  for (const WorkloadUse& use : uses) factors.insert(factors_of(arithmetic_of(*use.workload.task)));
+  const Peaks peaks = testbed_.measure_peaks(testbed_.cpu(), factors);
   double seconds = 0;
-  for (const auto& [workload, count, label, origins] : workloads(plan)) {
-    seconds += count * std::max(workload.operations() / peaks.operations_per_second,
+  for (const auto& [workload, count, label, origins] : uses) {
+    seconds += count * std::max(workload.operations() /
+                                    peaks.operations_per_second.at(factors_of(arithmetic_of(*workload.task))),
                                 workload.bytes() / peaks.bandwidth_for(workload.bytes()));
   }
   return concat("at the machine's peak rates the model would take ", milliseconds_text(1e3 * seconds),
-                "; only 8-bit kernels and those that save multiplications can beat those");
+                "; only kernels that save multiplications can beat those");
 }
 
 }  // namespace tilewright

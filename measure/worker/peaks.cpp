@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "measure/worker/dot_loops.h"
 #include "runtime/os/thread_pool.h"
 #include "support/array.h"
 
@@ -79,6 +80,12 @@ double best_seconds(ThreadPool& pool, int attempts, const Work& work) {
   return best.count();
 }
 
+double peak_of(const DotLoop& loop, ThreadPool& pool) {
+  constexpr std::int64_t kSteps = 300'000;
+  const auto operations = 2.0 * static_cast<double>(pool.threads() * kSteps * loop.multiply_adds_per_step);
+  return operations / best_seconds(pool, 40, [&](std::int64_t) { loop.run(kSteps); });
+}
+
 }  // namespace
 
 double Peaks::bandwidth_for(double bytes) const {
@@ -86,14 +93,20 @@ double Peaks::bandwidth_for(double bytes) const {
   return (larger == bytes_per_second.begin() ? larger : std::prev(larger))->second;
 }
 
-Peaks measure_peaks(const CpuTarget& target) {
+Peaks measure_peaks(const CpuTarget& target, const std::set<std::string>& factors) {
   ThreadPool pool(target.threads);
   const Loop loop = loop_for(target);
   const std::int64_t threads = target.threads;
 
   constexpr std::int64_t kSteps = 1'000'000;
   const auto operations = 2.0 * static_cast<double>(threads * kSteps * loop.bytes_per_step) / sizeof(float);
-  Peaks peaks{operations / best_seconds(pool, 40, [&](std::int64_t) { loop.run(kSteps, nullptr); })};
+  const double in_float32 = operations / best_seconds(pool, 40, [&](std::int64_t) { loop.run(kSteps, nullptr); });
+  Peaks peaks{.operations_per_second = {{"float32", in_float32}}};
+  for (const std::string& kind : factors) {
+    const DotLoop* dot = dot_loop_for(kind, target);
+    if (dot == nullptr && kind == "int8") dot = dot_loop_for("int16", target);
+    peaks.operations_per_second[kind] = dot == nullptr ? in_float32 : peak_of(*dot, pool);
+  }
 
   constexpr std::int64_t kLeastReadPerAttempt = 32 << 20;
   const std::int64_t largest = std::clamp<std::int64_t>(4 * target.l3_bytes, 64 << 20, 512 << 20);

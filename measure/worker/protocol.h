@@ -135,6 +135,7 @@ struct ModelEnd {
 
 struct PeaksOrder {
   CpuTarget target;
+  std::set<std::string> factors;
 };
 
 using Order = std::variant<Request, ModelStart, ModelWeights, ModelCall, ModelEnd, PeaksOrder>;

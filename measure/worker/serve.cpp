@@ -37,10 +37,11 @@ class Server {
       return models_.answer(step);
     };
     try {
-      return std::visit(Overloaded{[&](Request& request) { return examine(request); },
-                                   [](PeaksOrder& peaks) { return Reply{.peaks = measure_peaks(peaks.target)}; },
-                                   [&](auto& step) { return of_model(step); }},
-                        order);
+      return std::visit(
+          Overloaded{[&](Request& request) { return examine(request); },
+                     [](PeaksOrder& peaks) { return Reply{.peaks = measure_peaks(peaks.target, peaks.factors)}; },
+                     [&](auto& step) { return of_model(step); }},
+          order);
     } catch (const std::bad_alloc&) {
       return {Failure{FailureKind::kCrash, "out of memory"}};
     } catch (const std::exception& error) {

@@ -66,8 +66,11 @@ double Workload::bytes() const {
   double total = count(output) * static_cast<double>(bytes_of(output.element));
   // A lookup in a large table, or a slice, touches only a part of its input.
   const double most_read = std::max(operations(), count(output));
+  const std::int64_t weight_bytes = std::min(bytes_of(task->arithmetic->factors), bytes_of(task->arithmetic->weights));
   for (const TaskInput& input : task->inputs) {
-    total += std::min(count(input.type), most_read) * static_cast<double>(bytes_of(input.type.element));
+    const bool is_weight = input.is_constant && input.type.element == DType::kFloat32;
+    total += std::min(count(input.type), most_read) *
+             static_cast<double>(is_weight ? weight_bytes : bytes_of(input.type.element));
   }
   return total;
 }

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "link/bytecode_compiler.h"
+#include "link/kernel_arithmetics.h"
 #include "link/model_object.h"
 #include "link/programs.h"
 #include "link/support_files.h"
@@ -97,13 +98,15 @@ CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& ta
   ModelObjectWriter writer;
   bytecode::Program program =
       compile_bytecode(scheduled.graph, kernels, std::bind_front(&ModelObjectWriter::add_weights, &writer));
+  const Metadata metadata = with_kernel_arithmetics(
+      scheduled.graph.metadata, list_workloads(scheduled.graph, scheduled.layouts, scheduled.typical));
   program.about = {.name = identity.name,
                    .model_hash = identity.model_hash,
                    .tool_version = tool_version(),
                    .target = to_json_text(target),
                    .cpu_features = features_of(kernels.code()),
                    .threads = target.threads,
-                   .metadata = {scheduled.graph.metadata.begin(), scheduled.graph.metadata.end()}};
+                   .metadata = {metadata.begin(), metadata.end()}};
   const std::int64_t weight_bytes = writer.weight_bytes();
   return {.object = std::move(writer).finish(program, kernels.code(), target),
           .target = target,

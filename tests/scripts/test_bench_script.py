@@ -54,6 +54,19 @@ def test_a_tuning_from_elsewhere_is_adopted(bench, right, tune, tmp_path):
     assert rows_under("Float32", bench(right).stdout)[0]["Tuning"] == "3 trials, 77 s"
 
 
+def test_budgets_join_the_race_and_each_tuning_is_kept(bench, right):
+    make.add_seeded_samples(right, lambda seed: {"x": np.random.default_rng(seed).standard_normal((5, 24), "f")})
+    first = bench(right, "--max-error", "0.01:0")
+    (row, _) = rows_under("Budget 1e-2", first.stdout)
+    assert float(row["Under the budget"].split()[-1]) < 1.25e-2 and row["Further tuning"].startswith("0 trials")
+
+    second = bench(right, "--max-error", "1e-2:0", "--max-error", "5e-2:2")
+    assert [row["Budget"] for row in rows_under("Budgets", second.stdout)] == ["1e-2", "5e-2"]
+    assert [line.split(";")[0] for line in second.stderr.splitlines() if ": tuning" in line] == [
+        "right: tuning --max-error 5e-2"
+    ]
+
+
 def test_a_budget_needs_samples_and_a_number(bench, right):
     assert "does not hold calibration/ and unseen/" in bench(right, "--max-error", "1e-2").stderr
     for text in ("0", "nan", "small", "1e-2:-1", "1e-2:many"):

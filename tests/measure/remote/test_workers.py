@@ -45,6 +45,13 @@ def test_a_board_over_ssh_needs_only_the_static_program(tune, ssh, small_model, 
     assert tune.json("bench", "model.so", "--runs", 3, "--profile", *board)["kernels"][0]["share_of_peak"] > 0
 
 
+def test_a_worker_measures_the_peak_of_bytes_for_a_quantised_model(tune, worker, make_model):
+    weights = {"b": np.ones((80, 37), np.int8)}
+    model = make_model("g (uint8[9,80] a) => (int32[9,37] y) { y = MatMulInteger(a, b) }", weights)
+    peaks = tune.json("bench", model, "--runs", 3, "--profile", "--worker", worker)["peaks"]["gflops_by_factors"]
+    assert peaks.keys() == {"float32", "int8"} and min(peaks.values()) > 0
+
+
 def test_slurm_queues_the_copies_and_keeps_no_job(tune, slurm, worker, small_model):
     """The cluster has one node, so the second copy never leaves the queue."""
     options = ["--worker", f"srun --exclusive {worker}", "--workers", 2]

@@ -1,0 +1,89 @@
+#include "compiler/cpu/outlook.h"
+
+#include <algorithm>
+
+#include "ir/analysis.h"
+#include "schedules/forms/forms.h"
+#include "target/instructions.h"
+
+namespace tilewright {
+namespace {
+
+// Of the ratio of the peaks. The rest goes to converting and scaling.
+constexpr double kShareReached = 0.85;
+
+double product_gain(std::int64_t factor_bytes, const CpuTarget& target) {
+  for (const Instruction& row : all_instructions()) {
+    if (bytes_of(row.dot.second) != factor_bytes || !row.runs_on(target)) continue;
+    const auto ratio = static_cast<double>(row.dot.k * bytes_of(DType::kFloat32) / bytes_of(row.dot.sum));
+    // Where floats are added for free and integers are not, the additions take some of the multipliers' turns.
+    const bool adds_cost_more = !row.accumulates && InstructionSet(target).fuses_multiply_add;
+    return kShareReached * ratio * (adds_cost_more ? 0.75 : 1);
+  }
+  return 1;
+}
+
+// In a depthwise layer, the factors share an output axis and only one has others, so no conversion is reused.
+bool is_float_matrix_product(const Stage& stage) {
+  if (!is_contraction(stage.body)) return false;
+  const Expr sum = *reduction_in(stage.body);
+  const auto output_axes = [&](const Expr& factor) {
+    Exprs axes = axes_in(factor);
+    std::erase_if(axes, [&](const Expr& axis) { return std::ranges::contains(reduction_axes(sum), axis); });
+    return axes;
+  };
+  const Exprs first = output_axes(sum[0][0]);
+  const Exprs second = output_axes(sum[0][1]);
+  const auto shared =
+      std::ranges::count_if(first, [&](const Expr& axis) { return std::ranges::contains(second, axis); });
+  return sum.type() == DType::kFloat32 && (shared == 0 || shared < std::min(std::ssize(first), std::ssize(second)));
+}
+
+// Of the workload's operations.
+double share_of_products(const Workload& workload) {
+  const SizeValues sizes = workload.size_values();
+  double operations = 0;
+  for (const Stage& stage : workload.task->stages) {
+    if (!is_float_matrix_product(stage)) continue;
+    Shape extents = stage.shape;
+    for (const Expr& axis : reduction_axes(*reduction_in(stage.body))) extents.push_back(extent_of(axis));
+    operations += 2 * static_cast<double>(evaluate_size(product(extents), sizes));
+  }
+  return operations > 0 ? operations / workload.operations() : 0;
+}
+
+// Its transforms magnify rounding errors, so it is counted in 16 bits at the narrowest.
+bool is_fast_convolution(const ResolvedWorkload& resolved) {
+  const auto slides = [](const Stage& stage) {
+    const auto has_own_window = [&](const Expr& load) {
+      return has_window(load, reduction_axes(*reduction_in(stage.body)));
+    };
+    return is_float_matrix_product(stage) && std::ranges::any_of(collect(stage.body, Op::kLoad), has_own_window);
+  };
+  return find_form(resolved.schedule.form)->error.mixes_values &&
+         std::ranges::any_of(resolved.use.workload.task->stages, slides);
+}
+
+}  // namespace
+
+BudgetOutlook budget_outlook(const Resolution& resolution, const CpuTarget& target) {
+  if (!resolution.selection) return {};
+  const double gain16 = product_gain(2, target);
+  const double gain8 = product_gain(1, target);
+  const auto whole = static_cast<double>(resolution.selection->tuned_nanoseconds);
+  double kernels = 0;
+  double saved16 = 0;
+  double saved8 = 0;
+  for (const ResolvedWorkload& resolved : resolution.workloads) {
+    const Choice* choice = resolution.selection->choice_for(resolved.use.workload);
+    if (choice == nullptr) continue;
+    const double products = static_cast<double>(choice->tuned_nanoseconds) * share_of_products(resolved.use.workload);
+    kernels += static_cast<double>(choice->tuned_nanoseconds);
+    saved16 += products * (1 - 1 / gain16);
+    saved8 += products * (1 - 1 / (is_fast_convolution(resolved) ? gain16 : gain8));
+  }
+  const auto speed_up = [&](double saved) { return saved > 0 ? 1 / (1 - saved / std::max(whole, kernels)) : 1; };
+  return {speed_up(saved16), gain8 > 1 ? speed_up(saved8) : 1};
+}
+
+}  // namespace tilewright
