@@ -25,11 +25,15 @@ namespace tilewright {
 using TensorId = int;
 using TensorIds = std::vector<TensorId>;
 
+struct Formula;
+
 struct TensorInfo {
   TensorType type;
   std::string name;  // The model's name for it, if it has one. Only for messages.
   std::optional<Array> constant;
   std::string site;  // Once the passes have named it: see graph/rewrites/sites.h.
+  // Gives `constant` from narrower ones, so it goes when that changes. See graph/passes/formula.h.
+  std::shared_ptr<const Formula> formula;
 };
 
 // A node of the model, for messages.

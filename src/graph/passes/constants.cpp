@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "graph/dataflow.h"
+#include "graph/passes/formula.h"
 #include "graph/passes/passes.h"
 #include "ir/analysis.h"
 #include "ir/interpreter.h"
@@ -56,6 +57,11 @@ Array evaluate_constant(const Graph& graph, const Stage& stage) {
   return evaluate(stage, [&](int id) { return graph[id].constant.value(); });
 }
 
+TensorId add_constant(Graph& graph, const Stage& stage) {
+  return graph.add_tensor(
+      {.type = stage.type(), .constant = evaluate_constant(graph, stage), .formula = formula_of(graph, stage)});
+}
+
 bool is_plain_constant_load(const Graph& graph, const Expr& value) {
   return value.op() == Op::kLoad && graph[value->id()].constant && !value->contains(Op::kSize) &&
          std::ranges::all_of(value->operands, [](const Expr& index) { return index.op() == Op::kAxis || index.is(0); });
@@ -70,8 +76,7 @@ Expr tabulated_like(Graph& graph, const Expr& value, const Expr& like) {
     if (like[i].op() == Op::kAxis) renamed.emplace(like[i]->name, axes[i]);
   }
   const Stage table{shape, substitute(value, renamed)};
-  const TensorId id = graph.add_tensor({.type = table.type(), .constant = evaluate_constant(graph, table)});
-  return load(value.type(), id, like->operands);
+  return load(value.type(), add_constant(graph, table), like->operands);
 }
 
 // Whether `like` spans its whole tensor, and has an element for each one of `value`.
@@ -126,8 +131,7 @@ Array table_of(const Graph& graph, const Expr& value) {
 
 Expr tabulated(Graph& graph, const Expr& value) {
   const Exprs axes = axes_in(value);
-  const TensorId id = graph.add_tensor({.type = stage_over(axes, value).type(), .constant = table_of(graph, value)});
-  return load(value.type(), id, axes);
+  return load(value.type(), add_constant(graph, stage_over(axes, value)), axes);
 }
 
 void fold_constants(Graph& graph) {
@@ -145,6 +149,7 @@ void fold_constants(Graph& graph) {
       } catch (const InputError&) {
         continue;  // An index out of range is an error only if this step ever runs.
       }
+      output.formula = formula_of(graph, stage);
     }
     std::erase_if(block.steps,
                   [&](const Step& step) { return !step.outputs.empty() && graph[step.outputs[0]].constant; });

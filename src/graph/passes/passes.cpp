@@ -79,7 +79,9 @@ void remove_dead_steps(Graph& graph) {
   std::vector<bool> live(graph.tensors.size());
   remove_dead_steps(graph.main, live);
   for (std::size_t id = 0; id < live.size(); ++id) {
-    if (!live[id]) graph.tensors[id].constant.reset();
+    if (live[id]) continue;
+    graph.tensors[id].constant.reset();
+    graph.tensors[id].formula.reset();
   }
 }
 
