@@ -143,7 +143,10 @@ class Elsewhere {
     const MappedFile mapped = map_file(file.proc_path());
     const std::optional<ModelSections> sections = find_model_sections({mapped.data.get(), mapped.size});
     if (!sections) throw InputError({path_, "the library has lost its table of sections", "build it again"});
-    const bytecode::Program program = bytecode::decode(sections->bytecode.data());
+    // The bytecode of a stored library may end before its Unpacking, and zeros read as an empty one.
+    std::vector<std::byte> encoded(sections->bytecode.begin(), sections->bytecode.end());
+    encoded.resize(encoded.size() + sizeof(bytecode::Unpacking));
+    const bytecode::Program program = bytecode::decode(encoded.data());
     description_ = std::make_unique<ModelDescription>(program);
     if (!workers) return;
     if (!worker_version().starts_with(concat(info().tool_version, ","))) {
@@ -158,7 +161,7 @@ class Elsewhere {
           {path_, concat("the worker's CPU lacks ", join(missing, ", ")),
            say("build it for the target that ", Term::kDescribeTarget, " describes with ", Term::kWorker)});
     }
-    ModelStart start{.bytecode = {sections->bytecode.begin(), sections->bytecode.end()},
+    ModelStart start{.bytecode = std::move(encoded),
                      .code = {sections->code.begin(), sections->code.end()},
                      .entries = std::vector<std::uint64_t>(sections->entries.size() / sizeof(std::uint64_t)),
                      .threads = threads};

@@ -40,7 +40,8 @@ struct ModelShelf::Held {
 
   CallResult call(const NamedArrays& inputs, const CallKind& kind) {
     // Created late, because the weights arrive after the model starts.
-    if (!session) session.emplace(LinkedModel{program, weights.data(), phases.data(), routines.data()}, threads);
+    if (!session)
+      session.emplace(LinkedModel{program, weights.data(), phases.data(), routines.data()}, unpacked, threads);
     const ModelEntry entry{
         &description.info(),
         [&](auto given, auto outputs, const auto* profile) { session->run(given, outputs, profile); },
@@ -59,6 +60,7 @@ struct ModelShelf::Held {
   std::vector<PhaseFunction> phases;
   std::vector<Routine> routines;
   int threads;
+  UnpackedWeights unpacked;
   std::optional<Session> session;
   double latest_seconds = kLongRunSeconds;
 };

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/algebra.h"
+#include "link/unpacking_compiler.h"
 #include "link/value_table.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -66,7 +67,11 @@ bytecode::Port port_for(const std::string& name, const Shape& shape, ValueId val
 class BytecodeCompiler {
  public:
   BytecodeCompiler(const Graph& graph, KernelSet& kernels, const StoreWeights& store)
-      : graph_(graph), kernels_(kernels), sizes_(program_), values_(graph, program_, sizes_, store) {}
+      : graph_(graph),
+        kernels_(kernels),
+        sizes_(program_),
+        values_(graph, program_, sizes_, store),
+        unpacking_(graph, kernels, values_, sizes_, program_.unpacking) {}
 
   bytecode::Program run() && {
     for (std::size_t k = 0; k < graph_.main.parameters.size(); ++k) add_input(k);
@@ -162,7 +167,7 @@ class BytecodeCompiler {
     for (std::size_t k = 0; k < kernel.buffers.size(); ++k) {
       const Buffer& buffer = kernel.buffers[k];
       if (!code.used_to_run[k]) continue;
-      if (buffer.role == BufferRole::kInput) run.buffers[k] = values_[step.inputs[k]];
+      if (buffer.role == BufferRole::kInput) run.buffers[k] = operand(step.inputs[k]);
       if (buffer.role == BufferRole::kOutput) run.buffers[k] = run.output;
       if (buffer.role != BufferRole::kTemporary) continue;
       run.buffers[k] = values_.allocate({buffer.type, {max(substitute(buffer.elements, bindings), 0)}}, where);
@@ -177,6 +182,11 @@ class BytecodeCompiler {
     for (const ValueId temporary : temporaries) values_.release(temporary);
   }
 
+  ValueId operand(TensorId id) {
+    const std::optional<ValueId> widened = unpacking_.widened(id);
+    return widened ? *widened : values_[id];
+  }
+
   // An entry for each of the kernel's buffers, of which only the packed ones are set.
   bytecode::ValueIds packed_buffers(const ModelKernel& chosen, const Step& step) {
     const KernelCode& code = kernels_.code()[chosen.code];
@@ -189,6 +199,7 @@ class BytecodeCompiler {
     if (!is_new || chosen.kernel.prepare.empty()) return entry->second;
     const std::vector<Array> arrays =
         kernels_.pack(chosen, [&](std::size_t input) { return values_.constant_data(step.inputs[input]); });
+    if (const auto unpacked = unpacking_.packed(chosen, step.inputs, arrays)) return entry->second = *unpacked;
     for (std::size_t k = 0; k < buffers.size(); ++k) {
       if (buffers[k].role != BufferRole::kPacked || !code.used_to_run[k]) continue;
       entry->second[k] = buffers[k].is_cold ? values_.cold_constant(arrays[k]) : values_.constant(arrays[k]);
@@ -352,6 +363,7 @@ class BytecodeCompiler {
   bytecode::Program program_;
   SizeCompiler sizes_;
   ValueTable values_;
+  UnpackingCompiler unpacking_;
   std::map<std::pair<std::size_t, TensorIds>, bytecode::ValueIds> packed_;  // By code and constants.
 };
 

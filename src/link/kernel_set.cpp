@@ -64,15 +64,14 @@ KernelSet::KernelSet(const ScheduledGraph& scheduled, const CpuTarget& target)
 void KernelSet::compile(const CpuTarget& target) {
   std::vector<const ModelKernel*> distinct;
   std::unordered_map<std::string, std::size_t> known;
-  std::uint32_t phase_count = 0;
   for (ModelKernel& each : kernels_) {
     auto& [use, kernel, code] = each;
     const auto [entry, is_new] = known.emplace(concat(use.workload.task_key, fingerprint(kernel)), code_.size());
     code = entry->second;
     if (!is_new) continue;
     distinct.push_back(&each);
-    code_.push_back({.symbol = symbol_for(use.label, code), .first_phase = phase_count});
-    phase_count += static_cast<std::uint32_t>(kernel.run.size());
+    code_.push_back({.symbol = symbol_for(use.label, code), .first_phase = phase_count_});
+    phase_count_ += static_cast<std::uint32_t>(kernel.run.size());
   }
 
   const CpuTarget packing_target = features_missing_on_host(target).empty() ? target : host_target(host_cpu_name());
@@ -108,6 +107,21 @@ std::vector<Array> KernelSet::pack(const ModelKernel& kernel, const std::functio
     throw InputError({place_of(kernel.use.origins), "a constant index is out of range"});
   }
   return buffers;
+}
+
+std::uint32_t KernelSet::add_unpacker(std::string symbol, Kernel kernel) {
+  const std::uint32_t first = phase_count_;
+  phase_count_ += static_cast<std::uint32_t>(kernel.prepare.size());
+  unpackers_.emplace_back(KernelCode{.symbol = std::move(symbol), .first_phase = first}, std::move(kernel));
+  return first;
+}
+
+void KernelSet::compile_unpackers(const CpuTarget& target) {
+  parallel_for(unpackers_.size(), [&](std::size_t k) {
+    auto& [code, kernel] = unpackers_[k];
+    code.image = compile_image(kernel, kernel.prepare, target);
+  });
+  for (auto& [code, kernel] : std::exchange(unpackers_, {})) code_.push_back(std::move(code));
 }
 
 }  // namespace tilewright

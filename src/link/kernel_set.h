@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "codegen/codegen.h"
@@ -59,6 +60,12 @@ class KernelSet {
   // Runs the `prepare` phases on the inputs that they use. Returns an array for each buffer.
   std::vector<Array> pack(const ModelKernel& kernel, const std::function<Array(std::size_t input)>& constant);
 
+  Kernel lower(const Workload& workload) const { return scheduled_.lower(workload); }
+  // Has the kernel's `prepare` phases put in the library. Returns their first entry in the table of phases.
+  std::uint32_t add_unpacker(std::string symbol, Kernel kernel);
+  // Their code then follows that of the kernels.
+  void compile_unpackers(const CpuTarget& target);
+
  private:
   void compile(const CpuTarget& target);
 
@@ -67,6 +74,8 @@ class KernelSet {
   std::vector<ModelKernel> kernels_;
   std::unordered_map<std::string, std::size_t> positions_;  // By Workload::id().
   std::vector<KernelCode> code_;
+  std::vector<std::pair<KernelCode, Kernel>> unpackers_;
+  std::uint32_t phase_count_ = 0;
 };
 
 }  // namespace tilewright

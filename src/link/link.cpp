@@ -100,6 +100,8 @@ CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& ta
       compile_bytecode(scheduled.graph, kernels, std::bind_front(&ModelObjectWriter::add_weights, &writer));
   const Metadata metadata = with_kernel_arithmetics(
       scheduled.graph.metadata, list_workloads(scheduled.graph, scheduled.layouts, scheduled.typical));
+  const std::int64_t kernel_count = std::ssize(kernels.code());
+  kernels.compile_unpackers(target);
   program.about = {.name = identity.name,
                    .model_hash = identity.model_hash,
                    .tool_version = tool_version(),
@@ -112,7 +114,7 @@ CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& ta
           .target = target,
           .name = identity.name,
           .header = header_text(program),
-          .kernel_count = std::ssize(kernels.code()),
+          .kernel_count = kernel_count,
           .weight_bytes = weight_bytes};
 }
 

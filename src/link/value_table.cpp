@@ -61,6 +61,11 @@ void ValueTable::store_cold_constants() {
   for (const auto& [id, array] : std::exchange(cold_, {})) program_.values[id].offset = store_(array.bytes(), true);
 }
 
+ValueId ValueTable::at_offset(DType type, const Dims& dims, Storage storage, std::int64_t offset) {
+  return add(
+      {.type = type, .dims = sizes_.compile(Exprs(dims.begin(), dims.end())), .storage = storage, .offset = offset});
+}
+
 Array ValueTable::constant_data(TensorId id) {
   const std::optional<Array>& data = graph_[id].constant;
   if (!data) throw InternalError("only constants are packed");
@@ -145,9 +150,7 @@ ValueId ValueTable::add(bytecode::Value value) {
 }
 
 ValueId ValueTable::add_weights(const Array& array) {
-  return add({.type = array.type(),
-              .dims = sizes_.compile(Exprs(array.dims().begin(), array.dims().end())),
-              .storage = Storage::kWeights});
+  return at_offset(array.type(), array.dims(), Storage::kWeights, 0);
 }
 
 bool ValueTable::is_sure_before_run(SizeId id) const {

@@ -23,6 +23,8 @@ class ValueTable {
   // A constant that is stored only by `store_cold_constants`.
   bytecode::ValueId cold_constant(const Array& array);
   void store_cold_constants();
+  // A register for memory that is not stored, but has a fixed place.
+  bytecode::ValueId at_offset(DType type, const Dims& dims, bytecode::Storage storage, std::int64_t offset);
   // As kernels read it, with strings as handles.
   Array constant_data(TensorId id);
 

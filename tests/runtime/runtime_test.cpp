@@ -248,7 +248,8 @@ TEST(SpareBlocks, NeverGiveOneBlockToTwoThreads) {
 TEST(Session, NamesTheInstructionsThatTheCpuLacks) {
   // No CPU has both.
   const LinkedModel model{.program = {.about = {.cpu_features = {"amx-tile", "fma4"}}}};
-  EXPECT_THAT([&] { Session(model, 1); },
+  UnpackedWeights unpacked;
+  EXPECT_THAT([&] { Session(model, unpacked, 1); },
               testing::ThrowsMessage<RunError>(testing::ContainsRegex("this CPU lacks \\((amx-tile|fma4)")));
 }
 

@@ -30,9 +30,11 @@ using ValueIds = std::vector<ValueId>;
 inline constexpr ValueId kNoValue = 0;
 
 enum class Storage : std::uint8_t {
-  kWeights,  // At `offset` in the library.
-  kArena,    // Its size follows from the inputs' shapes, so it has a place before the run starts.
-  kDynamic,  // Set by an instruction, or by the caller.
+  kWeights,    // At `offset` in the library.
+  kArena,      // Its size follows from the inputs' shapes, so it has a place before the run starts.
+  kDynamic,    // Set by an instruction, or by the caller.
+  kUnpacked,   // At `offset` in the unpacked weights.
+  kTransient,  // At `offset` in the memory of an UnpackJob.
 };
 
 struct Value {
@@ -183,6 +185,26 @@ struct RunRoutine {
 using Instruction = std::variant<ComputeSize, ReadSize, WriteSize, Check, JumpUnless, Allocate, Release, Share, Append,
                                  RunKernel, RunRoutine>;
 
+// Widens and packs the weights of one step.
+struct UnpackJob {
+  struct Kernel {
+    ValueIds buffers;
+    std::vector<RunPhase> phases;
+    auto fields(this auto& self) { return std::tie(self.buffers, self.phases); }
+  };
+
+  std::int64_t transient_bytes = 0;  // Zeroed memory, for what passes between its phases.
+  std::vector<Kernel> kernels;
+  auto fields(this auto& self) { return std::tie(self.transient_bytes, self.kernels); }
+};
+
+// Makes what the kernels read from the narrower weights that the library stores. It runs once, for all sessions.
+struct Unpacking {
+  std::int64_t bytes = 0;
+  std::vector<UnpackJob> jobs;
+  auto fields(this auto& self) { return std::tie(self.bytes, self.jobs); }
+};
+
 // An input or an output of the model.
 struct Port {
   std::string name;
@@ -234,9 +256,10 @@ struct Program {
   std::vector<Instruction> body;
   std::vector<StepInfo> steps;
   std::vector<std::pair<std::string, SizeId>> symbols;
+  Unpacking unpacking;  // Last, because stored libraries may end before it.
   auto fields(this auto& self) {
     return std::tie(self.about, self.inputs, self.outputs, self.sizes, self.values, self.strings, self.prologue,
-                    self.body, self.steps, self.symbols);
+                    self.body, self.steps, self.symbols, self.unpacking);
   }
 };
 

@@ -42,6 +42,8 @@ constexpr std::int64_t kMostWeightsInHugePages = std::int64_t{1} << 30;
 // Has no destructor, which would keep the library from being unloaded.
 thread_local std::array<char, 2048> last_error{};
 
+constinit UnpackedWeights unpacked_weights;
+
 const std::byte* weights() {
   static const std::byte* const kWeights = [] {
     const std::span all(tilewright_weights[0], tilewright_weights[1]);
@@ -105,6 +107,7 @@ tilewright_status twmodel_create(int threads, twmodel_session** session) {
     *session = nullptr;
     *session = new twmodel_session{{{tilewright::bytecode::decode(tilewright_bytecode), tilewright::weights(),
                                      tilewright_phases, tilewright_routines},
+                                    tilewright::unpacked_weights,
                                     threads}};
   });
 }

@@ -81,6 +81,7 @@ Executor::Executor(const LinkedModel& model, int threads)
     const bytecode::Value& value = program_.values[id];
     dims_.reserve(value.dims.size());
     if (value.storage == Storage::kWeights) values_[id].data = const_cast<std::byte*>(model.weights) + value.offset;
+    if (value.storage == Storage::kUnpacked) values_[id].data = const_cast<std::byte*>(model.unpacked) + value.offset;
     if (value.storage == Storage::kArena) arena_values_.push_back(id);
     if (value.storage == Storage::kDynamic) dynamic_values_.push_back(id);
   }

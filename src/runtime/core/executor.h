@@ -20,7 +20,8 @@ struct LinkedModel {
   bytecode::Program program;
   const std::byte* weights = nullptr;
   const PhaseFunction* phases = nullptr;
-  const Routine* routines = nullptr;  // One for each of `bytecode::routine_calls`.
+  const Routine* routines = nullptr;    // One for each of `bytecode::routine_calls`.
+  const std::byte* unpacked = nullptr;  // A session sets this.
 };
 
 // Where the caller wants an output, so that its kernel can write it there.

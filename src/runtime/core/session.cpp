@@ -243,7 +243,7 @@ class Session::Call : public OutputPlaces {
   std::vector<Request> requests_;
 };
 
-Session::Session(LinkedModel model, int threads) : model_(std::move(model)) {
+Session::Session(LinkedModel model, UnpackedWeights& unpacked, int threads) : model_(std::move(model)) {
   std::string missing;
   for (const std::string& feature : model_.program.about.cpu_features) {
     if (!cpu_has(feature)) missing += (missing.empty() ? "" : ", ") + feature;
@@ -258,6 +258,7 @@ Session::Session(LinkedModel model, int threads) : model_(std::move(model)) {
     threads = std::min(model_.program.about.threads, available_threads());
     if (const std::vector<int> big = big_cores(); !big.empty()) threads = std::min<int>(threads, std::ssize(big));
   }
+  model_.unpacked = unpacked_.emplace(unpacked, model_, threads).data();
   calls_.push_back(std::make_unique<Call>(model_, threads));
 }
 

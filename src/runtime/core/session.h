@@ -3,19 +3,21 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "runtime/core/c_types.h"
 #include "runtime/core/executor.h"
+#include "runtime/core/unpacked_weights.h"
 
 namespace tilewright {
 
 class Session {
  public:
-  // Throws RunError, as does `run`. Zero threads means as many as the model was built for, if
-  // the process may use that many.
-  Session(LinkedModel model, int threads);
+  // Throws RunError, as does `run`. Zero threads means as many as the model was built for, if the process may use
+  // that many. `unpacked` belongs to this model, and outlives the session.
+  Session(LinkedModel model, UnpackedWeights& unpacked, int threads);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -30,7 +32,8 @@ class Session {
 
   Call& borrow_call();
 
-  const LinkedModel model_;
+  LinkedModel model_;
+  std::optional<UnpackedWeights::Loan> unpacked_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Call>> calls_;
 };

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <tuple>
 
 namespace tilewright {
 
@@ -23,6 +24,8 @@ class Pages {
 
   // Makes room for `bytes`. The contents are lost if that takes a new block.
   void reserve(std::int64_t bytes);
+  // Leaves the memory mapped for good.
+  void abandon() { std::ignore = memory_.release(); }
 
  private:
   struct Unmap {

@@ -12,6 +12,7 @@ import pytest
 
 from frontend.oracle_models import codes
 from frontend.test_cases import CASES
+from link.test_narrow_weights import FORMATS, INPUTS, build_narrow, twins
 
 CORES = ["cortex-a53", "cortex-a55", "cortex-a72", "cortex-a76", "neoverse-n1"]
 
@@ -79,6 +80,15 @@ def test_tuned_products_of_extreme_bytes_are_exact(tune, arm_worker, make_model,
     np.savez(tmp_path / "in.npz", a=a)
     tune("run", model, *worker, "--inputs", "in.npz", "--outputs", "out.npz")
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], a.astype(np.int64) @ b.astype(np.int64))
+
+
+@pytest.mark.parametrize("name", ["float16", "uint8"])
+def test_narrow_weights_are_unpacked_on_the_board(tune, arm_worker, make_model, make_data_set, run_onnxruntime, name):
+    narrow, wide = twins(make_model, FORMATS[name])
+    data = make_data_set(narrow, INPUTS, run_onnxruntime(wide, INPUTS))
+    worker = arm_worker("cortex-a53")
+    build_narrow(tune, narrow, "model.so", "--target", "cortex-a53")
+    tune("verify", "model.so", "--test-data", data, "--worker", worker)
 
 
 def test_a_tuning_run(tune, arm_worker, small_model, make_data_set):
