@@ -42,7 +42,7 @@ class Chooser {
   std::pair<double, double> range_of_allowances() const {
     const double most = total_of(mix(INFINITY), survey_.options()).squared_error;
     double least = most;
-    for (const Option& option : survey_.options() | std::views::join) {
+    for (const LayerOption& option : survey_.options() | std::views::join) {
       if (option.squared_error > 0) least = std::min(least, option.squared_error);
     }
     return {least, 1.001 * most};
@@ -94,8 +94,8 @@ class Chooser {
  private:
   bool holds(double allowance) const {
     const Picks picks = mix(allowance);
-    const Verdict verdict = judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
-                                                  : judge_.on_open_samples(survey_.runnable(picks));
+    const MeasuredError verdict = judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
+                                                        : judge_.on_open_samples(survey_.runnable(picks));
     return verdict.cautious_error <= kShareOfLimit * budget_.limit;
   }
 
@@ -120,7 +120,7 @@ Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const Co
   if (seconds >= survey.float32_seconds()) picks = chooser.mix(0);
   const double raced_sum = total_of(picks, survey.options()).seconds;
 
-  Verdict verdict;
+  MeasuredError verdict;
   while (narrows_any(picks)) {
     verdict = judge.on_all_samples(survey.compile(picks));
     if (verdict.cautious_error <= kShareOfLimit * budget.limit) break;
@@ -149,12 +149,12 @@ Trade confirm(Trade trade, const Plan& schedules, const Backend& float32, const 
   trade.weights = to_hex(model.hash);
   trade.samples = static_cast<std::int64_t>(judge.sample_count());
   while (!trade.arithmetics().empty()) {
-    const Verdict verdict = judge.on_all_samples(build_to_judge(model, trade.arithmetics(), schedules, testbed));
+    const MeasuredError verdict = judge.on_all_samples(build_to_judge(model, trade.arithmetics(), schedules, testbed));
     trade.error = verdict.error;
     if (verdict.error <= trade.budget.limit && verdict.cautious_error <= trade.budget.limit / kShareOfLimit)
       return trade;
 
-    std::vector<Options> layers;
+    std::vector<LayerOptions> layers;
     for (const LayerTrade& layer : trade.layers) {
       layers.push_back({{static_cast<double>(layer.float32_nanoseconds)},
                         {static_cast<double>(layer.nanoseconds), std::max(layer.rel_l2 * layer.rel_l2, 1e-30)}});

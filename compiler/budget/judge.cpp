@@ -73,16 +73,16 @@ Judge::Judge(const Graph& graph, const std::function<CompiledModel()>& build_flo
   if (needs_builds()) float32_score_ = score_of(float32, budget_.command);
 }
 
-Verdict Judge::on_open_samples(const Runnable& model) const { return verdict(model, open_count_); }
+MeasuredError Judge::on_open_samples(const Runnable& model) const { return verdict(model, open_count_); }
 
-Verdict Judge::on_all_samples(const CompiledModel& model) const {
+MeasuredError Judge::on_all_samples(const CompiledModel& model) const {
   if (!needs_builds())
     return verdict(std::bind_front(&Library::run, link_and_load(model, testbed_.workers())), inputs_.size());
   const double fall = std::max(float32_score_ - score_of(model, budget_.command), 0.0);
   return {fall, fall};
 }
 
-Verdict Judge::verdict(const Runnable& model, std::size_t count) const {
+MeasuredError Judge::verdict(const Runnable& model, std::size_t count) const {
   const std::span expected = std::span(outputs_).first(count);
   std::vector<NamedArrays> actual;
   for (const NamedArrays& inputs : std::span(inputs_).first(count)) {

@@ -10,7 +10,7 @@ namespace tilewright {
 
 using Runnable = std::function<NamedArrays(const NamedArrays& inputs)>;
 
-struct Verdict {
+struct MeasuredError {
   double error = 0;
   // What the error may well be, by the same budget's standard, once inputs that no sample showed are counted in.
   double cautious_error = 0;
@@ -29,11 +29,11 @@ class Judge {
 
   // Whether the metric needs a library of its own for each verdict.
   bool needs_builds() const { return budget_.metric == Metric::kCommand; }
-  Verdict on_open_samples(const Runnable& model) const;
-  Verdict on_all_samples(const CompiledModel& model) const;
+  MeasuredError on_open_samples(const Runnable& model) const;
+  MeasuredError on_all_samples(const CompiledModel& model) const;
 
  private:
-  Verdict verdict(const Runnable& model, std::size_t count) const;
+  MeasuredError verdict(const Runnable& model, std::size_t count) const;
 
   ErrorBudget budget_;
   const Testbed& testbed_;

@@ -17,7 +17,7 @@ class Survey {
          const TuneObserver& observer);
 
   // For each layer that has a choice. Squared errors are of the worst output's relative L2 error.
-  std::span<const Options> options() const { return options_; }
+  std::span<const LayerOptions> options() const { return options_; }
   double float32_seconds() const { return float32_seconds_; }
 
   LayerArithmetics arithmetics(const Picks& picks) const;
@@ -53,7 +53,7 @@ class Survey {
   Graph graph_;
   std::vector<NamedArrays> timing_inputs_;
   std::vector<Layer> layers_;
-  std::vector<Options> options_;
+  std::vector<LayerOptions> options_;
   double float32_seconds_ = 0;
 
   std::optional<Library> switched_;

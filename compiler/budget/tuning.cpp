@@ -7,6 +7,7 @@
 #include "compiler/budget/choose.h"
 #include "compiler/budget/logged_trades.h"
 #include "compiler/budget/survey.h"
+#include "ir/analysis.h"
 #include "measure/race/race.h"
 #include "quantise/calibration.h"
 #include "support/budget.h"
@@ -27,11 +28,21 @@ void log_and_adopt(Compilation& compilation, Trade trade) {
   compilation.adopt(std::move(trade));
 }
 
+// What its products multiply, whatever their form and instruction.
+std::string kind_of_products(const Task& task) {
+  const Arithmetic& arithmetic = *task.arithmetic;
+  if (arithmetic.narrows_weights_alone()) return std::string(arithmetic.name);
+  const auto has_own_integers = [](const Stage& stage) {
+    return is_contraction(stage.body) && is_integer(reduction_in(stage.body).value().type());
+  };
+  return std::ranges::any_of(task.stages, has_own_integers) ? "quantised" : std::string(name_of(arithmetic.factors));
+}
+
 std::map<std::string, double> arithmetic_shares(const Resolution& resolution) {
   std::map<std::string, double> shares;
   for (const WorkloadUse& use : resolution.workloads | std::views::transform(&ResolvedWorkload::use)) {
     if (const double count = use.count * multiply_adds_of(use.workload); count > 0)
-      shares[std::string(use.workload.task->arithmetic->name)] += count;
+      shares[kind_of_products(*use.workload.task)] += count;
   }
   const double total = std::ranges::fold_left(shares | std::views::values, 0.0, std::plus{});
   for (double& share : shares | std::views::values) share /= total;

@@ -18,11 +18,11 @@ struct Change {
 
 }  // namespace
 
-Picks fastest_within(double allowance, std::span<const Options> layers) {
+Picks fastest_within(double allowance, std::span<const LayerOptions> layers) {
   Picks picks(layers.size());
   std::priority_queue<Change> changes;
   const auto offer_changes = [&](std::size_t layer) {
-    const Option& now = layers[layer][picks[layer]];
+    const LayerOption& now = layers[layer][picks[layer]];
     for (const auto& [to, option] : std::views::enumerate(layers[layer])) {
       const double gain = now.seconds - option.seconds;
       const double cost = option.squared_error - now.squared_error;
@@ -43,8 +43,8 @@ Picks fastest_within(double allowance, std::span<const Options> layers) {
   return picks;
 }
 
-Option total_of(const Picks& picks, std::span<const Options> layers) {
-  Option total;
+LayerOption total_of(const Picks& picks, std::span<const LayerOptions> layers) {
+  LayerOption total;
   for (const auto& [pick, options] : std::views::zip(picks, layers)) {
     total.seconds += options[pick].seconds;
     total.squared_error += options[pick].squared_error;

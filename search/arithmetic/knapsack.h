@@ -8,19 +8,19 @@
 
 namespace tilewright {
 
-struct Option {
+struct LayerOption {
   double seconds = 0;
   double squared_error = 0;
 };
 
 // The first is the layer as it is, with no error.
-using Options = std::vector<Option>;
+using LayerOptions = std::vector<LayerOption>;
 // For each layer, the position of its option.
 using Picks = std::vector<std::size_t>;
 
 // Takes the changes that gain most time for each unit of squared error, for as long as any fits.
-Picks fastest_within(double allowance, std::span<const Options> layers);
+Picks fastest_within(double allowance, std::span<const LayerOptions> layers);
 
-Option total_of(const Picks& picks, std::span<const Options> layers);
+LayerOption total_of(const Picks& picks, std::span<const LayerOptions> layers);
 
 }  // namespace tilewright
