@@ -15,10 +15,10 @@ constexpr double kShareReached = 0.85;
 double product_gain(std::int64_t factor_bytes, const CpuTarget& target) {
   for (const Instruction& row : all_instructions()) {
     if (bytes_of(row.dot.second) != factor_bytes || !row.runs_on(target)) continue;
-    const auto ratio = static_cast<double>(row.dot.k * bytes_of(DType::kFloat32) / bytes_of(row.dot.sum));
+    const std::int64_t ratio = row.dot.k * bytes_of(DType::kFloat32) / bytes_of(row.dot.sum);
     // Where floats are added for free and integers are not, the additions take some of the multipliers' turns.
     const bool adds_cost_more = !row.accumulates && InstructionSet(target).fuses_multiply_add;
-    return kShareReached * ratio * (adds_cost_more ? 0.75 : 1);
+    return kShareReached * static_cast<double>(ratio) * (adds_cost_more ? 0.75 : 1);
   }
   return 1;
 }

@@ -80,10 +80,18 @@ double best_seconds(ThreadPool& pool, int attempts, const Work& work) {
   return best.count();
 }
 
-double peak_of(const DotLoop& loop, ThreadPool& pool) {
-  constexpr std::int64_t kSteps = 300'000;
-  const auto operations = 2.0 * static_cast<double>(pool.threads() * kSteps * loop.multiply_adds_per_step);
-  return operations / best_seconds(pool, 40, [&](std::int64_t) { loop.run(kSteps); });
+double operations_per_second(const std::string& factors, const CpuTarget& target, ThreadPool& pool) {
+  constexpr std::int64_t kSteps = 1'000'000;
+  constexpr int kAttempts = 5;
+  const auto rate = [&](std::int64_t multiply_adds_per_step, const auto& work) {
+    return 2.0 * static_cast<double>(target.threads * kSteps * multiply_adds_per_step) /
+           best_seconds(pool, kAttempts, work);
+  };
+  const DotLoop* dot = dot_loop_for(factors, target);
+  if (dot == nullptr && factors == "int8") dot = dot_loop_for("int16", target);
+  if (dot != nullptr) return rate(dot->multiply_adds_per_step, [&](std::int64_t) { dot->run(kSteps); });
+  const Loop loop = loop_for(target);
+  return rate(loop.bytes_per_step / bytes_of(DType::kFloat32), [&](std::int64_t) { loop.run(kSteps, nullptr); });
 }
 
 }  // namespace
@@ -98,14 +106,12 @@ Peaks measure_peaks(const CpuTarget& target, const std::set<std::string>& factor
   const Loop loop = loop_for(target);
   const std::int64_t threads = target.threads;
 
-  constexpr std::int64_t kSteps = 1'000'000;
-  const auto operations = 2.0 * static_cast<double>(threads * kSteps * loop.bytes_per_step) / sizeof(float);
-  const double in_float32 = operations / best_seconds(pool, 40, [&](std::int64_t) { loop.run(kSteps, nullptr); });
-  Peaks peaks{.operations_per_second = {{"float32", in_float32}}};
-  for (const std::string& kind : factors) {
-    const DotLoop* dot = dot_loop_for(kind, target);
-    if (dot == nullptr && kind == "int8") dot = dot_loop_for("int16", target);
-    peaks.operations_per_second[kind] = dot == nullptr ? in_float32 : peak_of(*dot, pool);
+  Peaks peaks{.operations_per_second = {{"float32", 0}}};
+  for (const std::string& kind : factors) peaks.operations_per_second[kind] = 0;
+  // They take turns, so that a busy moment cannot lower one of them alone.
+  for (int round = 0; round < 8; ++round) {
+    for (auto& [kind, peak] : peaks.operations_per_second)
+      peak = std::max(peak, operations_per_second(kind, target, pool));
   }
 
   constexpr std::int64_t kLeastReadPerAttempt = 32 << 20;
