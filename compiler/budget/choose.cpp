@@ -5,8 +5,6 @@
 #include <ranges>
 
 #include "compiler/budget/survey.h"
-#include "compiler/cpu/compile.h"
-#include "compiler/draws.h"
 #include "support/hash.h"
 
 namespace tilewright {
@@ -23,12 +21,6 @@ bool narrows_any(const Picks& picks) {
 double shrinkage(double error, const ErrorBudget& budget) {
   const double excess = budget.limit / error;
   return std::clamp(0.95 * (budget.metric == Metric::kRelL2 ? excess * excess : excess), 0.25, 0.9);
-}
-
-CompiledModel build_to_judge(const Model& model, const LayerArithmetics& layers, const Plan& plan,
-                             const Testbed& testbed) {
-  return compile_for_cpu(with_repeating_draws(narrowed(model.graph, layers)), model.typical, plan, testbed.cpu(), {},
-                         model.hash);
 }
 
 class Chooser {
@@ -60,8 +52,7 @@ class Chooser {
     return low;
   }
 
-  // A mix's layers have other neighbours than they were first timed with. Their times inside it may suggest a better
-  // one.
+  // Inside a mix, layers have other neighbours than they were first timed with, which may suggest a better mix.
   std::pair<Picks, double> fastest_mix(double allowance) {
     const Picks first = mix(allowance);
     if (!narrows_any(first)) return {first, survey_.float32_seconds()};
@@ -77,15 +68,16 @@ class Chooser {
     constexpr int kPoints = 9;
     const auto [least, most] = range_of_allowances();
     const double float32 = total_of(Picks(survey_.options().size()), survey_.options()).seconds;
+    const double whole = std::max(float32, survey_.float32_seconds());
+    const double others = whole - float32;
     std::vector<TradePoint> points;
     Picks last;
     for (int point = 0; point < kPoints && most > 0; ++point) {
       const Picks picks = mix(most * std::pow(std::max(least / most, 1e-6), point / (kPoints - 1.0)));
       if (std::exchange(last, picks) == picks || !narrows_any(picks)) continue;
-      const double saved = float32 - total_of(picks, survey_.options()).seconds;
-      const double error = survey_.rel_l2_of(picks);
-      if (std::isfinite(error))
-        points.push_back({error, std::llround(1e9 * std::max(survey_.float32_seconds() - saved, 0.0))});
+      const double seconds = survey_.float32_seconds() * (others + total_of(picks, survey_.options()).seconds) / whole;
+      if (const double error = survey_.rel_l2_of(picks); std::isfinite(error))
+        points.push_back({error, std::llround(1e9 * seconds)});
     }
     std::ranges::sort(points, {}, &TradePoint::rel_l2);
     return points;
@@ -94,9 +86,9 @@ class Chooser {
  private:
   bool holds(double allowance) const {
     const Picks picks = mix(allowance);
-    const MeasuredError verdict = judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
-                                                        : judge_.on_open_samples(survey_.runnable(picks));
-    return verdict.cautious_error <= kShareOfLimit * budget_.limit;
+    const MeasuredError measured = judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
+                                                         : judge_.on_open_samples(survey_.runnable(picks));
+    return measured.cautious_error <= kShareOfLimit * budget_.limit;
   }
 
   const ErrorBudget& budget_;
@@ -111,21 +103,19 @@ Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const Co
   const Model& model = float32.model();
   const ErrorBudget& budget = options.budget.value();
   observer.on_stage("Running the samples in float32");
-  const Judge judge(model.graph, [&] { return build_to_judge(model, {}, {}, testbed); }, testbed, options);
+  const Judge judge(float32, testbed, options);
   Survey survey(float32, options.model, testbed, judge, observer);
   observer.on_stage("Choosing each layer's arithmetic");
   Chooser chooser(budget, judge, survey);
-  double allowance = chooser.largest_allowance();
-  auto [picks, seconds] = chooser.fastest_mix(allowance);
+  auto [picks, seconds] = chooser.fastest_mix(chooser.largest_allowance());
   if (seconds >= survey.float32_seconds()) picks = chooser.mix(0);
   const double raced_sum = total_of(picks, survey.options()).seconds;
 
-  MeasuredError verdict;
+  MeasuredError measured;
   while (narrows_any(picks)) {
-    verdict = judge.on_all_samples(survey.compile(picks));
-    if (verdict.cautious_error <= kShareOfLimit * budget.limit) break;
-    allowance = total_of(picks, survey.options()).squared_error * shrinkage(verdict.cautious_error, budget);
-    picks = chooser.mix(allowance);
+    measured = judge.on_all_samples(survey.compile(picks));
+    if (measured.cautious_error <= kShareOfLimit * budget.limit) break;
+    picks = chooser.mix(total_of(picks, survey.options()).squared_error * shrinkage(measured.cautious_error, budget));
   }
   seconds += total_of(picks, survey.options()).seconds - raced_sum;
   return {.graph = float32.graph_key(),
@@ -133,7 +123,7 @@ Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const Co
           .model = float32.model_name(),
           .weights = to_hex(model.hash),
           .budget = budget,
-          .error = narrows_any(picks) ? verdict.error : 0,
+          .error = narrows_any(picks) ? measured.error : 0,
           .samples = static_cast<std::int64_t>(judge.sample_count()),
           .float32_nanoseconds = std::llround(1e9 * survey.float32_seconds()),
           .nanoseconds = std::llround(1e9 * (narrows_any(picks) ? seconds : survey.float32_seconds())),
@@ -145,13 +135,14 @@ Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const Co
 Trade confirm(Trade trade, const Plan& schedules, const Backend& float32, const Testbed& testbed,
               const CompilerOptions& options) {
   const Model& model = float32.model();
-  const Judge judge(model.graph, [&] { return build_to_judge(model, {}, {}, testbed); }, testbed, options);
+  const Judge judge(float32, testbed, options);
   trade.weights = to_hex(model.hash);
   trade.samples = static_cast<std::int64_t>(judge.sample_count());
   while (!trade.arithmetics().empty()) {
-    const MeasuredError verdict = judge.on_all_samples(build_to_judge(model, trade.arithmetics(), schedules, testbed));
-    trade.error = verdict.error;
-    if (verdict.error <= trade.budget.limit && verdict.cautious_error <= trade.budget.limit / kShareOfLimit)
+    const std::unique_ptr<Backend> narrow = open_backend(narrowed(model, trade), testbed, options);
+    const MeasuredError measured = judge.on_all_samples(narrow->compile(schedules, {}, Randomness::kRepeating));
+    trade.error = measured.error;
+    if (measured.error <= trade.budget.limit && measured.cautious_error <= trade.budget.limit / kShareOfLimit)
       return trade;
 
     std::vector<LayerOptions> layers;
@@ -160,7 +151,7 @@ Trade confirm(Trade trade, const Plan& schedules, const Backend& float32, const 
                         {static_cast<double>(layer.nanoseconds), std::max(layer.rel_l2 * layer.rel_l2, 1e-30)}});
     }
     const double all = total_of(Picks(layers.size(), 1), layers).squared_error;
-    const Picks kept = fastest_within(all * shrinkage(verdict.cautious_error, trade.budget), layers);
+    const Picks kept = fastest_within(all * shrinkage(measured.cautious_error, trade.budget), layers);
     for (const auto& [layer, is_kept] : std::views::zip(trade.layers, kept)) {
       if (is_kept != 0) continue;
       trade.nanoseconds += layer.float32_nanoseconds - layer.nanoseconds;

@@ -58,31 +58,30 @@ NamedArrays exaggerated(NamedArrays actual, const NamedArrays& expected) {
 
 }  // namespace
 
-Judge::Judge(const Graph& graph, const std::function<CompiledModel()>& build_float32, const Testbed& testbed,
-             const CompilerOptions& options)
+Judge::Judge(const Backend& float32, const Testbed& testbed, const CompilerOptions& options)
     : budget_(options.budget.value()), testbed_(testbed) {
   const std::vector<std::string> samples = samples_in_two_halves(options);
-  const CompiledModel float32 = build_float32();
-  float32_ = link_and_load(float32, testbed.workers());
-  for_each_sample(graph, samples, [&](const NamedArrays& inputs) {
+  const CompiledModel compiled = float32.compile({}, {}, Randomness::kRepeating);
+  float32_ = link_and_load(compiled, testbed.workers());
+  for_each_sample(float32.model().graph, samples, [&](const NamedArrays& inputs) {
     stop_if_interrupted();
     outputs_.push_back(float32_->run(inputs));
     inputs_.push_back(inputs);
   });
   open_count_ = (inputs_.size() + 1) / 2;
-  if (needs_builds()) float32_score_ = score_of(float32, budget_.command);
+  if (needs_builds()) float32_score_ = score_of(compiled, budget_.command);
 }
 
-MeasuredError Judge::on_open_samples(const Runnable& model) const { return verdict(model, open_count_); }
+MeasuredError Judge::on_open_samples(const Runnable& model) const { return measure(model, open_count_); }
 
 MeasuredError Judge::on_all_samples(const CompiledModel& model) const {
   if (!needs_builds())
-    return verdict(std::bind_front(&Library::run, link_and_load(model, testbed_.workers())), inputs_.size());
+    return measure(std::bind_front(&Library::run, link_and_load(model, testbed_.workers())), inputs_.size());
   const double fall = std::max(float32_score_ - score_of(model, budget_.command), 0.0);
   return {fall, fall};
 }
 
-MeasuredError Judge::verdict(const Runnable& model, std::size_t count) const {
+MeasuredError Judge::measure(const Runnable& model, std::size_t count) const {
   const std::span expected = std::span(outputs_).first(count);
   std::vector<NamedArrays> actual;
   for (const NamedArrays& inputs : std::span(inputs_).first(count)) {

@@ -19,21 +19,20 @@ struct MeasuredError {
 class Judge {
  public:
   // Reads the samples and runs the float32 build on each. Throws InputError if they are missing, too few or unfit.
-  Judge(const Graph& graph, const std::function<CompiledModel()>& build_float32, const Testbed& testbed,
-        const CompilerOptions& options);
+  Judge(const Backend& float32, const Testbed& testbed, const CompilerOptions& options);
 
   const Library& float32() const { return float32_.value(); }
   std::size_t sample_count() const { return inputs_.size(); }
   // The samples that a choice may look at. The other half is held back.
   std::span<const NamedArrays> open_samples() const { return std::span(inputs_).first(open_count_); }
 
-  // Whether the metric needs a library of its own for each verdict.
+  // Whether the metric needs a library of its own for each measurement.
   bool needs_builds() const { return budget_.metric == Metric::kCommand; }
   MeasuredError on_open_samples(const Runnable& model) const;
   MeasuredError on_all_samples(const CompiledModel& model) const;
 
  private:
-  MeasuredError verdict(const Runnable& model, std::size_t count) const;
+  MeasuredError measure(const Runnable& model, std::size_t count) const;
 
   ErrorBudget budget_;
   const Testbed& testbed_;

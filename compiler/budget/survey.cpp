@@ -24,7 +24,7 @@ namespace {
 
 constexpr double kLeastGain = 0.03;  // Of a layer's time. Less may be noise, and is not worth another kernel.
 // A layer's error is measured on as many samples as this allows, within these limits.
-constexpr double kSecondsForErrors = 15;
+constexpr double kSecondsForErrors = 6;
 constexpr std::size_t kMostSamplesForErrors = 8;
 
 const Arithmetic& arithmetic_of(const LayerArithmetic& choice) { return *find_arithmetic(choice.arithmetic); }
