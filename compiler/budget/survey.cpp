@@ -125,9 +125,8 @@ std::vector<double> Survey::race_mixes(const std::vector<Picks>& mixes) {
   for (const Picks& mix : mixes) {
     stop_if_interrupted();
     const Graph graph = narrowed(graph_, arithmetics(mix));
-    const Library library =
-        link_and_load(compile_for_cpu(graph, model_.typical, {}, testbed_.cpu()), testbed_.workers());
-    entrants.push_back({[library] { return library; }, timing_inputs_});
+    Library library = link_and_load(compile_for_cpu(graph, model_.typical, {}, testbed_.cpu()), testbed_.workers());
+    entrants.push_back({[library = std::move(library)] { return library; }, timing_inputs_});
     workloads.push_back(layer_workloads(graph, model_.typical, testbed_.cpu()));
   }
   const std::vector<RaceTimes> times = race(entrants, {.longest = Seconds(3), .most_rounds = 15, .times_steps = true});

@@ -57,7 +57,8 @@ Groups logged_examples(const std::vector<std::string>& models, const ModelOption
     for (const auto& [graph, target, policy] : std::views::cartesian_product(graphs, targets, kLayoutPolicies)) {
       const CpuTarget* cpu = cpu_of(target);
       if (cpu == nullptr) continue;
-      for (const WorkloadUse& use : list_workloads(graph, assign_layouts(graph, policy, cpu->vector_bytes), model.typical)) {
+      for (const WorkloadUse& use :
+           list_workloads(graph, assign_layouts(graph, policy, cpu->vector_bytes), model.typical)) {
         const auto [group, is_new] = groups.try_emplace(target.key() + use.workload.id());
         if (is_new) group->second = examples_of(use.workload, *cpu, log);
       }

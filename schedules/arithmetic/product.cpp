@@ -19,7 +19,7 @@ constexpr std::int64_t kLongestSumLeftAlone = 8;
 
 // Only the innermost of several windows still overlaps. Each row then has its own step, and holds a few lines.
 Operand with_one_window(const Operand& operand, const Nest& nest) {
-  const Operand unfolded{.value = operand.value, .unwindowed = operand.value};
+  Operand unfolded{.value = operand.value, .unwindowed = operand.value};
   if (operand.windows.size() < 2) return unfolded;
   const Window& innermost = *std::ranges::max_element(
       operand.windows, {}, [&](const Window& window) { return std::ranges::find(nest.axes, window.position); });

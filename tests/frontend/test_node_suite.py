@@ -48,12 +48,12 @@ def assert_matches(actual, expected, rtol=1e-3, atol=1e-7):
     np.testing.assert_allclose(actual.astype(np.float64), expected, rtol=rtol, atol=atol)
 
 
+def expected_to_fail(reason):
+    return pytest.mark.xfail(reason=reason, strict="random numbers" not in reason)  # A few draws can match by chance.
+
+
 @pytest.mark.parametrize(
-    "case",
-    [
-        pytest.param(case, marks=[pytest.mark.xfail(reason=reason, strict=True) for reason in reasons_to_fail(case)])
-        for case in CASES
-    ],
+    "case", [pytest.param(case, marks=list(map(expected_to_fail, reasons_to_fail(case)))) for case in CASES]
 )
 def test_node(case, tune, tmp_path):
     limits = SUITE / case / "data.json"

@@ -108,7 +108,7 @@ class DirectForm {
         factors.push_back(operand.value);
       }
     }
-    const Nest nest = with_factors(root, factors);
+    Nest nest = with_factors(root, factors);
     if (!narrows_weights || std::ranges::none_of(factors, std::bind_front(&Context::is_constant, &context_)))
       return nest;
     return with_narrow_weights(nest, context_.arithmetic().weights, tiling, context_, outline_);

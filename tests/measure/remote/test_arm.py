@@ -131,9 +131,9 @@ BYTE_LAYERS = {
     "gemm": ("(uint8[23,88] x) => (int32[23,37] y) { y = MatMulInteger(x, w) }", (23, 88), (88, 37)),
     "any rows": ("(uint8[n,72] x) => (int32[n,5] y) { y = MatMulInteger(x, w) }", (7, 72), (72, 5)),
     "padded": (
-        "(uint8[1,19,7,9] x) => (int32[1,13,7,9] y) { y = ConvInteger<pads=[1,1,1,1]>(x, w) }",
-        (1, 19, 7, 9),
-        (13, 19, 3, 3),
+        "(uint8[1,23,7,9] x) => (int32[1,13,7,9] y) { y = ConvInteger<pads=[1,1,1,1]>(x, w) }",
+        (1, 23, 7, 9),
+        (13, 23, 3, 3),
     ),
     "grouped": (
         "(uint8[1,22,9,7] x) => (int32[1,6,4,3] y) { y = ConvInteger<group=2, strides=[2,2]>(x, w) }",
