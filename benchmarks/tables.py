@@ -35,7 +35,8 @@ def table_under(heading: str, text: str) -> list[list[str]]:
 
 def scientific(value: float, digits: int | None = None) -> str:
     """As 1e-2, or with two digits as 8.7e-3."""
-    return np.format_float_scientific(value, digits and digits - 1, trim="-", exp_digits=1) if value else "0"
+    text = np.format_float_scientific(value, digits and digits - 1, trim="-", exp_digits=1)
+    return text.replace(".e", "e") if value else "0"
 
 
 def milliseconds(value: float) -> str:

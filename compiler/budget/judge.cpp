@@ -31,15 +31,20 @@ std::vector<std::string> samples_in_two_halves(const CompilerOptions& options) {
   return ordered;
 }
 
-// Four standard deviations above the mean, within the quarter that the promise adds for unseen inputs.
-double likely_worst(const std::vector<double>& errors) {
-  constexpr double kDeviations = 4;
-  const auto count = static_cast<double>(errors.size());
-  const double mean = std::ranges::fold_left(errors, 0.0, std::plus{}) / count;
+// The errors of real inputs have a long upper tail. So it is taken to be log-normal, as wide as the samples above the
+// median show, and followed for five standard deviations. That may use the quarter that the promise adds.
+double likely_worst(std::vector<double> errors) {
+  constexpr double kDeviations = 5;
+  constexpr double kMostCaution = 4;  // Times the worst sample, however uneven the samples are.
+  std::ranges::sort(errors);
+  const double worst = errors.back();
+  const std::span upper = std::span(errors).subspan((errors.size() - 1) / 2);
+  const double median = upper.front();
+  if (median == 0 || std::isinf(worst) || upper.size() == 1) return worst;
   double squares = 0;
-  for (const double error : errors) squares += (error - mean) * (error - mean);
-  const double likely = (mean + kDeviations * std::sqrt(squares / std::max(count - 1, 1.0))) / kUnseenAllowance;
-  return std::fmax(std::ranges::max(errors), likely);
+  for (const double error : upper) squares += std::pow(std::log(error / median), 2);
+  const double deviation = std::sqrt(squares / static_cast<double>(upper.size() - 1));
+  return std::clamp(median * std::exp(kDeviations * deviation) / kUnseenAllowance, worst, kMostCaution * worst);
 }
 
 // Few answers are close calls. So these outputs are twice as far from the expected ones, which shows the near misses.
