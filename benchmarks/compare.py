@@ -68,6 +68,11 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def tool_hash() -> str:
+    """Nearly all of the tool is in the library beside the command."""
+    return " ".join(map(file_hash, [TUNE, *TUNE.resolve().parent.parent.glob("lib/libtilewright.so")]))
+
+
 def write_json(path: Path, value: Any) -> None:
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(value, indent=1))
@@ -109,7 +114,7 @@ class Benchmark:
         self.calibration = folder / "calibration"
         self.unseen = sorted(folder.glob("unseen/test_data_set_*")) or [self.data_set]
         self.inputs = read_inputs(self.model, self.data_set)
-        self.hashes = {"tool": file_hash(TUNE), "model": file_hash(self.model)}
+        self.hashes = {"tool": tool_hash(), "model": file_hash(self.model)}
         effort = "untuned" if options.untuned else f"trials{options.trials}"
         sizes = "-dynamic" if options.dynamic else ""
         self.work: Path = options.work / self.name / f"threads{options.threads}-{effort}{sizes}"
