@@ -101,7 +101,9 @@ MeasuredError Judge::measure(const Runnable& model, std::size_t count) const {
   std::vector<double> errors;
   for (const auto& [got, wanted] : std::views::zip(actual, expected))
     errors.push_back(error_of(budget_.metric, {&got, 1}, {&wanted, 1}));
-  return {std::ranges::max(errors), likely_worst(errors)};
+  // Half of the samples say too little about the tail.
+  const double worst = std::ranges::max(errors);
+  return {worst, count == inputs_.size() ? likely_worst(errors) : worst};
 }
 
 }  // namespace tilewright
