@@ -17,10 +17,6 @@ namespace {
 
 // Every other one comes first, so that both halves span a folder that is sorted by class or by length.
 std::vector<std::string> samples_in_two_halves(const CompilerOptions& options) {
-  if (options.calibrate.empty()) {
-    throw InputError({Term::kMaxError, "an error is measured on sample inputs, and there are none",
-                      say("give ", Term::kCalibrate, " a folder of real inputs, as .npz files; 16 or more are best")});
-  }
   const std::vector<std::string> files = calibration_samples(options.calibrate);
   if (files.size() < 2) {
     throw InputError({Term::kCalibrate, concat("'", options.calibrate, "' holds one sample, so none can be held back"),

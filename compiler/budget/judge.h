@@ -18,7 +18,7 @@ struct MeasuredError {
 
 class Judge {
  public:
-  // Reads the samples and runs the float32 build on each. Throws InputError if they are missing, too few or unfit.
+  // Reads the samples and runs the float32 build on each. Throws InputError if they are too few or unfit.
   Judge(const Backend& float32, const Testbed& testbed, const CompilerOptions& options);
 
   const Library& float32() const { return float32_.value(); }

@@ -12,7 +12,6 @@
 #include "graph/narrow/steps.h"
 #include "graph/narrow/switches.h"
 #include "graph/rewrites/sites.h"
-#include "ir/analysis.h"
 #include "measure/compare/metrics.h"
 #include "measure/interrupt.h"
 #include "measure/race/race.h"
@@ -32,17 +31,6 @@ const Arithmetic& arithmetic_of(const LayerArithmetic& choice) { return *find_ar
 std::int64_t nanoseconds(double seconds) { return std::llround(1e9 * seconds); }
 
 }  // namespace
-
-double multiply_adds_of(const Workload& workload) {
-  double count = 0;
-  for (const Stage& stage : workload.task->stages) {
-    if (!is_contraction(stage.body)) continue;
-    Expr terms = product(stage.shape);
-    for (const Expr& axis : reduction_axes(reduction_in(stage.body).value())) terms = terms * extent_of(axis);
-    count += static_cast<double>(evaluate_size(terms, workload.size_values()));
-  }
-  return count;
-}
 
 Survey::Survey(const Backend& float32, const ModelOptions& options, const Testbed& testbed, const Judge& judge,
                const TuneObserver& observer)
@@ -76,7 +64,7 @@ void Survey::list_layers(const Notes& on_warning) {
     Layer layer{.facts = {.site = graph_[step.outputs[0]].site,
                           .label = uses.at(id).label,
                           .node = step.origins.empty() ? "" : step.origins.front().node,
-                          .multiply_adds = multiply_adds_of(workload)},
+                          .multiply_adds = workload.multiply_adds()},
                 .workload = id,
                 .choices = {{std::string(kFloat32Arithmetic.name)}}};
     for (const Arithmetic* arithmetic : offers.at(id)) layer.choices.push_back({std::string(arithmetic->name)});

@@ -7,9 +7,6 @@
 
 namespace tilewright {
 
-// Of its matrix products and convolutions.
-double multiply_adds_of(const Workload& workload);
-
 class Survey {
  public:
   // All of these must outlive it.

@@ -6,7 +6,6 @@
 
 #include "compiler/budget/choose.h"
 #include "compiler/budget/logged_trades.h"
-#include "compiler/budget/survey.h"
 #include "ir/analysis.h"
 #include "measure/race/race.h"
 #include "quantise/calibration.h"
@@ -41,7 +40,7 @@ std::string kind_of_products(const Task& task) {
 std::map<std::string, double> arithmetic_shares(const Resolution& resolution) {
   std::map<std::string, double> shares;
   for (const WorkloadUse& use : resolution.workloads | std::views::transform(&ResolvedWorkload::use)) {
-    if (const double count = use.count * multiply_adds_of(use.workload); count > 0)
+    if (const double count = use.count * use.workload.multiply_adds(); count > 0)
       shares[kind_of_products(*use.workload.task)] += count;
   }
   const double total = std::ranges::fold_left(shares | std::views::values, 0.0, std::plus{});

@@ -5,26 +5,29 @@
 #include "support/hash.h"
 
 namespace tilewright {
+namespace {
 
-CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
-                              const CpuTarget& target, const BuildOptions& options, std::uint64_t model_hash) {
-  const auto lower = [&](const Workload& workload) {
+auto lowering(const Plan& plan, const CpuTarget& target) {
+  return [&](const Workload& workload) {
     const Space space(workload, target);
     const auto chosen = plan.schedules.find(workload.id());
     return space.lower(chosen == plan.schedules.end() ? space.default_schedule() : chosen->second);
   };
+}
+
+}  // namespace
+
+CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
+                              const CpuTarget& target, const BuildOptions& options, std::uint64_t model_hash) {
   const std::vector<Layout> layouts = assign_layouts(graph, plan.layout_policy, target.vector_bytes, plan.rewrites);
   if (!options.dump.empty()) dump_plan(options.dump, graph, layouts, plan, typical.front());
-  return compile_model({graph, layouts, typical, lower, options.dump}, target, {options.name, to_hex(model_hash)});
+  return compile_model({graph, layouts, typical, lowering(plan, target), options.dump}, target,
+                       {options.name, to_hex(model_hash)});
 }
 
 CompiledModel compile_untuned(const Graph& graph, const std::vector<Layout>& layouts,
                               const std::vector<SizeValues>& typical, const CpuTarget& target) {
-  const auto lower = [&](const Workload& workload) {
-    const Space space(workload, target);
-    return space.lower(space.default_schedule());
-  };
-  return compile_model({graph, layouts, typical, lower}, target, {BuildOptions{}.name, ""});
+  return compile_model({graph, layouts, typical, lowering({}, target)}, target, {BuildOptions{}.name, ""});
 }
 
 Library link_and_load(const CompiledModel& compiled, const std::shared_ptr<Runner>& workers) {

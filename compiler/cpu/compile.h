@@ -12,7 +12,7 @@ namespace tilewright {
 CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
                               const CpuTarget& target, const BuildOptions& options = {}, std::uint64_t model_hash = 0);
 
-// With default schedules.
+// With default schedules, and layouts that the caller has chosen.
 CompiledModel compile_untuned(const Graph& graph, const std::vector<Layout>& layouts,
                               const std::vector<SizeValues>& typical, const CpuTarget& target);
 

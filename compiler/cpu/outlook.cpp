@@ -41,13 +41,9 @@ bool is_float_matrix_product(const Stage& stage) {
 
 // Of the workload's operations.
 double share_of_products(const Workload& workload) {
-  const SizeValues sizes = workload.size_values();
   double operations = 0;
   for (const Stage& stage : workload.task->stages) {
-    if (!is_float_matrix_product(stage)) continue;
-    Shape extents = stage.shape;
-    for (const Expr& axis : reduction_axes(*reduction_in(stage.body))) extents.push_back(extent_of(axis));
-    operations += 2 * static_cast<double>(evaluate_size(product(extents), sizes));
+    if (is_float_matrix_product(stage)) operations += 2 * workload.multiply_adds(stage);
   }
   return operations > 0 ? operations / workload.operations() : 0;
 }

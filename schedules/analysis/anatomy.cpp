@@ -16,10 +16,7 @@ namespace {
 // The output's buffer comes straight after the inputs', so the earlier stages' move up by one.
 Expr with_layouts(const Expr& body, const Workload& workload) {
   const std::vector<TaskInput>& inputs = workload.task->inputs;
-  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
-    if (part.op() != Op::kLoad) return std::nullopt;
-    Exprs indices;
-    for (const Expr& index : part->operands) indices.push_back(with_layouts(index, workload));
+  return with_loads(body, [&](const Expr& part, const Exprs& indices) {
     const int id = part->id();
     if (id >= std::ssize(inputs)) return load(part.type(), id + 1, indices);
     return load(part.type(), id, {workload.layouts[id].offset(indices, inputs[id].type.shape)});

@@ -37,12 +37,7 @@ std::int64_t Context::typical_stride(const Expr& offset, const Expr& axis) const
   return stride->op() == Op::kConstant ? std::abs(typical(*stride)) : std::abs(typical(*stride)) + 2;
 }
 
-bool Context::is_constant(const Expr& value) const {
-  const std::vector<TaskInput>& inputs = workload.task->inputs;
-  return !value->contains(Op::kSize) && !value->contains(Op::kChecked) &&
-         std::ranges::all_of(loaded_tensors(value),
-                             [&](TensorId id) { return std::cmp_less(id, inputs.size()) && inputs[id].is_constant; });
-}
+bool Context::is_constant(const Expr& value) const { return workload.task->is_constant(value); }
 
 std::int64_t Context::lanes_for(DType element) const {
   return target.vector_bytes / std::max<std::int64_t>(bytes_of(element), 4);

@@ -140,8 +140,6 @@ Exprs Nest::loads() const {
   return collect(values, Op::kLoad);
 }
 
-Shape extents_of(const Exprs& axes) { return axes | std::views::transform(extent_of) | std::ranges::to<Shape>(); }
-
 bool has_fixed_extents(const Exprs& axes) { return product(extents_of(axes)).op() == Op::kConstant; }
 
 void bind_digits(const Exprs& axes, const Expr& position, Bindings& bindings) {

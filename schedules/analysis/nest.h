@@ -33,7 +33,6 @@ struct Nest {
   Exprs loads() const;
 };
 
-Shape extents_of(const Exprs& axes);
 bool has_fixed_extents(const Exprs& axes);
 // Binds several axes to the digits of one position.
 void bind_digits(const Exprs& axes, const Expr& position, Bindings& bindings);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ir/approximations.h"
+#include "ir/stage.h"
 
 namespace tilewright {
 namespace {
@@ -58,8 +59,7 @@ NarrowRows shorts_of_unit_norm(const Rows& rows) {
 
 // Weights get the norm that the other factor leaves, as far as their largest element allows.
 NarrowRows shorts_of_weights(const Rows& rows) {
-  Expr length = rows.taps;
-  for (const Expr& step : rows.steps) length = length * extent_of(step);
+  const Expr length = rows.taps * product(extents_of(rows.steps));
   const double added_by_rounding = std::sqrt(static_cast<double>(length->integer)) / 2;
   const double largest_norm = kLargestSum / (kLargestShort + added_by_rounding) - added_by_rounding;
   const Expr by_norm = cast(kFloat32, norm(rows) * (1 / largest_norm));

@@ -69,13 +69,7 @@ Exprs loads_of(const Expr& body, TensorId id) {
 }
 
 Expr inlined(const Expr& body, TensorId id, const Stage& producer) {
-  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
-    if (!part->contains(Op::kLoad)) return part;
-    if (part.op() != Op::kLoad || part->id() != id) return std::nullopt;
-    Exprs indices;
-    for (const Expr& index : part->operands) indices.push_back(inlined(index, id, producer));
-    return producer.at(indices);
-  });
+  return with_loads(body, id, [&](const Exprs& indices) { return producer.at(indices); });
 }
 
 }  // namespace tilewright

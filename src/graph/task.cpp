@@ -1,11 +1,21 @@
 #include "graph/task.h"
 
+#include <algorithm>
 #include <ostream>
 #include <span>
 
+#include "ir/rewrite.h"
 #include "support/hash.h"
 
 namespace tilewright {
+
+bool Task::is_constant(const Expr& value) const {
+  const auto is_constant_input = [&](const Expr& load) {
+    return load->id() < std::ssize(inputs) && inputs[load->id()].is_constant;
+  };
+  return !value->contains(Op::kSize) && !value->contains(Op::kChecked) &&
+         std::ranges::all_of(collect(value, Op::kLoad), is_constant_input);
+}
 
 std::string task_key(const Task& task) {
   std::vector<std::uint64_t> words;

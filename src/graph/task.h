@@ -23,6 +23,8 @@ struct Task {
   const Arithmetic* arithmetic = &kFloat32Arithmetic;
 
   TensorType output() const { return stages.back().type(); }
+  // Whether the build can compute a value: it needs no size, and loads only constant inputs.
+  bool is_constant(const Expr& value) const;
 };
 
 // Sixteen hexadecimal digits that stand for what the task computes. Logs store them, so they may never change.

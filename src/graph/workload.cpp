@@ -57,6 +57,16 @@ double Workload::operations() const {
   return total;
 }
 
+double Workload::multiply_adds() const {
+  double total = 0;
+  for (const Stage& stage : task->stages) total += multiply_adds(stage);
+  return total;
+}
+
+double Workload::multiply_adds(const Stage& stage) const {
+  return is_contraction(stage.body) ? static_cast<double>(evaluate_size(reduced_terms(stage), size_values())) : 0;
+}
+
 double Workload::bytes() const {
   const SizeValues values = size_values();
   const auto count = [&](const TensorType& type) {

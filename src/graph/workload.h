@@ -24,6 +24,9 @@ struct Workload {
   std::string id() const;
   // The arithmetic of one run, with two operations for each multiply-add.
   double operations() const;
+  // Of its matrix products and convolutions, or of one of its stages.
+  double multiply_adds() const;
+  double multiply_adds(const Stage& stage) const;
   // The operands' bytes, each counted once.
   double bytes() const;
 };

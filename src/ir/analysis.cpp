@@ -50,6 +50,11 @@ std::optional<Expr> reduction_in(const Expr& body) {
 
 Exprs reduction_axes(const Expr& reduction) { return {reduction->operands.begin() + 1, reduction->operands.end()}; }
 
+Expr reduced_terms(const Stage& stage) {
+  const std::optional<Expr> reduction = reduction_in(stage.body);
+  return reduction ? product(stage.shape) * product(extents_of(reduction_axes(*reduction))) : 0;
+}
+
 Exprs axes_in(const Expr& expr) {
   Exprs axes;
   walk(expr, [&](const Expr& part) {

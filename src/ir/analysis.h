@@ -9,6 +9,8 @@ namespace tilewright {
 
 std::optional<Expr> reduction_in(const Expr& body);
 Exprs reduction_axes(const Expr& reduction);
+// How many terms a stage reduces, over all of its elements.
+Expr reduced_terms(const Stage& stage);
 
 // The axes that a value depends on, in order of appearance.
 Exprs axes_in(const Expr& expr);

@@ -125,6 +125,23 @@ Expr replace(const Expr& expr, const Expr& old, const Expr& replacement) {
   });
 }
 
+Expr with_loads(const Expr& expr, const std::function<Expr(const Expr& load, const Exprs& indices)>& element) {
+  return rewrite(expr, [&](const Expr& part) -> std::optional<Expr> {
+    if (!part->contains(Op::kLoad)) return part;
+    if (part.op() != Op::kLoad) return std::nullopt;
+    Exprs indices;
+    for (const Expr& index : part->operands) indices.push_back(with_loads(index, element));
+    return element(part, indices);
+  });
+}
+
+Expr with_loads(const Expr& expr, int tensor, const std::function<Expr(const Exprs& indices)>& element) {
+  return with_loads(expr, [&](const Expr& part, const Exprs& indices) {
+    if (part->id() == tensor) return element(indices);
+    return indices == part->operands ? part : with_operands(part, indices);
+  });
+}
+
 Expr substitute(const Expr& expr, const Bindings& bindings) {
   const auto replace = replacing(bindings);
   return Rewriter(replace)(expr);

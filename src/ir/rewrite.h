@@ -18,6 +18,11 @@ Expr rewrite(const Expr& expr, const std::function<std::optional<Expr>(const Exp
 
 Expr replace(const Expr& expr, const Expr& old, const Expr& replacement);
 
+// Replaces each load, given its indices with their own loads replaced already.
+Expr with_loads(const Expr& expr, const std::function<Expr(const Expr& load, const Exprs& indices)>& element);
+// Likewise, for the loads of one tensor.
+Expr with_loads(const Expr& expr, int tensor, const std::function<Expr(const Exprs& indices)>& element);
+
 // Replaces sizes and axes by name, all at once.
 using Bindings = std::map<std::string, Expr>;
 Expr substitute(const Expr& expr, const Bindings& bindings);

@@ -1,5 +1,7 @@
 #include "ir/stage.h"
 
+#include <ranges>
+
 #include "ir/rewrite.h"
 #include "support/error.h"
 
@@ -22,9 +24,10 @@ Exprs axes_of(const Shape& shape) {
   return axes;
 }
 
+Shape extents_of(const Exprs& axes) { return {std::from_range, axes | std::views::transform(extent_of)}; }
+
 Stage stage_over(const Exprs& axes, const Expr& value) {
-  Shape shape;
-  for (const Expr& old : axes) shape.push_back(extent_of(old));
+  const Shape shape = extents_of(axes);
   const Exprs own = axes_of(shape);
   Bindings renamed;
   for (std::size_t i = 0; i < axes.size(); ++i) renamed.emplace(axes[i]->name, own[i]);

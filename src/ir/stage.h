@@ -28,6 +28,7 @@ struct Stage {
 // The axes i0, i1, ... of a shape. An extent of 1 gives the constant 0 instead.
 Exprs axes_of(const Shape& shape);
 std::string axis_name(std::size_t position);
+Shape extents_of(const Exprs& axes);
 
 // The stage whose axes stand for `axes`, in that order.
 Stage stage_over(const Exprs& axes, const Expr& value);

@@ -16,14 +16,6 @@ TensorIds all_inputs(const Step& step) {
   return inputs;
 }
 
-Expr with_loads(const Expr& body, TensorId id, const std::function<Expr(const Exprs&)>& element) {
-  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
-    if (!part->contains(Op::kLoad)) return part;
-    if (part.op() != Op::kLoad || part->id() != id) return std::nullopt;
-    return element(part->operands);
-  });
-}
-
 Network::Network(const ImportedModel& model)
     : model_(model),
       is_constant_(model.graph.tensors.size()),

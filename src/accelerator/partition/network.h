@@ -67,9 +67,6 @@ class Network {
 // The tensors that a step reads, with all that its blocks read.
 TensorIds all_inputs(const Step& step);
 
-// `body` with each load of a tensor replaced.
-Expr with_loads(const Expr& body, TensorId id, const std::function<Expr(const Exprs& indices)>& element);
-
 template <typename T>
 T attribute(const ModelNode& node, std::string_view name, const T& otherwise = {}) {
   const auto found = node.attributes.find(name);

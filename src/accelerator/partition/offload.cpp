@@ -26,12 +26,10 @@ double macs_of(const Step& step, const Network& network, const SizeValues& typic
   }
   const auto* compute = std::get_if<Compute>(&step.action);
   if (compute == nullptr || network.is_constant(step.outputs[0]) || !is_contraction(compute->body)) return macs;
-  Shape loops = network.graph()[step.outputs[0]].type.shape;
-  for (const Expr& axis : reduction_axes(reduction_in(compute->body).value())) loops.push_back(extent_of(axis));
+  const Expr terms = reduced_terms({network.graph()[step.outputs[0]].type.shape, compute->body});
   const auto is_known = [&](const Expr& size) { return typical.contains(size->name); };
-  return std::ranges::all_of(collect(loops, Op::kSize), is_known)
-             ? static_cast<double>(evaluate_size(product(loops), typical))
-             : 0;
+  return std::ranges::all_of(collect(terms, Op::kSize), is_known) ? static_cast<double>(evaluate_size(terms, typical))
+                                                                  : 0;
 }
 
 std::vector<Verdict> open_verdicts(const Network& network, const SizeValues& typical) {

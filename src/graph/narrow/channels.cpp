@@ -13,16 +13,6 @@
 namespace tilewright {
 namespace {
 
-Shape shape_of(const Exprs& axes) { return axes | std::views::transform(extent_of) | std::ranges::to<Shape>(); }
-
-bool is_constant(const Task& task, const Expr& value) {
-  const auto is_constant_input = [&](TensorId id) {
-    return std::cmp_less(id, task.inputs.size()) && task.inputs[id].is_constant;
-  };
-  return !value->contains(Op::kSize) && !value->contains(Op::kChecked) &&
-         std::ranges::all_of(loaded_tensors(value), is_constant_input);
-}
-
 // The product of a task's first stage, by the parts that its axes play.
 struct WeightedSum {
   Expr reduction;
@@ -33,16 +23,16 @@ struct WeightedSum {
   Exprs channels;
   Exprs taps;
 
-  Expr channel() const { return flatten_index(channels, shape_of(channels)); }
+  Expr channel() const { return flatten_index(channels, extents_of(channels)); }
 };
 
 std::optional<WeightedSum> weighted_sum_of(const Task& task) {
   const Stage& stage = task.stages.front();
   if (!is_contraction(stage.body)) return std::nullopt;
   const Expr reduction = reduction_in(stage.body).value();
-  const std::size_t weights = is_constant(task, reduction[0][0]) ? 0 : 1;
+  const std::size_t weights = task.is_constant(reduction[0][0]) ? 0 : 1;
   WeightedSum sum{reduction, reduction[0][1 - weights], reduction[0][weights]};
-  if (reduction.type() != DType::kFloat32 || !is_constant(task, sum.weights)) return std::nullopt;
+  if (reduction.type() != DType::kFloat32 || !task.is_constant(sum.weights)) return std::nullopt;
   for (const Expr& axis : axes_of(stage.shape)) {
     if (axis.is(0)) continue;
     if (depends_on(sum.inputs, axis) && depends_on(sum.weights, axis)) return std::nullopt;
@@ -57,7 +47,7 @@ std::optional<WeightedSum> weighted_sum_of(const Task& task) {
     };
     (std::ranges::any_of(collect(sum.inputs, Op::kLoad), slides) ? sum.taps : sum.channels).push_back(axis);
   }
-  const bool has_fixed_length = product(shape_of(reduced)).op() == Op::kConstant;
+  const bool has_fixed_length = product(extents_of(reduced)).op() == Op::kConstant;
   return sum.channels.empty() || sum.columns.empty() || !has_fixed_length ? std::nullopt : std::optional(sum);
 }
 
@@ -94,7 +84,7 @@ class Calibrator {
       if (!std::ranges::contains(addition->operands, sum.reduction)) continue;
       const Expr& other = addition[addition[0] == sum.reduction ? 1 : 0];
       const auto is_column = [&](const Expr& axis) { return std::ranges::contains(sum.columns, axis); };
-      if (other->contains(Op::kReduce) || !is_constant(task_, other) || !std::ranges::all_of(axes_in(other), is_column))
+      if (other->contains(Op::kReduce) || !task_.is_constant(other) || !std::ranges::all_of(axes_in(other), is_column))
         continue;
       biased = addition;
       bias = other;
@@ -128,14 +118,10 @@ class Calibrator {
     const TensorType type{table.type(), {table.dims().begin(), table.dims().end()}};
     task_.inputs.push_back({type, true});
     step_.inputs.push_back(graph_.add_tensor({.type = type, .constant = table}));
-    const auto moved = [&](this const auto& self, const Expr& body) -> Expr {
-      return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
-        if (part.op() != Op::kLoad) return std::nullopt;
-        return load(part.type(), part->id() + (part->id() >= id ? 1 : 0),
-                    {std::from_range, part->operands | std::views::transform(self)});
-      });
+    const auto moved = [&](const Expr& part, const Exprs& at) {
+      return load(part.type(), part->id() + (part->id() >= id ? 1 : 0), at);
     };
-    for (Stage& stage : task_.stages) stage.body = moved(stage.body);
+    for (Stage& stage : task_.stages) stage.body = with_loads(stage.body, moved);
     return load(table.type(), id, indices);
   }
 
@@ -159,10 +145,10 @@ class Calibrator {
 
 std::optional<Stage> weighted_inputs(const Task& task) {
   return weighted_sum_of(task).transform([](const WeightedSum& sum) {
-    const Expr channel = axis("channel", product(shape_of(sum.channels)));
+    const Expr channel = axis("channel", product(extents_of(sum.channels)));
     Bindings bindings;
     for (const Expr& tap : sum.taps) bindings.emplace(tap->name, floor_div(extent_of(tap), 2));
-    for (const auto& [axis, digit] : std::views::zip(sum.channels, unflatten_index(channel, shape_of(sum.channels))))
+    for (const auto& [axis, digit] : std::views::zip(sum.channels, unflatten_index(channel, extents_of(sum.channels))))
       bindings.emplace(axis->name, digit);
     Exprs axes = sum.rows;
     axes.push_back(channel);

@@ -69,15 +69,9 @@ void store_bfloat16(Step& step) {
 void load_bfloat16(std::size_t input, Step& step) {
   Task task = task_of(step);
   task.inputs[input].type.element = DType::kBFloat16;
-  const auto widened = [&](this const auto& self, const Expr& body) -> Expr {
-    return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
-      if (part.op() != Op::kLoad || std::cmp_not_equal(part->id(), input)) return std::nullopt;
-      Exprs indices;
-      for (const Expr& index : part->operands) indices.push_back(self(index));
-      return cast(DType::kFloat32, load(DType::kBFloat16, part->id(), std::move(indices)));
-    });
-  };
-  for (Stage& stage : task.stages) stage.body = widened(stage.body);
+  const auto id = static_cast<int>(input);
+  const auto widened = [&](const Exprs& indices) { return cast(DType::kFloat32, load(DType::kBFloat16, id, indices)); };
+  for (Stage& stage : task.stages) stage.body = with_loads(stage.body, id, widened);
   set_task(std::move(task), step);
 }
 

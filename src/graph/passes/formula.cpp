@@ -22,17 +22,6 @@ bool rounds_alike_everywhere(const Expr& body) {
          std::ranges::none_of(collect(body, Op::kAdd), is_real);
 }
 
-// `body` with each outermost load replaced by what `replace` makes of its tensor and its rewritten indices.
-Expr with_loads(const Expr& body, const std::function<Expr(int id, const Exprs& indices)>& replace) {
-  return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
-    if (!part->contains(Op::kLoad)) return part;
-    if (part.op() != Op::kLoad) return std::nullopt;
-    Exprs indices;
-    for (const Expr& index : part->operands) indices.push_back(with_loads(index, replace));
-    return replace(part->id(), indices);
-  });
-}
-
 Expr load_source(const Array& source, const Exprs& indices, std::vector<Array>& sources) {
   const auto is_same = [&](const Array& other) {
     return other.bytes().data() == source.bytes().data() && other.type() == source.type() &&
@@ -46,11 +35,11 @@ Expr load_source(const Array& source, const Exprs& indices, std::vector<Array>& 
 // In terms of the constants that have no formula themselves.
 Formula expanded(const Graph& graph, const Stage& stage) {
   std::vector<Array> sources;
-  const Expr body = with_loads(stage.body, [&](TensorId id, const Exprs& indices) {
-    const Formula* inner = graph[id].formula.get();
-    if (inner == nullptr) return load_source(graph[id].constant.value(), indices, sources);
-    const auto renumbered = [&](int number, const Exprs& at) {
-      return load_source(inner->sources[number], at, sources);
+  const Expr body = with_loads(stage.body, [&](const Expr& part, const Exprs& indices) {
+    const Formula* inner = graph[part->id()].formula.get();
+    if (inner == nullptr) return load_source(graph[part->id()].constant.value(), indices, sources);
+    const auto renumbered = [&](const Expr& source, const Exprs& at) {
+      return load_source(inner->sources[source->id()], at, sources);
     };
     return Stage{inner->stage.shape, with_loads(inner->stage.body, renumbered)}.at(indices);
   });
@@ -62,8 +51,8 @@ Formula without_unread_parts(const Formula& whole, std::int64_t elements) {
   const Shape& shape = whole.stage.shape;
   const bool loads_are_in_bounds = !whole.stage.body->contains(Op::kSelect);
   std::vector<Array> sources;
-  const Expr body = with_loads(whole.stage.body, [&](int number, const Exprs& indices) {
-    const Array& source = whole.sources[number];
+  const Expr body = with_loads(whole.stage.body, [&](const Expr& read, const Exprs& indices) {
+    const Array& source = whole.sources[read->id()];
     if (source.size() <= elements || !loads_are_in_bounds || !std::ranges::all_of(indices, is_regular_index))
       return load_source(source, indices, sources);
     const Array part = evaluate({shape, load(source.type(), 0, indices)}, [&](int) { return source; });

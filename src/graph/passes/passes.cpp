@@ -89,19 +89,14 @@ void merge_equal_stages(Graph& graph) {
   for_each_block(graph.main, [&](Block& block) {
     std::unordered_map<Expr, TensorId> first_with_body;
     std::unordered_map<TensorId, TensorId> earlier;
-    const auto redirect = [&](this const auto& self, const Expr& expr) -> Expr {
-      return rewrite(expr, [&](const Expr& part) -> std::optional<Expr> {
-        if (!part->contains(Op::kLoad)) return part;
-        if (part.op() != Op::kLoad || !earlier.contains(part->id())) return std::nullopt;
-        Exprs indices;
-        std::ranges::transform(part->operands, std::back_inserter(indices), self);
-        return load(part.type(), earlier[part->id()], std::move(indices));
-      });
+    const auto redirected = [&](const Expr& part, const Exprs& indices) {
+      const auto found = earlier.find(part->id());
+      return load(part.type(), found == earlier.end() ? part->id() : found->second, indices);
     };
     for (Step& step : block.steps) {
       const auto* compute = std::get_if<Compute>(&step.action);
       if (compute == nullptr) continue;
-      const Expr body = redirect(compute->body);
+      const Expr body = with_loads(compute->body, redirected);
       set_body(step, body);
       const TensorId first = first_with_body.emplace(body, step.outputs[0]).first->second;
       if (first != step.outputs[0] && graph[first].type == graph[step.outputs[0]].type)

@@ -133,8 +133,7 @@ class IntegerRewriter {
     std::optional<Quantised> first = operand_of(reduction, reduction[0][0]);
     std::optional<Quantised> second = operand_of(reduction, reduction[0][1]);
     const Exprs axes = reduction_axes(reduction);
-    Expr length = 1;
-    for (const Expr& axis : axes) length = length * extent_of(axis);
+    const Expr length = product(extents_of(axes));
     if (!first || !second || (is_float(reduction.type()) && length->bounds.max > kLongestExactSum)) return std::nullopt;
     if (is_constant(graph_, first->stored) && !is_constant(graph_, second->stored)) std::swap(first, second);
 

@@ -45,8 +45,7 @@ std::optional<Stage> partial_results(const Expr& reduction) {
   constexpr std::int64_t kWorthSharing = 1 << 15;
   constexpr std::int64_t kParts = 16;
   Exprs axes = reduction_axes(reduction);
-  Expr length = 1;
-  for (const Expr& axis : axes) length = length * extent_of(axis);
+  const Expr length = product(extents_of(axes));
   if (length->bounds.max < kWorthSharing) return std::nullopt;
   if (axes.size() > 1)
     return stage_over({axes[0]}, reduce(reduction->reducer(), {axes.begin() + 1, axes.end()}, reduction[0]));
