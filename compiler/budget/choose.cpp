@@ -23,6 +23,14 @@ double shrinkage(double error, const ErrorBudget& budget) {
   return std::clamp(0.95 * (budget.metric == Metric::kRelL2 ? excess * excess : excess), 0.25, 0.9);
 }
 
+// A mix whose build keeps the budget on all the samples.
+struct ConfirmedMix {
+  Picks picks;
+  double allowance = 0;
+  double error = 0;
+  double seconds = 0;
+};
+
 class Chooser {
  public:
   Chooser(const ErrorBudget& budget, const Judge& judge, Survey& survey)
@@ -52,16 +60,37 @@ class Chooser {
     return low;
   }
 
-  // Inside a mix, layers have other neighbours than they were first timed with, which may suggest a better mix.
-  std::pair<Picks, double> fastest_mix(double allowance) {
-    const Picks first = mix(allowance);
-    if (!narrows_any(first)) return {first, survey_.float32_seconds()};
-    const double seconds = survey_.race_mixes({first}).front();
-    const Picks second = mix(allowance);
-    const double promised = total_of(first, survey_.options()).seconds - total_of(second, survey_.options()).seconds;
-    if (promised < 0.01 * seconds) return {first, seconds};
-    const double other_seconds = survey_.race_mixes({second}).front();
-    return other_seconds < seconds ? std::pair(second, other_seconds) : std::pair(first, seconds);
+  // Shrinks the allowance until its mix holds.
+  ConfirmedMix confirmed_mix(double allowance) {
+    for (Picks picks = mix(allowance); narrows_any(picks); picks = mix(allowance)) {
+      const MeasuredError measured = judge_.on_all_samples(survey_.compile(picks));
+      if (keeps_budget(measured)) return {picks, allowance, measured.error, survey_.race_mixes({picks}).front()};
+      allowance = total_of(picks, survey_.options()).squared_error * shrinkage(measured.cautious_error, budget_);
+    }
+    return float32();
+  }
+
+  // Inside a mix, layers have other neighbours than they were first timed with. So each race may suggest a better mix.
+  ConfirmedMix improved(ConfirmedMix best) {
+    constexpr int kMostRaces = 3;
+    constexpr double kLeastGain = 0.01;
+    Picks last = best.picks;
+    double allowance = best.allowance;
+    for (int races = 0; races < kMostRaces; ++races) {
+      const Picks next = mix(allowance);
+      const double promised = total_of(last, survey_.options()).seconds - total_of(next, survey_.options()).seconds;
+      if (promised <= kLeastGain * best.seconds) break;
+      last = next;
+      const double seconds = survey_.race_mixes({next}).front();
+      if (seconds >= best.seconds) continue;
+      const MeasuredError measured = judge_.on_all_samples(survey_.compile(next));
+      if (keeps_budget(measured)) {
+        best = {next, allowance, measured.error, seconds};
+      } else {
+        allowance *= shrinkage(measured.cautious_error, budget_);
+      }
+    }
+    return best.seconds < survey_.float32_seconds() ? best : float32();
   }
 
   std::vector<TradePoint> curve() const {
@@ -84,11 +113,18 @@ class Chooser {
   }
 
  private:
+  ConfirmedMix float32() const {
+    return {.picks = Picks(survey_.options().size()), .seconds = survey_.float32_seconds()};
+  }
+
+  bool keeps_budget(const MeasuredError& measured) const {
+    return measured.cautious_error <= kShareOfLimit * budget_.limit;
+  }
+
   bool holds(double allowance) const {
     const Picks picks = mix(allowance);
-    const MeasuredError measured = judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
-                                                         : judge_.on_open_samples(survey_.runnable(picks));
-    return measured.cautious_error <= kShareOfLimit * budget_.limit;
+    return keeps_budget(judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
+                                              : judge_.on_open_samples(survey_.runnable(picks)));
   }
 
   const ErrorBudget& budget_;
@@ -107,27 +143,17 @@ Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const Co
   Survey survey(float32, options.model, testbed, judge, observer);
   observer.on_stage("Choosing each layer's arithmetic");
   Chooser chooser(budget, judge, survey);
-  auto [picks, seconds] = chooser.fastest_mix(chooser.largest_allowance());
-  if (seconds >= survey.float32_seconds()) picks = chooser.mix(0);
-  const double raced_sum = total_of(picks, survey.options()).seconds;
-
-  MeasuredError measured;
-  while (narrows_any(picks)) {
-    measured = judge.on_all_samples(survey.compile(picks));
-    if (measured.cautious_error <= kShareOfLimit * budget.limit) break;
-    picks = chooser.mix(total_of(picks, survey.options()).squared_error * shrinkage(measured.cautious_error, budget));
-  }
-  seconds += total_of(picks, survey.options()).seconds - raced_sum;
+  const ConfirmedMix chosen = chooser.improved(chooser.confirmed_mix(chooser.largest_allowance()));
   return {.graph = float32.graph_key(),
           .target = float32.target(),
           .model = float32.model_name(),
           .weights = to_hex(model.hash),
           .budget = budget,
-          .error = narrows_any(picks) ? measured.error : 0,
+          .error = chosen.error,
           .samples = static_cast<std::int64_t>(judge.sample_count()),
           .float32_nanoseconds = std::llround(1e9 * survey.float32_seconds()),
-          .nanoseconds = std::llround(1e9 * (narrows_any(picks) ? seconds : survey.float32_seconds())),
-          .layers = survey.trades(picks),
+          .nanoseconds = std::llround(1e9 * chosen.seconds),
+          .layers = survey.trades(chosen.picks),
           .curve = chooser.curve(),
           .stamp = Stamp::now()};
 }

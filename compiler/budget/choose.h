@@ -4,6 +4,7 @@
 //   2. The knapsack turns an allowance of squared error into a mix. The largest allowance whose mix keeps the budget
 //      on half of the samples is found by bisection.
 //   3. That mix is built and judged on all the samples. While it fails, the allowance shrinks.
+//   4. A race gives its layers' times among their real neighbours. A better mix takes its place only if that holds too.
 #pragma once
 
 #include "compiler/backend.h"
@@ -11,7 +12,7 @@
 
 namespace tilewright {
 
-// Both throw InputError for samples that are missing or unfit, and for a metric's command that fails.
+// Both throw InputError for samples that are too few or unfit, and for a metric's command that fails.
 Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const CompilerOptions& options,
                         const TuneObserver& observer);
 
