@@ -23,7 +23,9 @@ bool should_prefetch_data(const Anatomy& anatomy, const Context& context) {
 bool breaks_firm_rule(const Schedule& rival, const Schedule& sensible, const Context& context) {
   using namespace decision;
   const auto changes = [&](const Decision& decision) { return decision.of(rival) != decision.of(sensible); };
-  return changes(kCopyFirst) || changes(kCopySecond) || changes(kConvertOnce) ||
+  // The parts of an unfused schedule are small, and each would repeat the work that they now share.
+  const bool fuses = kUnfused.of(rival) < kUnfused.of(sensible);
+  return changes(kCopyFirst) || changes(kCopySecond) || changes(kConvertOnce) || fuses ||
          (is_tiny(context) && (changes(kBatchParts) || changes(kRowParts) || changes(kColumnParts)));
 }
 

@@ -45,3 +45,11 @@ def test_a_gated_input_is_multiplied_once(tune, make_model, filters):
     }}"""
     decisions = default_of_conv(tune, make_model(graph, {"w": (filters, 144, 1, 1)}))
     assert decisions["copy.first"] + decisions["copy.second"] == 1
+
+
+@pytest.mark.parametrize(("channels", "side"), [(256, 14), (320, 12), (512, 7)])
+def test_small_parts_of_the_columns_do_not_each_transform_the_image(tune, make_model, channels, side):
+    shape = f"float[1,{channels},{side},{side}]"
+    graph = f"g ({shape} x) => ({shape} y) {{ y = Conv<pads=[1,1,1,1]>(x, w) }}"
+    decisions = default_of_conv(tune, make_model(graph, {"w": (channels, channels, 3, 3)}))
+    assert decisions["unfused"] == 1 or decisions["parts.columns"] <= 2
