@@ -161,6 +161,7 @@ Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const Co
 Trade confirm(Trade trade, const Plan& schedules, const Backend& float32, const Testbed& testbed,
               const CompilerOptions& options) {
   const Model& model = float32.model();
+  // Not the choice's judge, whose build and outputs would have held their memory all through the search.
   const Judge judge(float32, testbed, options);
   trade.weights = to_hex(model.hash);
   trade.samples = static_cast<std::int64_t>(judge.sample_count());
