@@ -67,6 +67,24 @@ def test_budgets_join_the_race_and_each_tuning_is_kept(bench, right):
     ]
 
 
+def test_each_number_of_threads_gets_a_race_of_its_own(root, right):
+    make.add_seeded_samples(right, lambda seed: {"x": np.random.default_rng(seed).standard_normal((5, 24), "f")})
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.threads",
+        right,
+        "--threads",
+        "1",
+        "3",
+        "--peer-python",
+        sys.executable,
+    ]
+    titles, *rows = tables.last_table(subprocess.check_output(command, cwd=root, text=True))
+    assert [row[titles.index("Threads")] for row in rows] == ["1", "3"]
+    assert all(float(row[titles.index("Under the budget")].split()[-1]) < 1.25e-2 for row in rows)
+
+
 def test_a_budget_needs_samples_and_a_number(bench, right):
     assert "does not hold calibration/ and unseen/" in bench(right, "--max-error", "1e-2").stderr
     for text in ("0", "nan", "small", "1e-2:-1", "1e-2:many"):
