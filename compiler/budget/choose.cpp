@@ -60,14 +60,13 @@ class Chooser {
     return low;
   }
 
-  // Shrinks the allowance until its mix holds.
-  ConfirmedMix confirmed_mix(double allowance) {
-    for (Picks picks = mix(allowance); narrows_any(picks); picks = mix(allowance)) {
-      const MeasuredError measured = judge_.on_all_samples(survey_.compile(picks));
-      if (keeps_budget(measured)) return {picks, allowance, measured.error, survey_.race_mixes({picks}).front()};
-      allowance = total_of(picks, survey_.options()).squared_error * shrinkage(measured.cautious_error, budget_);
-    }
-    return float32();
+  // Narrow storage needs both of a tensor's layers, which sums of single layers miss. So a second mix favours it.
+  ConfirmedMix faster_of_two_mixes(double allowance) {
+    const std::vector<LayerOptions> favouring = survey_.options_favouring_narrow_storage();
+    const bool is_another = fastest_within(allowance, favouring) != mix(allowance);
+    const ConfirmedMix plain = confirmed_mix(allowance, survey_.options());
+    return is_another ? std::ranges::min(plain, confirmed_mix(allowance, favouring), {}, &ConfirmedMix::seconds)
+                      : plain;
   }
 
   // Inside a mix, layers have other neighbours than they were first timed with. So each race may suggest a better mix.
@@ -117,6 +116,16 @@ class Chooser {
     return {.picks = Picks(survey_.options().size()), .seconds = survey_.float32_seconds()};
   }
 
+  // Shrinks the allowance until its mix holds.
+  ConfirmedMix confirmed_mix(double allowance, std::span<const LayerOptions> options) {
+    for (Picks picks; narrows_any(picks = fastest_within(allowance, options));) {
+      const MeasuredError measured = judge_.on_all_samples(survey_.compile(picks));
+      if (keeps_budget(measured)) return {picks, allowance, measured.error, survey_.race_mixes({picks}).front()};
+      allowance = total_of(picks, options).squared_error * shrinkage(measured.cautious_error, budget_);
+    }
+    return float32();
+  }
+
   bool keeps_budget(const MeasuredError& measured) const {
     return measured.cautious_error <= kShareOfLimit * budget_.limit;
   }
@@ -143,7 +152,7 @@ Trade choose_arithmetic(const Backend& float32, const Testbed& testbed, const Co
   Survey survey(float32, options.model, testbed, judge, observer);
   observer.on_stage("Choosing each layer's arithmetic");
   Chooser chooser(budget, judge, survey);
-  const ConfirmedMix chosen = chooser.improved(chooser.confirmed_mix(chooser.largest_allowance()));
+  const ConfirmedMix chosen = chooser.improved(chooser.faster_of_two_mixes(chooser.largest_allowance()));
   return {.graph = float32.graph_key(),
           .target = float32.target(),
           .model = float32.model_name(),

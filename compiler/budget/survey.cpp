@@ -22,6 +22,7 @@ namespace tilewright {
 namespace {
 
 constexpr double kLeastGain = 0.03;  // Of a layer's time. Less may be noise, and is not worth another kernel.
+constexpr double kMostLossForNeighbours = 0.25;  // Of a layer's time, if it lets their tensors be stored narrow.
 // A layer's error is measured on as many samples as this allows, within these limits.
 constexpr double kSecondsForErrors = 6;
 constexpr std::size_t kMostSamplesForErrors = 8;
@@ -145,7 +146,9 @@ std::vector<double> Survey::race_mixes(const std::vector<Picks>& mixes) {
 void Survey::drop_choices_that_gain_nothing() {
   for (const auto& [layer, options] : std::views::zip(layers_, options_)) {
     for (auto pick = std::ssize(options) - 1; pick > 0; --pick) {
-      if (options[pick].seconds < (1 - kLeastGain) * options.front().seconds) continue;
+      const bool helps_neighbours = arithmetic_of(layer.choices[pick]).factors == DType::kBFloat16;
+      const double most = helps_neighbours ? 1 + kMostLossForNeighbours : 1 - kLeastGain;
+      if (options[pick].seconds < most * options.front().seconds) continue;
       options.erase(options.begin() + pick);
       layer.choices.erase(layer.choices.begin() + pick);
     }
@@ -189,6 +192,17 @@ double Survey::squared_error_of(const Picks& picks) const {
     for (const auto& [sum, square] : std::views::zip(sums, squared_errors(model(inputs), expected))) sum += square;
   }
   return std::ranges::fold_left(sums, 0.0, std::ranges::max) / static_cast<double>(unswitched_outputs_.size());
+}
+
+std::vector<LayerOptions> Survey::options_favouring_narrow_storage() const {
+  constexpr double kHandicap = 2;
+  std::vector<LayerOptions> all = options_;
+  for (const auto& [layer, options] : std::views::zip(layers_, all)) {
+    for (const auto& [choice, option] : std::views::zip(layer.choices, options)) {
+      if (!tolerates_bfloat16(arithmetic_of(choice))) option.seconds *= kHandicap;
+    }
+  }
+  return all;
 }
 
 double Survey::rel_l2_of(const Picks& picks) const { return std::sqrt(squared_error_of(picks)); }

@@ -15,6 +15,8 @@ class Survey {
 
   // For each layer that has a choice. Squared errors are of the worst output's relative L2 error.
   std::span<const LayerOptions> options() const { return options_; }
+  // The same, with a handicap for those that keep the tensors around them wide, and so slow their neighbours too.
+  std::vector<LayerOptions> options_favouring_narrow_storage() const;
   double float32_seconds() const { return float32_seconds_; }
 
   LayerArithmetics arithmetics(const Picks& picks) const;
