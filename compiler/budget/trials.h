@@ -1,4 +1,4 @@
-// Tries arithmetics whose instructions have been tested only in emulation, before a model runs with them.
+// Tries arithmetics whose instructions the tests only emulate, before a model runs with them.
 #pragma once
 
 #include <memory>

@@ -23,27 +23,11 @@ double product_gain(std::int64_t factor_bytes, const CpuTarget& target) {
   return 1;
 }
 
-// In a depthwise layer, the factors share an output axis and only one has others, so no conversion is reused.
-bool is_float_matrix_product(const Stage& stage) {
-  if (!is_contraction(stage.body)) return false;
-  const Expr sum = *reduction_in(stage.body);
-  const auto output_axes = [&](const Expr& factor) {
-    Exprs axes = axes_in(factor);
-    std::erase_if(axes, [&](const Expr& axis) { return std::ranges::contains(reduction_axes(sum), axis); });
-    return axes;
-  };
-  const Exprs first = output_axes(sum[0][0]);
-  const Exprs second = output_axes(sum[0][1]);
-  const auto shared =
-      std::ranges::count_if(first, [&](const Expr& axis) { return std::ranges::contains(second, axis); });
-  return sum.type() == DType::kFloat32 && (shared == 0 || shared < std::min(std::ssize(first), std::ssize(second)));
-}
-
 // Of the workload's operations.
 double share_of_products(const Workload& workload) {
   double operations = 0;
   for (const Stage& stage : workload.task->stages) {
-    if (is_float_matrix_product(stage)) operations += 2 * workload.multiply_adds(stage);
+    if (is_float_matrix_product(stage.body)) operations += 2 * workload.multiply_adds(stage);
   }
   return operations > 0 ? operations / workload.operations() : 0;
 }
@@ -54,7 +38,7 @@ bool is_fast_convolution(const ResolvedWorkload& resolved) {
     const auto has_own_window = [&](const Expr& load) {
       return has_window(load, reduction_axes(*reduction_in(stage.body)));
     };
-    return is_float_matrix_product(stage) && std::ranges::any_of(collect(stage.body, Op::kLoad), has_own_window);
+    return is_float_matrix_product(stage.body) && std::ranges::any_of(collect(stage.body, Op::kLoad), has_own_window);
   };
   return find_form(resolved.schedule.form)->error.mixes_values &&
          std::ranges::any_of(resolved.use.workload.task->stages, slides);

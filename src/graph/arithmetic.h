@@ -21,7 +21,7 @@ struct Arithmetic {
   // How far one layer may be from its formula, as a share of its largest output, before it counts as wrong.
   double tolerance = 0;
   bool uses_tile_registers = false;  // See schedules/instructions/tile_products.h.
-  // Its instructions have been tested only in emulation. So a layer gets it only after a worker has checked its kernel.
+  // The tests only emulate its instructions. So a layer gets it only after a worker has checked its kernel.
   bool needs_trial = false;
 
   bool is_float32() const { return tolerance == 0; }

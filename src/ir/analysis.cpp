@@ -72,6 +72,21 @@ bool is_contraction(const Expr& body) {
          !std::ranges::is_permutation(axes_in(term[0]), axes_in(term[1]));
 }
 
+bool is_float_matrix_product(const Expr& body) {
+  if (!is_contraction(body)) return false;
+  const Expr sum = *reduction_in(body);
+  const auto output_axes = [&](const Expr& factor) {
+    Exprs axes = axes_in(factor);
+    std::erase_if(axes, [&](const Expr& axis) { return std::ranges::contains(reduction_axes(sum), axis); });
+    return axes;
+  };
+  const Exprs first = output_axes(sum[0][0]);
+  const Exprs second = output_axes(sum[0][1]);
+  const auto shared =
+      std::ranges::count_if(first, [&](const Expr& axis) { return std::ranges::contains(second, axis); });
+  return sum.type() == DType::kFloat32 && (shared == 0 || shared < std::min(std::ssize(first), std::ssize(second)));
+}
+
 bool has_window(const Expr& load, const Exprs& reduction_axes) {
   const auto is_reduced = [&](const Expr& axis) { return std::ranges::contains(reduction_axes, axis); };
   return std::ranges::any_of(load->operands, [&](const Expr& index) {

@@ -17,6 +17,8 @@ Exprs axes_in(const Expr& expr);
 
 // A sum of products in which some element of a factor serves several outputs: a matrix product or a convolution.
 bool is_contraction(const Expr& body);
+// A contraction of floats that is not depthwise: there the factors share an output axis, and only one has others.
+bool is_float_matrix_product(const Expr& body);
 
 // Whether an index slides: it adds one of the reduction's axes to another axis.
 bool has_window(const Expr& load, const Exprs& reduction_axes);

@@ -23,7 +23,10 @@ bool multiplies_bytes(const Stage& stage) {
 }  // namespace
 
 const Arithmetic& arithmetic_of(const Task& task) {
-  return std::ranges::any_of(task.stages, multiplies_bytes) ? *find_arithmetic("int8") : *task.arithmetic;
+  if (std::ranges::any_of(task.stages, multiplies_bytes)) return *find_arithmetic("int8");
+  const bool has_factors_to_narrow = std::ranges::any_of(task.stages, is_float_matrix_product, &Stage::body);
+  return task.arithmetic->narrows_factors() && !has_factors_to_narrow ? *find_arithmetic("fast-functions")
+                                                                      : *task.arithmetic;
 }
 
 std::string factors_of(const Arithmetic& arithmetic) {

@@ -12,7 +12,7 @@ namespace tilewright {
 
 using Metadata = std::map<std::string, std::string>;
 
-// The task's own, or int8 if it multiplies the bytes of a quantised model.
+// The task's own, or int8 if it multiplies the bytes of a quantised model, or fast-functions if it only stores narrow.
 const Arithmetic& arithmetic_of(const Task& task);
 // The kind of factors whose peak limits it, as "int16" or "int8-amx". See measure/worker/peaks.h.
 std::string factors_of(const Arithmetic& arithmetic);

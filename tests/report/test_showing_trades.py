@@ -10,12 +10,15 @@ PRODUCTS = """g (float[64,256] x) => (float[64,256] y) {
     relu = Relu(hidden)
     y = MatMul(relu, v)
 }"""
+DEPTHWISE = "g (float[1,32,34,34] x) => (float[1,32,32,32] y) { y = Conv<group=32>(x, w) }"
 BYTES = "g (uint8[64,256] a) => (int32[64,256] y) { y = MatMulInteger(a, b) }"
 BYTE_WEIGHTS = {"b": np.random.default_rng(1).integers(-128, 128, (256, 256), np.int8)}
 
 
 @pytest.fixture
-def model(make_model):
+def model(make_model, request):
+    if getattr(request, "param", None) == "depthwise":
+        return make_model(DEPTHWISE, {"w": (32, 1, 3, 3)})
     return make_model(PRODUCTS, {"w": (256, 256), "v": (256, 256)})
 
 
@@ -94,6 +97,15 @@ def test_a_profile_rates_each_kernel_against_its_own_peak(tune, model, add_trade
     arithmetics, peaks = rated_kernels(tune, "model.so")
     assert arithmetics == ["float32", arithmetic] and peaks.keys() == {"float32", arithmetic}
     assert f"GFLOP/s in {arithmetic}" in tune("bench", "model.so", "--runs", 1, "--profile").stdout
+
+
+@pytest.mark.parametrize("model", ["depthwise"], indirect=True)
+def test_a_layer_without_narrow_products_is_rated_against_float32(tune, model, add_trade):
+    add_trade("bfloat16")
+    tune("build", model, "--max-error", "1e-2", "-o", "model.so")
+    report = tune.json("bench", "model.so", "--runs", 1, "--profile", "--threads", 1)
+    assert {kernel["arithmetic"] for kernel in report["kernels"]} == {"fast-functions"}
+    assert report["peaks"]["gflops_by_factors"].keys() == {"float32"}
 
 
 @pytest.mark.parametrize("target", ["host", "x86-64"])
