@@ -12,8 +12,6 @@ namespace {
 
 // Other schedules round a few numbers the other way. This much room keeps the tuned build within the budget too.
 constexpr double kShareOfLimit = 0.98;
-// Several mixes are judged on the same samples, and the one that passes may have been lucky on them.
-constexpr double kRoomForLuck = 0.95;
 
 bool narrows_any(const Picks& picks) {
   return std::ranges::any_of(picks, [](std::size_t pick) { return pick > 0; });
@@ -129,7 +127,7 @@ class Chooser {
   }
 
   bool keeps_budget(const MeasuredError& measured) const {
-    return measured.cautious_error <= kRoomForLuck * kShareOfLimit * budget_.limit;
+    return measured.cautious_error <= kShareOfLimit * budget_.limit;
   }
 
   bool holds(double allowance) const {
