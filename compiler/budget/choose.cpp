@@ -62,11 +62,20 @@ class Chooser {
 
   // Narrow storage needs both of a tensor's layers, which sums of single layers miss. So a second mix favours it.
   ConfirmedMix faster_of_two_mixes(double allowance) {
-    const std::vector<LayerOptions> favouring = survey_.options_favouring_narrow_storage();
-    const bool is_another = fastest_within(allowance, favouring) != mix(allowance);
-    const ConfirmedMix plain = confirmed_mix(allowance, survey_.options());
-    return is_another ? std::ranges::min(plain, confirmed_mix(allowance, favouring), {}, &ConfirmedMix::seconds)
-                      : plain;
+    std::vector<std::vector<LayerOptions>> rankings{{std::from_range, survey_.options()},
+                                                    survey_.options_favouring_narrow_storage()};
+    if (fastest_within(allowance, rankings.back()) == mix(allowance)) rankings.pop_back();
+    std::vector<ConfirmedMix> rivals;
+    std::vector<BuiltMix> builds;
+    for (const std::vector<LayerOptions>& options : rankings) {
+      if (auto found = first_that_holds(allowance, options)) {
+        rivals.push_back(found->first);
+        builds.push_back({found->first.picks, found->second});
+      }
+    }
+    if (rivals.empty()) return float32();
+    for (const auto& [rival, seconds] : std::views::zip(rivals, survey_.race_mixes(builds))) rival.seconds = seconds;
+    return std::ranges::min(rivals, {}, &ConfirmedMix::seconds);
   }
 
   // Inside a mix, layers have other neighbours than they were first timed with. So each race may suggest a better mix.
@@ -80,9 +89,10 @@ class Chooser {
       const double promised = total_of(last, survey_.options()).seconds - total_of(next, survey_.options()).seconds;
       if (promised <= kLeastGain * best.seconds) break;
       last = next;
-      const double seconds = survey_.race_mixes({next}).front();
+      const Build build = survey_.build(next);
+      const double seconds = survey_.race_mixes({{next, build.library}}).front();
       if (seconds >= best.seconds) continue;
-      const MeasuredError measured = judge_.on_all_samples(survey_.compile(next));
+      const MeasuredError measured = judge_.on_all_samples(build);
       if (keeps_budget(measured)) {
         best = {next, allowance, measured.error, seconds};
       } else {
@@ -116,14 +126,16 @@ class Chooser {
     return {.picks = Picks(survey_.options().size()), .seconds = survey_.float32_seconds()};
   }
 
-  // Shrinks the allowance until its mix holds.
-  ConfirmedMix confirmed_mix(double allowance, std::span<const LayerOptions> options) {
+  // Shrinks the allowance until its mix holds. That has yet to be timed.
+  std::optional<std::pair<ConfirmedMix, Library>> first_that_holds(double allowance,
+                                                                   std::span<const LayerOptions> options) const {
     for (Picks picks; narrows_any(picks = fastest_within(allowance, options));) {
-      const MeasuredError measured = judge_.on_all_samples(survey_.compile(picks));
-      if (keeps_budget(measured)) return {picks, allowance, measured.error, survey_.race_mixes({picks}).front()};
+      const Build build = survey_.build(picks);
+      const MeasuredError measured = judge_.on_all_samples(build);
+      if (keeps_budget(measured)) return {{{picks, allowance, measured.error}, build.library}};
       allowance = total_of(picks, options).squared_error * shrinkage(measured.cautious_error, budget_);
     }
-    return float32();
+    return std::nullopt;
   }
 
   bool keeps_budget(const MeasuredError& measured) const {
@@ -132,7 +144,7 @@ class Chooser {
 
   bool holds(double allowance) const {
     const Picks picks = mix(allowance);
-    return keeps_budget(judge_.needs_builds() ? judge_.on_all_samples(survey_.compile(picks))
+    return keeps_budget(judge_.needs_builds() ? judge_.on_all_samples(survey_.build(picks))
                                               : judge_.on_open_samples(survey_.runnable(picks)));
   }
 
@@ -176,7 +188,8 @@ Trade confirm(Trade trade, const Plan& schedules, const Backend& float32, const 
   trade.samples = static_cast<std::int64_t>(judge.sample_count());
   while (!trade.arithmetics().empty()) {
     const std::unique_ptr<Backend> narrow = open_backend(narrowed(model, trade), testbed, options);
-    const MeasuredError measured = judge.on_all_samples(narrow->compile(schedules, {}, Randomness::kRepeating));
+    const MeasuredError measured =
+        judge.on_all_samples({narrow->compile(schedules, {}, Randomness::kRepeating), testbed});
     trade.error = measured.error;
     if (measured.error <= trade.budget.limit && measured.cautious_error <= trade.budget.limit / kShareOfLimit)
       return trade;

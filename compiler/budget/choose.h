@@ -3,9 +3,10 @@
 //   1. A Survey measures each layer's time in each arithmetic, and how far it alone then moves the outputs.
 //   2. The knapsack turns an allowance of squared error into a mix. The largest allowance whose mix keeps the budget
 //      on half of the samples is found by bisection.
-//   3. That mix is built and judged on all the samples. While it fails, the allowance shrinks. So is a rival that
-//      stores more tensors narrow.
-//   4. A race gives its layers' times among their real neighbours. A better mix takes its place only if that holds too.
+//   3. That mix, and a rival that stores more tensors narrow, are built and judged on all the samples. While one fails,
+//      its allowance shrinks.
+//   4. A race picks the faster, and gives the layers' times among their real neighbours. If those suggest a better mix,
+//      it has to hold too.
 #pragma once
 
 #include "compiler/backend.h"

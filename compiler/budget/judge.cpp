@@ -59,26 +59,28 @@ NamedArrays exaggerated(NamedArrays actual, const NamedArrays& expected) {
 
 }  // namespace
 
+Build::Build(CompiledModel compiled, const Testbed& testbed)
+    : model(std::move(compiled)), library(link_and_load(model, testbed.workers())) {}
+
 Judge::Judge(const Backend& float32, const Testbed& testbed, const CompilerOptions& options)
-    : budget_(options.budget.value()), testbed_(testbed) {
+    : budget_(options.budget.value()) {
   const std::vector<std::string> samples = samples_in_two_halves(options);
-  const CompiledModel compiled = float32.compile({}, {}, Randomness::kRepeating);
-  float32_ = link_and_load(compiled, testbed.workers());
+  const Build build(float32.compile({}, {}, Randomness::kRepeating), testbed);
+  float32_ = build.library;
   for_each_sample(float32.model().graph, samples, [&](const NamedArrays& inputs) {
     stop_if_interrupted();
     outputs_.push_back(float32_->run(inputs));
     inputs_.push_back(inputs);
   });
   open_count_ = (inputs_.size() + 1) / 2;
-  if (needs_builds()) float32_score_ = score_of(compiled, budget_.command);
+  if (needs_builds()) float32_score_ = score_of(build.model, budget_.command);
 }
 
 MeasuredError Judge::on_open_samples(const Runnable& model) const { return measure(model, open_count_); }
 
-MeasuredError Judge::on_all_samples(const CompiledModel& model) const {
-  if (!needs_builds())
-    return measure(std::bind_front(&Library::run, link_and_load(model, testbed_.workers())), inputs_.size());
-  const double fall = std::max(float32_score_ - score_of(model, budget_.command), 0.0);
+MeasuredError Judge::on_all_samples(const Build& build) const {
+  if (!needs_builds()) return measure(std::bind_front(&Library::run, build.library), inputs_.size());
+  const double fall = std::max(float32_score_ - score_of(build.model, budget_.command), 0.0);
   return {fall, fall};
 }
 

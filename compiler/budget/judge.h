@@ -16,6 +16,14 @@ struct MeasuredError {
   double cautious_error = 0;
 };
 
+// A metric's command links the model itself. The other metrics, and races, run the library.
+struct Build {
+  CompiledModel model;
+  Library library;
+
+  Build(CompiledModel compiled, const Testbed& testbed);
+};
+
 class Judge {
  public:
   // Reads the samples and runs the float32 build on each. Throws InputError if they are too few or unfit.
@@ -29,13 +37,12 @@ class Judge {
   // Whether the metric needs a library of its own for each measurement.
   bool needs_builds() const { return budget_.metric == Metric::kCommand; }
   MeasuredError on_open_samples(const Runnable& model) const;
-  MeasuredError on_all_samples(const CompiledModel& model) const;
+  MeasuredError on_all_samples(const Build& build) const;
 
  private:
   MeasuredError measure(const Runnable& model, std::size_t count) const;
 
   ErrorBudget budget_;
-  const Testbed& testbed_;
   std::optional<Library> float32_;
   std::vector<NamedArrays> inputs_;
   std::vector<NamedArrays> outputs_;

@@ -93,7 +93,7 @@ void Survey::calibrate_bytes() {
 
 // Where the tensors between layers are stored narrow, a layer's time depends on its neighbours' having the same
 // arithmetic. So each such arithmetic has a mix of its own, and all others share as few as they can.
-std::vector<Picks> Survey::mixes_that_cover_all() const {
+std::vector<BuiltMix> Survey::mixes_that_cover_all() const {
   std::map<std::string, Picks> mixes;
   for (const auto& [position, layer] : std::views::enumerate(layers_)) {
     int others = 0;
@@ -103,30 +103,27 @@ std::vector<Picks> Survey::mixes_that_cover_all() const {
       mixes.try_emplace(mix, layers_.size()).first->second[position] = pick;
     }
   }
-  return {std::from_range, mixes | std::views::values};
+  std::vector<BuiltMix> built;
+  for (const Picks& picks : mixes | std::views::values) built.push_back({picks, build(picks).library});
+  return built;
 }
 
-std::vector<double> Survey::race_mixes(const std::vector<Picks>& mixes) {
-  std::vector<Picks> all{Picks(layers_.size())};
+std::vector<double> Survey::race_mixes(const std::vector<BuiltMix>& mixes) {
+  std::vector<BuiltMix> all{{Picks(layers_.size()), judge_.float32()}};
   all.append_range(mixes);
-  std::vector<Entrant> entrants{{[&] { return judge_.float32(); }, timing_inputs_}};
-  std::vector<LayerWorkloads> workloads{layer_workloads(graph_, model_.typical, testbed_.cpu())};
-  for (const Picks& mix : mixes) {
-    stop_if_interrupted();
-    const Graph graph = narrowed(graph_, arithmetics(mix));
-    Library library = link_and_load(compile_for_cpu(graph, model_.typical, {}, testbed_.cpu()), testbed_.workers());
-    entrants.push_back({[library = std::move(library)] { return library; }, timing_inputs_});
-    workloads.push_back(layer_workloads(graph, model_.typical, testbed_.cpu()));
-  }
+  std::vector<Entrant> entrants;
+  for (const BuiltMix& mix : all) entrants.push_back({[&] { return mix.library; }, timing_inputs_});
   const std::vector<RaceTimes> times = race(entrants, {.longest = Seconds(3), .most_rounds = 15, .times_steps = true});
 
   // The machine may have drifted since an earlier race, which the float32 build shows.
   if (float32_seconds_ == 0) float32_seconds_ = times.front().seconds;
   const double drift = float32_seconds_ / times.front().seconds;
   std::map<std::pair<std::string, std::string>, std::vector<double>> pooled;
-  for (const auto& [mix, by_site, race_times] : std::views::zip(all, workloads, times)) {
+  for (const auto& [mix, race_times] : std::views::zip(all, times)) {
+    const LayerWorkloads by_site =
+        layer_workloads(narrowed(graph_, arithmetics(mix.picks)), model_.typical, testbed_.cpu());
     const std::map<std::string, double> seconds = layer_seconds(by_site, race_times.steps);
-    for (const auto& [layer, pick] : std::views::zip(layers_, mix)) {
+    for (const auto& [layer, pick] : std::views::zip(layers_, mix.picks)) {
       if (pick > 0 || &mix == &all.front())
         pooled[{layer.workload, layer.choices[pick].arithmetic}].push_back(drift * seconds.at(layer.facts.site));
     }
@@ -240,8 +237,10 @@ std::vector<LayerTrade> Survey::trades(const Picks& picks) const {
   return all;
 }
 
-CompiledModel Survey::compile(const Picks& picks) const {
-  return compile_for_cpu(narrowed(graph_, arithmetics(picks)), model_.typical, {}, testbed_.cpu(), {}, model_.hash);
+Build Survey::build(const Picks& picks) const {
+  stop_if_interrupted();
+  const Graph graph = narrowed(graph_, arithmetics(picks));
+  return {compile_for_cpu(graph, model_.typical, {}, testbed_.cpu(), {}, model_.hash), testbed_};
 }
 
 }  // namespace tilewright

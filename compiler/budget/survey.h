@@ -7,6 +7,11 @@
 
 namespace tilewright {
 
+struct BuiltMix {
+  Picks picks;
+  Library library;
+};
+
 class Survey {
  public:
   // All of these must outlive it.
@@ -21,7 +26,7 @@ class Survey {
 
   LayerArithmetics arithmetics(const Picks& picks) const;
   std::vector<LayerTrade> trades(const Picks& picks) const;
-  CompiledModel compile(const Picks& picks) const;
+  Build build(const Picks& picks) const;
 
   // A mix runs at once, with no build. It rounds as its build would, or a little more.
   Runnable runnable(const Picks& picks) const;
@@ -29,7 +34,7 @@ class Survey {
   double rel_l2_of(const Picks& picks) const;
 
   // Races mixes, and gives each one's seconds. Neighbours matter, so their layers' times replace the earlier ones.
-  std::vector<double> race_mixes(const std::vector<Picks>& mixes);
+  std::vector<double> race_mixes(const std::vector<BuiltMix>& mixes);
 
  private:
   struct Layer {
@@ -41,7 +46,7 @@ class Survey {
 
   void list_layers(const Notes& on_warning);
   void calibrate_bytes();
-  std::vector<Picks> mixes_that_cover_all() const;
+  std::vector<BuiltMix> mixes_that_cover_all() const;
   void drop_choices_that_gain_nothing();
   void measure_errors();
   double squared_error_of(const Picks& picks) const;

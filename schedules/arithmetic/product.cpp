@@ -14,9 +14,6 @@
 namespace tilewright {
 namespace {
 
-// No word holds more, so a narrow sum has several steps.
-constexpr std::int64_t kLongestSumLeftAlone = 8;
-
 // Only the innermost of several windows still overlaps. Each row then has its own step, and holds a few lines.
 Operand with_one_window(const Operand& operand, const Nest& nest) {
   Operand unfolded{.value = operand.value, .unwindowed = operand.value};
@@ -69,7 +66,7 @@ bool has_narrow_rows(const Nest& nest, const std::vector<Operand>& operands, con
 bool is_matrix_product(const Nest& nest, const Context& context) {
   return is_contraction(nest.value()) && nest.reduction().value().type() == DType::kFloat32 &&
          nest.reduction().value()[0].op() == Op::kMul && !roles_of(nest, context).columns.empty() &&
-         product(extents_of(nest.reduced_axes()))->bounds.max > kLongestSumLeftAlone;
+         product(extents_of(nest.reduced_axes()))->bounds.max > kLongestSumLeftInFloats;
 }
 
 const Instruction* instruction_for(const Arithmetic& arithmetic, const CpuTarget& target, bool only_matrix) {

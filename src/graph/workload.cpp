@@ -45,14 +45,11 @@ double Workload::operations() const {
   const SizeValues values = size_values();
   double total = 0;
   for (const Stage& stage : task->stages) {
-    double each = arithmetic_cost(stage.body);
+    total += arithmetic_cost(stage.body) * static_cast<double>(evaluate_size(product(stage.shape), values));
     if (const std::optional<Expr> reduction = reduction_in(stage.body)) {
-      double steps = is_contraction(stage.body) ? 2 : 1 + arithmetic_cost((*reduction)[0]);
-      for (const Expr& axis : reduction_axes(*reduction))
-        steps *= static_cast<double>(evaluate_size(extent_of(axis), values));
-      each += steps;
+      const int for_each_term = is_contraction(stage.body) ? 2 : 1 + arithmetic_cost((*reduction)[0]);
+      total += for_each_term * static_cast<double>(evaluate_size(reduced_terms(stage), values));
     }
-    total += each * static_cast<double>(evaluate_size(product(stage.shape), values));
   }
   return total;
 }

@@ -75,6 +75,7 @@ bool is_contraction(const Expr& body) {
 bool is_float_matrix_product(const Expr& body) {
   if (!is_contraction(body)) return false;
   const Expr sum = *reduction_in(body);
+  if (product(extents_of(reduction_axes(sum)))->bounds.max <= kLongestSumLeftInFloats) return false;
   const auto output_axes = [&](const Expr& factor) {
     Exprs axes = axes_in(factor);
     std::erase_if(axes, [&](const Expr& axis) { return std::ranges::contains(reduction_axes(sum), axis); });

@@ -17,7 +17,10 @@ Exprs axes_in(const Expr& expr);
 
 // A sum of products in which some element of a factor serves several outputs: a matrix product or a convolution.
 bool is_contraction(const Expr& body);
-// A contraction of floats that is not depthwise: there the factors share an output axis, and only one has others.
+// No word holds more factors, so a narrow sum has several steps.
+inline constexpr std::int64_t kLongestSumLeftInFloats = 8;
+// A longer contraction of floats that is not depthwise: there the factors share an output axis, and only one has
+// others.
 bool is_float_matrix_product(const Expr& body);
 
 // Whether an index slides: it adds one of the reduction's axes to another axis.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/dataflow.h"
 #include "ir/interpreter.h"
 
 namespace tilewright::accelerator {
@@ -109,7 +110,7 @@ std::optional<Stage> Network::formula(TensorId id, TensorId source) const {
     if (input == source || is_constant(input)) continue;
     const std::optional<Stage> inner = formula(input, source);
     if (!inner) return std::nullopt;
-    body = with_loads(body, input, [&](const Exprs& indices) { return inner->at(indices); });
+    body = inlined(body, input, *inner);
   }
   if (body->contains(Op::kSize)) return std::nullopt;
   return Stage{shape, body};
