@@ -11,15 +11,19 @@ PRODUCTS = """g (float[64,256] x) => (float[64,256] y) {
     y = MatMul(relu, v)
 }"""
 DEPTHWISE = "g (float[1,32,34,34] x) => (float[1,32,32,32] y) { y = Conv<group=32>(x, w) }"
+SHORT_SUMS = "g (float[4096,8] x) => (float[4096,64] y) { y = MatMul(x, w) }"
+MODELS = {
+    "products": (PRODUCTS, {"w": (256, 256), "v": (256, 256)}),
+    "depthwise": (DEPTHWISE, {"w": (32, 1, 3, 3)}),
+    "short sums": (SHORT_SUMS, {"w": (8, 64)}),
+}
 BYTES = "g (uint8[64,256] a) => (int32[64,256] y) { y = MatMulInteger(a, b) }"
 BYTE_WEIGHTS = {"b": np.random.default_rng(1).integers(-128, 128, (256, 256), np.int8)}
 
 
 @pytest.fixture
 def model(make_model, request):
-    if getattr(request, "param", None) == "depthwise":
-        return make_model(DEPTHWISE, {"w": (32, 1, 3, 3)})
-    return make_model(PRODUCTS, {"w": (256, 256), "v": (256, 256)})
+    return make_model(*MODELS[getattr(request, "param", "products")])
 
 
 @pytest.fixture
@@ -99,7 +103,7 @@ def test_a_profile_rates_each_kernel_against_its_own_peak(tune, model, add_trade
     assert f"GFLOP/s in {arithmetic}" in tune("bench", "model.so", "--runs", 1, "--profile").stdout
 
 
-@pytest.mark.parametrize("model", ["depthwise"], indirect=True)
+@pytest.mark.parametrize("model", ["depthwise", "short sums"], indirect=True)
 def test_a_layer_without_narrow_products_is_rated_against_float32(tune, model, add_trade):
     add_trade("bfloat16")
     tune("build", model, "--max-error", "1e-2", "-o", "model.so")
