@@ -1,9 +1,12 @@
 #include "cli/cpu_view.h"
 
 #include <algorithm>
+#include <format>
+#include <functional>
 #include <set>
 
 #include "compiler/cpu/outlook.h"
+#include "compiler/decoder.h"
 #include "link/kernel_arithmetics.h"
 #include "measure/race/timing.h"
 
@@ -152,6 +155,7 @@ class CpuView final : public View {
       throw InputError({"--trace", "only an accelerator has a trace", "use --profile for a CPU"});
     const Library library = compilation_.runnable();
     const CpuTarget cpu = compilation_.cpu_running(library);
+    if (options.prompt || options.generate) return add_generation(options, library, cpu, out);
     const NamedArrays inputs = compilation_.inputs_for(library);
     const int runs = runs_to_time(options, library, inputs);
     const Json latency = latency_fields(library.time(inputs, runs));
@@ -170,6 +174,28 @@ class CpuView final : public View {
   }
 
  private:
+  void add_generation(const BenchOptions& options, const Library& library, const CpuTarget& cpu, Printout& out) const {
+    constexpr std::int64_t kUsualTokens = 128;
+    if (options.profile || options.runs || !compilation_.options().model.inputs.empty()) {
+      throw InputError({"--prompt", "--profile, --runs and --inputs are for one call, and this times many",
+                        "choose that call's sizes with --opt-dim instead"});
+    }
+    const std::int64_t prompt = options.prompt.value_or(kUsualTokens);
+    const std::int64_t tokens = options.generate.value_or(kUsualTokens);
+    const auto [first, later] = time_generation(library, prompt, tokens, compilation_.options().model.opt_dims);
+    const double rate = static_cast<double>(tokens) / std::ranges::fold_left(later, 0.0, std::plus());
+    out.add_line(
+        std::format("first token after {} ({} tokens, {:.0f} a second), then {:.1f} tokens a second ({} tokens; {})",
+                    milliseconds_text(1e3 * first), prompt, static_cast<double>(prompt) / first, rate, tokens,
+                    Target(cpu)->describe()),
+        {{"prompt_tokens", prompt},
+         {"first_token_ms", 1e3 * first},
+         {"generated_tokens", tokens},
+         {"tokens_per_second", rate},
+         {"latency_ms", latency_fields(later)},
+         {"target", Target(cpu)->to_json()}});
+  }
+
   Compilation& compilation_;
 };
 

@@ -50,12 +50,13 @@ void add_budget_options(Command command, CompilerOptions& options) {
 
 void add_model_options(Command command, SharedOptions& shared, const std::string& model_help) {
   ModelOptions& options = shared.compiler.model;
-  auto& [shapes, dims, opt_shapes] = command.state<std::array<Texts, 3>>();
+  auto& [shapes, dims, opt_shapes, opt_dims] = command.state<std::array<Texts, 4>>();
   command.option("MODEL", "FILE", shared.model, model_help).required();
   command.option("--input-shapes", "SHAPES", shapes, "Fix input shapes, as \"x:1x3x224x224 m:[1,128]\"; repeatable");
   command.option("--dim", "NAME=N", dims, "Fix a named dimension everywhere; repeatable");
   command.option("--opt-shapes", "SHAPES", opt_shapes,
                  "Shapes to tune at, while the build stays dynamic; repeat it for several");
+  command.option("--opt-dim", "NAME=N", opt_dims, "A size to tune at, by the dimension's name; repeatable");
   command.flag("--freeze-initializers", options.freeze_initializers,
                "Make constants of inputs that have a default, so that they can be folded and packed");
   command.flag("--no-graph-passes", options.no_graph_passes, "Neither simplify nor fuse, to track down a difference");
@@ -63,6 +64,7 @@ void add_model_options(Command command, SharedOptions& shared, const std::string
   command.before_run([&] {
     options.input_shapes = parse_shapes(shapes);
     options.dims = parse_dims(dims);
+    options.opt_dims = parse_dims(opt_dims, Term::kOptDims);
     for (const std::string& text : opt_shapes) options.opt_shapes.push_back(parse_shapes({text}, Term::kOptShapes));
   });
   add_budget_options(command, shared.compiler);

@@ -13,6 +13,8 @@ struct BenchOptions {
   Seconds duration{1};
   bool profile = false;
   std::string trace;
+  std::optional<std::int64_t> prompt;  // This and the next count tokens.
+  std::optional<std::int64_t> generate;
 };
 
 class View {

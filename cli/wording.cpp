@@ -8,6 +8,8 @@ std::string flag_wording(Term term) {
       return "--input-shapes";
     case Term::kDims:
       return "--dim";
+    case Term::kOptDims:
+      return "--opt-dim";
     case Term::kOptShapes:
       return "--opt-shapes";
     case Term::kInputs:

@@ -1,7 +1,8 @@
 # find_package(Tilewright) gives the program Tilewright::tune, the library Tilewright::compiler, and this function:
 #
 #   tilewright_add_model(<name> MODEL m.onnx [LOG m.jsonl] [TARGET prod.json] [THREADS n] [REQUIRE_TUNED]
-#                        [SHARED | STATIC] [INPUT_SHAPES s...] [OPT_SHAPES s...] [DIM name=n...] [INPUTS in.npz]
+#                        [SHARED | STATIC] [INPUT_SHAPES s...] [OPT_SHAPES s...] [DIM name=n...]
+#                        [OPT_DIM name=n...] [INPUTS in.npz]
 #                        [FREEZE_INITIALIZERS] [EXACT] [MAX_ERROR x] [METRIC m | METRIC_COMMAND c] [CALIBRATE dir])
 #
 # It makes the library target <name>, whose header is <name>.h and whose symbols start with <name>_.
@@ -23,7 +24,7 @@ endif()
 function(tilewright_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "REQUIRE_TUNED;FREEZE_INITIALIZERS;EXACT;SHARED;STATIC"
                         "MODEL;LOG;TARGET;THREADS;INPUTS;MAX_ERROR;METRIC;METRIC_COMMAND;CALIBRATE"
-                        "INPUT_SHAPES;OPT_SHAPES;DIM")
+                        "INPUT_SHAPES;OPT_SHAPES;DIM;OPT_DIM")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tilewright_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   elseif(arg_KEYWORDS_MISSING_VALUES)
@@ -52,8 +53,8 @@ function(tilewright_add_model name)
     list(APPEND options "--db=${value}")
   endforeach()
   string(REPLACE ";" "$<SEMICOLON>" arg_METRIC_COMMAND "${arg_METRIC_COMMAND}")  # A command is no list.
-  foreach(keyword TARGET THREADS INPUTS INPUT_SHAPES OPT_SHAPES DIM REQUIRE_TUNED FREEZE_INITIALIZERS EXACT MAX_ERROR
-                  METRIC METRIC_COMMAND CALIBRATE)
+  foreach(keyword TARGET THREADS INPUTS INPUT_SHAPES OPT_SHAPES DIM OPT_DIM REQUIRE_TUNED FREEZE_INITIALIZERS EXACT
+                  MAX_ERROR METRIC METRIC_COMMAND CALIBRATE)
     string(TOLOWER "--${keyword}" flag)
     string(REPLACE "_" "-" flag "${flag}")
     foreach(value IN LISTS arg_${keyword})

@@ -23,7 +23,7 @@ std::unique_ptr<Backend> open(Model model, const Testbed& testbed, const Compile
 }
 
 constexpr auto kBackends = std::to_array<BackendRow>({
-    {.name = kCpuBackend, .open = open<CpuBackend>, .keeps_budgets = true},
+    {.name = kCpuBackend, .open = open<CpuBackend>, .own_tolerance = rounded_rows_tolerance, .keeps_budgets = true},
     {.name = kAcceleratorBackend, .open = open<AcceleratorBackend>, .own_tolerance = int8_tolerance},
 });
 

@@ -7,6 +7,7 @@
 #include "compiler/budget/promise.h"
 #include "support/budget.h"
 #include "support/format.h"
+#include "target/cpu.h"
 
 namespace tilewright {
 namespace {
@@ -25,7 +26,8 @@ NamedArrays generate_library_inputs(const Library& library, const CompilerOption
   }
   NamedShapes shapes = given.input_shapes;
   if (!given.opt_shapes.empty()) shapes.insert_range(given.opt_shapes.front());
-  return generate_inputs(ports, typical_sizes(ports, shapes, options.on_note), options.seed);
+  return generate_inputs(ports, typical_sizes(ports, given_sizes(ports, shapes, given.opt_dims), options.on_note),
+                         options.seed);
 }
 
 std::ptrdiff_t count(const Tasks& tasks, Coverage coverage) {
@@ -66,7 +68,9 @@ const Backend& Compilation::float32_backend(const std::string& samples) {
   if (is_library())
     throw InputError({source_.path, "this is a built library, and a model is needed", "give the .onnx file"});
   const Testbed& machines = testbed();
-  float32_ = open_backend(load_model(source_, options_.model, options_.on_note, samples), machines, options_);
+  float32_ =
+      open_backend(load_model(source_, options_.model, options_.on_note, samples, cpu_of(machines.target()) != nullptr),
+                   machines, options_);
   return *float32_;
 }
 

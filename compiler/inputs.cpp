@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <initializer_list>
+#include <set>
 
 #include "runtime/core/routine.h"
 #include "support/error.h"
@@ -126,15 +127,29 @@ std::vector<Port> input_ports(const Graph& graph) {
   return ports;
 }
 
-SizeValues typical_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, const Notes& on_note) {
+SizeValues given_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, const SizeValues& dims) {
+  std::set<std::string> open;
+  for (const Port& port : ports) {
+    for (const Expr& size : collect(port.type.shape, Op::kSize)) open.insert(size->name);
+  }
   SizeValues sizes = sizes_implied(ports, shapes);
+  for (const auto& [name, value] : dims) {
+    if (!open.contains(name)) {
+      throw InputError({Term::kOptDims, concat("no input has an open dimension named '", name, "'"),
+                        open.empty() ? "leave the option out" : concat("use one of: ", join(open, ", "))});
+    }
+    sizes.emplace(name, value);
+  }
+  return sizes;
+}
+
+SizeValues typical_sizes(const std::vector<Port>& ports, SizeValues sizes, const Notes& on_note) {
   note_guesses(guess_missing(ports, sizes), sizes, on_note);
   return sizes;
 }
 
-SizeValues typical_sizes(const Graph& graph, const NamedShapes& shapes, const Notes& on_note) {
+SizeValues typical_sizes(const Graph& graph, SizeValues sizes, const Notes& on_note) {
   const std::vector<Port> ports = input_ports(graph);
-  SizeValues sizes = sizes_implied(ports, shapes);
   for (const auto& [name, value] : graph.input_defaults) sizes.merge(sizes_implied(ports, {{name, value.dims()}}));
   const std::vector<std::string> guessed = guess_missing(ports, sizes);
   if (!guessed.empty()) meet_requirements(graph, guessed, sizes);
@@ -163,6 +178,15 @@ NamedArrays generate_inputs(const std::vector<Port>& ports, const SizeValues& si
     inputs.push_back({name, array});
   }
   return inputs;
+}
+
+NamedArrays regenerated(NamedArrays earlier, const std::vector<Port>& ports, const SizeValues& sizes) {
+  if (earlier.empty()) return generate_inputs(ports, sizes);
+  for (auto& [name, array] : earlier) {
+    const Port& port = *std::ranges::find(ports, name, &Port::name);
+    if (array.dims() != evaluate_sizes(port.type.shape, sizes)) array = generate_inputs({port}, sizes).front().array;
+  }
+  return earlier;
 }
 
 }  // namespace tilewright

@@ -15,14 +15,19 @@ namespace tilewright {
 
 std::vector<Port> input_ports(const Graph& graph);
 
-// The sizes that `shapes` imply, and a sensible default for each of the ports' other sizes. If there are such, and
-// `on_note` is given, it gets a line that lists them. Throws InputError if the shapes do not fit the ports.
-SizeValues typical_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, const Notes& on_note = nullptr);
+// The sizes that `shapes` imply, and then those of `dims`. Throws InputError if they do not fit the ports.
+SizeValues given_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, const SizeValues& dims = {});
+
+// `sizes`, and a sensible default for each of the ports' other sizes. If there are such, and `on_note` is given, it
+// gets a line that lists them.
+SizeValues typical_sizes(const std::vector<Port>& ports, SizeValues sizes, const Notes& on_note = nullptr);
 
 // The same for a graph, whose defaults are also nudged to meet its requirements.
-SizeValues typical_sizes(const Graph& graph, const NamedShapes& shapes, const Notes& on_note = nullptr);
+SizeValues typical_sizes(const Graph& graph, SizeValues sizes, const Notes& on_note = nullptr);
 
 // Values for the ports without a default. Integers and bools are 1, which suits masks, counts and indices alike.
 NamedArrays generate_inputs(const std::vector<Port>& ports, const SizeValues& sizes, std::uint64_t seed = 0);
+// The same, but keeps those of `earlier` whose shapes still fit.
+NamedArrays regenerated(NamedArrays earlier, const std::vector<Port>& ports, const SizeValues& sizes);
 
 }  // namespace tilewright

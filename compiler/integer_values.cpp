@@ -86,15 +86,21 @@ class IntegerInterpreter {
     result_.ranges.emplace(std::pair(run.key, *sizes), std::move(ranges));
 
     const TensorType& type = graph_[step.outputs[0]].type;
-    if (operands.size() < step.inputs.size() || !(is_counting_type(type.element) || type.element == DType::kBool)) {
-      return true;
-    }
+    if (operands.size() < step.inputs.size()) return true;
     const Workload workload{.task = run.task, .sizes = *sizes};
+    const bool counts = is_counting_type(type.element) || type.element == DType::kBool;
+    const bool looks_up = graph_.is_decoder && run.task->stages.back().body->contains(Op::kChecked);
+    if (!counts && !looks_up) return true;
     const auto is_small = [](std::int64_t count) { return count >= 0 && count <= kLargestTensor; };
     const Dims dims = evaluate_sizes(run.task->output().shape, workload.size_values());
-    if (!std::ranges::all_of(dims, is_small) || workload.bytes() > 16 * kLargestTensor) return true;
+    if (!std::ranges::all_of(dims, is_small) || (counts && workload.bytes() > 16 * kLargestTensor)) return true;
     try {
-      values_[step.outputs[0]] = evaluate(*run.task, operands, workload.size_values());
+      if (counts) {
+        values_[step.outputs[0]] = evaluate(*run.task, operands, workload.size_values());
+      } else if (const std::int64_t elements = element_count(dims); elements > 0) {
+        // The last token is the one that may lie past a table of positions.
+        evaluate_elements(*run.task, operands, workload.size_values(), std::array{elements - 1});
+      }
       return true;
     } catch (const InputError&) {
       return false;

@@ -5,7 +5,9 @@
 #include "codegen/codegen.h"
 #include "compiler/bound_sizes.h"
 #include "compiler/cpu/compile.h"
+#include "compiler/decoder.h"
 #include "compiler/integer_values.h"
+#include "graph/passes/caches.h"
 #include "support/error.h"
 #include "target/cpu.h"
 
@@ -18,6 +20,14 @@ SizeValues without_zeros(SizeValues sizes) {
   return sizes;
 }
 
+// A first prompt does have no past, and some exports accept a prompt only then.
+void keep_empty_caches(const Graph& graph, const SizeValues& wanted, SizeValues& sizes) {
+  for (const Cache& cache : graph.caches) {
+    const Expr& length = graph[graph.main.parameters[cache.input]].type.shape[cache.axis];
+    if (cache.appends && wanted.contains(length->name)) sizes[length->name] = wanted.at(length->name);
+  }
+}
+
 // Runs an untuned build on the given inputs. Sizes in branches that it does not take are left out.
 SizeValues observe_sizes(const Model& model) {
   SizeValues sizes =
@@ -26,13 +36,27 @@ SizeValues observe_sizes(const Model& model) {
   return sizes;
 }
 
+void note_decoder_sizes(const SizeValues& sizes, const Notes& on_note) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : sizes) parts.push_back(concat(name, "=", value));
+  on_note(say("this decoder gets kernels for ", join(parts, ", "), "; choose other sizes with ", Term::kOptDims));
+}
+
+// Returns whether the inputs now hold lengths. A decoder's have to fill its caches, or its attention would be idle.
+bool choose_lengths(const Graph& graph, NamedArrays& inputs, const SizeValues& sizes) {
+  if (!graph.is_decoder) return choose_valid_lengths(graph, inputs, sizes);
+  const auto accepts = [&](const NamedArrays& tried) { return integer_values(graph, tried, sizes).is_valid; };
+  return Decoder::choose_lengths(Decoder::of(graph).step_at(sizes, {}), inputs, accepts) ||
+         choose_valid_lengths(graph, inputs, sizes);
+}
+
 // Where generated lengths have to fit the other inputs, so do the sizes that are bound from them. A guess would not.
 void add_sizes_from_lengths(const Graph& graph, SizeValues& sizes) {
   std::vector<Port> ports = input_ports(graph);
   std::erase_if(ports, [](const Port& port) { return is_float(port.type.element); });
   if (std::ranges::none_of(ports, [](const Port& port) { return port.type.shape.size() <= 1; })) return;
   NamedArrays inputs = generate_inputs(ports, sizes);
-  if (choose_valid_lengths(graph, inputs, sizes)) sizes = integer_values(graph, inputs, sizes).sizes;
+  if (choose_lengths(graph, inputs, sizes)) sizes = integer_values(graph, inputs, sizes).sizes;
 }
 
 }  // namespace
@@ -44,6 +68,7 @@ ImportOptions import_options(const ModelOptions& options) {
   };
   for (const auto& [name, shape] : options.input_shapes) refuse_negative(Term::kInputShapes, shape);
   for (const auto& [name, size] : options.dims) refuse_negative(Term::kDims, {size});
+  for (const auto& [name, size] : options.opt_dims) refuse_negative(Term::kOptDims, {size});
   for (const NamedShapes& shapes : options.opt_shapes) {
     for (const auto& [name, shape] : shapes) refuse_negative(Term::kOptShapes, shape);
   }
@@ -54,10 +79,17 @@ ImportOptions import_options(const ModelOptions& options) {
 }
 
 Model load_model(const ModelSource& source, const ModelOptions& options, const Notes& on_note,
-                 const std::string& samples) {
-  Model model{source, import_options(options), {.simplify_and_fuse = !options.no_graph_passes, .exact = options.exact}};
+                 const std::string& samples, bool packs_weights) {
+  Model model{source,
+              import_options(options),
+              {.simplify_and_fuse = !options.no_graph_passes, .exact = options.exact, .packs_weights = packs_weights}};
   if (options.inputs.empty()) model.import.sample_inputs = samples;
-  model.graph = optimise(import_model(source, model.import), model.passes);
+  model.graph = import_model(source, model.import);
+  if (const SizeValues implied = sizes_implied_for_caches(model.graph); !implied.empty()) {
+    model.import.dims.insert_range(implied);
+    model.graph = import_model(source, model.import);
+  }
+  model.graph = optimise(std::move(model.graph), model.passes);
   model.hash = model_hash(source);
   NamedShapes given_shapes;
   if (!options.inputs.empty()) {
@@ -65,8 +97,14 @@ Model load_model(const ModelSource& source, const ModelOptions& options, const N
     for (const auto& [name, array] : model.given_inputs) given_shapes[name] = array.dims();
   }
   for (const NamedShapes& shapes : options.opt_shapes.empty() ? std::vector{given_shapes} : options.opt_shapes) {
-    SizeValues sizes = without_zeros(typical_sizes(model.graph, shapes, on_note));
-    if (!std::ranges::contains(model.typical, sizes)) model.typical.push_back(std::move(sizes));
+    const SizeValues given = given_sizes(input_ports(model.graph), shapes, options.opt_dims);
+    for (const SizeValues& known : model.graph.is_decoder ? decoder_sizes(model.graph, given) : std::vector{given}) {
+      SizeValues sizes = without_zeros(typical_sizes(model.graph, known, model.graph.is_decoder ? nullptr : on_note));
+      keep_empty_caches(model.graph, known, sizes);
+      if (std::ranges::contains(model.typical, sizes)) continue;
+      if (model.graph.is_decoder && on_note && sizes.size() > given.size()) note_decoder_sizes(sizes, on_note);
+      model.typical.push_back(std::move(sizes));
+    }
   }
 
   const std::vector<SizeValues> of_inputs = model.typical;
@@ -82,7 +120,8 @@ Model load_model(const ModelSource& source, const ModelOptions& options, const N
   }
   // Only at the inputs' own shapes is an observed size better than one that is worked out.
   const SizeValues observed = observe_sizes(model);
-  const SizeValues observed_at = without_zeros(typical_sizes(model.graph, given_shapes));
+  const SizeValues observed_at =
+      without_zeros(typical_sizes(model.graph, given_sizes(input_ports(model.graph), given_shapes)));
   for (std::size_t set = 0; set < of_inputs.size(); ++set) {
     if (of_inputs[set] != observed_at) continue;
     model.typical[set] = of_inputs[set];
@@ -101,7 +140,7 @@ Model narrowed(Model model, Trade trade) {
 NamedArrays sample_inputs(const Model& model, std::uint64_t seed, std::size_t set) {
   if (!model.given_inputs.empty()) return model.given_inputs;
   NamedArrays inputs = generate_inputs(input_ports(model.graph), model.typical.at(set), seed);
-  choose_valid_lengths(model.graph, inputs, model.typical.at(set));
+  choose_lengths(model.graph, inputs, model.typical.at(set));
   return inputs;
 }
 

@@ -26,7 +26,7 @@ Model narrowed(Model model, Trade trade);
 
 // `samples` are tensor files, which give the ranks that the model does not declare if the options have no inputs.
 Model load_model(const ModelSource& source, const ModelOptions& options = {}, const Notes& on_note = nullptr,
-                 const std::string& samples = "");
+                 const std::string& samples = "", bool packs_weights = true);
 ImportOptions import_options(const ModelOptions& options);
 
 // The given inputs if there are any, and else valid ones generated at the sizes `typical[set]`. Inputs that have a

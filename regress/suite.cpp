@@ -141,6 +141,8 @@ const std::map<std::string, Key>& keys() {
       {"input_shapes", [](S s, M m) { s.check_with([&] { m.options.model.input_shapes = parse_shapes(s.texts()); }); }},
       {"dim", [](S s, M m) { s.check_with([&] { m.options.model.dims = parse_dims(s.texts()); }); }},
       {"opt_shapes", choose_opt_shapes},
+      {"opt_dim",
+       [](S s, M m) { s.check_with([&] { m.options.model.opt_dims = parse_dims(s.texts(), Term::kOptDims); }); }},
       {"freeze_initializers", [](S s, M m) { m.options.model.freeze_initializers = s.flag(); }},
       {"no_graph_passes", [](S s, M m) { m.options.model.no_graph_passes = s.flag(); }},
       {"exact", [](S s, M m) { m.options.model.exact = s.flag(); }},

@@ -101,7 +101,11 @@ class AcceleratorView final : public View {
                  cycles);
   }
 
-  void add_bench(const BenchOptions& options, Printout& out) override { add_cycle_bench(compilation_, options, out); }
+  void add_bench(const BenchOptions& options, Printout& out) override {
+    if (options.prompt || options.generate)
+      throw InputError({"--prompt", "only a CPU's tokens can be timed", "leave it and --generate out"});
+    add_cycle_bench(compilation_, options, out);
+  }
 
  private:
   const AcceleratorBackend& backend() const { return *as_accelerator(compilation_.backend()); }

@@ -29,7 +29,8 @@ void add_bench_command(Command program) {
   const Command command = program.subcommand({
       .name = "bench",
       .summary = "Measure latency and the time of each kernel, or count an accelerator's cycles",
-      .examples = {"tune bench model.so", "tune bench model.onnx --threads 1 --profile"},
+      .examples = {"tune bench model.so", "tune bench model.onnx --threads 1 --profile",
+                   "tune bench decoder.so --prompt 1000 --generate 100"},
   });
   auto& state = command.state<BenchCommand>();
   add_shared_options(command, state.shared, {Shared::kModelOrLibrary});
@@ -38,6 +39,10 @@ void add_bench_command(Command program) {
   command.option("--trace", "FILE", state.bench.trace, "Accelerators: write a Chrome trace");
   command.option("--duration", "TIME", state.bench.duration, "How long to measure");
   command.option("--runs", "N", state.bench.runs, "Measure this many runs instead", {.least = 1, .most = kMostRuns});
+  command.option("--prompt", "N", state.bench.prompt, "Decoders: time a prompt of this many tokens (default: 128)",
+                 {.least = 1, .most = kMostRuns});
+  command.option("--generate", "M", state.bench.generate,
+                 "Decoders: then time this many more, one by one (default: 128)", {.least = 1, .most = kMostRuns});
   add_shared_options(command, state.shared,
                      {Shared::kInputs, Shared::kSeed, Shared::kDb, Shared::kTarget, Shared::kWorkers, Shared::kJson});
   command.on_run([&state] { return bench(state); });

@@ -7,7 +7,9 @@ namespace tilewright {
 std::vector<NamedArrays> inputs_to_time(const Backend& backend, const ModelOptions& options, const Library& library,
                                         const NamedArrays& sample) {
   const SampleInputs inputs = backend.sample_inputs();
-  if (inputs.are_generated && options.opt_shapes.empty()) return {sample};
+  if (inputs.are_generated && options.opt_shapes.empty() && options.opt_dims.empty() &&
+      !backend.model().graph.is_decoder)
+    return {sample};
   try {
     for (const NamedArrays& set : inputs.sets) library.run(set);
   } catch (const InputError& error) {

@@ -67,7 +67,8 @@ void Survey::list_layers(const Notes& on_warning) {
                           .node = step.origins.empty() ? "" : step.origins.front().node,
                           .multiply_adds = workload.multiply_adds()},
                 .workload = id,
-                .choices = {{std::string(kFloat32Arithmetic.name)}}};
+                .choices = {{std::string(kFloat32Arithmetic.name)}},
+                .has_packed_weights = std::ranges::any_of(workload.task->inputs, is_packed, &TaskInput::keeping)};
     for (const Arithmetic* arithmetic : offers.at(id)) layer.choices.push_back({std::string(arithmetic->name)});
     options_.emplace_back(layer.choices.size());
     layers_.push_back(std::move(layer));
@@ -79,7 +80,7 @@ void Survey::calibrate_bytes() {
   for (Layer& layer : layers_) {
     for (LayerArithmetic& choice : layer.choices) {
       const Arithmetic& arithmetic = arithmetic_of(choice);
-      if (arithmetic.factors == DType::kInt8 || arithmetic.weights == DType::kInt8)
+      if (!layer.has_packed_weights && (arithmetic.factors == DType::kInt8 || arithmetic.weights == DType::kInt8))
         wanting.emplace(layer.facts.site, &choice);
     }
   }

@@ -42,6 +42,7 @@ class Survey {
     std::string workload;                  // In float32. Equal layers pool their times.
     std::vector<LayerArithmetic> choices;  // As its options.
     std::vector<std::size_t> switches;     // Likewise. That of float32 means nothing.
+    bool has_packed_weights = false;       // Those have a step for each block, and need no statistics.
   };
 
   void list_layers(const Notes& on_warning);

@@ -81,4 +81,12 @@ std::optional<Message> CpuBackend::remark_on_limits(const Plan& plan) const {
                 "; only kernels that save multiplications can beat those");
 }
 
+std::optional<Tolerance> rounded_rows_tolerance(const LibraryInfo& library, const Notes& on_note) {
+  constexpr double kRelL2 = 0.1;
+  if (!has_kernels_in(kByteBlocksArithmetic, library.metadata) || budget_of(library)) return std::nullopt;
+  on_note(say("the model's accuracy_level allows products of bytes, so the limit is a relative L2 error of ", kRelL2,
+              "; for a strict check, build it with ", Term::kExact));
+  return Tolerance{.rel_l2 = kRelL2};
+}
+
 }  // namespace tilewright

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/backend.h"
+#include "measure/compare/comparison.h"
 
 namespace tilewright {
 
@@ -25,5 +26,8 @@ class CpuBackend final : public Backend {
 
   mutable std::pair<Rewrites, Graph> rewritten_;  // The latest that departed from the rules.
 };
+
+// For a model whose `accuracy_level` has let its products round their rows to bytes.
+std::optional<Tolerance> rounded_rows_tolerance(const LibraryInfo& library, const Notes& on_note);
 
 }  // namespace tilewright

@@ -1,7 +1,10 @@
 #include "compiler/cpu/compile.h"
 
+#include <functional>
+
 #include "compiler/dump.h"
 #include "schedules/space/space.h"
+#include "schedules/templates/template.h"
 #include "support/hash.h"
 
 namespace tilewright {
@@ -21,8 +24,9 @@ CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>&
                               const CpuTarget& target, const BuildOptions& options, std::uint64_t model_hash) {
   const std::vector<Layout> layouts = assign_layouts(graph, plan.layout_policy, target.vector_bytes, plan.rewrites);
   if (!options.dump.empty()) dump_plan(options.dump, graph, layouts, plan, typical.front());
-  return compile_model({graph, layouts, typical, lowering(plan, target), options.dump}, target,
-                       {options.name, to_hex(model_hash)});
+  return compile_model(
+      {graph, layouts, typical, lowering(plan, target), options.dump, std::bind_back(as_long_attention, target)},
+      target, {options.name, to_hex(model_hash)});
 }
 
 CompiledModel compile_untuned(const Graph& graph, const std::vector<Layout>& layouts,
@@ -42,6 +46,7 @@ Library build_untuned(const Graph& graph, const std::vector<SizeValues>& typical
 
 void expose(Graph& graph, const TensorIds& tensors) {
   graph.main.results = tensors;
+  graph.caches.clear();
   graph.output_names.clear();
   for (const TensorId id : tensors) graph.output_names.push_back("tensor" + std::to_string(id));
 }

@@ -96,12 +96,13 @@ std::optional<OperandRanges> valid_ranges(const Workload& workload, const CpuTar
   const auto are_valid = [&](const OperandRanges& ranges) {
     return is_defined_on(workload, setting_for(workload, target, Weights::kInCache, ranges));
   };
-  if (are_valid({})) return OperandRanges{};
+  // A decoder's lengths also say how much work its attention has.
+  if (!model.graph.is_decoder && are_valid({})) return OperandRanges{};
   for (std::size_t set = 0; set < model.typical.size(); ++set) {
     const IntegerValues produced = integer_values(model.graph, sample_inputs(model, seed, set), model.typical[set]);
-    if (OperandRanges ranges = produced.ranges_for(workload); are_valid(ranges)) return ranges;
+    if (OperandRanges ranges = produced.ranges_for(workload); !ranges.empty() && are_valid(ranges)) return ranges;
   }
-  return std::nullopt;
+  return model.graph.is_decoder && are_valid({}) ? std::optional(OperandRanges{}) : std::nullopt;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/patterns/stored_weights.h"
 #include "ir/analysis.h"
 #include "schedules/forms/forms.h"
 #include "target/instructions.h"
@@ -14,7 +15,7 @@ constexpr double kShareReached = 0.85;
 
 double product_gain(std::int64_t factor_bytes, const CpuTarget& target) {
   for (const Instruction& row : all_instructions()) {
-    if (bytes_of(row.dot.second) != factor_bytes || !row.runs_on(target)) continue;
+    if (bytes_of(row.dot.second) != factor_bytes || !row.takes_whole_bytes() || !row.runs_on(target)) continue;
     const std::int64_t ratio = row.dot.k * bytes_of(DType::kFloat32) / bytes_of(row.dot.sum);
     // Where floats are added for free and integers are not, the additions take some of the multipliers' turns.
     const bool adds_cost_more = !row.accumulates && InstructionSet(target).fuses_multiply_add;
@@ -59,6 +60,12 @@ BudgetOutlook budget_outlook(const Resolution& resolution, const CpuTarget& targ
     if (choice == nullptr) continue;
     const double products = static_cast<double>(choice->tuned_nanoseconds) * share_of_products(resolved.use.workload);
     kernels += static_cast<double>(choice->tuned_nanoseconds);
+    // Of the templates, only that for packed weights has a narrow arithmetic, in bytes.
+    if (find_form(resolved.schedule.form) == nullptr) {
+      const Task& task = *resolved.use.workload.task;
+      if (task.arithmetic->is_float32() && packed_product_in(task)) saved8 += products * (1 - 1 / gain8);
+      continue;
+    }
     saved16 += products * (1 - 1 / gain16);
     saved8 += products * (1 - 1 / (is_fast_convolution(resolved) ? gain16 : gain8));
   }

@@ -110,7 +110,8 @@ NodeComparison compare_nodes(Compilation& compilation, const NamedArrays& inputs
   CompilerOptions options = compilation.options();
   options.model.no_graph_passes = true;
   options.on_note = [](const Message&) {};
-  Model unfused = load_model(fused.source, options.model, nullptr, fused.import.sample_inputs);
+  Model unfused =
+      load_model(fused.source, options.model, nullptr, fused.import.sample_inputs, fused.passes.packs_weights);
   const TensorIds exposed = named_tensors(unfused.graph);
   expose(unfused.graph, exposed);
   const std::unique_ptr<Backend> backend = open_backend(std::move(unfused), compilation.testbed(), options);

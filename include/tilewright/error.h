@@ -20,6 +20,7 @@ enum class Term {
   kInputShapes,
   kDims,
   kOptShapes,
+  kOptDims,
   kInputs,
   kFreezeInitializers,
   kNoGraphPasses,

@@ -25,7 +25,8 @@ struct ModelOptions {
   std::string inputs;                        // Real ones: an .npz or .npy file, or a folder of input_K.pb.
   bool freeze_initializers = false;          // Make constants of inputs that have a default.
   bool no_graph_passes = false;
-  bool exact = false;  // Plain sums only.
+  bool exact = false;                            // Plain sums only.
+  std::map<std::string, std::int64_t> opt_dims;  // To tune at, for the dimensions that `opt_shapes` leave open.
 };
 
 struct MachineOptions {

@@ -6,6 +6,8 @@
 #include <deque>
 #include <memory>
 
+#include "support/cache_list.h"
+
 namespace tilewright {
 namespace {
 
@@ -47,9 +49,22 @@ Array copy_of(const tilewright_output& output) {
   return array;
 }
 
-}  // namespace
+// The outputs, with each cache of fixed room bound to its input, as a program that generates text would have it.
+std::vector<tilewright_output> outputs_in_place(const tilewright_model_info& info, const NamedArrays& inputs) {
+  std::vector<tilewright_output> outputs(info.output_count);
+  for (const auto& [key, value] : std::span(info.metadata, info.metadata_count)) {
+    for (const Cache& cache : std::string_view(key) == kCachesKey ? parse_caches(value) : std::vector<Cache>{}) {
+      if (cache.appends || cache.input >= info.input_count || cache.output >= outputs.size()) continue;
+      const auto past = std::ranges::find(inputs, info.inputs[cache.input].name, &NamedArray::name);
+      if (past != inputs.end())
+        outputs[cache.output] = {nullptr, past->array.bytes().data(), past->array.bytes().size()};
+    }
+  }
+  return outputs;
+}
 
-CallResult call_model(const ModelEntry& model, const NamedArrays& inputs, const CallKind& kind) {
+CallResult call_with(std::vector<tilewright_output> outputs, const ModelEntry& model, const NamedArrays& inputs,
+                     const CallKind& kind) {
   const CInputs views(inputs);
   CallResult result;
   if (kind.wants_profile) {
@@ -58,7 +73,6 @@ CallResult call_model(const ModelEntry& model, const NamedArrays& inputs, const 
     result.sizes.resize(model.info->size_count);
   }
   const tilewright_profile profile{result.step_seconds.data(), result.step_calls.data(), result.sizes.data()};
-  std::vector<tilewright_output> outputs(model.info->output_count);
   const auto release = [&](auto* /*held*/) { model.release(outputs); };
   for (int run = 1; run <= kind.runs; ++run) {
     const std::unique_ptr<decltype(outputs), decltype(release)> held(&outputs, release);
@@ -69,6 +83,21 @@ CallResult call_model(const ModelEntry& model, const NamedArrays& inputs, const 
       std::ranges::transform(outputs, std::back_inserter(result.outputs), copy_of);
   }
   return result;
+}
+
+}  // namespace
+
+CallResult call_model(const ModelEntry& model, const NamedArrays& inputs, const CallKind& kind) {
+  const std::vector<tilewright_output> in_place = outputs_in_place(*model.info, inputs);
+  const auto is_bound = [](const tilewright_output& output) { return output.data != nullptr; };
+  if (!kind.wants_outputs && std::ranges::any_of(in_place, is_bound)) {
+    try {
+      return call_with(in_place, model, inputs, kind);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): these inputs need a longer cache, or are refused
+                                       // below.
+    }
+  }
+  return call_with(std::vector<tilewright_output>(in_place.size()), model, inputs, kind);
 }
 
 }  // namespace tilewright

@@ -7,6 +7,8 @@
 #include "schedules/arithmetic/product.h"
 #include "schedules/forms/forms.h"
 #include "schedules/instructions/tile_products.h"
+#include "schedules/templates/panels/rows.h"
+#include "schedules/templates/template.h"
 
 namespace tilewright {
 namespace {
@@ -33,14 +35,29 @@ bool multiplies_other_than_floats(const Stage& stage) {
   return is_contraction(stage.body) && reduction_in(stage.body).value().type() != DType::kFloat32;
 }
 
+// Floats can be stored narrower, and rows can be rounded to bytes if there is an instruction for those.
+bool suits_packed_product(const Arithmetic& arithmetic, const PackedProduct& product, const Context& context) {
+  const bool has_codes = product.weights.bits > 0;
+  if (arithmetic.narrows_weights_alone())
+    return !has_codes && bytes_of(arithmetic.weights) < bytes_of(product.weights.number.type());
+  const PanelFormat format(product.weights, product.matrix, product.column, product.step, context);
+  return arithmetic.is_for_packed_weights && (!has_codes || &arithmetic == &kByteBlocksArithmetic) &&
+         instruction_for(format, context) != nullptr;
+}
+
 bool is_worth_measuring(const Arithmetic& arithmetic, Workload workload, const CpuTarget& target) {
-  if (!arithmetic.narrows_factors() && !arithmetic.narrows_weights_alone())
-    return !arithmetic.is_float32() && has_costly_functions(*workload.task);
-  if (std::ranges::any_of(workload.task->stages, multiplies_other_than_floats)) return false;
+  if (!workload.task->arithmetic->is_float32()) return false;
   auto task = std::make_shared<Task>(*workload.task);
+  const Context plain(workload, target);
   task->arithmetic = &arithmetic;
   workload.task = task;
   const Context context(workload, target);
+  if (const auto product = packed_product_in(*task)) return suits_packed_product(arithmetic, *product, context);
+  if (arithmetic.is_for_packed_weights) return false;
+  if (const auto own = template_for(plain); own && own->claim() == Claim::kSole) return false;
+  if (!arithmetic.narrows_factors() && !arithmetic.narrows_weights_alone())
+    return !arithmetic.is_float32() && has_costly_functions(*workload.task);
+  if (std::ranges::any_of(workload.task->stages, multiplies_other_than_floats)) return false;
   const Instruction* instruction = instruction_for(context);
   const Anatomy anatomy = anatomy_of(context, instruction);
   if (anatomy.roots.empty()) return false;

@@ -72,7 +72,8 @@ bool is_matrix_product(const Nest& nest, const Context& context) {
 const Instruction* instruction_for(const Arithmetic& arithmetic, const CpuTarget& target, bool only_matrix) {
   for (const Instruction& row : all_instructions()) {
     if (arithmetic.uses_tile_registers && tile_instruction_for(row.dot, target) == nullptr) continue;
-    if (row.dot.second == arithmetic.factors && (row.dot.is_matrix() || !only_matrix) && row.runs_on(target))
+    if (row.dot.second == arithmetic.factors && row.takes_whole_bytes() && (row.dot.is_matrix() || !only_matrix) &&
+        row.runs_on(target))
       return &row;
   }
   return nullptr;

@@ -35,6 +35,13 @@ struct Decision {
   operator std::string() const { return name; }
 };
 
+// A decision as one workload has it, with the values that are worth trying.
+struct Knob {
+  std::string name;
+  Choices choices;
+  bool matters = true;
+};
+
 inline constexpr std::int64_t kMostParts = 1 << 20;
 
 enum class LoopOrder : std::uint8_t { kAsInMemory, kRowsInnermost, kRowsOutermost };

@@ -139,6 +139,13 @@ std::vector<float> features_of(const Outline& outline, const Context& context) {
   return values;
 }
 
+std::vector<float> features_of(const std::map<std::string, double>& own, const Context& context) {
+  std::vector<float> values;
+  for (const auto& [name, value] : named_features(Outline{}, context))
+    values.push_back(static_cast<float>(own.contains(name) ? own.at(name) : value));
+  return values;
+}
+
 std::span<const std::string> names_of_features() {
   static const std::vector<std::string> kNames = [] {
     const auto task = std::make_shared<const Task>(Task{.stages = {{{}, 0.0F}}});

@@ -10,6 +10,8 @@
 namespace tilewright {
 
 std::vector<float> features_of(const Outline& outline, const Context& context);
+// For a template, which gives some by name. The others are those of the task with no loops.
+std::vector<float> features_of(const std::map<std::string, double>& own, const Context& context);
 std::span<const std::string> names_of_features();
 
 }  // namespace tilewright

@@ -11,6 +11,7 @@
 #include "schedules/space/estimate.h"
 #include "schedules/space/features.h"
 #include "schedules/space/shipped_model.h"
+#include "schedules/templates/template.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -18,16 +19,16 @@ namespace tilewright {
 
 namespace {
 
-// A decision that makes a difference to a workload, and the values worth trying.
-struct Knob {
-  std::string name;
-  Choices choices;
-};
-
 const Form& form_of(const Schedule& schedule) {
   const Form* form = find_form(schedule.form);
   check(form != nullptr, "a schedule's form exists");
   return *form;
+}
+
+// A template sums plainly.
+FormError error_of(const Schedule& schedule) {
+  const Form* form = find_form(schedule.form);
+  return form != nullptr ? form->error : FormError{};
 }
 
 // A schedule may hold another form's decisions, which have no effect.
@@ -49,13 +50,34 @@ void turn(const Knob& knob, Schedule& schedule, Rng& rng) {
   schedule.decisions[knob.name] = rng.chance(0.6) ? others[nearby] : rng.pick(others);
 }
 
+std::optional<std::string> objection_to(const Schedule& schedule, const KernelTemplate& own) {
+  const std::vector<Knob> knobs = own.knobs();
+  for (const auto& [name, value] : schedule.decisions) {
+    if (!std::ranges::contains(knobs, name, &Knob::name)) return concat("there is no decision '", name, "'");
+  }
+  for (const Knob& knob : knobs) {
+    if (!std::ranges::contains(knob.choices, schedule.get(knob.name)))
+      return concat(knob.name, " is ", schedule.get(knob.name), ", but must be one of ", join(knob.choices, ", "));
+  }
+  if (!own.fits_registers(schedule)) return "its tile does not fit the target's registers";
+  return std::nullopt;
+}
+
 }  // namespace
 
 struct Space::State {
   State(Workload workload, CpuTarget target) : context(std::move(workload), std::move(target)) {
+    if (claims(Claim::kSole)) return;
     anatomies.push_back(anatomy_of(context, instruction_for(context)));
     if (!decision::kMatrix.choices(anatomies[0], context).empty())
       anatomies.push_back(anatomy_of(context, instruction_for(context, true)));
+  }
+
+  bool claims(Claim least) const { return own_template && own_template->claim() >= least; }
+
+  // Null for a schedule of one of the forms.
+  const KernelTemplate* template_of(const Schedule& schedule) const {
+    return own_template && own_template->name() == schedule.form ? own_template.get() : nullptr;
   }
 
   const Anatomy& anatomy(const Schedule& schedule) const {
@@ -68,13 +90,20 @@ struct Space::State {
 
   // A build from a log needs neither of these.
   const std::vector<Schedule>& sensible() const {
-    std::call_once(has_sensible_, [&] { sensible_ = sensible_schedules(anatomies, context); });
+    std::call_once(has_sensible_, [&] {
+      if (!claims(Claim::kPreferred)) sensible_ = sensible_schedules(anatomies, context);
+      if (own_template)
+        sensible_.insert(sensible_.begin() + (sensible_.empty() ? 0 : 1), own_template->default_schedule());
+    });
     return sensible_;
   }
 
   const std::vector<Knob>& knobs(const std::string& form) const {
     std::call_once(has_knobs_, [&] {
       for (const Form& each : all_forms()) knobs_[each.name] = knobs_of(each);
+      if (own_template) knobs_[own_template->name()] = own_template->knobs();
+      for (auto& [name, knobs] : knobs_)
+        std::erase_if(knobs, [](const Knob& knob) { return !knob.matters || knob.choices.size() < 2; });
     });
     return knobs_.at(form);
   }
@@ -82,6 +111,7 @@ struct Space::State {
   bool fits_registers(const Schedule& schedule) const {
     using namespace decision;
     constexpr std::int64_t kMostInstructionsInStep = 320;
+    if (const KernelTemplate* own = template_of(schedule)) return own->fits_registers(schedule);
     return kRows.of(schedule) * kVectors.of(schedule) * kUnroll.of(schedule) <= kMostInstructionsInStep &&
            form_of(schedule).fits_registers(schedule, anatomy(schedule), context);
   }
@@ -97,17 +127,18 @@ struct Space::State {
   }
 
   Context context;
+  std::unique_ptr<const KernelTemplate> own_template = template_for(context);
   std::vector<Anatomy> anatomies;  // Words are packed differently for a matrix instruction, so that has its own.
   mutable std::once_flag has_default;
   mutable Schedule default_schedule;
 
  private:
   std::vector<Knob> knobs_of(const Form& form) const {
+    if (anatomies.empty()) return {};
     const Anatomy& plain = anatomies.front();
     if (plain.roots.empty() || !form.applies(plain, context)) return {};
     std::vector<Knob> knobs;
     for (const Decision& decision : form.decisions) knobs.push_back({decision.name, decision.choices(plain, context)});
-    std::erase_if(knobs, [](const Knob& knob) { return knob.choices.size() < 2; });
     return knobs;
   }
 
@@ -131,9 +162,10 @@ Schedule Space::predicted_best() const {
   constexpr float kSureGain = 0.7F;  // Odds of two to one.
   Schedule best = state_->sensible().front();
   const auto improve = [&](std::vector<Schedule> rivals) {
-    // The model has never seen a matrix instruction, and takes it for any other.
+    // The model has never seen a template or a matrix instruction, and takes them for any other.
     std::erase_if(rivals, [&](const Schedule& rival) {
-      return rounds_coarsely(rival) || decision::kMatrix.of(rival) != decision::kMatrix.of(best);
+      return state_->template_of(rival) != nullptr || rounds_coarsely(rival) ||
+             decision::kMatrix.of(rival) != decision::kMatrix.of(best);
     });
     std::vector<Features> all{features(best)};
     for (const Schedule& rival : rivals) all.push_back(features(rival));
@@ -141,7 +173,7 @@ Schedule Space::predicted_best() const {
     scores.front() += kSureGain;
     if (const auto winner = std::ranges::max_element(scores) - scores.begin(); winner > 0) best = rivals[winner - 1];
   };
-  if (!shipped_cost_model().is_trained()) return best;
+  if (!shipped_cost_model().is_trained() || state_->template_of(best) != nullptr) return best;
   improve(state_->sensible() | std::views::take(kSensibleScored) | std::ranges::to<std::vector>());
   std::vector<Schedule> nearby = neighbours(best);
   std::erase_if(nearby, [&](const Schedule& rival) { return breaks_firm_rule(rival, best, state_->context); });
@@ -151,8 +183,9 @@ Schedule Space::predicted_best() const {
 
 std::vector<Schedule> Space::other_forms() const {
   constexpr std::size_t kPromising = 8;
-  const auto kind = [](const Schedule& any) {
+  const auto kind = [&](const Schedule& any) {
     Schedule variant{any.form};
+    if (state_->template_of(any) != nullptr) return variant;
     for (const Decision& decision : form_of(any).decisions) {
       if (decision.selects_variant) variant.decisions[decision] = decision.of(any);
     }
@@ -206,6 +239,8 @@ Schedule Space::mutate(const Schedule& schedule, Rng& rng) const {
 }
 
 Schedule Space::cross(const Schedule& a, const Schedule& b, Rng& rng) const {
+  // A template shares the names of some decisions with the forms, but not their values.
+  if (state_->template_of(a) != state_->template_of(b)) return mutate(a, rng);
   return state_->fitting(a, [&] {
     Schedule child = a;
     for (const Knob& knob : state_->knobs(a.form)) {
@@ -216,8 +251,10 @@ Schedule Space::cross(const Schedule& a, const Schedule& b, Rng& rng) const {
 }
 
 std::optional<std::string> Space::objection(const Schedule& schedule) const {
+  if (const KernelTemplate* own = state_->template_of(schedule)) return objection_to(schedule, *own);
+  if (state_->claims(Claim::kSole)) return concat("this task needs the form '", state_->own_template->name(), "'");
   const Form* form = find_form(schedule.form);
-  if (form == nullptr) return concat("there is no form '", schedule.form, "'");
+  if (form == nullptr) return concat("there is no form '", schedule.form, "' for this task");
   if (!form->applies(state_->anatomy(schedule), state_->context)) return std::string(form->requirement);
   if (!serves_arithmetic(*form, state_->anatomy(schedule), state_->context))
     return concat("the form '", schedule.form, "' does not compute in ", state_->context.arithmetic().name);
@@ -232,18 +269,19 @@ std::optional<std::string> Space::objection(const Schedule& schedule) const {
 
 std::optional<std::string> Space::inexactness(const Schedule& schedule) const {
   const Form* form = find_form(schedule.form);
-  if (form == nullptr) return std::nullopt;
+  if (form == nullptr || state_->anatomies.empty()) return std::nullopt;
   const Anatomy& anatomy = state_->anatomy(schedule);
   if (!form->is_admitted(anatomy, state_->context)) return "this layer needs plain sums";
   const bool is_in_integers = anatomy.contracts && !is_float(anatomy.operands[0].value.type());
   return form->error.inexactness == nullptr || is_in_integers ? std::nullopt : form->error.inexactness(schedule);
 }
 
-bool Space::rounds_coarsely(const Schedule& schedule) const { return form_of(schedule).error.rounds_coarsely; }
+bool Space::rounds_coarsely(const Schedule& schedule) const { return error_of(schedule).rounds_coarsely; }
 
 // A schedule is judged against the best of its own form and instruction. The estimate cannot tell which of those wins.
 bool Space::is_hopeless(const Schedule& schedule) const {
   constexpr double kHopelessWork = 3;
+  if (state_->template_of(schedule) != nullptr) return false;
   const auto work = [&](const Schedule& any) { return estimate(state_->outline(any), state_->context).work; };
   const auto yardstick = std::ranges::find_if(state_->sensible(), [&](const Schedule& other) {
     return other.form == schedule.form && &state_->anatomy(other) == &state_->anatomy(schedule);
@@ -252,12 +290,15 @@ bool Space::is_hopeless(const Schedule& schedule) const {
 }
 
 std::vector<float> Space::features(const Schedule& schedule) const {
+  if (const KernelTemplate* own = state_->template_of(schedule))
+    return features_of(own->features(schedule), state_->context);
   return features_of(state_->outline(schedule), state_->context);
 }
 
 std::span<const std::string> Space::feature_names() { return names_of_features(); }
 
 Kernel Space::lower(const Schedule& schedule) const {
+  if (const KernelTemplate* own = state_->template_of(schedule)) return own->lower(schedule);
   check(!inexactness(schedule), "a schedule is as exact as its task needs");
   return emit_kernel(state_->outline(schedule, Repairs::kIncluded), state_->context);
 }
@@ -265,7 +306,7 @@ Kernel Space::lower(const Schedule& schedule) const {
 double Space::tolerance(const Schedule& schedule) const {
   if (is_half(state_->context.workload.task->output().element)) return 1e-2;
   // All schedules narrow alike, but for the few numbers whose rounding a float's last bit decides.
-  return std::max({form_of(schedule).error.tolerance, form_of(default_schedule()).error.tolerance,
+  return std::max({error_of(schedule).tolerance, error_of(default_schedule()).tolerance,
                    state_->context.arithmetic().tolerance / 8});
 }
 

@@ -392,6 +392,7 @@ class PhaseEmitter : ValueBuilder {
     const bool centres = row.needs_centring(wanted);
     check(wanted.m == row.dot.m && wanted.n == row.dot.n && (centres || !is_centred),
           "a dot product has the shape and the signs of its instruction");
+    if (row.longest_run > 1) return run_of_dots(row, term, addend);
     Value* start = value(addend);
     Value* first = value(products[0]);
     Value* second = value(products[1]);
@@ -402,9 +403,34 @@ class PhaseEmitter : ValueBuilder {
     return binary(Op::kSub, wanted.sum, total, dot_add(row, true, zero(wanted.word), second, zero(wanted.sum)));
   }
 
-  // LLVM makes shuffles of these moves of single lanes.
+  // Takes in the like dot products that `addend` ends with.
+  Value* run_of_dots(const Instruction& row, const Expr& last, Expr addend) {
+    Exprs run{last};
+    for (; std::ssize(run) < row.longest_run && addend.op() == Op::kAdd && addend[1].op() == Op::kDot &&
+           dot_of(*addend[1]) == row.dot;
+         addend = Expr(addend[0]))
+      run.push_back(addend[1]);
+    llvm::SmallVector<std::pair<Value*, Value*>> factors;
+    for (const Expr& each : run | std::views::reverse) {
+      Value* first = value(each[0]);
+      factors.emplace_back(first, value(each[1]));
+    }
+    return dot_run(row, factors, value(addend));
+  }
+
+  // LLVM makes shuffles of moves of single lanes, but not good ones of a chain of those.
   Value* shuffled(const Expr& shuffle) {
     const std::vector<Lane> lanes = lanes_taken_by(shuffle);
+    if (shuffle->operands.size() == 2) {
+      Value* first = value(shuffle[0]);
+      Value* second = value(shuffle[1]);
+      if (lanes_of(first) == lanes.size() && lanes_of(second) == lanes.size()) {
+        llvm::SmallVector<int, 16> chosen;
+        for (const auto& [vector, number] : lanes)
+          chosen.push_back(number + (vector == shuffle[0] ? 0 : static_cast<int>(lanes.size())));
+        return ir.CreateShuffleVector(first, second, chosen);
+      }
+    }
     const auto scalar = [&](const Lane& lane) {
       Value* source = value(lane.vector);
       return lanes_of(source) == 0 ? source : ir.CreateExtractElement(source, lane.number);
@@ -469,7 +495,29 @@ class PhaseEmitter : ValueBuilder {
     return &*module.global_begin();
   }
 
+  // A table of sixteen floats fits in x86's registers, where a permutation does the work of a gather.
+  Value* from_codebook(const Expr& read) {
+    constexpr int kEntries = 16;
+    const Expr& index = read[0];
+    const bool has_code = index.op() == Op::kCast && index[0].type() == DType::kInt32 && index[0].op() == Op::kAnd &&
+                          index[0][1].is(kEntries - 1);
+    if (!has_code || read.type() != DType::kFloat32 || !read[1].is(1) ||
+        !kernel_.buffers[read->id()].elements.is(kEntries))
+      return nullptr;
+    Value* codes = value(index[0]);
+    const auto lanes = static_cast<int>(lanes_of(codes));
+    if (lanes < 8 || !target_.triple.starts_with("x86") || 4 * lanes != target_.vector_bytes) return nullptr;
+    const auto permuted = [&](const char* name, int first) {
+      Value* entries = value(with_operands(read, {lane(lanes) + first, true}));
+      return intrinsic(name, entries->getType(), {entries, codes});
+    };
+    if (lanes == kEntries) return permuted("x86.avx512.permvar.sf.512", 0);
+    Value* low = permuted("x86.avx2.permps", 0);
+    return select(value(index[0] < lanes), low, permuted("x86.avx2.permps", lanes));
+  }
+
   Value* read(const Expr& expr) {
+    if (Value* permuted = from_codebook(expr)) return permuted;
     const DType stored = expr.type() == DType::kBool ? DType::kUInt8 : expr.type();
     const Access access = access_to(expr->id(), expr[0], expr.type());
     Value* guard = value(expr[1]);

@@ -12,8 +12,6 @@ namespace tilewright {
 namespace {
 
 // Minimax fits of the relative error, lowest power first. Each is within 1e-7 before rounding.
-constexpr std::array kExp{
-    1.0F, 9.999997065e-01F, 4.999914828e-01F, 1.666763762e-01F, 4.189809910e-02F, 8.290283686e-03F};
 constexpr std::array kErfNumerator{1.128379148e+00F, 1.896675219e-01F, 5.266817741e-02F,
                                    3.738376646e-03F, 2.850629988e-04F, 2.066469405e-06F};
 constexpr std::array kErfDenominator{
@@ -32,9 +30,7 @@ Expr float_of(const Expr& bits) { return bitcast(DType::kFloat32, bits); }
 struct Exponential {
   Exponential(const Expr& x, const InstructionSet& instructions)
       : rounded(x * std::numbers::log2e_v<float> + (kRounder + kExponentBias)) {
-    // n times the first part of ln 2 is exact. A fused product needs no such care.
-    constexpr float kLn2High = 0x1.62ep-1F;
-    constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+    // A fused product needs no two parts of ln 2.
     const Expr n = rounded - (kRounder + kExponentBias);
     const bool is_fused = instructions.fuses_multiply_add && reads_memory(x);
     const Expr rest = is_fused ? n * -std::numbers::ln2_v<float> + x : n * -kLn2Low + (n * -kLn2High + x);

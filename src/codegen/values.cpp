@@ -140,6 +140,27 @@ Value* ValueBuilder::dot_add(const Instruction& row, bool centres, Value* a, Val
   return resized(total, wanted * block);
 }
 
+Value* ValueBuilder::dot_run(const Instruction& row, llvm::ArrayRef<std::pair<Value*, Value*>> factors, Value* c) {
+  constexpr unsigned kFewestLanes = 4;
+  unsigned wanted = lanes_of(c);
+  for (const auto& [a, b] : factors) wanted = std::max({wanted, lanes_of(a), lanes_of(b)});
+  const unsigned lanes = std::max(wanted, kFewestLanes);
+  const std::size_t width = std::countr_zero(lanes / kFewestLanes);
+  const auto as_bytes = [&](Value* words) {
+    return ir.CreateBitCast(resized(words, lanes), type(DType::kInt8, 4 * lanes));
+  };
+  llvm::Type* halves = type(DType::kInt16, 2 * lanes);
+  Value* pairs = nullptr;
+  for (const auto& [a, b] : factors) {
+    Value* first = as_bytes(a);
+    Value* next = intrinsic(row.intrinsics.at(width), halves, {first, as_bytes(b)});
+    pairs = pairs == nullptr ? next : ir.CreateAdd(pairs, next);
+  }
+  constexpr std::array kWidening{"x86.sse2.pmadd.wd", "x86.avx2.pmadd.wd", "x86.avx512.pmaddw.d.512"};
+  Value* sums = intrinsic(kWidening.at(width), type(DType::kInt32, lanes), {pairs, llvm::ConstantInt::get(halves, 1)});
+  return resized(ir.CreateAdd(resized(c, lanes), sums), wanted);
+}
+
 Value* ValueBuilder::nearest_int32(Value* x) {
   return ir.CreateIntrinsic(llvm::Intrinsic::lrint, {type(DType::kInt32, lanes_of(x)), x->getType()}, {x});
 }

@@ -25,6 +25,9 @@ class ValueBuilder {
   llvm::Value* multiply_add(llvm::Value* a, llvm::Value* b, llvm::Value* c);
   // c + row.dot(a, b). With `centres`, 128 is first taken off each byte of a.
   llvm::Value* dot_add(const Instruction& row, bool centres, llvm::Value* a, llvm::Value* b, llvm::Value* c);
+  // `c` plus several dot products, for an instruction whose sums have to be widened: see Instruction::longest_run.
+  llvm::Value* dot_run(const Instruction& row, llvm::ArrayRef<std::pair<llvm::Value*, llvm::Value*>> factors,
+                       llvm::Value* c);
   // By its name after "llvm.".
   llvm::Value* intrinsic(std::string_view name, llvm::Type* result, llvm::ArrayRef<llvm::Value*> operands);
   llvm::Value* nearest_int32(llvm::Value* x);

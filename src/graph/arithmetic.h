@@ -14,7 +14,7 @@ namespace tilewright {
 struct Arithmetic {
   std::string_view name;            // Logs store it.
   DType factors = DType::kFloat32;  // What its products multiply. See schedules/arithmetic/formats.h.
-  DType weights = DType::kFloat32;  // How weights are stored for products of floats.
+  DType weights = DType::kFloat32;  // How float weights are stored, where that is not as the factors.
   // The side of the patches whose transforms it narrows, or zero for plain sums. Transforms magnify rounding errors,
   // so the side is no decision of a schedule here. Thus no schedule changes an arithmetic's error.
   std::int64_t patch = 0;
@@ -23,10 +23,12 @@ struct Arithmetic {
   bool uses_tile_registers = false;  // See schedules/instructions/tile_products.h.
   // The tests only emulate its instructions. So a layer gets it only after a worker has checked its kernel.
   bool needs_trial = false;
+  // Only a product of packed weights can have it. Codes that the model stored are kept, whatever `weights` says.
+  bool is_for_packed_weights = false;
 
   bool is_float32() const { return tolerance == 0; }
   bool narrows_factors() const { return factors != DType::kFloat32; }
-  bool narrows_weights_alone() const { return weights != DType::kFloat32; }
+  bool narrows_weights_alone() const { return weights != DType::kFloat32 && !narrows_factors(); }
 };
 
 // Every row after the first also takes the cheaper functions of graph/narrow/functions.h.
@@ -51,9 +53,23 @@ inline constexpr auto kArithmetics = std::to_array<Arithmetic>({
     {.name = "int8-amx", .factors = DType::kInt8, .tolerance = 5e-2, .uses_tile_registers = true, .needs_trial = true},
     {.name = "weights16", .weights = DType::kInt16, .tolerance = 2e-3},
     {.name = "weights8", .weights = DType::kInt8, .tolerance = 5e-2},
+    {.name = "weights4", .weights = DType::kInt4, .tolerance = 3e-1, .is_for_packed_weights = true},
+    {.name = "int8-blocks",
+     .factors = DType::kInt8,
+     .weights = DType::kInt8,
+     .tolerance = 5e-2,
+     .is_for_packed_weights = true},
+    {.name = "int4-blocks",
+     .factors = DType::kInt8,
+     .weights = DType::kInt4,
+     .tolerance = 3e-1,
+     .is_for_packed_weights = true},
 });
 
 inline constexpr const Arithmetic& kFloat32Arithmetic = kArithmetics.front();
+// What a model allows with `accuracy_level=4`: the only arithmetic besides float32 that needs no budget.
+inline constexpr const Arithmetic& kByteBlocksArithmetic =
+    *std::ranges::find(kArithmetics, "int8-blocks", &Arithmetic::name);
 
 // Null for an unknown name.
 inline const Arithmetic* find_arithmetic(std::string_view name) {

@@ -9,6 +9,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -18,6 +19,7 @@
 #include "ir/rewrite.h"
 #include "ir/stage.h"
 #include "support/array.h"
+#include "support/cache_list.h"
 
 namespace tilewright {
 
@@ -34,6 +36,7 @@ struct TensorInfo {
   std::string site;  // Once the passes have named it: see graph/rewrites/sites.h.
   // Gives `constant` from narrower ones, so it goes when that changes. See graph/passes/formula.h.
   std::shared_ptr<const Formula> formula;
+  Keeping keeping = Keeping::kAsUsual;
 };
 
 // A node of the model, for messages.
@@ -111,8 +114,12 @@ struct Graph {
   std::vector<std::string> output_names;
   std::map<std::string, Array> input_defaults;  // For inputs that the caller may leave out.
   std::map<std::string, std::string> metadata;
-  bool is_exact = false;  // Its user has asked for plain sums only.
-  Rewrites decisions;     // Each rewrite that the passes could make, with what was chosen.
+  bool is_exact = false;           // Its user has asked for plain sums only.
+  std::set<TensorId> allow_bytes;  // Weights whose products the model allows to round the other factor to 8 bits.
+  bool packs_weights = true;       // As PassOptions::packs_weights.
+  bool is_decoder = false;         // It has caches and attention.
+  std::vector<Cache> caches;       // See graph/passes/caches.h.
+  Rewrites decisions;              // Each rewrite that the passes could make, with what was chosen.
 
   const TensorInfo& operator[](TensorId id) const { return tensors[static_cast<std::size_t>(id)]; }
   TensorInfo& operator[](TensorId id) { return tensors[static_cast<std::size_t>(id)]; }

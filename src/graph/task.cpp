@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 #include <span>
+#include <utility>
 
 #include "ir/rewrite.h"
 #include "support/hash.h"
@@ -25,7 +26,8 @@ std::string task_key(const Task& task) {
   };
   words.push_back(task.inputs.size());
   for (const TaskInput& input : task.inputs) {
-    words.insert(words.end(), {static_cast<std::uint64_t>(input.type.element), input.is_constant ? 1U : 0U});
+    const std::uint64_t kind = 2U * std::to_underlying(input.keeping) + (input.is_constant ? 1U : 0U);
+    words.insert(words.end(), {static_cast<std::uint64_t>(input.type.element), kind});
     add_shape(input.type.shape);
   }
   for (const Stage& stage : task.stages) {
@@ -40,7 +42,8 @@ std::ostream& operator<<(std::ostream& out, const Task& task) {
   if (!task.arithmetic->is_float32()) out << "in " << task.arithmetic->name << "\n";
   int id = 0;
   for (const TaskInput& input : task.inputs) {
-    out << "t" << id++ << ": " << (input.is_constant ? "constant " : "") << input.type << "\n";
+    out << "t" << id++ << ": " << (is_packed(input.keeping) ? "packed " : "") << (input.is_constant ? "constant " : "")
+        << input.type << "\n";
   }
   for (const Stage& stage : task.stages) out << "t" << id++ << ": " << stage.type() << " = " << stage.body << "\n";
   return out;

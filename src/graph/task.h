@@ -2,6 +2,7 @@
 // equal layers of any model are the same task.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -10,9 +11,20 @@
 
 namespace tilewright {
 
+// What the passes have decided about a tensor's memory. It enters the keys of the tasks that read the tensor.
+enum class Keeping : std::uint8_t {
+  kAsUsual,
+  kPacked,          // Weights that stay in their own width, in one layout for every schedule and every size.
+  kPackedForBytes,  // The same, and the model allows their products to round the other factor to 8 bits.
+  kInPlace,         // A cache, which may share its memory with the output that continues it.
+};
+
+inline bool is_packed(Keeping keeping) { return keeping == Keeping::kPacked || keeping == Keeping::kPackedForBytes; }
+
 struct TaskInput {
   TensorType type;
   bool is_constant = false;
+  Keeping keeping = Keeping::kAsUsual;
 };
 
 // Loads number the inputs first and then the stages. The last stage is the output.

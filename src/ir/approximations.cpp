@@ -34,4 +34,13 @@ Expr without_division(const Expr& x) {
   return std::isnormal(divisor) ? x[0] * (1 / divisor) : x;
 }
 
+Expr exp_up_to_zero(const Expr& x) {
+  constexpr float kLeast = -87;
+  const Expr bounded = select(x < kLeast, kLeast, x);
+  const Expr rounded = bounded * std::numbers::log2e_v<float> + (kRounder + kExponentBias);
+  const Expr n = rounded - (kRounder + kExponentBias);
+  const Expr power = bitcast(DType::kFloat32, binary(Op::kShiftLeft, bitcast(DType::kInt32, rounded), kMantissaBits));
+  return select(x < kLeast, 0.0F, polynomial(n * -kLn2Low + (n * -kLn2High + bounded), kExp) * power);
+}
+
 }  // namespace tilewright

@@ -98,7 +98,8 @@ void append_if(const Expr& condition, Statements body, Statements& out);
 struct Phase {
   Expr item;
   Statements body;
-  Expr scratch_bytes;  // For each thread.
+  Expr scratch_bytes;                // For each thread.
+  bool is_skipped_in_place = false;  // It only copies the old rows of a cache. See graph/patterns/cache_update.h.
 
   const Expr& item_count() const { return extent_of(item); }
 };

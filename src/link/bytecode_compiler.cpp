@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
+#include "graph/patterns/cache_update.h"
 #include "ir/algebra.h"
 #include "link/unpacking_compiler.h"
 #include "link/value_table.h"
@@ -42,6 +45,26 @@ std::vector<TensorIds> last_uses(const Block& block) {
   std::vector<TensorIds> dying(std::max<std::size_t>(block.steps.size(), 1));
   for (const auto& [id, position] : last) dying[position].push_back(id);
   return dying;
+}
+
+// The steps that may overwrite a cache's past, because nothing reads that afterwards.
+std::map<const Step*, bytecode::ContinueCache> updates_in_place(const Graph& graph) {
+  std::map<const Step*, bytecode::ContinueCache> updates;
+  if (graph.caches.empty()) return updates;
+  const std::vector<TensorIds> dying = last_uses(graph.main);
+  for (const auto& [step, last_read] : std::views::zip(graph.main.steps, dying)) {
+    const auto* run = std::get_if<RunTask>(&step.action);
+    const std::optional<CacheUpdate> update = run != nullptr ? cache_update_in(*run->task) : std::nullopt;
+    if (!update || !std::ranges::contains(last_read, step.inputs[update->past])) continue;
+    const auto position = [](const TensorIds& ids, TensorId id) {
+      return static_cast<std::uint32_t>(std::ranges::find(ids, id) - ids.begin());
+    };
+    const std::uint32_t present = position(graph.main.results, step.outputs[0]);
+    if (present == graph.main.results.size()) continue;
+    updates[&step] = {position(graph.main.parameters, step.inputs[update->past]), present,
+                      static_cast<std::uint32_t>(update->axis), update->appends};
+  }
+  return updates;
 }
 
 // By what factor the sizes differ from those that a kernel was tuned at.
@@ -130,9 +153,11 @@ class BytecodeCompiler {
   }
 
   void add(const RunTask& task, const Step& step, const std::string& where) {
-    values_.allocate(step.outputs[0], where);
-    const SizeCompiler::Scope scope(sizes_);
     const std::vector<const ModelKernel*> choices = kernels_.choices(step);
+    if (!allocated_early_.contains(step.outputs[0])) values_.allocate(step.outputs[0], where);
+    if (updates_in_place_.contains(&step) && choices[0]->kernel.run.front().is_skipped_in_place)
+      continue_cache(updates_in_place_.at(&step), step);
+    const SizeCompiler::Scope scope(sizes_);
     std::vector<std::size_t> exits;
     for (auto choice = choices.begin(); choice + 1 != choices.end(); ++choice) {
       const auto remoteness_of = [&](const ModelKernel* kernel) {
@@ -149,6 +174,21 @@ class BytecodeCompiler {
     }
     add_kernel(*choices.back(), task, step, where);
     for (const std::size_t exit : exits) land(exit);
+  }
+
+  // A buffer that is refused has to be found before any cache changes, so the first update allocates the later outputs.
+  void continue_cache(bytecode::ContinueCache cache, const Step& update) {
+    const auto is_unbound = [&](const Expr& symbol) { return sizes_.is_unbound(symbol); };
+    for (const Step& step : std::span(&update + 1, std::to_address(graph_.main.steps.end()))) {
+      if (!copies_.empty() || !std::holds_alternative<RunTask>(step.action)) continue;
+      const TensorId id = step.outputs[0];
+      if (!std::ranges::contains(graph_.main.results, id)) continue;
+      if (std::ranges::any_of(collect(graph_[id].type.shape, Op::kSize), is_unbound)) continue;
+      values_.allocate(id, place_of(step.origins));
+      allocated_early_.insert(id);
+    }
+    cache.copies = copies_[&update] = sizes_.fresh();
+    program_.body.emplace_back(cache);
   }
 
   void add_kernel(const ModelKernel& chosen, const RunTask& task, const Step& step, const std::string& where) {
@@ -174,8 +214,10 @@ class BytecodeCompiler {
       temporaries.push_back(run.buffers[k]);
     }
     for (std::uint32_t function = code.first_phase; const Phase& phase : kernel.run) {
-      run.phases.push_back({function++, sizes_.compile(substitute(phase.item_count(), bindings)),
-                            sizes_.compile(substitute(phase.scratch_bytes, bindings))});
+      SizeId items = sizes_.compile(substitute(phase.item_count(), bindings));
+      if (phase.is_skipped_in_place && copies_.contains(&step))
+        items = sizes_.apply(SizeOp::kMul, items, copies_.at(&step));
+      run.phases.push_back({function++, items, sizes_.compile(substitute(phase.scratch_bytes, bindings))});
     }
     explain_bad_index(*task.task, bindings, where, run);
     program_.body.emplace_back(std::move(run));
@@ -199,7 +241,10 @@ class BytecodeCompiler {
     if (!is_new || chosen.kernel.prepare.empty()) return entry->second;
     const std::vector<Array> arrays =
         kernels_.pack(chosen, [&](std::size_t input) { return values_.constant_data(step.inputs[input]); });
-    if (const auto unpacked = unpacking_.packed(chosen, step.inputs, arrays)) return entry->second = *unpacked;
+    const bool stays_narrow = std::ranges::any_of(sources, [&](TensorId id) { return is_packed(graph_[id].keeping); });
+    for (const TensorId id : stays_narrow ? sources : TensorIds{}) graph_[id].constant.value().release_pages();
+    if (const auto unpacked = stays_narrow ? std::nullopt : unpacking_.packed(chosen, step.inputs, arrays))
+      return entry->second = *unpacked;
     for (std::size_t k = 0; k < buffers.size(); ++k) {
       if (buffers[k].role != BufferRole::kPacked || !code.used_to_run[k]) continue;
       entry->second[k] = buffers[k].is_cold ? values_.cold_constant(arrays[k]) : values_.constant(arrays[k]);
@@ -365,6 +410,9 @@ class BytecodeCompiler {
   ValueTable values_;
   UnpackingCompiler unpacking_;
   std::map<std::pair<std::size_t, TensorIds>, bytecode::ValueIds> packed_;  // By code and constants.
+  const std::map<const Step*, bytecode::ContinueCache> updates_in_place_ = updates_in_place(graph_);
+  std::map<const Step*, SizeId> copies_;  // For each of those so far: ContinueCache::copies.
+  std::set<TensorId> allocated_early_;
 };
 
 }  // namespace

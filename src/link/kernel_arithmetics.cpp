@@ -42,6 +42,10 @@ Metadata with_kernel_arithmetics(Metadata metadata, const std::vector<WorkloadUs
   return metadata;
 }
 
+bool has_kernels_in(const Arithmetic& arithmetic, const Metadata& metadata) {
+  return metadata.contains(kKey) && concat("\n", metadata.at(kKey)).contains(concat("\n", arithmetic.name, " "));
+}
+
 const Arithmetic& kernel_arithmetic(const Metadata& metadata, const std::string& workload) {
   std::istringstream lines(metadata.contains(kKey) ? metadata.at(kKey) : "");
   for (std::string name, id; lines >> name >> std::ws && std::getline(lines, id);) {

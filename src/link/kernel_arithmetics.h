@@ -20,5 +20,6 @@ std::string factors_of(const Arithmetic& arithmetic);
 Metadata with_kernel_arithmetics(Metadata metadata, const std::vector<WorkloadUse>& kernels);
 // `workload` is a Workload::id().
 const Arithmetic& kernel_arithmetic(const Metadata& metadata, const std::string& workload);
+bool has_kernels_in(const Arithmetic& arithmetic, const Metadata& metadata);
 
 }  // namespace tilewright

@@ -57,6 +57,13 @@ KernelSet::KernelSet(const ScheduledGraph& scheduled, const CpuTarget& target)
     positions_.emplace(use.workload.id(), kernels_.size());
     kernels_.push_back({.use = std::move(use)});
   }
+  for (std::size_t k = 0, tuned = scheduled.at_larger_sizes ? kernels_.size() : 0; k < tuned; ++k) {
+    WorkloadUse use = kernels_[k].use;
+    const std::optional<Workload> larger = scheduled.at_larger_sizes(use.workload);
+    if (!larger) continue;
+    larger_.emplace(std::exchange(use.workload, *larger).id(), larger->id());
+    if (positions_.emplace(larger->id(), kernels_.size()).second) kernels_.push_back({.use = std::move(use)});
+  }
   parallel_for(kernels_.size(), [&](std::size_t k) { kernels_[k].kernel = scheduled.lower(kernels_[k].use.workload); });
   compile(target);
 }
@@ -88,9 +95,14 @@ void KernelSet::compile(const CpuTarget& target) {
 
 std::vector<const ModelKernel*> KernelSet::choices(const Step& step) const {
   std::vector<const ModelKernel*> found;
-  for (const SizeValues& typical : scheduled_.typical) {
-    const ModelKernel* kernel = &kernels_[positions_.at(workload_of(step, scheduled_.layouts, typical).id())];
+  const auto add = [&](const std::string& id) {
+    const ModelKernel* kernel = &kernels_[positions_.at(id)];
     if (!std::ranges::contains(found, kernel)) found.push_back(kernel);
+  };
+  for (const SizeValues& typical : scheduled_.typical) {
+    const std::string id = workload_of(step, scheduled_.layouts, typical).id();
+    add(id);
+    if (larger_.contains(id)) add(larger_.at(id));
   }
   return found;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -24,6 +25,8 @@ struct ScheduledGraph {
   std::function<Kernel(const Workload&)> lower;  // Called from several threads at once.
   // If set, an existing folder in which each distinct kernel writes SYMBOL.loops, SYMBOL.ll and SYMBOL.s.
   std::string dump_folder;
+  // If set, it may give a workload at much larger sizes, which then gets a kernel too.
+  std::function<std::optional<Workload>(const Workload&)> at_larger_sizes;
 };
 
 // The distinct workloads at all sets of sizes, in order of first use.
@@ -73,6 +76,7 @@ class KernelSet {
   ThreadPool pool_;
   std::vector<ModelKernel> kernels_;
   std::unordered_map<std::string, std::size_t> positions_;  // By Workload::id().
+  std::unordered_map<std::string, std::string> larger_;     // From such an id to that at larger sizes.
   std::vector<KernelCode> code_;
   std::vector<std::pair<KernelCode, Kernel>> unpackers_;
   std::uint32_t phase_count_ = 0;

@@ -10,6 +10,7 @@
 
 #include "link/bytecode_compiler.h"
 #include "link/kernel_arithmetics.h"
+#include "link/late_weights.h"
 #include "link/model_object.h"
 #include "link/programs.h"
 #include "link/support_files.h"
@@ -98,8 +99,10 @@ CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& ta
   ModelObjectWriter writer;
   bytecode::Program program =
       compile_bytecode(scheduled.graph, kernels, std::bind_front(&ModelObjectWriter::add_weights, &writer));
-  const Metadata metadata = with_kernel_arithmetics(
-      scheduled.graph.metadata, list_workloads(scheduled.graph, scheduled.layouts, scheduled.typical));
+  Metadata metadata = with_kernel_arithmetics(scheduled.graph.metadata,
+                                              list_workloads(scheduled.graph, scheduled.layouts, scheduled.typical));
+  metadata.erase(kCachesKey);
+  if (!scheduled.graph.caches.empty()) metadata[kCachesKey] = caches_text(scheduled.graph.caches);
   const std::int64_t kernel_count = std::ssize(kernels.code());
   kernels.compile_unpackers(target);
   program.about = {.name = identity.name,
@@ -120,6 +123,8 @@ CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& ta
 
 void link_shared_library(const CompiledModel& model, const File& output) {
   const File exports = File::in_memory();
+  const std::optional<File> light = is_arm(model.target) ? std::nullopt : std::optional(without_weights(model.object));
+  const File& object = light ? *light : model.object;
   std::vector<std::string> command{
       llvm_program("ld.lld"), "-shared",          "-o", "-", "--threads=1", "--gc-sections", "--eh-frame-hdr",
       "--version-script",     exports.proc_path()};
@@ -132,11 +137,12 @@ void link_shared_library(const CompiledModel& model, const File& output) {
   }
   exports.append(" local: *; };");
   command.push_back(support_file(model.target, "crtbeginS.o"));
-  command.push_back(model.object.proc_path());
+  command.push_back(object.proc_path());
   for (const char* part : {"runtime.a", "libm.stub", "libpthread.stub", "libc.stub", "ld.stub", "crtendS.o"}) {
     command.push_back(support_file(model.target, part));
   }
-  run_program(command, {&model.object, &exports}, output);
+  run_program(command, {&object, &exports}, output);
+  if (light) add_weights(model.object, output);
 }
 
 // The archive has one object, in which all but the C API is local, so that it clashes with neither another model nor

@@ -19,6 +19,25 @@ using Known = SizeCompiler::Known;
 // Whether the user would know the extent by its name.
 bool is_named(const Expr& extent) { return extent.op() == Op::kSize && !extent->name.starts_with('#'); }
 
+// A decoder's tables of embeddings and positions. A token reads one row of each, so the rest can stay in the file.
+std::unordered_set<TensorId> tables_looked_up(const Graph& graph) {
+  std::unordered_set<TensorId> tables;
+  std::unordered_set<TensorId> others;
+  if (!graph.is_decoder) return tables;
+  for_each_step(graph.main, [&](const Step& step) {
+    const auto* run = std::get_if<RunTask>(&step.action);
+    if (run == nullptr) return;
+    for (const Stage& stage : run->task->stages) {
+      for (const Expr& load : collect(stage.body, Op::kLoad)) {
+        if (load->id() >= std::ssize(step.inputs) || load.type() == DType::kString) continue;
+        (load->contains(Op::kChecked) ? tables : others).insert(step.inputs[load->id()]);
+      }
+    }
+  });
+  std::erase_if(tables, [&](TensorId id) { return others.contains(id); });
+  return tables;
+}
+
 }  // namespace
 
 bytecode::Message& operator<<(bytecode::Message& message, std::string_view text) {
@@ -33,7 +52,12 @@ bytecode::Message& operator<<(bytecode::Message& message, SizeId size) {
 }
 
 ValueTable::ValueTable(const Graph& graph, bytecode::Program& program, SizeCompiler& sizes, const StoreWeights& store)
-    : graph_(graph), program_(program), sizes_(sizes), store_(store), values_(graph.tensors.size()) {
+    : graph_(graph),
+      program_(program),
+      sizes_(sizes),
+      store_(store),
+      values_(graph.tensors.size()),
+      looked_up_(tables_looked_up(graph)) {
   constant(Array(DType::kUInt8, {0}));  // bytecode::kNoValue
   for (int output = 0; const TensorId id : graph.main.results) outputs_.emplace(id, output++);
   for_each_step(graph.main, [&](const Step& step) {
@@ -44,7 +68,8 @@ ValueTable::ValueTable(const Graph& graph, bytecode::Program& program, SizeCompi
 
 ValueId ValueTable::operator[](TensorId id) {
   std::optional<ValueId>& value = values_[id];
-  if (const std::optional<Array>& data = graph_[id].constant; data && !value) value = constant(*data);
+  if (const std::optional<Array>& data = graph_[id].constant; data && !value)
+    value = looked_up_.contains(id) ? cold_constant(*data) : constant(*data);
   if (!value) throw InternalError("a tensor is used before it is made");
   return *value;
 }

@@ -60,6 +60,7 @@ class ValueTable {
   StringTable strings_;
   std::vector<std::optional<bytecode::ValueId>> values_;  // By tensor.
   std::unordered_set<TensorId> shared_;                   // Those that pass from one block to another.
+  std::unordered_set<TensorId> looked_up_;
   std::unordered_map<TensorId, int> outputs_;
   std::vector<std::pair<bytecode::ValueId, Array>> cold_;
   int depth_ = 0;

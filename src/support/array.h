@@ -45,6 +45,10 @@ class Array {
     return {reinterpret_cast<T*>(data_.get()), static_cast<std::size_t>(size())};
   }
 
+  // If the elements are a part of a mapped file, takes their pages out of this process's memory until they are read
+  // again.
+  void release_pages() const;
+
   // An element by its row-major position, whatever its numeric type. An opaque type gives and takes its bits.
   double real_at(std::int64_t position) const;
   std::int64_t integer_at(std::int64_t position) const;

@@ -18,6 +18,8 @@ std::string field_wording(Term term) {
       return "input_shapes";
     case Term::kDims:
       return "dims";
+    case Term::kOptDims:
+      return "opt_dims";
     case Term::kOptShapes:
       return "opt_shapes";
     case Term::kInputs:

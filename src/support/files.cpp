@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <fstream>
 
@@ -11,6 +13,14 @@
 #include "support/text.h"
 
 namespace tilewright {
+namespace {
+
+struct Unmap {
+  std::size_t size = 0;
+  void operator()(std::byte* start) const { munmap(start, size); }
+};
+
+}  // namespace
 
 MappedFile map_file(const std::string& path, std::size_t most_bytes) {
   struct stat status{};
@@ -25,7 +35,25 @@ MappedFile map_file(const std::string& path, std::size_t most_bytes) {
   if (!file) refuse_file(path, "read");
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fileno(file.get()), 0);
   if (memory == MAP_FAILED) refuse_file(path, "map");
-  return {{static_cast<std::byte*>(memory), [size](std::byte* start) { munmap(start, size); }}, size};
+  return {{static_cast<std::byte*>(memory), Unmap{size}}, size};
+}
+
+void release_pages(const std::shared_ptr<std::byte>& owner, std::span<std::byte> part) {
+  if (std::get_deleter<Unmap>(owner) == nullptr) return;
+  const auto page = static_cast<std::size_t>(getpagesize());
+  void* first = part.data();
+  std::size_t bytes = part.size();
+  if (std::align(page, page, first, bytes) != nullptr) madvise(first, bytes - bytes % page, MADV_DONTNEED);
+}
+
+void for_each_piece(const MappedFile& file, std::size_t offset, std::size_t size,
+                    const std::function<void(std::span<const std::byte>)>& visit) {
+  constexpr std::size_t kPieceBytes = 4 << 20;
+  for (std::size_t done = 0; done < size; done += kPieceBytes) {
+    const std::span piece(file.data.get() + offset + done, std::min(kPieceBytes, size - done));
+    visit(piece);
+    release_pages(file.data, piece);
+  }
 }
 
 void write_file(const std::string& path, const std::function<void(std::ostream&)>& write) {

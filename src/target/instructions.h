@@ -33,7 +33,11 @@ struct Instruction {
   std::vector<std::string_view> intrinsics;  // LLVM's, for vectors of 16, 32 and 64 bytes, as far as it goes.
   bool accumulates = true;                   // Whether they take the sums so far, ahead of the two factors.
   bool takes_lane = false;                   // Whether the second factor can be one lane of a register.
+  // Above 1, it gives 16-bit sums of pairs. Those of this many dot products can be added before they have to be
+  // widened.
+  int longest_run = 1;
 
+  bool takes_whole_bytes() const { return dot.first != DType::kUInt4; }
   bool runs_on(const CpuTarget& target) const;
   // It takes signed bytes where the product has unsigned ones. See Dot::centred.
   bool needs_centring(const Dot& product) const { return product.first == DType::kUInt8 && dot.first == DType::kInt8; }

@@ -60,6 +60,13 @@ Array random_operand(DType type, const Dims& dims, Rng& rng) {
   return array;
 }
 
+// Four-bit codes lie in whole bytes.
+Array random_codes(const Dims& dims, Rng& rng) {
+  const Array codes = random_operand(DType::kUInt8, dims, rng);
+  for (std::uint8_t& code : codes.elements<std::uint8_t>()) code &= 15;
+  return codes;
+}
+
 // One instruction in each work item.
 Kernel kernel_of(const Dot& dot, int blocks, std::span<const Array> inputs) {
   Kernel kernel;
@@ -80,7 +87,8 @@ Array run_elsewhere(const CodeImage& image, std::span<const Array> inputs) {
   return buffers.back();
 }
 
-void expect_as_plain_loops(const Dot& dot, std::span<const Array> inputs, const Array& got) {
+void expect_as_plain_loops(Dot dot, std::span<const Array> inputs, const Array& got) {
+  dot.first = inputs[0].type();
   Task task{.stages = {dot.plain_loops(inputs[0].dims()[0])}};
   for (const Array& input : inputs) task.inputs.push_back({{input.type(), {input.dims().begin(), input.dims().end()}}});
   const Array wanted = evaluate(task, inputs);
@@ -98,7 +106,8 @@ TEST_P(EveryInstruction, ComputesWhatItsPlainLoopsDo) {
   const auto blocks = static_cast<int>(target.vector_bytes / bytes_of(dot.sum) / (dot.m * dot.n));
   const std::int64_t all_blocks = kVectors * blocks;
   Rng rng(1);
-  const std::array inputs{random_operand(dot.first, {all_blocks, dot.m, dot.k}, rng),
+  const std::array inputs{row.takes_whole_bytes() ? random_operand(dot.first, {all_blocks, dot.m, dot.k}, rng)
+                                                  : random_codes({all_blocks, dot.m, dot.k}, rng),
                           random_operand(dot.second, {all_blocks, dot.n, dot.k}, rng),
                           random_operand(dot.sum, {all_blocks, dot.m, dot.n}, rng)};
   const Kernel kernel = kernel_of(dot, blocks, inputs);

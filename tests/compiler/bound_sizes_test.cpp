@@ -20,7 +20,8 @@ TEST(TypicalSizes, GuessesMeetTheModelsRequirements) {
   Graph graph = std::move(builder).finish({mask});
   graph.input_names = {"cache", "mask"};
   EXPECT_EQ(typical_sizes(graph, {}), (SizeValues{{"batch", 1}, {"past", 128}, {"total", 129}}));
-  EXPECT_EQ(typical_sizes(graph, {{"mask", {2, 8}}}), (SizeValues{{"batch", 2}, {"past", 7}, {"total", 8}}));
+  EXPECT_EQ(typical_sizes(graph, given_sizes(input_ports(graph), {{"mask", {2, 8}}})),
+            (SizeValues{{"batch", 2}, {"past", 7}, {"total", 8}}));
 }
 
 TEST(TypicalSizes, ThoseThatServeAsIndicesAreInRange) {

@@ -139,8 +139,8 @@ def test_grouped_attention_ignores_padded_queries(stored, lengths, query_lengths
     ("node", "message"),
     [
         (
-            f"{GROUPED_NODE}>(q, k, v, pk, pv, last, total, , , , , , , , norm)",
-            "its input 14 ('norm') is not supported",
+            f"{GROUPED_NODE}>(q, k, v, pk, pv, last, total, , , , , , , , , , , norm)",
+            "its input 17 ('norm') is not supported",
         ),
         ("com.microsoft.QuickGelu(q, norm)", "its input 1 ('norm') is not supported"),
     ],

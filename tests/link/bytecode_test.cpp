@@ -43,7 +43,8 @@ class BytecodeTest : public testing::Test {
     const Graph optimised = optimise(graph, {.simplify_and_fuse = false});
     std::vector<SizeValues> typical;
     for (const NamedShapes& shapes : opt_shapes) {
-      complete_sizes(optimised, typical.emplace_back(typical_sizes(optimised, shapes)));
+      complete_sizes(optimised,
+                     typical.emplace_back(typical_sizes(optimised, given_sizes(input_ports(optimised), shapes))));
     }
     CpuTarget target = host_target(host_cpu_name());
     target.threads = 2;

@@ -53,7 +53,7 @@ def test_it_describes_and_runs_a_model_as_onnxruntime_does(make_model):
 
 def test_dense_inputs_are_not_copied_and_others_give_the_same_result(session):
     x = image(2)
-    assert _tensors.to_input("x", 1, x, []).data == x.ctypes.data
+    assert _tensors.to_input("x", {"x": 1}, x, []).data == x.ctypes.data
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
     for same in (np.asfortranarray(x), x.astype(">f4"), x.repeat(2, 0)[::2], unaligned, x.tolist()):
         np.testing.assert_array_equal(session.run(None, {"x": same}), session.run(None, {"x": x}))

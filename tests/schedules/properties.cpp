@@ -18,6 +18,7 @@
 #include "runtime/os/mapped_code.h"
 #include "schedules/arithmetic/offers.h"
 #include "schedules/space/space.h"
+#include "schedules/templates/template.h"
 #include "support/arithmetic.h"
 #include "support/patterns.h"
 #include "support/text.h"
@@ -134,7 +135,7 @@ struct Sample {
 };
 
 // Smooth data, then zeros and ones, sparse data, and outliers. Constants stay as they are.
-std::vector<Sample> samples_for(const Workload& workload, Rng& rng) {
+std::vector<Sample> samples_for(const Workload& workload, Outliers outliers, Rng& rng) {
   constexpr double kHuge = -1e9;
   const Task& task = *workload.task;
   std::vector<Array> smooth;
@@ -161,6 +162,7 @@ std::vector<Sample> samples_for(const Workload& workload, Rng& rng) {
   // What an outlier would make of an integer is not specified.
   if (!is_float(plain.expected.type())) return samples;
   for (const double outlier : {kHuge, rng.pick(std::array<double, 2>{NAN, INFINITY})}) {
+    if (outliers == Outliers::kFinite && outlier != kHuge) break;
     Sample& sample =
         add(concat("an outlier of ", outlier), [&](const Array& x, Rng&) { return with_outlier(x, outlier, rng); });
     for (const auto& [i, scale] : std::views::enumerate(sample.scales)) {
@@ -182,12 +184,12 @@ void expect_close(const Array& actual, const Sample& sample, const Layout& layou
 
 // With a `form`, only schedules of that form. Returns whether the task has any.
 bool check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const CpuTarget& target,
-                const std::optional<std::string>& form, Rng& rng) {
+                const std::optional<std::string>& form, Rng& rng, Outliers outliers = Outliers::kAny) {
   Workload tuned = workload_of(step, layouts, random_sizes(least, rng));
   tuned.may_mix = true;  // A short filter of random weights may happen to have one sign.
   // The kernel runs at other sizes than it was scheduled for.
   const Workload actual = workload_of(step, layouts, random_sizes(least, rng));
-  const std::vector<Sample> samples = samples_for(actual, rng);
+  const std::vector<Sample> samples = samples_for(actual, outliers, rng);
 
   Rng guard_rng = rng;
   const Space space(tuned, target);
@@ -291,7 +293,8 @@ Array run_anywhere(const Kernel& kernel, const CpuTarget& target, const std::vec
   return run_between_guards(kernel, target, images, inputs, at, rng);
 }
 
-void expect_schedules_match_reference(int models, const ModelWriter& write, const std::optional<std::string>& form) {
+void expect_schedules_match_reference(int models, const ModelWriter& write, const std::optional<std::string>& form,
+                                      Outliers outliers) {
   // For a long run by hand.
   const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
   models *= factor == nullptr ? 1 : std::stoi(factor);
@@ -313,11 +316,17 @@ void expect_schedules_match_reference(int models, const ModelWriter& write, cons
       layouts[output.id] = *last;
     }
     if (arm_runner() != nullptr) {
-      checked += check_arithmetics(graph, layouts, least, preset_target("neoverse-v1").value(), true, rng);
+      const CpuTarget arm = preset_target("neoverse-v1").value();
+      checked += check_arithmetics(graph, layouts, least, arm, true, rng);
+      for (const Step& step : graph.main.steps) {
+        const Context context(workload_of(step, layouts, least), arm);
+        if (template_for(context) && check_task(step, layouts, least, arm, {}, rng)) ++checked;
+      }
       continue;
     }
     for (const Step& step : graph.main.steps) {
-      if (graph[step.outputs[0]].name != "image" && check_task(step, layouts, least, target, form, rng)) ++checked;
+      if (graph[step.outputs[0]].name != "image" && check_task(step, layouts, least, target, form, rng, outliers))
+        ++checked;
     }
     if (form) continue;
     check_arithmetics(graph, layouts, least, target, false, rng);

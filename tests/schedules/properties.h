@@ -42,11 +42,14 @@ using ModelWriter = std::function<Tensor(Model&)>;
 // A target's CPU decides which forms it is offered, but only its features decide where the code runs.
 inline constexpr auto kCpuWithEveryForm = "znver3";
 
+// Attention skips the keys that a row may not see, so a NaN among those does not reach it as it does in plain sums.
+enum class Outliers : std::uint8_t { kAny, kFinite };
+
 // Checks the default and some random schedules of each task of `models` models, each from a seed of its own, and
 // then the same in a random arithmetic. With a `form`, it checks only random ones of that form, on the tasks that suit
 // it. If there is a runner for Arm (tests/codegen/arm_runner.h), it checks Arm's arithmetics instead.
-void expect_schedules_match_reference(int models, const ModelWriter& write,
-                                      const std::optional<std::string>& form = {});
+void expect_schedules_match_reference(int models, const ModelWriter& write, const std::optional<std::string>& form = {},
+                                      Outliers outliers = Outliers::kAny);
 
 // A CPU with AMX, if this one has it or has all that it takes to emulate it.
 std::optional<CpuTarget> target_with_tiles();

@@ -26,12 +26,13 @@ Expr with_mask(const Expr& score, const Expr& mask) {
 
 Tensor masked(const Node& node, const Attention& attention, const Tensor& scores) {
   const std::optional<Tensor>& key_counts = attention.key_counts;
-  if (!attention.is_causal && !attention.mask && !key_counts) return scores;
+  if (!attention.is_causal && !attention.mask && !key_counts && !attention.sees) return scores;
   if (key_counts) require_shape(node, *key_counts, {scores.extent(0)}, "the list of key counts");
   return node.compute(scores.shape, [&](const Exprs& i) {
     const Expr past = attention.past_length.value_or(key_counts ? (*key_counts)({i[0]}) - scores.extent(2) : Expr(0));
     Expr is_visible = attention.is_causal ? i[3] <= i[2] + past : Expr(true);
     if (key_counts) is_visible = is_visible && i[3] < (*key_counts)({i[0]});
+    if (attention.sees) is_visible = is_visible && attention.sees(i[0], i[2], i[3]);
     const Expr score = attention.mask ? with_mask(scores(i), mask_at(node, *attention.mask, scores, i)) : scores(i);
     return select(is_visible, score, -INFINITY);
   });
@@ -51,12 +52,17 @@ Tensor softmax_or_zeros(const Node& node, const Attention& attention, const Tens
   };
   const double lowest =
       scores.type == DType::kFloat64 ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
-  const Tensor peak =
-      of_rows([&](const ReductionSite& site) { return max(reduce(Reducer::kMax, site.axes, score(site.at)), lowest); });
+  const Tensor peak = of_rows([&](const ReductionSite& site) {
+    return max(reduce(Reducer::kMax, site.axes, score(site.at)),
+               attention.sink ? max(attention.sink(site.at[1]), lowest) : lowest);
+  });
   const Tensor powers =
       node.compute(scores.shape, [&](const Exprs& i) { return exp(score(i) - peak(replaced(i, 3, 0))); });
   // Only a fully masked row sums to 0, since any other has exp(0) = 1 at its maximum.
-  const Tensor scale = of_rows([&](const ReductionSite& site) { return 1 / max(sum(site.axes, powers(site.at)), 1); });
+  const Tensor scale = of_rows([&](const ReductionSite& site) {
+    const Expr total = sum(site.axes, powers(site.at));
+    return 1 / max(attention.sink ? total + exp(attention.sink(site.at[1]) - peak(site.kept)) : total, 1);
+  });
   return combined(node, Op::kMul, powers, scale);
 }
 
@@ -127,9 +133,10 @@ Attended attend(const Node& node, const Attention& attention) {
   const Tensor capped =
       cap > 0 ? mapped(node, scores, [&](const Expr& score) { return tanh(score / cap) * cap; }) : scores;
   const Tensor biased = masked(node, attention, capped);
-  const Tensor weights = attention.hidden_rows != HiddenRows::kNan && (attention.mask || attention.key_counts)
-                             ? softmax_or_zeros(node, attention, biased)
-                             : softmax(node, biased, axis_range(3, 4, 4));
+  const Tensor weights =
+      attention.hidden_rows != HiddenRows::kNan && (attention.mask || attention.key_counts || attention.sees)
+          ? softmax_or_zeros(node, attention, biased)
+          : softmax(node, biased, axis_range(3, 4, 4));
   const Tensor y = node.compute(replaced(q.shape, 3, v.extent(3)), [&](const Exprs& i) {
     const Expr key = axis("r0", k.extent(2));
     return sum({key}, weights({i[0], i[1], i[2], key}) * cast(q.type, v({i[0], floor_div(i[1], sharing), key, i[3]})));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 
 #include "frontend/onnx/node.h"
@@ -29,6 +30,10 @@ struct Attention {
   // For a causal mask: how many keys come before the first query. By default the last query lines up with the last
   // of `key_counts`, or without those the first query with the first key.
   std::optional<Expr> past_length;
+  // Any further limit on the keys that a query of a sequence sees.
+  std::function<Expr(const Expr& sequence, const Expr& query, const Expr& key)> sees;
+  // For each head, the score of one more key that has no value: it only adds to the softmax's denominator.
+  std::function<Expr(const Expr& head)> sink;
   std::optional<float> scale;
   float softcap = 0;
   HiddenRows hidden_rows = HiddenRows::kZero;

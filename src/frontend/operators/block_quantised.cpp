@@ -1,4 +1,6 @@
 // ONNX Runtime's operators on weights of a few bits, which have a scale for each block.
+#include "frontend/operators/block_quantised.h"
+
 #include "frontend/operators/calls.h"
 #include "frontend/operators/fused.h"
 #include "frontend/operators/table.h"
@@ -9,17 +11,6 @@ namespace {
 
 Expr bit_field(const Expr& byte, const Expr& first, std::int64_t bits) {
   return binary(Op::kShiftRight, byte, cast(DType::kUInt8, first)) && ((1 << bits) - 1);
-}
-
-// The first `count` numbers that the bytes along the last axis hold, lowest bits first.
-Tensor unpacked(const Node& node, const Tensor& bytes, std::int64_t bits, const Expr& count) {
-  const int last = bytes.rank() - 1;
-  const std::int64_t per_byte = 8 / bits;
-  node.require(Expr(bytes.type == DType::kUInt8) && eq(bytes.extent(last), ceil_div(count, per_byte)), bytes,
-               " must be uint8, with rows that hold ", count, " numbers of ", bits, " bits");
-  return node.compute(replaced(bytes.shape, last, count), [&](const Exprs& i) {
-    return bit_field(bytes(replaced(i, last, floor_div(i[last], per_byte))), floor_mod(i[last], per_byte) * bits, bits);
-  });
 }
 
 // Gathers first and dequantises afterwards, so that the table stays quantised.
@@ -99,11 +90,61 @@ Tensor lower_matmul_bnb4(const Node& node) {
   return node.apply("MatMul", {a, weights});
 }
 
+Tensor lower_matmul_n_bits(const Node& node) {
+  const Tensor& a = node.input(0);
+  const Expr depth = node.integer("K");
+  const Expr columns = node.integer("N");
+  if (node.has_input(4)) node.fail("reordered groups (g_idx) are not supported");
+  if (node.flag("weight_prepacked")) node.fail("its weights are packed for another runtime's kernels");
+  const BlockQuantised stored{node.input(1), node.input(2), node.optional_input(3), node.integer("bits", 4),
+                              node.integer("block_size")};
+  node.require(0 < Expr(stored.block) && 0 <= depth && 0 <= columns,
+               "the attributes 'K', 'N' and 'block_size' must be positive");
+  const Tensor weights = dequantised(node, stored, {columns}, depth, a.type);
+  return plus_input(node, node.apply("MatMul", {a, transposed(node, weights, {1, 0})}), 5);
+}
+
 }  // namespace
+
+Tensor unpacked(const Node& node, const Tensor& bytes, std::int64_t bits, const Expr& count) {
+  const int last = bytes.rank() - 1;
+  const std::int64_t per_byte = 8 / bits;
+  node.require(Expr(bytes.type == DType::kUInt8) && eq(bytes.extent(last), ceil_div(count, per_byte)), bytes,
+               " must be uint8, with rows that hold ", count, " numbers of ", bits, " bits");
+  return node.compute(replaced(bytes.shape, last, count), [&](const Exprs& i) {
+    return bit_field(bytes(replaced(i, last, floor_div(i[last], per_byte))), floor_mod(i[last], per_byte) * bits, bits);
+  });
+}
+
+Tensor dequantised(const Node& node, const BlockQuantised& weights, const Shape& columns, const Expr& depth,
+                   DType type) {
+  const auto& [codes, scales, zero_points, bits, block] = weights;
+  if (bits != 2 && bits != 4 && bits != 8) node.fail("its weights must have 2, 4 or 8 bits, but have ", bits);
+  const Expr blocks = ceil_div(depth, block);
+  const auto by_column = [&](const Tensor& x, const Expr& count) {
+    return node.apply("Reshape", {x, shape_tensor(node, joined(columns, {count}))});
+  };
+  const auto numbers = [&](const Tensor& bytes, const Expr& count) {
+    return unpacked(node, by_column(bytes, ceil_div(count, 8 / bits)), bits, count);
+  };
+  const Tensor steps = numbers(codes, blocks * block);
+  const Tensor factors = by_column(scales, blocks);
+  const Tensor zeros = !zero_points                  ? scalar_tensor(node, type, 1 << (bits - 1))
+                       : is_float(zero_points->type) ? by_column(*zero_points, blocks)
+                                                     : numbers(*zero_points, blocks);
+  Tensor result = node.compute(joined(columns, {depth}), [&](const Exprs& i) {
+    const Exprs at = replaced(i, static_cast<int>(columns.size()), floor_div(i.back(), block));
+    return (cast(type, steps(i)) - cast(type, broadcast_at(zeros, factors.shape, at))) * cast(type, factors(at));
+  });
+  // Level 4 allows the other factor of a product to be rounded to 8 bits. The lower ones would gain us nothing.
+  if (node.integer("accuracy_level", 0) == 4) node.builder().graph().allow_bytes.insert(result.id);
+  return result;
+}
 
 void add_block_quantised_operators(OperatorTable& table) {
   table.add_to_domain(kMicrosoftDomain, "GatherBlockQuantized", lower_gather, Halves::kKept);
   table.add_to_domain(kMicrosoftDomain, "MatMulBnb4", lower_matmul_bnb4);
+  table.add_to_domain(kMicrosoftDomain, "MatMulNBits", lower_matmul_n_bits);
 }
 
 }  // namespace tilewright::frontend

@@ -72,6 +72,7 @@ class GroupQueryAttention {
     if (node.text("k_quant_type", "NONE") != "NONE" || node.text("v_quant_type", "NONE") != "NONE") {
       node.fail("a quantised cache is not supported");
     }
+    if (node.flag("sliding_window_cache")) node.fail("the attribute 'sliding_window_cache' must be 0");
     node.ignore("kv_cache_bit_width");
     for (const int input : {kKeyScale, kValueScale}) node.ignore_input(input);
     node.ignore("qk_output");  // It chooses what an unsupported output holds.
@@ -83,19 +84,28 @@ class GroupQueryAttention {
     if (node.has_input(kQueryLengths)) query_lengths_ = for_each_sequence(kQueryLengths);
     past_lengths_ = node.compute({batch()}, [&](const Exprs& i) {
       const Expr length = select(is_first_prompt(), 0, last_positions_(i) + 1 - query_length(i[0]));
-      const Expr stored = node.has_input(kPastKey) ? node.input(kPastKey).extent(2) : Expr(0);
-      return checked_index(length, min(stored, query_lengths_ ? total_ : total_ - fresh()) + 1);
+      return checked_index(length, min(stored(), query_lengths_ ? total_ : total_ - fresh()) + 1);
     });
+    node.require(0 < new_keys() || eq(fresh(), 0) || total_ <= stored(),
+                 "with no keys of its own, it needs a cache that holds all of them");
   }
 
   Values lower() const {
     auto [query, key, value] = by_head();
+    if (node_.has_input(kQueryNorm) || node_.has_input(kKeyNorm)) {
+      query = normalised(query, kQueryNorm, "q_norm_epsilon");
+      key = normalised(key, kKeyNorm, "k_norm_epsilon");
+    }
+    for (const char* epsilon : {"qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon"}) node_.ignore(epsilon);
     // Without `do_rotary` these have no use.
     node_.ignore("rotary_interleaved");
     for (const int input : {kCosines, kSines, kPositions}) node_.ignore_input(input);
     if (node_.flag("do_rotary")) {
       const Tensor places = positions();
-      for (Tensor* x : {&query, &key}) *x = rotated(node_, *x, places, kCosines, node_.flag("rotary_interleaved"));
+      for (Tensor* x : {&query, &key}) {
+        const Tensor own = x->extent(2) == fresh() ? places : sliced(node_, places, 1, 0, x->extent(2));
+        *x = rotated(node_, *x, own, kCosines, node_.flag("rotary_interleaved"));
+      }
     }
     const Tensor keys = cached(key, kPastKey);
     const Tensor values = cached(value, kPastValue);
@@ -118,11 +128,17 @@ class GroupQueryAttention {
     kSinks,
     kKeyScale,
     kValueScale,
-    kQueryLengths = 16
+    kQueryNorm,
+    kKeyNorm,
+    kQueryLengths
   };
 
   const Expr& batch() const { return query_.extent(0); }
   const Expr& fresh() const { return query_.extent(1); }
+
+  Expr stored() const { return node_.has_input(kPastKey) ? node_.input(kPastKey).extent(2) : Expr(0); }
+  // A layer that shares an earlier one's cache brings none: the rows of its queries are in the past already.
+  Expr new_keys() const { return node_.has_input(kKey) ? node_.input_of_rank(kKey, 3).extent(1) : fresh(); }
 
   // Prefill with no past: the query is the whole sequence, and shorter sequences are padded at the end.
   Expr is_first_prompt() const { return query_lengths_ ? Expr(false) : eq(total_, fresh()); }
@@ -145,8 +161,11 @@ class GroupQueryAttention {
     if (heads <= 0 || shared <= 0) node_.fail("the attributes 'num_heads' and 'kv_num_heads' must be positive");
     if (node_.has_input(kKey)) {
       const Tensor query = split_into_heads(node_, query_, heads);
+      node_.require(eq(new_keys(), fresh()) || eq(new_keys(), 0), "the key ", node_.input(kKey),
+                    " must be as long as the query ", query_, ", or empty");
       for (const int input : {kKey, kValue}) {
-        require_shape(node_, node_.input(input), {batch(), fresh(), shared * query.extent(3)}, concat("input ", input));
+        require_shape(node_, node_.input(input), {batch(), new_keys(), shared * query.extent(3)},
+                      concat("input ", input));
       }
       return {query, split_into_heads(node_, node_.input(kKey), shared),
               split_into_heads(node_, node_.input(kValue), shared)};
@@ -154,6 +173,11 @@ class GroupQueryAttention {
     const Tensor all = split_into_heads(node_, query_, Expr(heads) + 2 * Expr(shared));
     return {sliced(node_, all, 1, 0, heads), sliced(node_, all, 1, heads, shared),
             sliced(node_, all, 1, Expr(heads) + shared, shared)};
+  }
+
+  Tensor normalised(const Tensor& x, int weights, std::string_view own_epsilon) const {
+    const float epsilon = node_.real(own_epsilon, node_.real("qk_norm_epsilon", 1e-6F));
+    return node_.apply("RMSNormalization", {x, node_.input_of_rank(weights, 1)}, {{"epsilon", epsilon}});
   }
 
   Tensor positions() const {
@@ -174,48 +198,39 @@ class GroupQueryAttention {
     if (past.has_value() != node_.has_input(kPastKey))
       node_.fail("it needs both past keys and past values, or neither");
     if (past) require_shape(node_, *past, replaced(x.shape, 2, node_.input(kPastKey).extent(2)), "the past");
+    if (past && x.extent(2).is(0)) return *past;
     return node_.compute(replaced(x.shape, 2, room_), [&](const Exprs& i) {
       const Expr step = i[2] - past_lengths_({i[0]});
-      const Expr value = select(within(step, query_length(i[0])), x(replaced(i, 2, step)), 0);
-      return past ? select(step < 0, cast(x.type, (*past)(i)), value) : value;
+      const Expr is_kept =
+          x.extent(2) == fresh() ? step < 0 : i[2] < select(0 < x.extent(2), past_lengths_({i[0]}), total_);
+      const Expr old = past ? select(is_kept, cast(x.type, (*past)(i)), 0) : 0;
+      return select(within(step, min(query_length(i[0]), x.extent(2))), x(replaced(i, 2, step)), old);
     });
   }
 
-  // What is added to the scores, as [batch, head or 1, query, key].
-  Tensor bias(const Tensor& query) const {
+  Tensor attended(const Tensor& query, const Tensor& keys, const Tensor& values) const {
+    const bool is_causal = node_.flag("causal", true);
     const std::int64_t window = node_.integer("local_window_size", -1);
-    const Tensor mask = node_.compute({batch(), 1, fresh(), total_}, [&](const Exprs& i) {
-      const Expr age = past_lengths_({i[0]}) + i[2] - i[3];
-      const Expr is_token = i[3] <= last_positions_({i[0]});
-      return select(is_token && (window < 0 ? 0 <= age : within(age, window)), 0, Expr::real(query.type, -INFINITY));
-    });
-    return node_.has_input(kBias) ? node_.apply("Add", {mask, node_.input_of_rank(kBias, 4)}) : mask;
-  }
-
-  Tensor attended(const Tensor& query, const Tensor& cached_keys, const Tensor& cached_values) const {
-    Tensor keys = sliced(node_, cached_keys, 2, 0, total_);
-    Tensor values = sliced(node_, cached_values, 2, 0, total_);
-    Tensor added = bias(query);
-    if (node_.integer("smooth_softmax", 0) == 1 || node_.has_input(kSinks)) {
-      // An attention sink adds a term to the softmax's denominator only, so it is one more key and value, of zeros.
-      const std::optional<Tensor> sinks = node_.optional_input(kSinks);
-      if (sinks) require_shape(node_, *sinks, {query.extent(1)}, "the list of sinks");
-      for (Tensor* x : {&keys, &values}) {
-        *x = node_.compute(replaced(x->shape, 2, total_ + 1),
-                           [&](const Exprs& i) { return select(i[2] < total_, (*x)(i), 0); });
-      }
-      const Shape scores = replaced(query.shape, 3, total_);
-      require_broadcasts_to(node_, added, scores);
-      added = node_.compute(replaced(scores, 3, total_ + 1), [&](const Exprs& i) {
-        return select(i[3] < total_, broadcast_at(added, scores, i), sinks ? cast(query.type, (*sinks)({i[1]})) : 0);
-      });
-    }
+    if (!is_causal && window >= 0) node_.fail("the attribute 'local_window_size' needs 'causal' to be 1");
     Attention attention{.query = query,
-                        .key = keys,
-                        .value = values,
-                        .mask = added,
+                        .key = sliced(node_, keys, 2, 0, total_),
+                        .value = sliced(node_, values, 2, 0, total_),
                         .softcap = node_.real("softcap", 0),
                         .hidden_rows = HiddenRows::kZeroUnlessScoresAreNan};
+    attention.sees = [&](const Expr& sequence, const Expr& row, const Expr& key) {
+      const Expr age = past_lengths_({sequence}) + row - key;
+      return key <= last_positions_({sequence}) && (is_causal ? 0 <= age : true) && (window < 0 ? true : age < window);
+    };
+    if (node_.has_input(kBias)) {
+      attention.mask = node_.input_of_rank(kBias, 4);
+      require_broadcasts_to(node_, *attention.mask, replaced(query.shape, 3, total_));
+      node_.require(eq(attention.mask->extent(3), total_), "its bias ", *attention.mask,
+                    " must have an element for each key");
+    }
+    const std::optional<Tensor> sinks = node_.optional_input(kSinks);
+    if (sinks) require_shape(node_, *sinks, {query.extent(1)}, "the list of sinks");
+    if (node_.integer("smooth_softmax", 0) == 1 || sinks)
+      attention.sink = [&](const Expr& head) { return cast(query.type, sinks ? (*sinks)({head}) : 0); };
     if (node_.real("scale", 0) != 0) attention.scale = node_.real("scale");
     return attend(node_, attention).result;
   }

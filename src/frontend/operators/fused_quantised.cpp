@@ -111,44 +111,6 @@ Tensor lower_integer_matmul(const Node& node) {
   return plus_input(node, y, 6);
 }
 
-// Each column of the weights is cut into blocks with a scale and a zero point, and several numbers share a byte.
-Tensor lower_matmul_n_bits(const Node& node) {
-  const Tensor& a = node.input(0);
-  const std::int64_t depth = node.integer("K");
-  const std::int64_t columns = node.integer("N");
-  const std::int64_t bits = node.integer("bits", 4);
-  const std::int64_t block = node.integer("block_size");
-  node.ignore("accuracy_level");  // It allows less precision than ours.
-  if (bits != 2 && bits != 4 && bits != 8) node.fail("the attribute 'bits' must be 2, 4 or 8");
-  if (node.has_input(4)) node.fail("reordered groups (g_idx) are not supported");
-  node.require(Expr(block > 0 && depth >= 0 && columns >= 0),
-               "the attributes 'K', 'N' and 'block_size' must be positive");
-  const Expr blocks = ceil_div(Expr(depth), block);
-  const std::int64_t per_byte = 8 / bits;
-  const auto by_column = [&](int input, const Expr& count) {
-    return node.apply("Reshape", {node.input(input), shape_tensor(node, {columns, count})});
-  };
-  const auto unpacked = [&](int input, const Expr& count) {
-    const Tensor bytes = by_column(input, ceil_div(count, per_byte));
-    if (bytes.type != DType::kUInt8) node.fail("input ", input, " must be uint8, but is ", bytes);
-    return node.compute({columns, count}, [&](const Exprs& i) {
-      const Expr shift = cast(DType::kUInt8, floor_mod(i[1], per_byte) * bits);
-      return cast(a.type,
-                  binary(Op::kShiftRight, bytes({i[0], floor_div(i[1], per_byte)}), shift) && ((1 << bits) - 1));
-    });
-  };
-  const Tensor steps = unpacked(1, blocks * block);
-  const Tensor scales = by_column(2, blocks);
-  const Tensor zero_points = !node.has_input(3)             ? scalar_tensor(node, a.type, 1 << (bits - 1))
-                             : is_float(node.input(3).type) ? by_column(3, blocks)
-                                                            : unpacked(3, blocks);
-  const Tensor weights = node.compute({depth, columns}, [&](const Exprs& i) {
-    const Exprs at{i[1], floor_div(i[0], block)};
-    return (steps({i[1], i[0]}) - cast(a.type, broadcast_at(zero_points, scales.shape, at))) * cast(a.type, scales(at));
-  });
-  return plus_input(node, node.apply("MatMul", {a, weights}), 5);
-}
-
 }  // namespace
 
 Tensor quantised_product(const Node& node, const Quantised& a, const Quantised& b) {
@@ -165,7 +127,6 @@ void add_fused_quantised_operators(OperatorTable& table) {
   }
   add("DynamicQuantizeMatMul", lower_dynamic_matmul);
   add("MatMulIntegerToFloat", lower_integer_matmul);
-  add("MatMulNBits", lower_matmul_n_bits);
   add("QGemm", lower_gemm);
 
   add("QLinearAdd", on_dequantised_pair("Add"));

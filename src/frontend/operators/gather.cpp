@@ -115,10 +115,17 @@ Tensor lower_tensor_scatter(const Node& node) {
   node.require(length <= room, "the update ", update, " is longer than the cache ", cache);
   const std::optional<Tensor> starts = node.optional_input(2);
   if (starts) require_shape(node, *starts, {cache.extent(0)}, "the list of write indices");
+  if (starts && !is_circular) {
+    const Expr sequence = tilewright::axis("r0", cache.extent(0));
+    const Tensor fits = node.compute({}, [&](const Exprs&) {
+      return reduce(Reducer::kMin, {sequence}, cast(DType::kInt64, within((*starts)({sequence}), room - length + 1)));
+    });
+    node.require(0 < fits({}), "the cache ", cache, " is too short for the update ", update,
+                 ", or a write index is negative");
+  }
   return node.compute(cache.shape, [&](const Exprs& i) {
     const Expr start = starts ? (*starts)({i[0]}) : Expr(0);
-    const Expr offset =
-        is_circular ? floor_mod(i[axis] - start, room) : i[axis] - checked_index(start, room - length + 1);
+    const Expr offset = is_circular ? floor_mod(i[axis] - start, room) : i[axis] - start;
     return select(within(offset, length), update(replaced(i, axis, offset)), cache(i));
   });
 }

@@ -15,6 +15,7 @@ OperatorTable all_operators() {
   add_decoder_operators(table);
   add_elementwise_operators(table);
   add_experimental_operators(table);
+  add_expert_operators(table);
   add_fused_attention_operators(table);
   add_fused_operators(table);
   add_fused_quantised_operators(table);

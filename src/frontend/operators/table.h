@@ -49,6 +49,7 @@ void add_convolution_operators(OperatorTable& table);
 void add_decoder_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);
 void add_experimental_operators(OperatorTable& table);
+void add_expert_operators(OperatorTable& table);
 void add_fused_attention_operators(OperatorTable& table);
 void add_fused_operators(OperatorTable& table);
 void add_fused_quantised_operators(OperatorTable& table);

@@ -85,7 +85,7 @@ NamedShapes parse_shapes(const std::vector<std::string>& texts, Term option) {
   return shapes;
 }
 
-SizeValues parse_dims(const std::vector<std::string>& texts) {
+SizeValues parse_dims(const std::vector<std::string>& texts, Term option) {
   SizeValues sizes;
   for (const std::string& text : texts) {
     for (const std::string_view item : split(text, ",")) {
@@ -93,11 +93,11 @@ SizeValues parse_dims(const std::vector<std::string>& texts) {
       const std::string name(trimmed(item.substr(0, equals)));
       const auto value = equals == std::string_view::npos ? std::nullopt : parse_extent(item.substr(equals + 1));
       if (!value || name.empty()) {
-        throw InputError({Term::kDims, concat("cannot read a name and a size from '", item, "'"),
-                          say("write NAME=SIZE, for example ", Term::kDims, " batch=1")});
+        throw InputError({option, concat("cannot read a name and a size from '", item, "'"),
+                          say("write NAME=SIZE, for example ", option, " batch=1")});
       }
       if (sizes.emplace(name, *value).first->second != *value) {
-        throw InputError({Term::kDims, concat("'", name, "' is given two different sizes")});
+        throw InputError({option, concat("'", name, "' is given two different sizes")});
       }
     }
   }

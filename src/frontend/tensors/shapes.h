@@ -18,6 +18,6 @@ using NamedShapes = std::map<std::string, Dims>;
 NamedShapes parse_shapes(const std::vector<std::string>& texts, Term option = Term::kInputShapes);
 
 // Each text reads like "batch=1", or "batch=1,sequence=128".
-SizeValues parse_dims(const std::vector<std::string>& texts);
+SizeValues parse_dims(const std::vector<std::string>& texts, Term option = Term::kDims);
 
 }  // namespace tilewright

@@ -47,7 +47,8 @@ std::vector<bool> tensors_between_tasks(const Graph& graph) {
 }
 
 bool tolerates_bfloat16(const Arithmetic& arithmetic) {
-  return arithmetic.factors == DType::kBFloat16 || arithmetic.factors == DType::kInt8;
+  return arithmetic.factors == DType::kBFloat16 ||
+         (arithmetic.factors == DType::kInt8 && !arithmetic.is_for_packed_weights);
 }
 
 bool tolerates_bfloat16(const Step& reader) { return tolerates_bfloat16(*task_of(reader).arithmetic); }

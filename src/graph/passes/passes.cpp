@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "graph/dataflow.h"
+#include "graph/passes/caches.h"
 #include "graph/passes/exactness.h"
 #include "graph/rewrites/layouts.h"
 #include "graph/rewrites/rewrites.h"
@@ -32,9 +33,13 @@ void group_into_tasks(Graph& graph, const IsWanted& is_wanted) {
 
 constexpr auto kPasses = std::to_array<GraphPass>({
     {"remove-dead-steps", remove_dead_steps},
-    {"keep-integers", keep_integers},  // Before the weights are dequantised for good.
+    {"find-caches", find_caches},
+    {"settle-broadcasts", settle_broadcasts},
+    {"keep-integers", keep_integers},  // This and the next come before the weights are dequantised for good.
+    {"keep-weights-packed", keep_weights_packed},
     {"fold-constants", fold_constants},
     {"merge-equal-stages", merge_equal_stages},
+    {.name = "join-siblings", .rewrite = join_siblings},
     // Before inlining, so that an activation joins its producer rather than its reader.
     {.name = "fuse-epilogue", .rewrite = fuse_epilogues},
     {.name = "inline", .rewrite = inline_stages},
@@ -46,6 +51,7 @@ constexpr auto kPasses = std::to_array<GraphPass>({
     {.name = "fuse-prologue", .rewrite = fuse_prologues},
     {.name = "group-stages", .rewrite = group_into_tasks},
     {.name = "own-schedule", .rewrite = separate_tasks, .is_on_by_rule = false},
+    {"check-before-updating", check_before_updating},
 });
 
 void run_rewrite(const GraphPass& pass, Graph& graph, const Rewrites& departures) {
@@ -111,6 +117,7 @@ Graph optimise(Graph graph, const PassOptions& options) {
     if (options.after_pass) options.after_pass(pass, graph);
   };
   graph.is_exact = options.exact;
+  graph.packs_weights = options.packs_weights;
   finish("import");
   if (!options.simplify_and_fuse) {
     group_into_tasks(graph, [](TensorId) { return false; });

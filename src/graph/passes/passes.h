@@ -13,7 +13,8 @@ namespace tilewright {
 struct PassOptions {
   // Without it each stage becomes a task of its own, and every tensor that the model names is kept.
   bool simplify_and_fuse = true;
-  bool exact = false;  // Plain sums only: see graph/passes/exactness.h.
+  bool exact = false;         // Plain sums only: see graph/passes/exactness.h.
+  bool packs_weights = true;  // An accelerator lays weights out itself, and wants them folded.
   Rewrites rewrites;
   std::function<void(std::string_view pass, const Graph&)> after_pass;
 };
@@ -26,8 +27,12 @@ std::optional<std::string> objection_to(const Rewrite& rewrite);
 
 // The passes that are always run, each of which keeps what the graph computes.
 void remove_dead_steps(Graph& graph);
+// In a decoder, replaces a broadcast extent with the plain one that the model requires it to equal.
+void settle_broadcasts(Graph& graph);
 // Turns products of dequantised bytes into products of bytes, and lets every other reader dequantise for itself.
 void keep_integers(Graph& graph);
+// Keeps quantised weights, and those of a decoder, in their own width: see graph/patterns/stored_weights.h.
+void keep_weights_packed(Graph& graph);
 // Gives each integer contraction one multiplier and one shift for each channel, in place of its scales and a division.
 void fold_requantisation(Graph& graph);
 // Evaluates stages that read only constants, and writes the constants of formulas into the bodies.

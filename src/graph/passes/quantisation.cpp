@@ -107,6 +107,9 @@ class IntegerRewriter {
       set_body(step, in_bytes ? replace(whole, *reduction, *in_bytes) : of_activations);
     } else if (const std::optional<Expr> widening = widening_in(whole)) {
       set_body(step, *widening);
+      // Blocks with scales of their own never become a sum of bytes.
+      const std::optional<Quantised> own = quantised_in(body);
+      if (own && own->scale->contains(Op::kFloorDiv)) return;
       widenings_.emplace(step.outputs[0], Stage{graph_[step.outputs[0]].type.shape, *widening});
     } else {
       set_body(step, of_activations);

@@ -66,7 +66,8 @@ Step task_step(const Graph& graph, const Block& block, const Dataflow& flow, con
   Task task;
   for (const TensorId input : step.inputs) {
     const TensorInfo& info = graph[input];
-    task.inputs.push_back({{info.type.element, anonymous(info.type.shape)}, info.constant.has_value()});
+    task.inputs.push_back({{info.type.element, anonymous(info.type.shape)}, info.constant.has_value(), info.keeping});
+    if (info.keeping == Keeping::kPackedForBytes) task.arithmetic = &kByteBlocksArithmetic;
   }
   for (const std::size_t member : group) {
     const Stage stage = flow.stage(member);

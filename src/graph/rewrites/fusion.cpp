@@ -3,6 +3,8 @@
 #include <map>
 
 #include "graph/dataflow.h"
+#include "graph/passes/constants.h"
+#include "graph/patterns/stored_weights.h"
 #include "graph/rewrites/rewrites.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
@@ -10,7 +12,7 @@
 namespace tilewright {
 namespace {
 
-constexpr std::size_t kMostLoadsInReduction = 10;
+constexpr std::ptrdiff_t kMostLoadsInReduction = 10;
 
 // Compile time grows with the body, and past this size fusing saves next to nothing. The size as a tree is limited too,
 // because shared subexpressions are duplicated under each select, and each reshape in a chain doubles the index
@@ -120,6 +122,23 @@ bool is_cheap_operand(const Dataflow& flow, std::size_t step, const Stage& reade
          std::ranges::all_of(collect(producer.body, Op::kLoad), is_regular);
 }
 
+// Whether the reader's kernel evaluates the operand once, into a copy of its own.
+bool is_copied_operand(const Graph& graph, const Dataflow& flow, std::size_t step, const Stage& reader) {
+  constexpr int kCheap = 2;
+  const Exprs loads = loads_of(reader.body, flow.output(step));
+  if (loads.size() != 1 || !is_contraction(reader.body)) return false;
+  const Expr sum = reduction_in(reader.body).value();
+  if (!std::ranges::contains(collect(sum, Op::kLoad), loads[0])) return false;
+  if (const auto product = packed_product_in(reader.body, graph)) return depends_on(loads[0], product->step);
+  const auto is_weight = [&](const Expr& factor) { return is_constant(graph, factor); };
+  if (!graph.is_decoder || !is_float(sum.type()) || std::ranges::any_of(sum[0]->operands, is_weight)) return false;
+  // Attention copies its queries once, but reads keys and values again for each block of those.
+  const Stage producer = flow.stage(step);
+  const bool is_query = loads[0] == sum[0][0] && extent_of(sum[1]).op() == Op::kConstant;
+  return is_query ? !producer.body->contains(Op::kMath)
+                  : loads[0] != sum[0][0] && arithmetic_cost(producer.body) <= kCheap;
+}
+
 // Whether the reader would choose among a concatenation's pieces by a division, as after a channel shuffle. Its loops
 // could then not be split into one range for each piece.
 bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
@@ -132,6 +151,12 @@ bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
   });
 }
 
+bool has_too_many_loads(const Expr& body, const Graph& graph) {
+  const auto is_read_in_place = [&](const Expr& load) { return !is_packed(graph[load->id()].keeping); };
+  const std::optional<Expr> reduction = reduction_in(body);
+  return reduction && std::ranges::count_if(collect(*reduction, Op::kLoad), is_read_in_place) > kMostLoadsInReduction;
+}
+
 // Goes from the last stage to the first, so that a reader is complete when its producers are judged.
 template <typename ShouldInline>
 void inline_where(Graph& graph, const IsWanted& is_wanted, const ShouldInline& should_inline) {
@@ -139,12 +164,13 @@ void inline_where(Graph& graph, const IsWanted& is_wanted, const ShouldInline& s
     Dataflow flow(graph, block);
     for (std::size_t step = flow.size(); step-- > 0;) {
       if (!flow.is_stage(step) || flow.escapes(step) || flow.stage(step).body->contains(Op::kReduce)) continue;
+      // Only a kernel of its own can look a row up in packed weights.
+      if (std::ranges::any_of(flow.inputs(step), [&](TensorId id) { return is_packed(graph[id].keeping); })) continue;
       const std::set<std::size_t> readers = flow.readers(step);
       for (const std::size_t reader : readers) {
         if (!should_inline(flow, step, flow.stage(reader), readers.size() == 1)) continue;
         const Expr body = inlined(flow.stage(reader).body, flow.output(step), flow.stage(step));
-        const std::optional<Expr> reduction = reduction_in(body);
-        if (reduction && collect(*reduction, Op::kLoad).size() > kMostLoadsInReduction) continue;
+        if (has_too_many_loads(body, graph)) continue;
         if (is_small_enough(body) && is_wanted(flow.output(step))) flow.absorb(reader, step, body);
       }
       if (flow.readers(step).empty()) flow.retire(step);
@@ -178,8 +204,8 @@ void inline_stages(Graph& graph, const IsWanted& is_wanted) {
 }
 
 void fuse_prologues(Graph& graph, const IsWanted& is_wanted) {
-  inline_where(graph, is_wanted, [](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
-    return is_only_reader && is_cheap_operand(flow, step, reader);
+  inline_where(graph, is_wanted, [&](const Dataflow& flow, std::size_t step, const Stage& reader, bool is_only_reader) {
+    return is_only_reader && (is_cheap_operand(flow, step, reader) || is_copied_operand(graph, flow, step, reader));
   });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/patterns/stored_weights.h"
 #include "ir/algebra.h"
 #include "ir/analysis.h"
 
@@ -49,6 +50,24 @@ class Grouper {
     return count_reductions(group) > 0 ? std::optional(group) : std::nullopt;
   }
 
+  // A packed product with the statistics of its rows, as a normalisation has.
+  std::optional<Group> packed_product(std::size_t last) {
+    const Stage stage = flow_.stage(last);
+    const std::optional<PackedProduct> product = packed_product_in(stage.body, graph_);
+    if (!product) return std::nullopt;
+    Exprs elsewhere = collect(replace(stage.body, product->reduction, 0.0F), Op::kLoad);
+    elsewhere.append_range(collect(product->choice, Op::kLoad));
+    return grown(last, [&](std::size_t step, std::size_t reader, const Expr& load) {
+      const auto is_weight = [&](TensorId id) { return is_packed(graph_[id].keeping); };
+      if (contracts(step) || !is_float(load.type()) || std::ranges::any_of(flow_.inputs(step), is_weight)) return false;
+      if (reduces(step) &&
+          (reduced_axes(flow_.stage(step)).size() != 1 || load->operands.empty() || !load->operands.back().is(0)))
+        return false;
+      return reader == last ? reads_last_axis(stage, load) && !std::ranges::contains(elsewhere, load)
+                            : reads_by_rows(flow_.stage(reader), load);
+    });
+  }
+
   std::optional<Group> attention(std::size_t last) {
     if (!contracts(last) || has_weights(last)) return std::nullopt;
     const Group group = grown(last, [&](std::size_t step, std::size_t reader, const Expr& load) {
@@ -66,6 +85,7 @@ class Grouper {
     if (loads.empty() || !slides_over_each_channel(loads[0], reduction_axes(*reduction))) return std::nullopt;
     const std::optional<std::size_t> step = flow_.producer(loads[0]->id());
     if (!step || !contracts(*step) || !has_weights(*step) || flow_.escapes(*step)) return std::nullopt;
+    if (packed_product_in(flow_.stage(*step).body, graph_)) return std::nullopt;
     if (flow_.readers(*step).size() != 1 || loads_of(reader.body, loads[0]->id()).size() != 1) return std::nullopt;
     return can_be_tiled_by_reader(flow_.stage(*step)) ? std::optional(Group{*step, last}) : std::nullopt;
   }
@@ -148,7 +168,7 @@ class Grouper {
 
 std::set<std::size_t> group_ending_at(std::size_t last, const Graph& graph, Dataflow& flow) {
   Grouper grouper(graph, flow);
-  for (const auto kind : {&Grouper::window, &Grouper::attention, &Grouper::rows}) {
+  for (const auto kind : {&Grouper::packed_product, &Grouper::window, &Grouper::attention, &Grouper::rows}) {
     if (std::optional<Group> group = (grouper.*kind)(last)) return *std::move(group);
   }
   return {last};

@@ -10,11 +10,14 @@ namespace tilewright {
 // A rewrite asks this just before it changes something. It passes the tensor that each comment below names.
 using IsWanted = std::function<bool(TensorId)>;
 
+// Makes one product of a decoder's packed ones that read the same rows. At the first of them.
+void join_siblings(Graph& graph, const IsWanted& is_wanted);
 // Moves a reduction into the last element-wise stage that is all that depends on it. At the reduction.
 void fuse_epilogues(Graph& graph, const IsWanted& is_wanted);
 // Inlines a view into all its readers, and arithmetic where that computes nothing twice. At what is inlined.
 void inline_stages(Graph& graph, const IsWanted& is_wanted);
-// Lets a matrix product scale its operand as it reads it. At the operand.
+// Lets a matrix product scale its operand as it reads it. A packed product, and a decoder's attention, compute any
+// operand, since they copy it first. At the operand.
 void fuse_prologues(Graph& graph, const IsWanted& is_wanted);
 // Lets a product with a softmax divide its totals, instead of every term. At the product.
 void defer_normalisations(Graph& graph, const IsWanted& is_wanted);

@@ -182,8 +182,19 @@ struct RunRoutine {
   }
 };
 
+// Comes before the kernel that makes the output `present` by adding rows to the input `past`. The caller may give the
+// two one buffer, and `copies` becomes 0 if so, and else 1.
+struct ContinueCache {
+  std::uint32_t past = 0;
+  std::uint32_t present = 0;
+  std::uint32_t axis = 0;
+  bool appends = false;  // The present is longer, so in one buffer the old rows move apart to make room.
+  SizeId copies = 0;
+  auto fields(this auto& self) { return std::tie(self.past, self.present, self.axis, self.appends, self.copies); }
+};
+
 using Instruction = std::variant<ComputeSize, ReadSize, WriteSize, Check, JumpUnless, Allocate, Release, Share, Append,
-                                 RunKernel, RunRoutine>;
+                                 RunKernel, RunRoutine, ContinueCache>;
 
 // Widens and packs the weights of one step.
 struct UnpackJob {

@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <new>
 
@@ -137,6 +138,10 @@ void Executor::prepare_for_shapes() {
 }
 
 void Executor::place_arena() {
+  // From one token to the next, a decoder's inputs grow and its working memory does not.
+  const auto is_unchanged = [&](ValueId id, const ArenaRequest& request) { return bytes(id) == request.bytes; };
+  if (std::ranges::equal(arena_values_, arena_requests_, is_unchanged)) return;
+  arena_requests_.clear();
   std::vector<ArenaRequest> requests;
   requests.reserve(arena_values_.size());
   for (const ValueId id : arena_values_) requests.push_back({bytes(id), program_.values[id].lifetime});
@@ -149,6 +154,7 @@ void Executor::place_arena() {
                    RunFailure::kOutOfMemory);
   }
   for (std::size_t k = 0; k < requests.size(); ++k) values_[arena_values_[k]].data = arena_.data() + layout.offsets[k];
+  arena_requests_ = std::move(requests);
 }
 
 void Executor::execute(std::span<const bytecode::Instruction> instructions) {
@@ -241,6 +247,18 @@ void Executor::execute(const bytecode::RunRoutine& call) {
   } catch (const RunError& error) {
     rethrow_at(call.where, error);
   }
+}
+
+void Executor::execute(const bytecode::ContinueCache& cache) {
+  const TensorView past = view(program_.inputs[cache.past].value, dims_);
+  const TensorView present = view(program_.outputs[cache.present].value, arguments_);
+  sizes_[cache.copies] = past.data == present.data ? 0 : 1;
+  if (past.data != present.data || past.size() == 0 || past.size() == present.size()) return;
+  const std::int64_t slabs = std::ranges::fold_left(past.dims.first(cache.axis), 1L, std::multiplies());
+  const std::int64_t old_bytes = std::ssize(past.bytes()) / slabs;
+  const std::int64_t new_bytes = std::ssize(present.bytes()) / slabs;
+  for (std::int64_t slab = slabs - 1; slab > 0; --slab)
+    std::memmove(present.data + slab * new_bytes, past.data + slab * old_bytes, old_bytes);
 }
 
 TensorView Executor::view(ValueId id, std::vector<std::int64_t>& dims) const {

@@ -76,6 +76,7 @@ class Executor {
   void execute(const bytecode::Append& append);
   void execute(const bytecode::RunKernel& kernel);
   void execute(const bytecode::RunRoutine& call);
+  void execute(const bytecode::ContinueCache& cache);
 
   TensorView view(bytecode::ValueId id, std::vector<std::int64_t>& dims) const;
   std::int64_t bytes(bytecode::ValueId id);
@@ -94,6 +95,7 @@ class Executor {
   std::vector<Routine> routines_;  // Indexed by step.
   bytecode::ValueIds arena_values_;
   bytecode::ValueIds dynamic_values_;
+  std::vector<ArenaRequest> arena_requests_;  // What the arena is laid out for.
   Pages arena_;
   Heap heap_;
   StringTable strings_;

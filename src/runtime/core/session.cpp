@@ -16,6 +16,7 @@ namespace tilewright {
 namespace {
 
 constexpr int kMostThreads = 1024;
+constexpr std::span<std::byte> kNothing;
 
 // Which of the model's inputs or outputs the caller's entry at `position` means.
 std::size_t find_port(std::span<const bytecode::Port> ports, const char* name, std::size_t position, const char* kind) {
@@ -113,8 +114,12 @@ class Session::Call : public OutputPlaces {
       : program_(model.program),
         executor_(model, threads),
         given_(program_.inputs.size()),
-        handles_(program_.inputs.size()) {
+        handles_(program_.inputs.size()),
+        caches_(program_.outputs.size()) {
     requests_.reserve(program_.outputs.size());
+    for (const bytecode::Instruction& instruction : program_.body) {
+      if (const auto* cache = std::get_if<bytecode::ContinueCache>(&instruction)) caches_[cache->present] = cache;
+    }
   }
 
   bool try_borrow() { return !is_borrowed_.exchange(true); }
@@ -126,7 +131,7 @@ class Session::Call : public OutputPlaces {
       take_inputs(inputs);
       take_requests(outputs);
       execute(profile);
-      for (const Request& request : requests_) deliver(request);
+      for (Request& request : requests_) deliver(request);
     } catch (...) {
       for (const Request& request : requests_) release_output(*request.output);
       finish();
@@ -138,8 +143,8 @@ class Session::Call : public OutputPlaces {
   std::byte* place(std::size_t port, const TensorView& shape) override {
     const auto request = std::ranges::find(requests_, port, &Request::port);
     if (request == requests_.end() || shape.type == DType::kString) return nullptr;
-    shape_output(*request->output, program_.outputs[port], shape, shape.size() * bytes_of(shape.type));
-    request->is_placed = true;
+    if (is_in_place(*request)) check_room(*request, shape);
+    claim_memory(*request, shape);
     return static_cast<std::byte*>(request->output->data);
   }
 
@@ -147,8 +152,36 @@ class Session::Call : public OutputPlaces {
   struct Request {
     std::size_t port = 0;
     tilewright_output* output = nullptr;
+    std::span<const std::byte> memory;  // Once it has its shape.
     bool is_placed = false;
   };
+
+  bool is_in_place(const Request& request) const {
+    const bytecode::ContinueCache* cache = caches_[request.port];
+    const std::span<std::byte> past = cache != nullptr ? given_[cache->past].value_or(kNothing) : kNothing;
+    return !past.empty() && past.data() == request.output->data;
+  }
+
+  void check_room(const Request& request, const TensorView& present) const {
+    const bytecode::ContinueCache& cache = *caches_[request.port];
+    const std::size_t room = cache.appends ? request.output->capacity : given_[cache.past]->size();
+    if (present.bytes().size() <= room) return;
+    const std::int64_t needed = present.dims[cache.axis];
+    refuse("the cache '", program_.inputs[cache.past].name, "' is too short: this step needs ", needed,
+           " positions, and it has room for ", room / (present.bytes().size() / needed));
+  }
+
+  void claim_memory(Request& request, const TensorView& tensor) {
+    const bytecode::Port& port = program_.outputs[request.port];
+    shape_output(*request.output, port, tensor, std::ssize(tensor.bytes()));
+    const std::span memory(static_cast<const std::byte*>(request.output->data), request.output->bytes);
+    for (const Request& other : requests_) {
+      if (overlap(memory, other.memory))
+        refuse("the buffer of output '", port.name, "' overlaps that of '", program_.outputs[other.port].name, "'");
+    }
+    request.memory = memory;
+    request.is_placed = true;
+  }
 
   DType type_of(const bytecode::Port& port) const { return program_.values[port.value].type; }
 
@@ -188,21 +221,27 @@ class Session::Call : public OutputPlaces {
       const std::size_t port = find_port(program_.outputs, output.name, requests_.size(), "output");
       const std::string& name = program_.outputs[port].name;
       if (output.allocation != nullptr) refuse("output '", name, "' still holds an earlier result; release it first");
-      if (output.data != nullptr) check_buffer(output, name, type_of(program_.outputs[port]));
-      requests_.push_back({port, &output});
+      const Request request{port, &output};
+      if (output.data != nullptr) check_buffer(request);
+      requests_.push_back(request);
     }
   }
 
-  void check_buffer(const tilewright_output& output, const std::string& name, DType type) const {
+  void check_buffer(const Request& request) const {
+    const tilewright_output& output = *request.output;
+    const std::string& name = program_.outputs[request.port].name;
+    const DType type = type_of(program_.outputs[request.port]);
     if (type == DType::kString) refuse("output '", name, "' holds strings, so its data has to be left NULL");
     if (!is_aligned(output.data, type)) {
       refuse("the buffer of output '", name, "' is not aligned to ", bytes_of(type), " bytes");
     }
     const std::span buffer(static_cast<const std::byte*>(output.data), output.capacity);
     for (std::size_t input = 0; input < given_.size(); ++input) {
-      if (overlap(buffer, given_[input].value_or(std::span<std::byte>()))) {
-        refuse("the buffer of output '", name, "' overlaps input '", program_.inputs[input].name, "'");
-      }
+      if (!overlap(buffer, given_[input].value_or(kNothing))) continue;
+      const bool is_its_past = caches_[request.port] != nullptr && caches_[request.port]->past == input;
+      if (is_its_past && is_in_place(request)) continue;
+      refuse("the buffer of output '", name, "' overlaps input '", program_.inputs[input].name, "'",
+             is_its_past ? "; to update that cache in place, the two have to start at one address" : "");
     }
   }
 
@@ -219,13 +258,13 @@ class Session::Call : public OutputPlaces {
                            [&](const auto& named) { return executor_.size(named.second); });
   }
 
-  void deliver(const Request& request) {
+  void deliver(Request& request) {
     if (request.is_placed) return;
     const TensorView tensor = executor_.output(request.port);
     if (tensor.type == DType::kString) {
       write_strings(*request.output, program_.outputs[request.port], tensor, executor_.strings());
     } else {
-      shape_output(*request.output, program_.outputs[request.port], tensor, std::ssize(tensor.bytes()));
+      claim_memory(request, tensor);
       std::ranges::copy(tensor.bytes(), static_cast<std::byte*>(request.output->data));
     }
   }
@@ -240,6 +279,7 @@ class Session::Call : public OutputPlaces {
   std::atomic<bool> is_borrowed_ = false;
   std::vector<std::optional<std::span<std::byte>>> given_;  // This and `handles_` are indexed by input.
   std::vector<std::vector<StringHandle>> handles_;
+  std::vector<const bytecode::ContinueCache*> caches_;  // By output. Null for one that continues no input.
   std::vector<Request> requests_;
 };
 

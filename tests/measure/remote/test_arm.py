@@ -56,16 +56,21 @@ def test_the_example_program(tune, tools, root, tmp_path, run_onnxruntime, kind)
     [
         ("codegen_test", "*/EveryInstruction.*/aarch64_*"),
         ("schedules_test", "Arm/MatrixArithmetic.*"),
+        ("schedules_test", "RandomTemplates.PackedProduct:*.AttentionInAWindow"),
         ("schedules_test", "RandomSchedules.Convolution:*.MatrixProduct:*.SumsLongEnoughForBlocks:*.Attention"),
     ],
-    ids=["instructions", "arithmetics", "schedules"],
+    ids=["instructions", "arithmetics", "templates", "schedules"],
 )
 def test_kernels_match_their_plain_loops(tools, arm_worker, root, tune_program, tmp_path, program, tests):
     compiler = tools.parent / "cross/bin/aarch64-conda-linux-gnu-gcc"  # Fetched for `arm_worker`.
     subprocess.run([compiler, "-static", root / "tests/codegen/run_phase.c", "-o", tmp_path / "run_phase"], check=True)
     runner = shlex.join([f"{tools}/bin/qemu-execve-aarch64", "-cpu", "max", f"{tmp_path}/run_phase"])
     suite = [Path(tune_program).with_name(program), f"--gtest_filter={tests}"]
-    output = subprocess.check_output(suite, env=os.environ | {"TILEWRIGHT_ARM_RUNNER": runner}, text=True)
+    result = subprocess.run(
+        suite, env=os.environ | {"TILEWRIGHT_ARM_RUNNER": runner}, text=True, stdout=subprocess.PIPE
+    )
+    output = result.stdout
+    assert result.returncode == 0, output
     assert "[       OK ]" in output
     assert "SKIPPED" not in output
 

@@ -1,0 +1,27 @@
+// Weights of a few bits, as ONNX Runtime's operators store them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "frontend/onnx/node.h"
+
+namespace tilewright::frontend {
+
+// The first `count` numbers that the bytes along the last axis hold, lowest bits first.
+Tensor unpacked(const Node& node, const Tensor& bytes, std::int64_t bits, const Expr& count);
+
+// Each column is cut into blocks with a scale and a zero point, and several codes share a byte, lowest bits first.
+struct BlockQuantised {
+  Tensor codes;  // These three are [columns..., bytes or blocks], in any shape that holds as many elements.
+  Tensor scales;
+  std::optional<Tensor> zero_points;  // Codes too, or floats. By default, the middle of the range.
+  std::int64_t bits = 4;
+  std::int64_t block = 0;
+};
+
+// As [columns..., depth]. It also takes the node's `accuracy_level`.
+Tensor dequantised(const Node& node, const BlockQuantised& weights, const Shape& columns, const Expr& depth,
+                   DType type);
+
+}  // namespace tilewright::frontend
