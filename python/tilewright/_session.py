@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from numpy.typing import NDArray
 
+from tilewright._binding import IOBinding
 from tilewright._errors import InputError
 from tilewright._library import Input, Library, Output, TensorInfo, decode, encode, forbids_programs, when_collected
 from tilewright._tensors import ELEMENT_TYPES, from_output, to_input
@@ -114,7 +115,8 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise InputError(f"output_names has to be a list, such as [{output_names!r}], or None")
         keep: list[Any] = []
-        inputs = (Input * len(input_feed))(*[self._to_input(name, value, keep) for name, value in input_feed.items()])
+        given = [to_input(name, self._input_types, value, keep) for name, value in input_feed.items()]
+        inputs = (Input * len(given))(*given)
         if output_names:
             outputs = (Output * len(output_names))(*[Output(encode(name)) for name in output_names])
         else:
@@ -122,7 +124,12 @@ class InferenceSession:
         self._library.check(self._library.run(self._session, inputs, len(inputs), outputs, len(outputs)))
         return [from_output(self._library, output) for output in outputs]
 
-    def _to_input(self, name: str, value: Any, keep: list[Any]) -> Input:
-        if name not in self._input_types:
-            raise InputError(f"the model has no input {name!r}; it has {', '.join(map(repr, self._input_types))}")
-        return to_input(name, self._input_types[name], value, keep)
+    def io_binding(self) -> IOBinding:
+        info = self._library.info
+        output_types = {decode(tensor.name): tensor.type for tensor in info.outputs[: info.output_count]}
+        return IOBinding(self._library, self._input_types, output_types)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: None = None) -> None:
+        if run_options is not None:
+            raise InputError("there are no run options")
+        iobinding._run(self._library, self._session)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import importlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,7 +57,7 @@ def _bits_dtype(element: ElementType) -> np.dtype[Any]:
 
 
 @functools.cache
-def _dtype_of(code: int) -> np.dtype[Any]:
+def dtype_of(code: int) -> np.dtype[Any]:
     element = ELEMENT_TYPES[code]
     if not element.bits:
         return np.dtype(element.numpy_name)
@@ -66,8 +67,15 @@ def _dtype_of(code: int) -> np.dtype[Any]:
     return _bits_dtype(element)
 
 
+def code_of(dtype: np.dtype[Any]) -> int:
+    for code, element in ELEMENT_TYPES.items():
+        if element.numpy_name == dtype.name:
+            return code
+    raise InputError(f"no tensor has elements of {dtype.name}")
+
+
 def _numbers(name: str, code: int, value: Any) -> NDArray[Any]:
-    dtype, element = _dtype_of(code), ELEMENT_TYPES[code]
+    dtype, element = dtype_of(code), ELEMENT_TYPES[code]
     # Python's own numbers and lists have no type to get wrong, unless it would drop a fraction.
     array = np.asarray(value)
     if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
@@ -93,9 +101,11 @@ def _strings(name: str, array: NDArray[Any]) -> tuple[ctypes.Array[String], list
     return views, texts
 
 
-def to_input(name: str, code: int, value: Any, keep: list[Any]) -> Input:
+def to_input(name: str, codes: Mapping[str, int], value: Any, keep: list[Any]) -> Input:
     """Copies only what is not dense and row-major. The result points into what this adds to `keep`."""
-    if code == STRING:
+    if name not in codes:
+        raise InputError(f"the model has no input {name!r}; it has {', '.join(map(repr, codes))}")
+    if (code := codes[name]) == STRING:
         array = np.asarray(value, dtype=object)
         views, texts = _strings(name, array)
         keep += (views, texts)
@@ -125,6 +135,6 @@ def from_output(library: Library, output: Output) -> NDArray[Any]:
     memory = np.asarray(_Result(library, output))
     shape = output.shape[: output.rank]
     if output.type != STRING:
-        return memory.view(_dtype_of(output.type)).reshape(shape)
+        return memory.view(dtype_of(output.type)).reshape(shape)
     views = (String * (output.bytes // ctypes.sizeof(String))).from_address(output.data)
     return np.array([decode(ctypes.string_at(view.data, view.size)) for view in views], dtype=object).reshape(shape)

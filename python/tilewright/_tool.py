@@ -24,6 +24,7 @@ class ModelOptions(TypedDict, total=False):
     input_shapes: Shapes
     dim: Mapping[str, int]
     opt_shapes: Shapes | Sequence[Shapes]
+    opt_dim: Mapping[str, int]
     inputs: StrPath
     freeze_initializers: bool
     exact: bool
@@ -65,7 +66,7 @@ def _flags(option: str, value: Any) -> list[str]:
     flag = "--" + option.replace("_", "-")
     if value is None or isinstance(value, bool):
         return [flag] if value else []
-    if option == "dim":
+    if option.endswith("dim"):
         return [f"{flag}={name}={size}" for name, size in value.items()]
     if option == "worker":
         return [f"{flag}={command}" for command in ([value] if isinstance(value, str) else value)]
