@@ -94,10 +94,10 @@ class Engine:
         self.process.send_signal(signal.SIGSTOP)
         return line.strip()
 
-    def measure(self, seconds: float) -> float:
+    def ask(self, request: object) -> str:
         self.process.send_signal(signal.SIGCONT)
-        print(seconds, file=self.process.stdin, flush=True)
-        return float(self.answer())
+        print(request, file=self.process.stdin, flush=True)
+        return self.answer()
 
     def close(self) -> None:
         self.process.kill()
@@ -118,6 +118,6 @@ def race(
         order = list(engines)
         for _ in range(rounds):
             for name in order:
-                latencies[name].append(engines[name].measure(seconds))
+                latencies[name].append(float(engines[name].ask(seconds)))
             order.reverse()
         return latencies, facts
