@@ -1,14 +1,15 @@
 """Races language models against ONNX Runtime and llama.cpp, in alternating rounds.
 
-    python -m benchmarks.decoders.compare OUT_DIR [MODEL...] [--trials N] [--llama-cpp FOLDER]
+    python -m benchmarks.decoders.compare OUT_DIR [MODEL...] [--trials N] [--llama-cpp NAME FOLDER]...
 
-It makes the models in OUT_DIR, with packages from PyPI. Those in 4 bits are also tuned, and with the folder of
-llama.cpp's programs they are raced against that too.
+It makes the models in OUT_DIR, with packages from PyPI. Those in 4 bits are also tuned, and raced against each build of
+llama.cpp whose folder of programs is given. The first one's llama-quantize makes their files.
 """
 
 import argparse
 import contextlib
 import json
+import platform
 import statistics
 import subprocess
 import sys
@@ -29,6 +30,7 @@ ONNX_RUNTIME = "onnxruntime==1.32.*"
 MODELS = ("smollm2_int4", "generated_int4", "smollm2_fp16", "smollm2_fp32", "whisper_fp32")
 SHORT, LONG = 32, 1000
 PEER = "ONNX Runtime"
+WITHOUT_VNNI = "Untuned, AVX2 only"
 
 Times = dict[str, float]
 
@@ -74,19 +76,26 @@ class Benchmark:
         self.files = {PEER: self.model, "Untuned": folder / "untuned.so"}
         if self.is_quantised and options.trials:
             self.files["Tuned"] = folder / "tuned.so"
+        if self.is_quantised and platform.machine() == "x86_64":
+            self.files[WITHOUT_VNNI] = folder / "avx2.so"
         self.bandwidths: list[float] = []
-        self.gguf = folder / "q4_0.gguf" if self.is_quantised and options.llama_cpp else None
+        self.gguf = folder / "q4_0.gguf"
+        builds = options.llama_cpp if self.is_quantised else []
+        self.llama_cpp = {f"llama.cpp, {name}": Path(programs) for name, programs in builds}
 
     def prepare(self) -> None:
         threads = ["--threads", self.options.threads]
         with tempfile.TemporaryDirectory() as work:
             log = ["--db", Path(work, "log.db")]
             tune("build", self.model, "-o", self.files["Untuned"], *threads)
+            if WITHOUT_VNNI in self.files:
+                tune("build", self.model, "-o", self.files[WITHOUT_VNNI], "--target", "x86-64-v3", *threads)
             if "Tuned" in self.files:
                 tune(self.model, "--trials", self.options.trials, "-o", self.files["Tuned"], *threads, *log)
-        if self.gguf and not self.gguf.exists():
-            quantise = [self.options.llama_cpp / "llama-quantize", "--pure", self.folder / "float32.gguf"]
-            subprocess.run([*quantise, self.gguf, "Q4_0"], check=True, capture_output=True)
+        if self.llama_cpp and not self.gguf.exists():
+            quantise = next(iter(self.llama_cpp.values())) / "llama-quantize"
+            source = self.folder / "float32.gguf"
+            subprocess.run([quantise, "--pure", source, self.gguf, "Q4_0"], check=True, capture_output=True)
 
     def engine(self, model: Path) -> contextlib.closing[Engine]:
         engine = Engine(DecoderEntrant(self.python, model.name, model), self.folder, self.options.threads)
@@ -95,16 +104,16 @@ class Benchmark:
 
     def race(self) -> dict[str, list[dict[int, Times]]]:
         """Each engine's rounds. The first one is a warm-up, and tells the peak memory."""
-        rounds: dict[str, list[dict[int, Times]]] = {name: [] for name in self.files}
+        rounds: dict[str, list[dict[int, Times]]] = {name: [] for name in self.files | self.llama_cpp}
         with contextlib.ExitStack() as stack:
             engines = {name: stack.enter_context(self.engine(model)) for name, model in self.files.items()}
             order = list(engines)
-            for _ in range(self.options.rounds + 1):
+            for number in range(self.options.rounds + 1):
                 for name in order:
                     rounds[name].append({past: json.loads(engines[name].ask(past)) for past in (SHORT, self.long)})
-                if self.gguf:
-                    times = time_llama_cpp(self.options.llama_cpp, self.gguf, self.options.threads)
-                    rounds.setdefault("llama.cpp", []).append(times)
+                for name, programs in self.llama_cpp.items():
+                    # Its benchmark warms itself up.
+                    rounds[name].append(time_llama_cpp(programs, self.gguf, self.options.threads) if number else {})
                 self.bandwidths.append(bandwidth(self.options.threads))
                 order.reverse()
         return rounds
@@ -128,8 +137,7 @@ class Benchmark:
 
         rows = []
         for name, (first, *_) in rounds.items():
-            file = self.files.get(name) or self.gguf
-            assert file
+            file = self.files.get(name, self.gguf)
             row = {
                 "Model": self.folder.name,
                 "Engine": name,
@@ -154,7 +162,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--llama-cpp", type=Path, metavar="FOLDER")
+    parser.add_argument("--llama-cpp", nargs=2, action="append", default=[], metavar=("NAME", "FOLDER"))
     options = parser.parse_args()
     if not all((options.out_dir / name / "tokens.npy").exists() for name in MODELS):
         make = [python_with("decoders", REQUIREMENTS), "-m", "benchmarks.decoders.make", options.out_dir]
