@@ -50,14 +50,18 @@ Array copy_of(const tilewright_output& output) {
 }
 
 // The outputs, with each cache of fixed room bound to its input, as a program that generates text would have it.
-std::vector<tilewright_output> outputs_in_place(const tilewright_model_info& info, const NamedArrays& inputs) {
+// Those inputs are replaced with copies, because others share their memory.
+std::vector<tilewright_output> outputs_in_place(const tilewright_model_info& info, NamedArrays& inputs) {
   std::vector<tilewright_output> outputs(info.output_count);
   for (const auto& [key, value] : std::span(info.metadata, info.metadata_count)) {
     for (const Cache& cache : std::string_view(key) == kCachesKey ? parse_caches(value) : std::vector<Cache>{}) {
       if (cache.appends || cache.input >= info.input_count || cache.output >= outputs.size()) continue;
       const auto past = std::ranges::find(inputs, info.inputs[cache.input].name, &NamedArray::name);
-      if (past != inputs.end())
-        outputs[cache.output] = {nullptr, past->array.bytes().data(), past->array.bytes().size()};
+      if (past == inputs.end() || past->array.type() == DType::kString) continue;
+      const Array copy(past->array.type(), past->array.dims());
+      std::ranges::copy(past->array.bytes(), copy.bytes().begin());
+      past->array = copy;
+      outputs[cache.output] = {nullptr, copy.bytes().data(), copy.bytes().size()};
     }
   }
   return outputs;
@@ -88,16 +92,17 @@ CallResult call_with(std::vector<tilewright_output> outputs, const ModelEntry& m
 }  // namespace
 
 CallResult call_model(const ModelEntry& model, const NamedArrays& inputs, const CallKind& kind) {
-  const std::vector<tilewright_output> in_place = outputs_in_place(*model.info, inputs);
-  const auto is_bound = [](const tilewright_output& output) { return output.data != nullptr; };
-  if (!kind.wants_outputs && std::ranges::any_of(in_place, is_bound)) {
+  if (!kind.wants_outputs) {
+    NamedArrays own = inputs;
+    const std::vector<tilewright_output> in_place = outputs_in_place(*model.info, own);
+    const auto is_bound = [](const tilewright_output& output) { return output.data != nullptr; };
     try {
-      return call_with(in_place, model, inputs, kind);
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): these inputs need a longer cache, or are refused
-                                       // below.
+      if (std::ranges::any_of(in_place, is_bound)) return call_with(in_place, model, own, kind);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // These inputs need a longer cache, or are refused below.
     }
   }
-  return call_with(std::vector<tilewright_output>(in_place.size()), model, inputs, kind);
+  return call_with(std::vector<tilewright_output>(model.info->output_count), model, inputs, kind);
 }
 
 }  // namespace tilewright
