@@ -176,19 +176,23 @@ class BytecodeCompiler {
     for (const std::size_t exit : exits) land(exit);
   }
 
-  // A buffer that is refused has to be found before any cache changes, so the first update allocates the later outputs.
   void continue_cache(bytecode::ContinueCache cache, const Step& update) {
+    if (copies_.empty()) allocate_outputs_after(update);
+    cache.copies = copies_[&update] = sizes_.fresh();
+    program_.body.emplace_back(cache);
+  }
+
+  // A buffer that is refused has to be found before any cache changes, so the first update allocates the later outputs.
+  void allocate_outputs_after(const Step& update) {
     const auto is_unbound = [&](const Expr& symbol) { return sizes_.is_unbound(symbol); };
     for (const Step& step : std::span(&update + 1, std::to_address(graph_.main.steps.end()))) {
-      if (!copies_.empty() || !std::holds_alternative<RunTask>(step.action)) continue;
+      if (!std::holds_alternative<RunTask>(step.action)) continue;
       const TensorId id = step.outputs[0];
       if (!std::ranges::contains(graph_.main.results, id)) continue;
       if (std::ranges::any_of(collect(graph_[id].type.shape, Op::kSize), is_unbound)) continue;
       values_.allocate(id, place_of(step.origins));
       allocated_early_.insert(id);
     }
-    cache.copies = copies_[&update] = sizes_.fresh();
-    program_.body.emplace_back(cache);
   }
 
   void add_kernel(const ModelKernel& chosen, const RunTask& task, const Step& step, const std::string& where) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <iosfwd>
 #include <limits>
@@ -30,9 +29,6 @@ void release_pages(const std::shared_ptr<std::byte>& owner, std::span<std::byte>
 // Visits a part of a file, and keeps only one piece of it in memory at a time.
 void for_each_piece(const MappedFile& file, std::size_t offset, std::size_t size,
                     const std::function<void(std::span<const std::byte>)>& visit);
-
-// As `hash_text` of its contents.
-std::uint64_t hash_file(const std::string& path, std::uint64_t seed);
 
 // The file appears whole or not at all, even if `write` throws.
 void write_file(const std::string& path, const std::function<void(std::ostream&)>& write);

@@ -14,6 +14,9 @@ inline std::uint64_t hash_text(std::string_view text, std::uint64_t seed = 0) {
   return hash_bytes(std::as_bytes(std::span(text)), seed);
 }
 
+// As `hash_text` of its contents.
+std::uint64_t hash_file(const std::string& path, std::uint64_t seed);
+
 // Sixteen hexadecimal digits.
 std::string to_hex(std::uint64_t hash);
 

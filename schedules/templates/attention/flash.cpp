@@ -478,15 +478,15 @@ std::unique_ptr<KernelTemplate> attention_template(const Context& context) {
 }
 
 std::optional<Workload> as_long_attention(const Workload& workload, const CpuTarget& target) {
-  const std::optional<Pattern> pattern = workload.sizes.empty() ? std::nullopt : attention_in(*workload.task);
   const Context context(workload, target);
+  if (workload.sizes.empty() || context.arithmetic().narrows_factors()) return std::nullopt;
+  const std::optional<Pattern> pattern = attention_in(*workload.task);
   if (!pattern || FlashTemplate(context, *pattern).claim() != Claim::kRival) return std::nullopt;
   Workload longer = workload;
   for (auto [symbol, size] : std::views::zip(longer.task->sizes, longer.sizes)) {
     if (depends_on(extent_of(pattern->key), symbol)) size = 4 * kManyKeys;
   }
-  return longer.sizes == workload.sizes || context.arithmetic().narrows_factors() ? std::nullopt
-                                                                                  : std::optional(longer);
+  return longer.sizes == workload.sizes ? std::nullopt : std::optional(longer);
 }
 
 }  // namespace tilewright
