@@ -1,6 +1,6 @@
 """Races language models against ONNX Runtime and llama.cpp, in alternating rounds.
 
-    python -m benchmarks.decoders.compare OUT_DIR [MODEL...] [--trials N] [--llama-cpp NAME FOLDER]...
+    python -m benchmarks.decoders.compare OUT_DIR [MODEL...] [--trials N] [--threads N...] [--llama-cpp NAME FOLDER]...
 
 It makes the models in OUT_DIR, with packages from PyPI. Those in 4 bits are also tuned, and raced against each build of
 llama.cpp whose folder of programs is given. The first one's llama-quantize makes their files.
@@ -8,6 +8,7 @@ llama.cpp whose folder of programs is given. The first one's llama-quantize make
 
 import argparse
 import contextlib
+import itertools
 import json
 import platform
 import statistics
@@ -45,6 +46,11 @@ def tune(*arguments: Any) -> Any:
     return json.loads(subprocess.check_output([ROOT / "build/bin/tune", *map(str, arguments), "--json"]))
 
 
+def in_float32(name: str) -> str:
+    """A float16 model's error is measured against this one."""
+    return name.replace("fp16", "fp32")
+
+
 def time_llama_cpp(programs: Path, model: Path, threads: int) -> dict[int, Times]:
     """The better of its two kinds of attention."""
 
@@ -65,14 +71,14 @@ def bandwidth(threads: int) -> float:
 
 
 class Benchmark:
-    def __init__(self, folder: Path, options: argparse.Namespace) -> None:
-        self.folder, self.options = folder, options
+    def __init__(self, folder: Path, threads: int, options: argparse.Namespace) -> None:
+        self.folder, self.threads, self.options = folder, threads, options
         config = json.loads((folder / "genai_config.json").read_text())["model"]
         self.model = folder / config["decoder"]["filename"]
         self.long = LONG if config["context_length"] > LONG + TOKENS else 400
         self.is_quantised = (folder / "exact.onnx").exists()
         # Both engines run in one Python, so that its own memory counts alike.
-        self.python = python_with("decoders-onnxruntime", ONNX_RUNTIME)
+        self.python = options.peer_python or python_with("decoders-onnxruntime", ONNX_RUNTIME)
         self.files = {PEER: self.model, "Untuned": folder / "untuned.so"}
         if self.is_quantised and options.trials:
             self.files["Tuned"] = folder / "tuned.so"
@@ -84,7 +90,7 @@ class Benchmark:
         self.llama_cpp = {f"llama.cpp, {name}": Path(programs) for name, programs in builds}
 
     def prepare(self) -> None:
-        threads = ["--threads", self.options.threads]
+        threads = ["--threads", self.threads]
         with tempfile.TemporaryDirectory() as work:
             log = ["--db", Path(work, "log.db")]
             tune("build", self.model, "-o", self.files["Untuned"], *threads)
@@ -98,7 +104,7 @@ class Benchmark:
             subprocess.run([quantise, "--pure", source, self.gguf, "Q4_0"], check=True, capture_output=True)
 
     def engine(self, model: Path) -> contextlib.closing[Engine]:
-        engine = Engine(DecoderEntrant(self.python, model.name, model), self.folder, self.options.threads)
+        engine = Engine(DecoderEntrant(self.python, model.name, model), self.folder, self.threads)
         engine.answer()
         return contextlib.closing(engine)
 
@@ -113,8 +119,8 @@ class Benchmark:
                     rounds[name].append({past: json.loads(engines[name].ask(past)) for past in (SHORT, self.long)})
                 for name, programs in self.llama_cpp.items():
                     # Its benchmark warms itself up.
-                    rounds[name].append(time_llama_cpp(programs, self.gguf, self.options.threads) if number else {})
-                self.bandwidths.append(bandwidth(self.options.threads))
+                    rounds[name].append(time_llama_cpp(programs, self.gguf, self.threads) if number else {})
+                self.bandwidths.append(bandwidth(self.threads))
                 order.reverse()
         return rounds
 
@@ -126,8 +132,8 @@ class Benchmark:
     def rows(self) -> list[dict[str, str]]:
         self.prepare()
         rounds = self.race()
-        in_float32 = self.folder.with_name(self.folder.name.replace("fp16", "fp32")) / self.model.name
-        reference = self.folder / "exact.onnx" if self.is_quantised else in_float32
+        float_model = self.folder.with_name(in_float32(self.folder.name)) / self.model.name
+        reference = self.folder / "exact.onnx" if self.is_quantised else float_model
         expected = self.logits(reference)
 
         def speed(name: str, past: int, part: str, tokens: int = 1) -> str:
@@ -141,6 +147,7 @@ class Benchmark:
             row = {
                 "Model": self.folder.name,
                 "Engine": name,
+                **({"Threads": str(self.threads)} if len(self.options.threads) > 1 else {}),
                 "Short past": speed(name, SHORT, "token"),
                 "Long past": speed(name, self.long, "token"),
                 "Long prompt": speed(name, self.long, "prompt", self.long),
@@ -160,14 +167,20 @@ def main() -> None:
     parser.add_argument("out_dir", type=lambda text: Path(text).resolve())
     parser.add_argument("models", nargs="*", default=MODELS, metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--trials", type=int, default=1000)
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=int, nargs="+", default=[2])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--llama-cpp", nargs=2, action="append", default=[], metavar=("NAME", "FOLDER"))
+    parser.add_argument("--peer-python", type=Path, help="one that has all those packages (default: install them)")
     options = parser.parse_args()
-    if not all((options.out_dir / name / "tokens.npy").exists() for name in MODELS):
-        make = [python_with("decoders", REQUIREMENTS), "-m", "benchmarks.decoders.make", options.out_dir]
-        subprocess.run(make, cwd=ROOT, stdout=sys.stderr, check=True)
-    rows = [row for name in options.models for row in Benchmark(options.out_dir / name, options).rows()]
+    if unknown := [name for name in options.models if name not in MODELS]:
+        parser.error(f"there is no model '{unknown[0]}'; choose from {', '.join(MODELS)}")
+    for name in [*options.models, *map(in_float32, options.models)]:
+        if not (options.out_dir / name / "tokens.npy").exists():
+            python = options.peer_python or python_with("decoders", REQUIREMENTS)
+            make = [python, "-m", "benchmarks.decoders.make", options.out_dir / name]
+            subprocess.run(make, cwd=ROOT, stdout=sys.stderr, check=True)
+    runs = itertools.product(options.models, options.threads)
+    rows = [row for name, threads in runs for row in Benchmark(options.out_dir / name, threads, options).rows()]
     print(tables.table(rows, text_columns=2))
 
 

@@ -1,7 +1,7 @@
-"""Writes the decoders of the benchmark: python -m benchmarks.decoders.make OUT_DIR
+"""Writes one decoder of the benchmark: python -m benchmarks.decoders.make OUT_DIR/MODEL
 
-It needs the packages of REQUIREMENTS in compare.py. Each folder gets what ONNX Runtime GenAI's builder makes, and the
-tokens of a text. Those in 4 bits also get the same model without `accuracy_level`, and its float weights for llama.cpp.
+It needs the packages of REQUIREMENTS in compare.py. The folder gets what ONNX Runtime GenAI's builder makes, and the
+tokens of a text. One in 4 bits also gets the same model without `accuracy_level`, and its float weights for llama.cpp.
 """
 
 import os
@@ -20,6 +20,7 @@ import torch
 import transformers
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PUBLISHED = {"smollm2": SMOLLM, "whisper": "openai/whisper-base"}
 TEXT = Path(__file__).resolve().parents[2] / "docs/architecture.md"
 
 
@@ -88,26 +89,22 @@ def generated_decoder(vocabulary: int) -> Any:
     return transformers.LlamaForCausalLM(config)
 
 
-def main(out: Path) -> None:
+def make(folder: Path) -> None:
+    """Its name is a model's and a precision."""
+    name, precision = folder.name.split("_")
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM)
-    generated = generated_decoder(len(tokenizer))
-    for part in (generated, tokenizer):
-        part.save_pretrained(out / "downloads/generated")
-
-    for precision in ("int4", "fp16", "fp32"):
-        build(["-m", SMOLLM], out / f"smollm2_{precision}", precision)
-    drop_inner_shapes(out / "smollm2_fp16/model.onnx")
-    build(["-m", "openai/whisper-base"], out / "whisper_fp32", "fp32")
-    build(["-i", str(out / "downloads/generated")], out / "generated_int4", "int4")
-    for name, model in [
-        ("smollm2", transformers.AutoModelForCausalLM.from_pretrained(SMOLLM)),
-        ("generated", generated),
-    ]:
-        write_exact(out / f"{name}_int4")
-        write_gguf(model, out / f"{name}_int4/float32.gguf")
-    for config in out.glob("*/genai_config.json"):
-        np.save(config.parent / "tokens.npy", tokenizer(TEXT.read_text())["input_ids"])
+    source = PUBLISHED.get(name, str(folder.parent / "downloads" / name))
+    if name not in PUBLISHED:
+        for part in (generated_decoder(len(tokenizer)), tokenizer):
+            part.save_pretrained(source)
+    build(["-m" if name in PUBLISHED else "-i", source], folder, precision)
+    if precision == "fp16":
+        drop_inner_shapes(folder / "model.onnx")
+    if precision == "int4":
+        write_exact(folder)
+        write_gguf(transformers.AutoModelForCausalLM.from_pretrained(source), folder / "float32.gguf")
+    np.save(folder / "tokens.npy", tokenizer(TEXT.read_text())["input_ids"])
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    make(Path(sys.argv[1]))
