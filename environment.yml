@@ -5,6 +5,7 @@ channels:
 dependencies:
   # Build
   - cxx-compiler
+  - sysroot_linux-64=2.28  # The oldest glibc that the wheel runs on.
   - cmake
   - ninja
   - ccache
@@ -24,6 +25,7 @@ dependencies:
   - zlib
   - zstd
   - libxml2-devel
+  - onnxruntime-cpp=1.24.2=*cpu  # Only its headers go into the execution provider.
   # Tests
   - gtest
   - gmock

@@ -4,7 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - gxx_linux-aarch64=15
-  - sysroot_linux-aarch64=2.34  # Whose C library has the threads, as MakeRuntimeArchive.cmake expects.
+  - sysroot_linux-aarch64=2.28  # Whose threads are in libpthread, as MakeRuntimeArchive.cmake expects.
   - cmake
   - ninja
   - nlohmann_json

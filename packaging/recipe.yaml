@@ -23,7 +23,7 @@ build:
 requirements:
   build:
     - gxx_linux-64 15.*
-    - sysroot_linux-64 2.34.*
+    - sysroot_linux-64 2.28.*
     - cmake
     - ninja
   host:

@@ -76,6 +76,7 @@ ensure_environment() {
 
 activate() {
   export CONDA_PREFIX=$environment PATH=$environment/bin:$PATH
+  export CCACHE_BASEDIR=$root  # Checkouts then share their objects.
 }
 
 # Builds a CMake target, after all the set-up that it needs.

@@ -97,6 +97,6 @@ else()
 endif()
 make_stub(ld ${loader} ${loader} ".")
 make_stub(libm libm.so.6 libm.so.6 ".")
-# These moved to the C library in glibc 2.34. The linker takes a symbol from the first stub that has it.
-make_stub(libpthread libpthread.so.0 libc.so.6 "^_*pthread_")
+# The linker takes a symbol from the first stub that has it, and libpthread repeats many of the C library's.
+make_stub(libpthread libpthread.so.0 libpthread.so.0 "^_*pthread_")
 make_stub(libc libc.so.6 libc.so.6 ".")
