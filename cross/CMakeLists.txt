@@ -19,5 +19,5 @@ add_custom_target(
   support_files
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER} -DLLVM_PROGRAMS=${LLVM_PROGRAMS}
           -DRUNTIME=$<TARGET_FILE:tw_runtime> -DDRIVER=$<TARGET_FILE:tw_driver> -DEMULATOR=$<TARGET_FILE:tw_emulator>
-          -DFOLDER=${PROJECT_BINARY_DIR}/lib/tilewright/aarch64 -P ${PROJECT_SOURCE_DIR}/src/link/MakeRuntimeArchive.cmake
+          -DFOLDER=${PROJECT_BINARY_DIR}/lib/tilewright/${PLATFORM} -P ${PROJECT_SOURCE_DIR}/src/link/MakeRuntimeArchive.cmake
   DEPENDS tw_runtime tw_driver tw_emulator tilewright_worker)

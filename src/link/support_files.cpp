@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <map>
+#include <mutex>
 
 #include "link/programs.h"
 #include "support/text.h"
@@ -43,12 +45,23 @@ std::string existing(const fs::path& path) {
   return path;
 }
 
-fs::path build_for_arm() {
+fs::path cross_build(const std::string& platform) {
   const File folder = File::in_memory();
-  run_aloud({"/usr/bin/env", "bash", support_file("source/cross/build.sh"), tool_version(),
+  run_aloud({"/usr/bin/env", "bash", support_file("source/cross/build.sh"), platform, tool_version(),
              fs::path(llvm_program("ld.lld")).parent_path()},
-            folder, {Term::kTarget, "the runtime for Arm could not be built", "see the messages above"});
+            folder, {"", concat("the runtime for ", platform, " could not be built"), "see the messages above"});
   return folder.read(folder.size());
+}
+
+// A package has every platform's folder. A checkout has the sources instead.
+fs::path folder_of(const std::string& platform) {
+  const fs::path support = prefix() / "lib/tilewright";
+  if (fs::exists(support / platform) || !fs::exists(support / "source")) return support / platform;
+  static std::mutex mutex;
+  static std::map<std::string, fs::path> built;
+  const std::scoped_lock lock(mutex);
+  if (!built.contains(platform)) built.emplace(platform, cross_build(platform));
+  return built.at(platform);
 }
 
 }  // namespace
@@ -62,9 +75,10 @@ std::string native_support_file(std::string_view name) {
 std::string support_file(const CpuTarget& target, std::string_view name) {
   if (architecture_of(target) == this_machine("").architecture) return native_support_file(name);
   if (!is_arm(target)) throw InputError({Term::kTarget, "only an x86-64 machine can build for one"});
-  static const fs::path kFolder = build_for_arm();
-  return existing(kFolder / name);
+  return existing(folder_of("aarch64") / name);
 }
+
+std::string windows_support_file(std::string_view name) { return existing(folder_of("windows-x86_64") / name); }
 
 // A package has LLVM's programs in its bin/. Otherwise they are where they were when the compiler was built.
 std::string llvm_program(std::string_view name) {

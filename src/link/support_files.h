@@ -15,8 +15,10 @@ namespace tilewright {
 std::string support_file(std::string_view name);
 // A file for this machine's architecture.
 std::string native_support_file(std::string_view name);
-// The first use of another architecture than this machine's fetches a cross compiler, and builds its files.
+// A file for Linux on the target's architecture, and one for Windows on x86-64. A package comes with them. In a
+// checkout, the first use of another platform than this machine's fetches a cross compiler, and builds its files.
 std::string support_file(const CpuTarget& target, std::string_view name);
+std::string windows_support_file(std::string_view name);
 
 std::string llvm_program(std::string_view name);
 
