@@ -1,9 +1,9 @@
 """Runs ONNX models that Tilewright has compiled, and drives its tuner."""
 
 from tilewright._binding import IOBinding, OrtValue
+from tilewright._compiler import build, tune
 from tilewright._errors import Error, InputError
 from tilewright._session import InferenceSession, ModelMetadata, NodeArg
-from tilewright._tool import build, tune
 
 __all__ = [
     "Error",

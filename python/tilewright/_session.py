@@ -10,10 +10,10 @@ from typing import Any, Unpack
 from numpy.typing import NDArray
 
 from tilewright._binding import IOBinding
+from tilewright._compiler import ModelOptions, build
 from tilewright._errors import InputError
 from tilewright._library import Input, Library, Output, TensorInfo, decode, encode, forbids_programs, when_collected
 from tilewright._tensors import ELEMENT_TYPES, from_output, to_input
-from tilewright._tool import ModelOptions, build
 
 
 @dataclass(frozen=True)
