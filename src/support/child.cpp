@@ -7,12 +7,33 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <ranges>
+#include <filesystem>
+#include <set>
 #include <system_error>
 
 #include "support/error.h"
 
 namespace tilewright {
+namespace {
+
+void pass_only(const std::vector<std::pair<int, int>>& descriptors, posix_spawn_file_actions_t& files) {
+  std::set<int> unwanted;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd"))
+    unwanted.insert(std::stoi(entry.path().filename()));
+  // By way of a spare number, since before glibc 2.29 a descriptor that keeps its own is still closed on exec.
+  const int spare = std::max(*unwanted.rbegin(), STDERR_FILENO) + 1;
+  unwanted.insert(spare);
+  for (const auto& [ours, theirs] : descriptors) {
+    ::posix_spawn_file_actions_adddup2(&files, ours, spare);
+    ::posix_spawn_file_actions_adddup2(&files, spare, theirs);
+    unwanted.erase(theirs);
+  }
+  for (const int other : unwanted) {
+    if (other > STDERR_FILENO) ::posix_spawn_file_actions_addclose(&files, other);
+  }
+}
+
+}  // namespace
 
 pid_t start_child(std::vector<std::string> arguments, const ChildOptions& options) {
   std::vector<char*> words;
@@ -22,13 +43,7 @@ pid_t start_child(std::vector<std::string> arguments, const ChildOptions& option
 
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
-  for (const auto& [ours, theirs] : options.descriptors) ::posix_spawn_file_actions_adddup2(&files, ours, theirs);
-  const auto given = std::views::values(options.descriptors);
-  const int last = std::ranges::fold_left(given, STDERR_FILENO, std::ranges::max);
-  for (int other = STDERR_FILENO + 1; other < last; ++other) {
-    if (!std::ranges::contains(given, other)) ::posix_spawn_file_actions_addclose(&files, other);
-  }
-  ::posix_spawn_file_actions_addclosefrom_np(&files, last + 1);
+  pass_only(options.descriptors, files);
 
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -19,7 +20,7 @@
 namespace tilewright {
 namespace {
 
-std::string partial_name(const std::string& path) { return concat(path, ".partial", ::gettid()); }
+std::string partial_name(const std::string& path) { return concat(path, ".partial", ::syscall(SYS_gettid)); }
 
 }  // namespace
 
