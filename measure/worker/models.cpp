@@ -44,7 +44,7 @@ struct ModelShelf::Held {
       session.emplace(LinkedModel{program, weights.data(), phases.data(), routines.data()}, unpacked, threads);
     const ModelEntry entry{
         &description.info(),
-        [&](auto given, auto outputs, const auto* profile) { session->run(given, outputs, profile); },
+        [&](auto given, auto outputs, const auto* profile) { session->run(given, outputs, {profile}); },
         [](std::span<tilewright_output> outputs) { std::ranges::for_each(outputs, release_output); }};
     const bool warms_up = !kind.wants_outputs && latest_seconds < kLongRunSeconds;
     for (double spent = 0; warms_up && spent < kWarmUpSeconds;) spent += call_model(entry, inputs, {}).seconds.front();

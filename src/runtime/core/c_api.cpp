@@ -74,12 +74,12 @@ tilewright_status attempt(Action action) {
 }
 
 tilewright_status run(twmodel_session* session, std::span<const tilewright_input> inputs,
-                      std::span<tilewright_output> outputs, const tilewright_profile* profile) {
+                      std::span<tilewright_output> outputs, const RunOptions& options) {
   return attempt([&] {
     if (session == nullptr) refuse("the session is NULL");
     if (inputs.data() == nullptr && !inputs.empty()) refuse("the inputs are NULL");
     if (outputs.data() == nullptr && !outputs.empty()) refuse("the outputs are NULL");
-    session->session.run(inputs, outputs, profile);
+    session->session.run(inputs, outputs, options);
   });
 }
 
@@ -114,12 +114,18 @@ tilewright_status twmodel_create(int threads, twmodel_session** session) {
 
 tilewright_status twmodel_run(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
                               tilewright_output* outputs, size_t output_count) {
-  return tilewright::run(session, {inputs, input_count}, {outputs, output_count}, nullptr);
+  return tilewright::run(session, {inputs, input_count}, {outputs, output_count}, {});
 }
 
 tilewright_status twmodel_profile(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
                                   tilewright_output* outputs, size_t output_count, const tilewright_profile* profile) {
-  return tilewright::run(session, {inputs, input_count}, {outputs, output_count}, profile);
+  return tilewright::run(session, {inputs, input_count}, {outputs, output_count}, {.profile = profile});
+}
+
+tilewright_status twmodel_run_on(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
+                                 tilewright_output* outputs, size_t output_count, const tilewright_host* host) {
+  return tilewright::run(session, {inputs, input_count}, {outputs, output_count},
+                         {.host = host != nullptr ? *host : tilewright_host{}});
 }
 
 void twmodel_release(tilewright_output* outputs, size_t output_count) {

@@ -21,6 +21,10 @@ tilewright_status twmodel_run(twmodel_session* session, const tilewright_input* 
 tilewright_status twmodel_profile(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
                                   tilewright_output* outputs, size_t output_count, const tilewright_profile* profile);
 
+/* Runs with what `host` lends. For its threads, create the session with one, so that it starts none of its own. */
+tilewright_status twmodel_run_on(twmodel_session* session, const tilewright_input* inputs, size_t input_count,
+                                 tilewright_output* outputs, size_t output_count, const tilewright_host* host);
+
 /* Frees what a run allocated for these outputs, which makes them ready for the next run. */
 void twmodel_release(tilewright_output* outputs, size_t output_count);
 

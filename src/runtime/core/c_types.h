@@ -119,3 +119,21 @@ typedef struct tilewright_profile {
 } tilewright_profile;
 
 #endif
+
+/* Guarded by itself, since a program may include the header of an older library first. */
+#ifndef TILEWRIGHT_HAS_HOST
+#define TILEWRIGHT_HAS_HOST
+
+/* What a program with threads and tensors of its own can lend to a run. Either function may be NULL. */
+typedef struct tilewright_host {
+  void* context;
+  /* Calls job(argument, i) for each i below `count`, as many at once as it can, and returns when all have returned. A
+   * run calls it once, and keeps the threads that come until it ends. One that comes late or never holds nobody up. */
+  void (*parallel_for)(void* context, size_t count, void (*job)(void* argument, size_t i), void* argument);
+  int threads; /* The most to borrow, the caller's included. Zero is as for a new session. */
+  /* Gives the buffer of outputs[position] once its shape is known, or NULL to have the library allocate it. It is not
+   * asked for strings, nor for an output that brings a buffer. Any of the run's threads may call it. */
+  void* (*allocate)(void* context, size_t position, int32_t rank, const int64_t* shape);
+} tilewright_host;
+
+#endif

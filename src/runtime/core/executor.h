@@ -51,6 +51,7 @@ class Executor {
   TensorView output(std::size_t output);
   void end_run();
 
+  ThreadPool& pool() { return *pool_; }
   StringTable& strings() { return strings_; }
   std::int64_t size(bytecode::SizeId id) const { return sizes_[id]; }
 

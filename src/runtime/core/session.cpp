@@ -124,13 +124,17 @@ class Session::Call : public OutputPlaces {
 
   bool try_borrow() { return !is_borrowed_.exchange(true); }
 
-  void run(std::span<const tilewright_input> inputs, std::span<tilewright_output> outputs,
-           const tilewright_profile* profile) {
+  void run(std::span<const tilewright_input> inputs, std::span<tilewright_output> outputs, const RunOptions& options) {
     requests_.clear();
+    host_ = options.host;
     try {
       take_inputs(inputs);
       take_requests(outputs);
-      execute(profile);
+      if (host_.parallel_for == nullptr || host_.threads == 1) {
+        execute(options.profile);
+      } else {
+        executor_.pool().borrow(host_, [&] { execute(options.profile); });
+      }
       for (Request& request : requests_) deliver(request);
     } catch (...) {
       for (const Request& request : requests_) release_output(*request.output);
@@ -143,6 +147,7 @@ class Session::Call : public OutputPlaces {
   std::byte* place(std::size_t port, const TensorView& shape) override {
     const auto request = std::ranges::find(requests_, port, &Request::port);
     if (request == requests_.end() || shape.type == DType::kString) return nullptr;
+    ask_host_for_buffer(*request, shape);
     if (is_in_place(*request)) check_room(*request, shape);
     claim_memory(*request, shape);
     return static_cast<std::byte*>(request->output->data);
@@ -169,6 +174,16 @@ class Session::Call : public OutputPlaces {
     const std::int64_t needed = present.dims[cache.axis];
     refuse("the cache '", program_.inputs[cache.past].name, "' is too short: this step needs ", needed,
            " positions, and it has room for ", room / (present.bytes().size() / needed));
+  }
+
+  void ask_host_for_buffer(const Request& request, const TensorView& tensor) const {
+    tilewright_output& output = *request.output;
+    if (host_.allocate == nullptr || output.data != nullptr) return;
+    output.data = host_.allocate(host_.context, static_cast<std::size_t>(&request - requests_.data()),
+                                 static_cast<std::int32_t>(tensor.dims.size()), tensor.dims.data());
+    if (output.data == nullptr) return;
+    output.capacity = tensor.bytes().size();
+    check_buffer(request);
   }
 
   void claim_memory(Request& request, const TensorView& tensor) {
@@ -264,6 +279,7 @@ class Session::Call : public OutputPlaces {
     if (tensor.type == DType::kString) {
       write_strings(*request.output, program_.outputs[request.port], tensor, executor_.strings());
     } else {
+      ask_host_for_buffer(request, tensor);
       claim_memory(request, tensor);
       std::ranges::copy(tensor.bytes(), static_cast<std::byte*>(request.output->data));
     }
@@ -281,6 +297,7 @@ class Session::Call : public OutputPlaces {
   std::vector<std::vector<StringHandle>> handles_;
   std::vector<const bytecode::ContinueCache*> caches_;  // By output. Null for one that continues no input.
   std::vector<Request> requests_;
+  tilewright_host host_{};
 };
 
 Session::Session(LinkedModel model, UnpackedWeights& unpacked, int threads) : model_(std::move(model)) {
@@ -293,20 +310,24 @@ Session::Session(LinkedModel model, UnpackedWeights& unpacked, int threads) : mo
                        "); build it again for a target that describes this machine",
                    RunFailure::kUnsupportedCpu);
   }
-  if (threads < 0 || threads > kMostThreads) refuse("threads is ", threads, ", but has to be from 0 to ", kMostThreads);
-  if (threads == 0) {
-    threads = std::min(model_.program.about.threads, available_threads());
-    if (const std::vector<int> big = big_cores(); !big.empty()) threads = std::min<int>(threads, std::ssize(big));
-  }
+  default_threads_ = std::min(model_.program.about.threads, available_threads());
+  if (const std::vector<int> big = big_cores(); !big.empty())
+    default_threads_ = std::min<int>(default_threads_, std::ssize(big));
+  threads = threads_for(threads);
   model_.unpacked = unpacked_.emplace(unpacked, model_, threads).data();
   calls_.push_back(std::make_unique<Call>(model_, threads));
 }
 
 Session::~Session() = default;
 
-void Session::run(std::span<const tilewright_input> inputs, std::span<tilewright_output> outputs,
-                  const tilewright_profile* profile) {
-  borrow_call().run(inputs, outputs, profile);
+void Session::run(std::span<const tilewright_input> inputs, std::span<tilewright_output> outputs, RunOptions options) {
+  options.host.threads = threads_for(options.host.threads);
+  borrow_call().run(inputs, outputs, options);
+}
+
+int Session::threads_for(int wanted) const {
+  if (wanted < 0 || wanted > kMostThreads) refuse("threads is ", wanted, ", but has to be from 0 to ", kMostThreads);
+  return wanted == 0 ? default_threads_ : wanted;
 }
 
 Session::Call& Session::borrow_call() {

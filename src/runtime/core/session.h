@@ -13,6 +13,11 @@
 
 namespace tilewright {
 
+struct RunOptions {
+  const tilewright_profile* profile = nullptr;
+  tilewright_host host{};
+};
+
 class Session {
  public:
   // Throws RunError, as does `run`. Zero threads means as many as the model was built for, if the process may use
@@ -24,15 +29,16 @@ class Session {
 
   // Safe from several threads. One call has the session's threads; any that overlap it work alone, in memory of their
   // own, rather than wait.
-  void run(std::span<const tilewright_input> inputs, std::span<tilewright_output> outputs,
-           const tilewright_profile* profile = nullptr);
+  void run(std::span<const tilewright_input> inputs, std::span<tilewright_output> outputs, RunOptions options = {});
 
  private:
   class Call;
 
+  int threads_for(int wanted) const;
   Call& borrow_call();
 
   LinkedModel model_;
+  int default_threads_ = 1;
   std::optional<UnpackedWeights::Loan> unpacked_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Call>> calls_;

@@ -11,6 +11,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstring>
+#include <exception>
 #include <limits>
 #include <vector>
 
@@ -140,20 +141,20 @@ class ThreadPool::Team {
 
   ~Team() {
     if (lost_threads()) return;
-    stopping_ = true;
-    bedtime_ += 2;
-    futex_wake(bedtime_);
+    dismiss();
     for (const WorkerAffinity& worker : workers_) ::pthread_join(worker.thread(), nullptr);
   }
 
   void start_workers() {
     const SignalsBlocked blocked;
     workers_.reserve(shares_.size());
+    arrived_ = 1;
+    sharers_ = threads();
     const cpu_set_t cores = cores_for(threads());
     for (int thread = 1; thread < threads(); ++thread) {
       pthread_t worker{};
       const auto main = [](void* team) -> void* {
-        static_cast<Team*>(team)->serve();
+        static_cast<Team*>(team)->serve(static_cast<Team*>(team)->arrive());
         return nullptr;
       };
       if (const int error = ::pthread_create(&worker, nullptr, main, this)) {
@@ -163,14 +164,36 @@ class ThreadPool::Team {
     }
   }
 
+  // The first thread to come calls `work`, because no other is certain to come while it waits.
+  void lead_with(const tilewright_host& host, const std::function<void()>& work) {
+    std::exception_ptr failure;
+    auto job = [&] {
+      if (const int thread = arrive(); thread > 0) return serve(thread);
+      try {
+        work();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      dismiss();
+    };
+    arrived_ = 0;
+    stopping_ = false;
+    host.parallel_for(
+        host.context, shares_.size(), [](void* call, std::size_t /*i*/) { (*static_cast<decltype(job)*>(call))(); },
+        &job);
+    if (arrived_ == 0) throw RunError("the host's parallel_for ran no job", RunFailure::kSystem);
+    if (failure) std::rethrow_exception(failure);
+  }
+
   int threads() const { return static_cast<int>(shares_.size()); }
-  bool lost_threads() const { return threads() > 1 && process_ != ::getpid(); }
+  bool lost_threads() const { return !workers_.empty() && process_ != ::getpid(); }
 
   void share_out(std::int64_t items, const void* context, RangeFunction function) {
     job_ = {function, context, items, (items >> 31) + 1};
     const std::int64_t units = ceil_div(items, job_.items_per_unit);
-    const auto boundary = [&](int thread) { return static_cast<std::uint32_t>(ceil_div(units * thread, threads())); };
-    for (int thread = threads() - 1; thread >= 0; --thread) {
+    sharers_ = std::max(sharers_, arrived_.load(std::memory_order_relaxed));
+    const auto boundary = [&](int thread) { return static_cast<std::uint32_t>(ceil_div(units * thread, sharers_)); };
+    for (int thread = sharers_ - 1; thread >= 0; --thread) {
       shares_[thread].assign({boundary(thread), boundary(thread + 1)});
     }
     keep_workers_off_this_core();
@@ -214,8 +237,14 @@ class ThreadPool::Team {
     return done;
   }
 
-  void serve() {
-    const int thread = ++started_;
+  int arrive() { return arrived_++; }
+
+  void dismiss() {
+    stopping_ = true;
+    wake_workers();
+  }
+
+  void serve(int thread) {
     while (await_work(shares_[thread])) {
       for (int turn = 0; turn < threads(); ++turn) {
         const std::uint32_t done = drain(thread, turn);
@@ -260,7 +289,7 @@ class ThreadPool::Team {
     const int cpu = ::sched_getcpu();
     if (cpu == caller_cpu_) return;
     caller_cpu_ = cpu;
-    if (!has_spare_cores_ || lost_threads()) return;
+    if (workers_.empty() || !has_spare_cores_ || lost_threads()) return;
     const cpu_set_t program_cores = cores_of_the_program();
     for (WorkerAffinity& worker : workers_) worker.avoid(cpu, program_cores);
   }
@@ -271,7 +300,7 @@ class ThreadPool::Team {
   const nanoseconds spin_time_;
   Pages scratch_;
   std::int64_t scratch_stride_ = 0;
-  std::atomic<int> started_ = 0;
+  std::atomic<int> arrived_ = 0;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> caller_sleeps_ = false;
   std::atomic<std::uint32_t> bedtime_ = 0;  // Odd while a worker may be asleep.
@@ -281,6 +310,7 @@ class ThreadPool::Team {
 
   // The caller's own.
   alignas(kApart) std::uint32_t due_ = 0;  // What `reported_` will be when the job is done.
+  int sharers_ = 1;  // The most threads that have ever come. A host may have fewer than were asked for.
   int caller_cpu_ = -1;
   const pid_t process_ = ::getpid();
   std::vector<WorkerAffinity> workers_;
@@ -298,6 +328,14 @@ ThreadPool::~ThreadPool() = default;
 int ThreadPool::threads() const { return team_->threads(); }
 bool ThreadPool::lost_threads() const { return team_->lost_threads(); }
 void ThreadPool::reserve_scratch(std::int64_t bytes) { team_->reserve_scratch(bytes); }
+
+void ThreadPool::borrow(const tilewright_host& host, const std::function<void()>& work) {
+  if (!guests_ || guests_->threads() != host.threads) guests_ = std::make_unique<Team>(host.threads);
+  const auto swap_teams = [](ThreadPool* pool) { pool->team_.swap(pool->guests_); };
+  swap_teams(this);
+  const std::unique_ptr<ThreadPool, decltype(swap_teams)> swapped_back(this);
+  team_->lead_with(host, work);
+}
 
 void ThreadPool::share_out(std::int64_t items, const void* context, RangeFunction function) {
   if (items <= 0) return;

@@ -7,8 +7,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
+#include "runtime/core/c_types.h"
 #include "runtime/core/kernel_abi.h"
 
 namespace tilewright {
@@ -46,6 +48,10 @@ class ThreadPool {
     });
   }
 
+  // Calls `work` on one of the host's threads. Until it returns, the others that the host sends take the place of the
+  // pool's own. So a whole model costs the host's pool one hand-over, and not one for each phase.
+  void borrow(const tilewright_host& host, const std::function<void()>& work);
+
   // Whether the threads were left behind by a fork. The pool then still works, but on the caller alone.
   bool lost_threads() const;
 
@@ -55,6 +61,7 @@ class ThreadPool {
 
   class Team;
   std::unique_ptr<Team> team_;
+  std::unique_ptr<Team> guests_;  // Swapped with `team_` while threads are borrowed.
 };
 
 }  // namespace tilewright
