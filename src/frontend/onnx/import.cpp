@@ -116,6 +116,7 @@ std::vector<std::string> model_files(const ModelSource& source) {
 std::uint64_t model_hash(const ModelSource& source) {
   std::uint64_t hash = source.bytes ? hash_text(*source.bytes) : 0;
   for (const std::string& file : model_files(source)) hash = hash_file(file, hash);
+  for (const auto& [location, bytes] : source.lent_weights) hash = hash_text(bytes, hash);
   return hash;
 }
 

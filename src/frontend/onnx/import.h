@@ -3,8 +3,10 @@
 
 #include <concepts>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,6 +29,8 @@ struct ModelSource {
   std::shared_ptr<const std::string> bytes;
   // Where external weights are. If it is empty they are beside the file, and bytes that have any are refused.
   std::string weights_folder;
+  // External weights that are in the caller's memory instead, by their location. They have to outlive every graph.
+  std::map<std::string, std::string_view> lent_weights;
 };
 
 struct ImportOptions {

@@ -125,6 +125,7 @@ ModelDef take_model(onnx::ModelProto& proto, const ModelSource& source, Unread* 
     for (const onnx::FunctionProto& function : proto.functions()) check_opsets(function.opset_import());
   }
   WeightFiles weights(source.bytes ? "" : source.path, source.weights_folder);
+  for (const auto& [location, bytes] : source.lent_weights) weights.lend(location, bytes);
   ModelDef model{.ir_version = proto.ir_version(), .opsets = read_opsets(proto.opset_import())};
   model.graph = take_graph(*proto.mutable_graph(), weights, unread);
   for (onnx::FunctionProto& function : *proto.mutable_functions()) {

@@ -24,6 +24,7 @@ class WeightFiles {
   explicit WeightFiles(std::string owner = {}, std::string folder = {})
       : owner_(std::move(owner)), folder_(std::move(folder)) {}
 
+  void lend(const std::string& location, std::string_view bytes) { lent_[location] = bytes; }
   std::shared_ptr<std::byte> find(const onnx::TensorProto& tensor, std::int64_t bytes);
   Names paths() const;
 
@@ -31,6 +32,7 @@ class WeightFiles {
   std::string owner_;
   std::string folder_;
   std::map<std::string, MappedFile> files_;
+  std::map<std::string, std::string_view> lent_;
 };
 
 // These take large tensors out of the message instead of copying them.

@@ -148,6 +148,10 @@ std::string locate_weights(const onnx::TensorProto& tensor, const fs::path& owne
 }  // namespace
 
 std::shared_ptr<std::byte> WeightFiles::find(const onnx::TensorProto& tensor, std::int64_t bytes) {
+  if (const auto lent = lent_.find(external_entry(tensor, "location")); lent != lent_.end()) {
+    check_stored(tensor, std::ssize(lent->second), bytes, "bytes");
+    return {std::shared_ptr<void>(), reinterpret_cast<std::byte*>(const_cast<char*>(lent->second.data()))};
+  }
   const std::string path = locate_weights(tensor, owner_, folder_);
   if (!files_.contains(path)) files_.emplace(path, map_file(path));
   const MappedFile& file = files_.at(path);
