@@ -24,3 +24,6 @@ add_custom_command(
   COMMENT "Making the runtime's archive and the stubs of the C libraries")
 add_custom_target(tw_runtime_archive DEPENDS ${support}/${CMAKE_SYSTEM_PROCESSOR}/runtime.a)
 add_dependencies(tw_link tw_runtime_archive)
+
+add_subdirectory(linker)
+add_dependencies(tw_link tilewright_linker)
