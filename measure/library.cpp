@@ -1,9 +1,6 @@
 #include "measure/library.h"
 
-#include <dlfcn.h>
 #include <elf.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -13,8 +10,8 @@
 #include <span>
 
 #include "link/model_object.h"
+#include "measure/loaded_library.h"
 #include "measure/remote_model.h"
-#include "runtime/core/c_api.h"
 #include "runtime/core/description.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -23,31 +20,6 @@
 
 namespace tilewright {
 namespace {
-
-// Looks before anything in the file gets to run.
-std::string read_prefix(const File& file, const std::string& path) {
-  const std::string start = file.read(4096);
-  const std::size_t marker = start.find(kPrefixMarker);
-  Elf64_Ehdr header{};
-  start.copy(reinterpret_cast<char*>(&header), sizeof header);
-  if (!start.starts_with(ELFMAG) || marker == std::string::npos) {
-    throw InputError({path, "this is not a library that Tilewright built", say("make one with ", Term::kBuild)});
-  }
-  if (std::cmp_less(file.size(), header.e_shoff + std::uint64_t{header.e_shnum} * header.e_shentsize)) {
-    throw InputError({path, "the library is truncated", "copy or build it again"});
-  }
-  return &start[marker + kPrefixMarker.size()];
-}
-
-// The loader takes a path that it has seen for the library that it loaded then, even if the file has been replaced
-// since. So each file gets its own spelling of the path, with the bits of its inode as "./" and "/".
-std::string unique_spelling(const File& file, const std::string& path) {
-  struct stat status{};
-  ::fstat(file.descriptor(), &status);
-  std::string spelling = "/";
-  for (ino_t bits = status.st_ino; bits != 0; bits /= 2) spelling += bits % 2 == 1 ? "./" : "/";
-  return spelling + std::filesystem::absolute(path).string();
-}
 
 std::vector<Port> ports_of(std::span<const tilewright_tensor_info> tensors) {
   std::vector<Port> ports;
@@ -79,61 +51,13 @@ LibraryInfo info_of(const tilewright_model_info& raw) {
   return info;
 }
 
-class InProcess {
- public:
-  InProcess(const File& file, const std::string& path, const std::string& prefix, int threads)
-      : handle_(::dlopen(unique_spelling(file, path).c_str(), RTLD_NOW | RTLD_LOCAL)) {
-    if (!handle_) {
-      const std::string_view cause = ::dlerror();
-      if (struct statvfs mount{}; ::fstatvfs(file.descriptor(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0) {
-        throw InputError({path, "cannot load the library: its file system is mounted noexec",
-                          "copy it to a folder from which programs may run"});
-      }
-      throw InputError(
-          {path, concat("cannot load the library", cause.substr(cause.rfind(':'))), "build it for this machine"});
-    }
-    const auto find = [&]<typename Function>(Function*& function, const char* name) {
-      function = reinterpret_cast<Function*>(::dlsym(handle_.get(), (prefix + name).c_str()));
-      if (function == nullptr) throw InputError({path, concat("the library lacks ", prefix, name), "build it again"});
-    };
-    decltype(twmodel_info)* get_info = nullptr;
-    decltype(twmodel_create)* create = nullptr;
-    find(get_info, "_info");
-    find(create, "_create");
-    find(profile_, "_profile");
-    find(release_, "_release");
-    find(last_error_, "_last_error");
-    find(destroy_, "_destroy");
-    info_ = get_info();
-    if (info_ == nullptr) throw std::bad_alloc();
-    if (create(threads, &session_) != TILEWRIGHT_OK) throw InputError({.cause = last_error_()});
-  }
-  InProcess(const InProcess&) = delete;
-  InProcess& operator=(const InProcess&) = delete;
-  ~InProcess() { destroy_(session_); }
-
-  const tilewright_model_info& info() const { return *info_; }
+struct InProcess : LoadedLibrary {
+  using LoadedLibrary::LoadedLibrary;
 
   CallResult call(const NamedArrays& inputs, const CallKind& kind) const {
-    const auto run = [this](auto given, auto outputs, const tilewright_profile* profile) {
-      if (profile_(session_, given.data(), given.size(), outputs.data(), outputs.size(), profile) != TILEWRIGHT_OK)
-        throw InputError({.cause = last_error_()});
-    };
-    return call_model({info_, run, [this](auto outputs) { release_(outputs.data(), outputs.size()); }}, inputs, kind);
+    return call_model({&info(), std::bind_front(&InProcess::run, this), std::bind_front(&InProcess::release, this)},
+                      inputs, kind);
   }
-
- private:
-  struct Unload {
-    void operator()(void* handle) const { ::dlclose(handle); }
-  };
-
-  std::unique_ptr<void, Unload> handle_;
-  decltype(twmodel_profile)* profile_ = nullptr;
-  decltype(twmodel_release)* release_ = nullptr;
-  decltype(twmodel_last_error)* last_error_ = nullptr;
-  decltype(twmodel_destroy)* destroy_ = nullptr;
-  const tilewright_model_info* info_ = nullptr;
-  twmodel_session* session_ = nullptr;
 };
 
 class Elsewhere {
@@ -203,10 +127,10 @@ struct Library::Loaded {
 };
 
 Library Library::open(const File& file, const std::string& path, int threads, const std::shared_ptr<Runner>& workers) {
-  const std::string prefix = read_prefix(file, path);
+  read_prefix(file, path);  // Refuses any other kind of file.
   return Library(workers || !is_native(file)
                      ? std::make_shared<const Loaded>(std::make_shared<Elsewhere>(file, path, threads, workers))
-                     : std::make_shared<const Loaded>(std::make_shared<InProcess>(file, path, prefix, threads)));
+                     : std::make_shared<const Loaded>(std::make_shared<InProcess>(file, path, threads)));
 }
 
 Library Library::load(const std::string& path, int threads, const std::shared_ptr<Runner>& workers) {

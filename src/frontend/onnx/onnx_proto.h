@@ -35,6 +35,9 @@ class WeightFiles {
   std::map<std::string, std::string_view> lent_;
 };
 
+// Files pack the narrow types, lowest bits first. In memory each element has a byte to itself.
+int elements_per_byte(DType type);
+
 // These take large tensors out of the message instead of copying them.
 Array take_array(onnx::TensorProto& tensor, WeightFiles& weights);
 Array take_array(onnx::SparseTensorProto& tensor, WeightFiles& weights);

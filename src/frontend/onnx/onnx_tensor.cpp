@@ -27,12 +27,6 @@ std::string describe(const onnx::TensorProto& tensor) {
   throw InputError({.cause = concat(describe(tensor), " ", cause), .fix = std::move(fix)});
 }
 
-// Files pack the narrow types, lowest bits first. In memory each element has a byte to itself.
-int elements_per_byte(DType type) {
-  if (type == DType::kInt2 || type == DType::kUInt2) return 4;
-  return type == DType::kInt4 || type == DType::kUInt4 || type == DType::kFloat4E2M1 ? 2 : 1;
-}
-
 Array unpacked(const Array& packed, const Dims& dims) {
   Array array(packed.type(), dims);
   const auto per_byte = static_cast<std::size_t>(elements_per_byte(array.type()));
@@ -146,6 +140,11 @@ std::string locate_weights(const onnx::TensorProto& tensor, const fs::path& owne
 }
 
 }  // namespace
+
+int elements_per_byte(DType type) {
+  if (type == DType::kInt2 || type == DType::kUInt2) return 4;
+  return type == DType::kInt4 || type == DType::kUInt4 || type == DType::kFloat4E2M1 ? 2 : 1;
+}
 
 std::shared_ptr<std::byte> WeightFiles::find(const onnx::TensorProto& tensor, std::int64_t bytes) {
   if (const auto lent = lent_.find(external_entry(tensor, "location")); lent != lent_.end()) {
