@@ -13,6 +13,7 @@
 #include "measure/loaded_library.h"
 #include "measure/remote_model.h"
 #include "runtime/core/description.h"
+#include "runtime/core/variants.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -60,6 +61,17 @@ struct InProcess : LoadedLibrary {
   }
 };
 
+// The one that the workers take. Without those, any variant describes the model.
+VariantChoice variant_in(const ModelSections& sections, const std::shared_ptr<Runner>& workers) {
+  std::vector<bytecode::Variant> variants = bytecode::decode_variants(sections.bytecode.data());
+  if (!variants.empty())
+    return workers ? choose_variant(std::move(variants), workers->hello().machine) : VariantChoice{variants.front()};
+  // The Program of a stored library may end before its Unpacking, and zeros read as an empty one.
+  std::string program(reinterpret_cast<const char*>(sections.bytecode.data()), sections.bytecode.size());
+  program.resize(program.size() + sizeof(bytecode::Unpacking));
+  return {{.program = std::move(program)}};
+}
+
 class Elsewhere {
  public:
   Elsewhere(const File& file, std::string path, int threads, const std::shared_ptr<Runner>& workers)
@@ -67,16 +79,15 @@ class Elsewhere {
     const MappedFile mapped = map_file(file.proc_path());
     const std::optional<ModelSections> sections = find_model_sections({mapped.data.get(), mapped.size});
     if (!sections) throw InputError({path_, "the library has lost its table of sections", "build it again"});
-    // The bytecode of a stored library may end before its Unpacking, and zeros read as an empty one.
-    std::vector<std::byte> encoded(sections->bytecode.begin(), sections->bytecode.end());
-    encoded.resize(encoded.size() + sizeof(bytecode::Unpacking));
-    const bytecode::Program program = bytecode::decode(encoded.data());
+    const auto [variant, objection] = variant_in(*sections, workers);
+    const bytecode::Program program = bytecode::program_of(variant);
     description_ = std::make_unique<ModelDescription>(program);
     if (!workers) return;
     if (!worker_version().starts_with(concat(info().tool_version, ","))) {
       throw InputError(
           {path_, concat("a worker cannot run a library of version ", info().tool_version), "build it again"});
     }
+    if (!objection.empty()) throw InputError({path_, "on the worker, " + objection});
     CpuTarget needed = built_for(info(), path_);
     needed.features = program.about.cpu_features;
     const auto missing = features_missing_on(workers->hello().machine, needed);
@@ -85,12 +96,14 @@ class Elsewhere {
           {path_, concat("the worker's CPU lacks ", join(missing, ", ")),
            say("build it for the target that ", Term::kDescribeTarget, " describes with ", Term::kWorker)});
     }
-    ModelStart start{.bytecode = std::move(encoded),
+    const auto encoded = std::as_bytes(std::span(variant.program));
+    ModelStart start{.bytecode = {encoded.begin(), encoded.end()},
                      .code = {sections->code.begin(), sections->code.end()},
                      .entries = std::vector<std::uint64_t>(sections->entries.size() / sizeof(std::uint64_t)),
                      .threads = threads};
     const std::span entries = std::as_writable_bytes(std::span(start.entries));
     std::ranges::copy(sections->entries.first(entries.size()), entries.begin());
+    start.entries.erase(start.entries.begin(), start.entries.begin() + variant.first_phase);
     remote_.emplace(workers, std::move(start), sections->weights, mapped.data);
   }
 

@@ -89,12 +89,12 @@ bytecode::Port port_for(const std::string& name, const Shape& shape, ValueId val
 
 class BytecodeCompiler {
  public:
-  BytecodeCompiler(const Graph& graph, KernelSet& kernels, const StoreWeights& store)
+  BytecodeCompiler(const Graph& graph, KernelSet& kernels, const StoreWeights& store, Packing packing)
       : graph_(graph),
         kernels_(kernels),
         sizes_(program_),
         values_(graph, program_, sizes_, store),
-        unpacking_(graph, kernels, values_, sizes_, program_.unpacking) {}
+        unpacking_(graph, kernels, values_, sizes_, packing, program_.unpacking) {}
 
   bytecode::Program run() && {
     for (std::size_t k = 0; k < graph_.main.parameters.size(); ++k) add_input(k);
@@ -247,7 +247,7 @@ class BytecodeCompiler {
         kernels_.pack(chosen, [&](std::size_t input) { return values_.constant_data(step.inputs[input]); });
     const bool stays_narrow = std::ranges::any_of(sources, [&](TensorId id) { return is_packed(graph_[id].keeping); });
     for (const TensorId id : stays_narrow ? sources : TensorIds{}) graph_[id].constant.value().release_pages();
-    if (const auto unpacked = stays_narrow ? std::nullopt : unpacking_.packed(chosen, step.inputs, arrays))
+    if (const auto unpacked = unpacking_.packed(chosen, step.inputs, arrays, stays_narrow))
       return entry->second = *unpacked;
     for (std::size_t k = 0; k < buffers.size(); ++k) {
       if (buffers[k].role != BufferRole::kPacked || !code.used_to_run[k]) continue;
@@ -421,8 +421,8 @@ class BytecodeCompiler {
 
 }  // namespace
 
-bytecode::Program compile_bytecode(const Graph& graph, KernelSet& kernels, const StoreWeights& store) {
-  return BytecodeCompiler(graph, kernels, store).run();
+bytecode::Program compile_bytecode(const Graph& graph, KernelSet& kernels, const StoreWeights& store, Packing packing) {
+  return BytecodeCompiler(graph, kernels, store, packing).run();
 }
 
 }  // namespace tilewright

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <ranges>
 #include <set>
 
 #include "link/bytecode_compiler.h"
@@ -14,6 +15,7 @@
 #include "link/model_object.h"
 #include "link/programs.h"
 #include "link/support_files.h"
+#include "runtime/os/memory.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -78,6 +80,28 @@ std::vector<std::string> features_of(std::span<const KernelCode> kernels) {
   return {features.begin(), features.end()};
 }
 
+Metadata metadata_for(const ScheduledGraph& scheduled, std::span<const CpuTarget> targets) {
+  const Graph& graph = scheduled.graph;
+  Metadata metadata =
+      with_kernel_arithmetics(graph.metadata, list_workloads(graph, scheduled.layouts, scheduled.typical));
+  metadata.erase(kCachesKey);
+  metadata.erase(kVariantsKey);
+  if (!graph.caches.empty()) metadata[kCachesKey] = caches_text(graph.caches);
+  if (targets.size() > 1) metadata[kVariantsKey] = join(std::views::transform(targets, &CpuTarget::cpu), ",");
+  return metadata;
+}
+
+// In order, with neighbours joined. Any two are equal or apart.
+std::vector<bytecode::ByteRange> merged(std::vector<bytecode::ByteRange> ranges) {
+  std::ranges::sort(ranges, {}, &bytecode::ByteRange::begin);
+  std::vector<bytecode::ByteRange> joined;
+  for (const bytecode::ByteRange& range : ranges) {
+    if (joined.empty() || joined.back().end < range.begin) joined.push_back(range);
+    joined.back().end = range.end;
+  }
+  return joined;
+}
+
 // Replaces the contents of `output`.
 void write_archive(const File& object, const File& output) {
   const MappedFile mapped = map_file(object.proc_path());
@@ -95,31 +119,68 @@ void write_archive(const File& object, const File& output) {
 
 }  // namespace
 
-CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& target, const LibraryIdentity& identity) {
+ModelBuilder::ModelBuilder(LibraryIdentity identity, std::vector<CpuTarget> targets)
+    : identity_(std::move(identity)), targets_(std::move(targets)) {}
+
+void ModelBuilder::add_variant(const ScheduledGraph& scheduled) {
+  const CpuTarget& target = targets_.at(variants_.size());
   KernelSet kernels(scheduled, target);
-  ModelObjectWriter writer;
+  std::vector<bytecode::ByteRange> hot_weights;
+  const auto store = [&](std::span<const std::byte> bytes, bool is_cold) {
+    const bytecode::ByteRange place = writer_.add_weights(bytes);
+    if (!is_cold) hot_weights.push_back(place);
+    return place.begin;
+  };
   bytecode::Program program =
-      compile_bytecode(scheduled.graph, kernels, std::bind_front(&ModelObjectWriter::add_weights, &writer));
-  Metadata metadata = with_kernel_arithmetics(scheduled.graph.metadata,
-                                              list_workloads(scheduled.graph, scheduled.layouts, scheduled.typical));
-  metadata.erase(kCachesKey);
-  if (!scheduled.graph.caches.empty()) metadata[kCachesKey] = caches_text(scheduled.graph.caches);
-  const std::int64_t kernel_count = std::ssize(kernels.code());
+      compile_bytecode(scheduled.graph, kernels, store, has_several_variants() ? Packing::kAtLoad : Packing::kAtBuild);
+  kernel_count_ += std::ssize(kernels.code());
   kernels.compile_unpackers(target);
-  program.about = {.name = identity.name,
-                   .model_hash = identity.model_hash,
+  const Metadata metadata = metadata_for(scheduled, targets_);
+  program.about = {.name = identity_.name,
+                   .model_hash = identity_.model_hash,
                    .tool_version = tool_version(),
                    .target = to_json_text(target),
                    .cpu_features = features_of(kernels.code()),
                    .threads = target.threads,
                    .metadata = {metadata.begin(), metadata.end()}};
-  const std::int64_t weight_bytes = writer.weight_bytes();
-  return {.object = std::move(writer).finish(program, kernels.code(), target),
-          .target = target,
-          .name = identity.name,
-          .header = header_text(program),
-          .kernel_count = kernel_count,
+  variants_.push_back({.target = target,
+                       .first_phase = phase_count_,
+                       .first_routine = static_cast<std::uint32_t>(contents_.routines.size()),
+                       .hot_weights = merged(std::move(hot_weights)),
+                       .program = encode(program)});
+  for (const std::string_view routine : routine_calls(program)) contents_.routines.emplace_back(routine);
+  add_code(kernels.code());
+}
+
+void ModelBuilder::add_code(std::span<const KernelCode> code) {
+  const std::string prefix = has_several_variants() ? concat("variant", variants_.size() - 1, "_") : "";
+  for (const KernelCode& kernel : code) {
+    contents_.code.push_back({.symbol = prefix + kernel.symbol, .image = kernel.image});
+    phase_count_ += static_cast<std::uint32_t>(kernel.image.entries.size());
+  }
+}
+
+CompiledModel ModelBuilder::finish() && {
+  check(variants_.size() == targets_.size(), "every target has its variant");
+  const CpuTarget& first = targets_.front();
+  contents_.name = identity_.name;
+  contents_.bytecode = encode(variants_);
+  // An image keeps the page alignment that it was timed with, and that Arm's addressing needs. In an x86 library of
+  // many variants that would be most of the code's size.
+  contents_.code_alignment = has_several_variants() && !is_arm(first) ? kCacheLineBytes : kPageBytes;
+  const std::int64_t weight_bytes = writer_.weight_bytes();
+  return {.object = std::move(writer_).finish(contents_, first),
+          .target = first,
+          .name = identity_.name,
+          .header = header_text(program_of(variants_.front())),
+          .kernel_count = kernel_count_,
           .weight_bytes = weight_bytes};
+}
+
+CompiledModel compile_model(const ScheduledGraph& scheduled, const CpuTarget& target, const LibraryIdentity& identity) {
+  ModelBuilder builder(identity, {target});
+  builder.add_variant(scheduled);
+  return std::move(builder).finish();
 }
 
 void link_shared_library(const CompiledModel& model, const File& output) {

@@ -28,7 +28,6 @@ namespace {
 
 namespace elf = llvm::ELF;
 
-constexpr std::int64_t kPageBytes = 4096;
 // Where an object's first section lies if it is aligned to a page.
 constexpr std::int64_t kWeightsStart = kPageBytes;
 
@@ -95,35 +94,38 @@ class SectionEmitter {
     out_->emitFileDirective("model");
   }
 
-  void weights(std::int64_t bytes, std::int64_t hot_bytes, bool for_arm) {
+  void weights(std::int64_t bytes, bool for_arm) {
     start(for_arm ? kArmWeightsSection : kX86WeightsSection, for_arm ? 0U : elf::SHF_X86_64_LARGE, kPageBytes);
     llvm::MCSymbol* symbol = declare("weights", llvm::MCSA_ELF_TypeObject, bytes);
     out_->emitLabel(symbol);
     out_->emitZeros(bytes);
-    const llvm::MCExpr* first = address(symbol);
-    pointer_table("tilewright_weights", {first, llvm::MCBinaryExpr::createAdd(first, number(hot_bytes), context_)});
+    pointer_table("tilewright_weights", {address(symbol)});
   }
 
-  void kernels(std::span<const KernelCode> code) {
+  void kernels(std::span<const KernelCode> code, std::int64_t alignment) {
     std::vector<const llvm::MCExpr*> phases;
     std::vector<std::uint64_t> offsets;
     start(kCodeSection, elf::SHF_EXECINSTR, kPageBytes);
+    llvm::MCSymbol* first = context_.createTempSymbol();
+    out_->emitLabel(first);
+    std::map<llvm::StringRef, std::int64_t> places;
     for (std::int64_t end = 0; const KernelCode& kernel : code) {
       const auto& [bytes, entries, features] = kernel.image;
-      // Each image keeps the page alignment that it was timed with.
-      const std::int64_t begin = round_up(end, kPageBytes);
-      out_->emitZeros(begin - end);
-      end = begin + std::ssize(bytes);
-      llvm::MCSymbol* image = context_.createTempSymbol();
-      out_->emitLabel(image);
-      out_->emitBytes(as_text(bytes));
+      const auto [place, is_new] = places.try_emplace(as_text(bytes), round_up(end, alignment));
+      const std::int64_t begin = place->second;
+      if (is_new) {
+        out_->emitZeros(begin - end);
+        out_->emitBytes(as_text(bytes));
+        end = begin + std::ssize(bytes);
+      }
       for (std::size_t phase = 0; phase < entries.size(); ++phase) {
         const bool is_followed = phase + 1 < entries.size() && entries[phase + 1] > entries[phase];
         const std::uint64_t size = (is_followed ? entries[phase + 1] : bytes.size()) - entries[phase];
-        llvm::MCSymbol* symbol = declare(concat(kernel.symbol, ".", phase), llvm::MCSA_ELF_TypeFunction, size);
-        out_->emitAssignment(symbol, llvm::MCBinaryExpr::createAdd(address(image), number(entries[phase]), context_));
-        phases.push_back(address(symbol));
         offsets.push_back(begin + entries[phase]);
+        phases.push_back(llvm::MCBinaryExpr::createAdd(address(first), number(offsets.back()), context_));
+        if (!is_new) continue;
+        out_->emitAssignment(declare(concat(kernel.symbol, ".", phase), llvm::MCSA_ELF_TypeFunction, size),
+                             phases.back());
       }
     }
     pointer_table("tilewright_phases", phases);
@@ -131,13 +133,13 @@ class SectionEmitter {
     out_->emitBytes(as_text(std::as_bytes(std::span(offsets))));
   }
 
-  void bytecode(const bytecode::Program& program) {
+  void bytecode(const ModelContents& contents) {
     start(kBytecodeSection, 0, 1);
     export_label("tilewright_bytecode");
-    out_->emitBytes(encode(program));
+    out_->emitBytes(contents.bytecode);
     // These references are all that links a routine into the library.
     std::vector<const llvm::MCExpr*> routines;
-    for (const std::string_view name : routine_calls(program)) {
+    for (const std::string& name : contents.routines) {
       routines.push_back(address(context_.getOrCreateSymbol(routine_symbol(name))));
     }
     pointer_table("tilewright_routines", routines);
@@ -195,27 +197,26 @@ class SectionEmitter {
 
 }  // namespace
 
-std::int64_t ModelObjectWriter::add_weights(std::span<const std::byte> bytes, bool is_cold) {
+bytecode::ByteRange ModelObjectWriter::add_weights(std::span<const std::byte> bytes) {
+  // A kernel may read a cache line of an empty buffer.
+  const std::int64_t padded = std::max(round_up(std::ssize(bytes), kCacheLineBytes), kCacheLineBytes);
   const auto [entry, is_new] = offsets_.try_emplace({hash_bytes(bytes, 1), hash_bytes(bytes, 2)}, weight_bytes_);
   if (is_new) {
     file_.write_at(kWeightsStart + weight_bytes_, bytes);
-    // A kernel may read a cache line of an empty buffer.
-    weight_bytes_ += std::max(round_up(std::ssize(bytes), kCacheLineBytes), kCacheLineBytes);
+    weight_bytes_ += padded;
   }
-  if (!is_cold) hot_bytes_ = weight_bytes_;
-  return entry->second;
+  return {entry->second, entry->second + padded};
 }
 
-File ModelObjectWriter::finish(const bytecode::Program& program, std::span<const KernelCode> code,
-                               const CpuTarget& target) && {
+File ModelObjectWriter::finish(const ModelContents& contents, const CpuTarget& target) && {
   const auto machine = target_machine(target, {});
   StreamAroundWeights stream(weight_bytes_);
   stream.SetBufferSize(1 << 14);
   SectionEmitter emit(*machine, stream);
-  emit.weights(weight_bytes_, hot_bytes_, is_arm(target));
-  emit.kernels(code);
-  emit.bytecode(program);
-  emit.prefix_note(program.about.name);
+  emit.weights(weight_bytes_, is_arm(target));
+  emit.kernels(contents.code, contents.code_alignment);
+  emit.bytecode(contents);
+  emit.prefix_note(contents.name);
   emit.finish();
   stream.write_to(file_);
 

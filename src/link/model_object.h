@@ -7,8 +7,10 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "link/kernel_set.h"
 #include "runtime/core/bytecode.h"
@@ -19,19 +21,28 @@ namespace tilewright {
 // A shared library has these bytes near its start, and after them its prefix and a zero. Loaders find the C API so.
 inline constexpr std::string_view kPrefixMarker{"Tilewright\0\0", 12};
 
+inline constexpr std::int64_t kPageBytes = 4096;
+
+// All of the object but its weights.
+struct ModelContents {
+  std::string name;
+  std::string bytecode;               // Of all variants.
+  std::vector<std::string> routines;  // This and the next have the entries of one variant after another.
+  std::vector<KernelCode> code;       // Equal images are stored once.
+  std::int64_t code_alignment = 0;    // Of each image.
+};
+
 class ModelObjectWriter {
  public:
-  // Equal weights are stored once. Returns their offset, which is aligned to a cache line.
-  // Cold ones, which ordinary inputs never need, must come last. The runtime does not page them in.
-  std::int64_t add_weights(std::span<const std::byte> bytes, bool is_cold);
+  // Equal weights are stored once. Returns their place, which is whole cache lines.
+  bytecode::ByteRange add_weights(std::span<const std::byte> bytes);
   std::int64_t weight_bytes() const { return weight_bytes_; }
 
-  File finish(const bytecode::Program& program, std::span<const KernelCode> code, const CpuTarget& target) &&;
+  File finish(const ModelContents& contents, const CpuTarget& target) &&;
 
  private:
   File file_ = File::temporary();
   std::int64_t weight_bytes_ = 0;
-  std::int64_t hot_bytes_ = 0;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::int64_t> offsets_;  // Keyed by a 128-bit hash of the bytes.
 };
 

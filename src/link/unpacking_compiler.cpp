@@ -12,6 +12,9 @@ using bytecode::Storage;
 using bytecode::UnpackJob;
 using bytecode::ValueId;
 
+// A copy of less takes no more room than the code that would pack it.
+constexpr std::int64_t kLeastSharedBytes = 1 << 10;
+
 std::int64_t total_bytes(std::span<const Array> arrays) {
   std::int64_t total = 0;
   for (const Array& array : arrays) total += std::ssize(array.bytes());
@@ -49,7 +52,7 @@ std::optional<ValueId> UnpackingCompiler::widened(TensorId id) {
 }
 
 std::optional<bytecode::ValueIds> UnpackingCompiler::packed(const ModelKernel& chosen, const TensorIds& inputs,
-                                                            std::span<const Array> arrays) {
+                                                            std::span<const Array> arrays, bool stays_narrow) {
   const KernelCode& code = kernels_.code()[chosen.code];
   const auto is_result = [&](std::size_t k) {
     return chosen.kernel.buffers[k].role == BufferRole::kPacked && code.used_to_run[k];
@@ -60,7 +63,8 @@ std::optional<bytecode::ValueIds> UnpackingCompiler::packed(const ModelKernel& c
     if (k < inputs.size() && code.used_to_prepare[k]) sources.append_range(sources_of(inputs[k]));
     if (is_result(k)) results.push_back(arrays[k]);
   }
-  if (!is_worth_unpacking(sources, results)) return std::nullopt;
+  const bool is_shared = packing_ == Packing::kAtLoad && total_bytes(results) >= kLeastSharedBytes;
+  if (!is_shared && (stays_narrow || !is_worth_unpacking(sources, results))) return std::nullopt;
 
   bytecode::ValueIds read(arrays.size(), bytecode::kNoValue);
   bytecode::ValueIds buffers = read;

@@ -1,5 +1,6 @@
 // Keeps narrow weights narrow in the library. Where what a kernel reads is much larger than the model's own constants,
-// the library gets those constants, and the code that widens and packs them (see bytecode::Unpacking).
+// the library gets those constants, and the code that widens and packs them (see bytecode::Unpacking). A library
+// with several variants gets them for any weight, since one copy then serves all.
 #pragma once
 
 #include <cstdint>
@@ -18,16 +19,16 @@ namespace tilewright {
 
 class UnpackingCompiler {
  public:
-  UnpackingCompiler(const Graph& graph, KernelSet& kernels, ValueTable& values, SizeCompiler& sizes,
+  UnpackingCompiler(const Graph& graph, KernelSet& kernels, ValueTable& values, SizeCompiler& sizes, Packing packing,
                     bytecode::Unpacking& unpacking)
-      : graph_(graph), kernels_(kernels), values_(values), sizes_(sizes), unpacking_(unpacking) {}
+      : graph_(graph), kernels_(kernels), values_(values), sizes_(sizes), packing_(packing), unpacking_(unpacking) {}
 
   // Each gives nothing if the result is better stored as it is.
   // A tensor that a kernel reads as it lies.
   std::optional<bytecode::ValueId> widened(TensorId id);
   // An entry for each of the kernel's buffers, of which only the packed ones are set. `arrays` is their contents.
   std::optional<bytecode::ValueIds> packed(const ModelKernel& chosen, const TensorIds& inputs,
-                                           std::span<const Array> arrays);
+                                           std::span<const Array> arrays, bool stays_narrow);
 
  private:
   // A kernel whose `prepare` phases are in the library.
@@ -50,6 +51,7 @@ class UnpackingCompiler {
   KernelSet& kernels_;
   ValueTable& values_;
   SizeCompiler& sizes_;
+  Packing packing_;
   bytecode::Unpacking& unpacking_;
   std::map<std::string, Shipped> shipped_;                                       // By symbol.
   std::map<std::pair<std::uint64_t, std::uint64_t>, bytecode::ValueId> places_;  // By a 128-bit hash of the contents.

@@ -35,6 +35,25 @@ const std::vector<ArmCore>& arm_cores() {
   return kCores;
 }
 
+struct X86Core {
+  std::string_view name;
+  int level;
+  std::vector<std::string> extensions;            // Beyond its level.
+  std::array<std::int64_t, 3> cache_kibibytes{};  // Of a common chip.
+};
+
+const std::vector<X86Core>& x86_cores() {
+  static const std::vector<X86Core> kCores{
+      {"alderlake", 3, {"avxvnni"}, {48, 1280, 18432}},
+      {"icelake-server", 4, {"avx512vnni"}, {48, 1280, 36864}},
+      {"sapphirerapids", 4, {"amx-bf16", "amx-int8", "avx512bf16", "avx512vnni", "avxvnni"}, {48, 2048, 61440}},
+      {"znver3", 3, {}, {32, 512, 32768}},
+      {"znver4", 4, {"avx512bf16", "avx512vnni"}, {32, 1024, 32768}},
+      {"znver5", 4, {"avx512bf16", "avx512vnni", "avxvnni"}, {48, 1024, 32768}},
+  };
+  return kCores;
+}
+
 constexpr int kArmPresetThreads = 4;
 
 std::string triple_of(std::string_view architecture) { return concat(architecture, "-unknown-linux-gnu"); }
@@ -50,13 +69,25 @@ Machine x86_level(int level) {
   return machine;
 }
 
+std::array<std::int64_t, 3> in_bytes(std::array<std::int64_t, 3> kibibytes) {
+  for (std::int64_t& size : kibibytes) size <<= 10;
+  return kibibytes;
+}
+
+Machine x86_machine(const X86Core& core) {
+  Machine machine{std::string(kX86), std::string(core.name), x86_level(core.level).features,
+                  in_bytes(core.cache_kibibytes)};
+  machine.features.append_range(core.extensions);
+  std::ranges::sort(machine.features);
+  return machine;
+}
+
 // Many boards do not say what caches they have.
 std::array<std::int64_t, 3> arm_cache_bytes(const Machine& machine) {
   std::array<std::int64_t, 3> bytes = machine.cache_bytes;
   if (bytes[0] == 0 || bytes[1] == 0) {
     const auto known = std::ranges::find(arm_cores(), machine.cpu, &ArmCore::name);
-    std::ranges::transform((known == arm_cores().end() ? arm_cores().front() : *known).cache_kibibytes, bytes.begin(),
-                           [](std::int64_t kibibytes) { return kibibytes << 10; });
+    bytes = in_bytes((known == arm_cores().end() ? arm_cores().front() : *known).cache_kibibytes);
   }
   // Without a third cache, a cluster of cores shares the second.
   if (bytes[2] == 0) bytes = {bytes[0], bytes[1] / 4, bytes[1]};
@@ -147,6 +178,7 @@ const TargetKind kCpuTargets{
     .preset_names =
         [] {
           std::vector names{x86_level_name(1), x86_level_name(2), x86_level_name(3), x86_level_name(4)};
+          for (const X86Core& core : x86_cores()) names.emplace_back(core.name);
           for (const ArmCore& core : arm_cores()) names.emplace_back(core.name);
           return names;
         },
@@ -203,6 +235,8 @@ std::optional<CpuTarget> preset_target(std::string_view name) {
   for (int level = 1; level <= 4; ++level) {
     if (name == x86_level_name(level)) return target_of(x86_level(level));
   }
+  if (const auto core = std::ranges::find(x86_cores(), name, &X86Core::name); core != x86_cores().end())
+    return target_of(x86_machine(*core));
   const auto core = std::ranges::find(arm_cores(), name, &ArmCore::name);
   if (core == arm_cores().end()) return std::nullopt;
   return target_of({std::string(kArm), std::string(name), core->features});

@@ -90,7 +90,7 @@ TEST_F(LinkTest, ALibraryAsksOnlyForFeaturesThatItCanDetect) {
     target = each;
     const MappedFile object = map_file(compile().object.proc_path());
     const ModelSections sections = find_model_sections({object.data.get(), object.size}).value();
-    EXPECT_THAT(bytecode::decode(sections.bytecode.data()).about.cpu_features,
+    EXPECT_THAT(program_of(bytecode::decode_variants(sections.bytecode.data()).front()).about.cpu_features,
                 AllOf(testing::Not(testing::IsEmpty()), testing::IsSubsetOf(each.features)));
     // LLVM knows both names, each for one architecture.
     for (const char* other : {"sse4a", "sm4"}) {

@@ -18,6 +18,9 @@ concept Record = requires(T record) { record.fields(); };
 template <typename T>
 concept List = requires(T list) { list.resize(0); };
 
+// A Program starts with the length of its name, which is never this.
+constexpr std::uint32_t kStartOfVariants = 0;
+
 // Numbers are written as they lie in memory, since every target is little-endian.
 struct Encoder {
   std::string bytes;
@@ -55,6 +58,12 @@ struct Decoder {
 
   void get(Record auto& record) {
     std::apply([&](auto&... fields) { (get(fields), ...); }, record.fields());
+  }
+
+  void get(std::string& text) {
+    std::uint32_t size = 0;
+    get(size);
+    text.assign(reinterpret_cast<const char*>(std::exchange(next, next + size)), size);
   }
 
   void get(List auto& list) {
@@ -109,6 +118,26 @@ Program decode(const std::byte* encoded) {
   Program program;
   Decoder{encoded}.get(program);
   return program;
+}
+
+Program program_of(const Variant& variant) {
+  return decode(reinterpret_cast<const std::byte*>(variant.program.data()));
+}
+
+std::string encode(const std::vector<Variant>& variants) {
+  Encoder encoder;
+  encoder.put(kStartOfVariants);
+  encoder.put(variants);
+  return std::move(encoder.bytes);
+}
+
+std::vector<Variant> decode_variants(const std::byte* encoded) {
+  Decoder decoder{encoded};
+  std::uint32_t start = 0;
+  decoder.get(start);
+  std::vector<Variant> variants;
+  if (start == kStartOfVariants) decoder.get(variants);
+  return variants;
 }
 
 }  // namespace tilewright::bytecode

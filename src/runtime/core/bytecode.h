@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "runtime/core/arena.h"
+#include "runtime/os/cpu_target.h"
 #include "support/dtype.h"
 
 namespace tilewright::bytecode {
@@ -209,7 +210,8 @@ struct UnpackJob {
   auto fields(this auto& self) { return std::tie(self.transient_bytes, self.kernels); }
 };
 
-// Makes what the kernels read from the narrower weights that the library stores. It runs once, for all sessions.
+// Makes what the kernels read from the weights that the library stores: narrower ones, or those that its variants
+// share. It runs once, for all sessions.
 struct Unpacking {
   std::int64_t bytes = 0;
   std::vector<UnpackJob> jobs;
@@ -277,7 +279,34 @@ struct Program {
 // The routine of each RunRoutine in the body, in order.
 std::vector<std::string_view> routine_calls(const Program& program);
 
+struct ByteRange {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  auto fields(this auto& self) { return std::tie(self.begin, self.end); }
+};
+
+// The model for one target (see variants.h). All variants of a library share its weights and its tables.
+struct Variant {
+  CpuTarget target;
+  std::uint32_t first_phase = 0;  // This and the next are where its entries start in those tables.
+  std::uint32_t first_routine = 0;
+  std::vector<ByteRange> hot_weights;  // Those that every run reads, in order.
+  std::string program;                 // Encoded, so that only the chosen one is ever decoded.
+  auto fields(this auto& self) {
+    auto& cpu = self.target;
+    return std::tie(cpu.triple, cpu.cpu, cpu.features, cpu.vector_bytes, cpu.vector_registers, cpu.l1_bytes,
+                    cpu.l2_bytes, cpu.l3_bytes, cpu.threads, self.first_phase, self.first_routine, self.hot_weights,
+                    self.program);
+  }
+};
+
 std::string encode(const Program& program);
 Program decode(const std::byte* encoded);
+Program program_of(const Variant& variant);
+
+// All of a library's bytecode.
+std::string encode(const std::vector<Variant>& variants);
+// Empty for a stored library that has a bare Program instead.
+std::vector<Variant> decode_variants(const std::byte* encoded);
 
 }  // namespace tilewright::bytecode

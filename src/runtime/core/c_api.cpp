@@ -3,10 +3,12 @@
 #include <array>
 #include <cstring>
 #include <new>
+#include <span>
 
 #include "runtime/core/c_types.h"
 #include "runtime/core/description.h"
 #include "runtime/core/session.h"
+#include "runtime/core/variants.h"
 
 // Declared first, so that it stays hidden like the rest of the runtime.
 struct twmodel_session;
@@ -20,9 +22,8 @@ struct twmodel_session;
 extern "C" const std::byte tilewright_bytecode[];
 extern "C" const tilewright::PhaseFunction tilewright_phases[];
 extern "C" const tilewright::Routine tilewright_routines[];
-// Two pointers: the start of the weights, and the end of those that every run reads. They are reached through pointers
-// because they may lie more than 2 GB from the code.
-extern "C" const std::byte* const tilewright_weights[];
+// The weights are reached through a pointer, because they may lie more than 2 GB from the code.
+extern "C" const std::byte* const tilewright_weights;
 #pragma GCC visibility pop
 
 namespace __gnu_cxx {
@@ -42,15 +43,32 @@ constexpr std::int64_t kMostWeightsInHugePages = std::int64_t{1} << 30;
 // Has no destructor, which would keep the library from being unloaded.
 thread_local std::array<char, 2048> last_error{};
 
-constinit UnpackedWeights unpacked_weights;
+constinit UnpackedWeights unpacked_weights(/*are_sources_mapped=*/true);
+
+const VariantChoice& choice() {
+  static const VariantChoice kChoice = choose_variant(bytecode::decode_variants(tilewright_bytecode));
+  return kChoice;
+}
 
 const std::byte* weights() {
   static const std::byte* const kWeights = [] {
-    const std::span all(tilewright_weights[0], tilewright_weights[1]);
-    if (std::ssize(all) <= kMostWeightsInHugePages) move_to_huge_pages(all);
-    return all.data();
+    const std::vector<bytecode::ByteRange>& hot = choice().variant.hot_weights;
+    std::int64_t bytes = 0;
+    for (const auto& [begin, end] : hot) bytes += end - begin;
+    for (const auto& [begin, end] : hot) {
+      if (bytes <= kMostWeightsInHugePages && end - begin >= kHugePageBytes)
+        move_to_huge_pages({tilewright_weights + begin, tilewright_weights + end});
+    }
+    return tilewright_weights;
   }();
   return kWeights;
+}
+
+LinkedModel linked_model() {
+  const auto& [variant, objection] = choice();
+  if (!objection.empty()) throw RunError(objection, RunFailure::kUnsupportedCpu);
+  return {program_of(variant), weights(), tilewright_phases + variant.first_phase,
+          tilewright_routines + variant.first_routine};
 }
 
 tilewright_status fail(RunFailure failure, std::string_view cause) {
@@ -95,7 +113,7 @@ using tilewright::refuse;
 const tilewright_model_info* twmodel_info() {
   const tilewright_model_info* info = nullptr;
   attempt([&] {
-    static const tilewright::ModelDescription kDescription(tilewright::bytecode::decode(tilewright_bytecode));
+    static const tilewright::ModelDescription kDescription(program_of(tilewright::choice().variant));
     info = &kDescription.info();
   });
   return info;
@@ -105,10 +123,7 @@ tilewright_status twmodel_create(int threads, twmodel_session** session) {
   return attempt([&] {
     if (session == nullptr) refuse("there is nowhere to put the session");
     *session = nullptr;
-    *session = new twmodel_session{{{tilewright::bytecode::decode(tilewright_bytecode), tilewright::weights(),
-                                     tilewright_phases, tilewright_routines},
-                                    tilewright::unpacked_weights,
-                                    threads}};
+    *session = new twmodel_session{{tilewright::linked_model(), tilewright::unpacked_weights, threads}};
   });
 }
 

@@ -1,15 +1,41 @@
 #include "runtime/core/unpacked_weights.h"
 
 #include <algorithm>
+#include <map>
 #include <new>
 #include <vector>
+
+#include "runtime/os/forget_pages.h"
 
 namespace tilewright {
 namespace {
 
 using bytecode::Storage;
 
-Pages unpack(const LinkedModel& model, int threads) {
+// Gives back each stored weight after its last reader, so that the sources and their results are never all in memory.
+// Every read by a job has a value of its own, so weights that runs read too are never counted down to zero.
+class SourceReaders {
+ public:
+  explicit SourceReaders(const LinkedModel& model) : model_(model) {
+    for (const bytecode::Value& value : model.program.values) {
+      if (value.storage == Storage::kWeights) ++counts_[value.offset];
+    }
+  }
+
+  void finish_with(bytecode::ValueId id) {
+    const bytecode::Value& value = model_.program.values[id];
+    if (id == bytecode::kNoValue || value.storage != Storage::kWeights || --counts_[value.offset] > 0) return;
+    std::size_t bytes = bytes_of(value.type);
+    for (const bytecode::SizeId extent : value.dims) bytes *= model_.program.sizes[extent];
+    forget_pages({model_.weights + value.offset, bytes});
+  }
+
+ private:
+  const LinkedModel& model_;
+  std::map<std::int64_t, int> counts_;  // By offset.
+};
+
+Pages unpack(const LinkedModel& model, int threads, bool are_sources_mapped) {
   const bytecode::Program& program = model.program;
   const auto& [bytes, jobs] = program.unpacking;
   Pages unpacked(bytes);
@@ -20,6 +46,7 @@ Pages unpack(const LinkedModel& model, int threads) {
     return (value.storage == Storage::kUnpacked ? unpacked : transient).data() + value.offset;
   };
   ThreadPool pool(threads);
+  SourceReaders readers(model);
   for (const bytecode::UnpackJob& job : jobs) {
     std::fill_n(transient.data(), job.transient_bytes, std::byte{0});
     for (const auto& [buffers, phases] : job.kernels) {
@@ -29,6 +56,8 @@ Pages unpack(const LinkedModel& model, int threads) {
       for (const auto& [function, items, scratch_bytes] : phases)
         pool.run(
             {model.phases[function], addresses.data(), nullptr, program.sizes[items], program.sizes[scratch_bytes]});
+      if (!are_sources_mapped) continue;
+      for (const bytecode::ValueId id : buffers) readers.finish_with(id);
     }
   }
   return unpacked;
@@ -46,7 +75,7 @@ UnpackedWeights::Loan::Loan(UnpackedWeights& weights, const LinkedModel& model, 
   if (!unpacking.jobs.empty()) {
     const std::scoped_lock lock(weights.mutex_);
     try {
-      if (data() == nullptr) weights.pages_ = unpack(model, threads);
+      if (data() == nullptr) weights.pages_ = unpack(model, threads, weights.are_sources_mapped_);
     } catch (const std::bad_alloc&) {
       throw RunError(message("cannot allocate the ", unpacking.bytes, " bytes that the unpacked weights need"),
                      RunFailure::kOutOfMemory);

@@ -1,4 +1,5 @@
-// The weights that a library stores narrow, in the form in which its kernels read them (see bytecode::Unpacking).
+// The weights that a library stores narrow, or once for all its variants, in the form in which its kernels read them
+// (see bytecode::Unpacking).
 #pragma once
 
 #include <atomic>
@@ -28,12 +29,14 @@ class UnpackedWeights {
     UnpackedWeights& weights_;
   };
 
-  UnpackedWeights() = default;
+  // If the stored weights are mapped from a file, their pages are given back as soon as they have been unpacked.
+  constexpr explicit UnpackedWeights(bool are_sources_mapped = false) : are_sources_mapped_(are_sources_mapped) {}
   UnpackedWeights(const UnpackedWeights&) = delete;
   UnpackedWeights& operator=(const UnpackedWeights&) = delete;
   ~UnpackedWeights();
 
  private:
+  bool are_sources_mapped_;
   std::mutex mutex_;
   Pages pages_;
   std::atomic<int> loans_ = 0;
