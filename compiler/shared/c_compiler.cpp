@@ -167,6 +167,21 @@ Status tilewright_compiler_build(tilewright_compiler* compiler, const char* path
   });
 }
 
+Status tilewright_compiler_with_cached_build(tilewright_compiler* compiler, const tilewright_cache_options* options,
+                                             void (*load)(void* context, const char* path), void* context) {
+  return guarded([&] {
+    const tilewright_cache_options given = read_options(options);
+    CacheOptions cache{.folder = text_of(given.folder), .require_tuned = given.require_tuned != 0};
+    if (given.most_bytes != 0) cache.most_bytes = std::max<std::int64_t>(given.most_bytes, 0);
+    if (given.on_warning != nullptr)
+      cache.on_warning = [&](const Message& message) { given.on_warning(context, message.text().c_str()); };
+    const auto& call = required(load, "load");
+    required(compiler, "compiler")
+        .compiler.with_cached_build([&](const std::string& path) { call(context, path.c_str()); }, cache);
+    return TILEWRIGHT_COMPILER_OK;
+  });
+}
+
 Status tilewright_compiler_verify(tilewright_compiler* compiler, const char* test_data) {
   return guarded([&] {
     for (const DataSetResult& set : required(compiler, "compiler").compiler.verify({text_of(test_data)}).data_sets) {

@@ -95,6 +95,21 @@ typedef struct {
 tilewright_compiler_status tilewright_compiler_build(tilewright_compiler* compiler, const char* path,
                                                      const tilewright_build_options* options);
 
+typedef struct {
+  size_t size;
+  const char* folder;
+  int64_t most_bytes; /* Of all the cache's libraries. Less than zero turns it off. */
+  int require_tuned;
+  void (*on_warning)(void* context, const char* text); /* Why the cache cannot be used. By default `on_note`. */
+} tilewright_cache_options;
+
+/* Calls `load` with the path of the model's shared library in the build cache, after building it if need be. The file
+ * lasts only until `load` returns. `context` also goes to `on_warning`. */
+tilewright_compiler_status tilewright_compiler_with_cached_build(tilewright_compiler* compiler,
+                                                                 const tilewright_cache_options* options,
+                                                                 void (*load)(void* context, const char* path),
+                                                                 void* context);
+
 /* Against a folder of test data, or if that is NULL against the reference interpreter. */
 tilewright_compiler_status tilewright_compiler_verify(tilewright_compiler* compiler, const char* test_data);
 

@@ -52,6 +52,16 @@ struct BuildResult {
   Tasks tasks;
 };
 
+// The build cache keeps libraries from one process to the next. docs/python.md describes it.
+struct CacheOptions {
+  // By default TILEWRIGHT_CACHE_DIR, or else tilewright/builds in XDG_CACHE_HOME or ~/.cache.
+  std::string folder;
+  // Of all its libraries, and zero turns it off. By default TILEWRIGHT_CACHE_SIZE, or else 4 GB.
+  std::optional<std::int64_t> most_bytes;
+  bool require_tuned = false;  // As for a build.
+  Notes on_warning;            // Is told why the cache cannot be used. By default the compiler's `on_note` is.
+};
+
 class Compiler {
  public:
   // Nothing is read until it is needed. `verify` also takes the path of a built library.
@@ -75,6 +85,12 @@ class Compiler {
   BuildResult build(const std::string& path, const BuildOptions& options = {}) const;
   // Throws what `build` would for these names or for want of scales, so that a caller can find out before it tunes.
   void check_build(const std::string& path, const BuildOptions& options = {}) const;
+
+  // Calls `load` with the path of the model's shared library in the build cache, after building it if need be. The file
+  // lasts only until `load` returns, and its symbols start with "model_". A path never stands for other bytes later, so
+  // it can go straight to dlopen. If the cache cannot be used, the library is a file in memory.
+  void with_cached_build(const std::function<void(const std::string& path)>& load,
+                         const CacheOptions& options = {}) const;
 
   Verification verify(const VerifyOptions& options = {});
 
