@@ -118,28 +118,19 @@ class CpuView final : public View {
  public:
   explicit CpuView(Compilation& compilation) : compilation_(compilation) {}
 
-  void add_tuning(const TuneResult& result, Printout& out) override {
-    const double default_ms = result.default_cost.amount / 1e6;
-    const double tuned_ms = result.tuned_cost.amount / 1e6;
-    // The machine's speed drifts during a run, so only the estimated gain carries over to the last race.
-    const double estimated_ms = default_ms / result.progress.estimated_gain();
+  void add_tuning(const Json& summary, Printout& out) override {
+    const double default_ms = summary["latency_ms"]["default"];
+    const double tuned_ms = summary["latency_ms"]["tuned"];
     out.add_line(concat("Default ", milliseconds_text(default_ms), ", tuned ", milliseconds_text(tuned_ms), " (",
                         fixed(tuned_ms > 0 ? default_ms / tuned_ms : 1, 2), "x), ",
-                        result.is_raced ? "in a race of the whole model" : "as sums of kernel times"),
-                 {{"latency_ms",
-                   {{"default", default_ms},
-                    {"tuned", tuned_ms},
-                    {"estimated", estimated_ms},
-                    {"kernels", result.kernel_cost.amount / 1e6}}},
-                  {"raced", result.is_raced},
-                  {"layout_policy", result.layout_policy}});
+                        summary["raced"].get<bool>() ? "in a race of the whole model" : "as sums of kernel times"));
   }
 
-  void add_outlook(Printout& out) override {
-    if (compilation_.options().budget) return;
-    const BudgetOutlook outlook = budget_outlook(compilation_.resolution(), compilation_.testbed().cpu());
-    out.add_fields({{"budget_outlook", {{"in_16_bits", outlook.in_16_bits}, {"in_8_bits", outlook.in_8_bits}}}});
-    if (const std::string text = outlook_text(outlook); !text.empty()) out.add_line(text);
+  void add_outlook(const Json& summary, Printout& out) override {
+    if (!summary.contains("budget_outlook")) return;
+    const Json& gains = summary["budget_outlook"];
+    if (const std::string text = outlook_text({gains["in_16_bits"], gains["in_8_bits"]}); !text.empty())
+      out.add_line(text);
   }
 
   void add_tasks(const Tasks& tasks, Printout& out) override {

@@ -21,9 +21,10 @@ class View {
  public:
   virtual ~View() = default;
 
-  virtual void add_tuning(const TuneResult& result, Printout& out) = 0;
+  // These three put the JSON of compiler/summary.h into words.
+  virtual void add_tuning(const nlohmann::ordered_json& summary, Printout& out) = 0;
   // The last word of a tuning run: what other options might gain.
-  virtual void add_outlook(Printout& /*out*/) {}
+  virtual void add_outlook(const nlohmann::ordered_json& /*summary*/, Printout& /*out*/) {}
   virtual void add_build(Printout& /*out*/) {}
   // For `tune inspect`, of a model and of a built library.
   virtual void add_tasks(const Tasks& tasks, Printout& out) = 0;

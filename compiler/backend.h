@@ -10,6 +10,8 @@
 
 namespace tilewright {
 
+struct Resolution;
+
 enum class Randomness : std::uint8_t { kAsModelled, kRepeating };  // See compiler/draws.h.
 
 class Backend : public Tunable {
@@ -37,6 +39,11 @@ class Backend : public Tunable {
   virtual CostModel first_cost_model(const std::string& /*choice*/) const { return {}; }
   // What the hardware would allow, for a user whose tuning no longer gains.
   virtual std::optional<Message> remark_on_limits(const Plan& /*plan*/) const { return std::nullopt; }
+
+  // These add its own fields to the JSON of compiler/summary.h.
+  virtual void summarise_tuning(const TuneResult& result, const Resolution& resolution,
+                                nlohmann::ordered_json& summary) const = 0;
+  virtual void summarise_build(nlohmann::ordered_json& /*summary*/) const {}
 
   // Whether it computes in narrower types than the model's. Those hold only for data like its calibration's, and no
   // single node is expected to match the reference.

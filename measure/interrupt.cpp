@@ -4,6 +4,8 @@
 #include <csignal>
 #include <initializer_list>
 
+#include "support/stop_request.h"
+
 namespace tilewright {
 namespace {
 
@@ -18,6 +20,6 @@ void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-bool was_interrupted() { return interrupted; }
+bool was_interrupted() { return interrupted || StopRequest::is_made(); }
 
 }  // namespace tilewright

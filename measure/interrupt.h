@@ -7,6 +7,7 @@ namespace tilewright {
 
 // From now on SIGINT and SIGTERM only set a flag.
 void catch_interrupts();
+// By a signal, or by the StopRequest of this thread.
 bool was_interrupted();
 
 inline void stop_if_interrupted() {

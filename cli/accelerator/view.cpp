@@ -70,12 +70,8 @@ class AcceleratorView final : public View {
  public:
   explicit AcceleratorView(Compilation& compilation) : compilation_(compilation) {}
 
-  void add_tuning(const TuneResult& /*result*/, Printout& out) override { add_totals(report(), out); }
-
-  void add_build(Printout& out) override {
-    out.add_line(partition_text(partition()),
-                 {{"offloaded_mac_share", partition().mac_share()}, {"region_count", partition().regions.size()}});
-  }
+  void add_tuning(const Json& summary, Printout& out) override { add_totals(summary, out); }
+  void add_build(Printout& out) override { out.add_line(partition_text(partition())); }
 
   // Its tasks are layers, which are listed with their cycles. After a calibration, so are their errors.
   void add_tasks(const Tasks& /*tasks*/, Printout& out) override {

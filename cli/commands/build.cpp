@@ -6,6 +6,7 @@
 #include "cli/view.h"
 #include "cli/wording.h"
 #include "compiler/outputs.h"
+#include "compiler/summary.h"
 
 namespace tilewright {
 namespace {
@@ -26,17 +27,13 @@ ExitStatus build(const BuildCommand& command) {
   const Compiler compiler = open_compiler(options);
   const Target& target = compiler.compilation().testbed().target();
   Printout out;
-  out.add_fields({{"target", target->to_json()}});
   try {
     const BuildResult built = compiler.build(command.output, command.build);
-    out.add_line(
-        concat("Wrote ", command.output, " (", fixed(static_cast<double>(built.library_bytes) / 1e6, 1), " MB)",
-               built.header_path.empty() ? "" : " and ", built.header_path, " for ", target->describe()),
-        {{"library", command.output},
-         {"header", built.header_path},
-         {"library_bytes", built.library_bytes},
-         {"kernel_count", built.kernel_count}});
-    out.add_line(coverage_text(built.tasks), coverage_fields(built.tasks));
+    out.add_fields(build_summary(compiler.compilation(), built, command.output));
+    out.add_line(concat("Wrote ", command.output, " (", fixed(static_cast<double>(built.library_bytes) / 1e6, 1),
+                        " MB)", built.header_path.empty() ? "" : " and ", built.header_path, " for ",
+                        target->describe()));
+    out.add_line(coverage_text(built.tasks));
     if (const std::optional<Trade>& trade = compiler.compilation().trade())
       add_budget(trade->budget, trade->error, out);
     view_of(compiler.compilation())->add_build(out);
@@ -45,9 +42,7 @@ ExitStatus build(const BuildCommand& command) {
   } catch (const NotTuned& error) {
     std::cerr << "error: --require-tuned: " << worded(error.problem().cause) << "\nfix: run `tune " << options.model
               << "` with the same log, target, threads and shapes\n";
-    out.add_fields(coverage_fields(error.tasks));
-    view_of(compiler.compilation())->add_build(out);
-    if (options.json) out.print(true);
+    if (options.json) print_json(build_summary(compiler.compilation(), error));
     return ExitStatus::kCheckFailed;
   }
 }

@@ -1,9 +1,7 @@
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "cli/commands.h"
 #include "cli/output_guard.h"
@@ -11,6 +9,7 @@
 #include "cli/view.h"
 #include "cli/wording.h"
 #include "compiler/outputs.h"
+#include "compiler/summary.h"
 #include "measure/interrupt.h"
 
 namespace tilewright {
@@ -24,16 +23,10 @@ struct TuneCommand {
   BuildOptions build;
 };
 
-struct StopText {
-  std::string_view name;
-  std::string_view remark;
-};
-
-// By StopReason.
-constexpr std::array<StopText, 4> kStopTexts{{{"trials", ""},
-                                              {"time", ""},
-                                              {"no-gain", "; more are unlikely to gain 1%"},
-                                              {"exhausted", "; no schedule is left to try"}}};
+std::string_view remark_on(StopReason reason) {
+  if (reason == StopReason::kNoGain) return "; more are unlikely to gain 1%";
+  return reason == StopReason::kExhausted ? "; no schedule is left to try" : "";
+}
 
 void add_gain(const BudgetResult& result, const Cost& tuned, Printout& out) {
   std::string shares;
@@ -41,8 +34,7 @@ void add_gain(const BudgetResult& result, const Cost& tuned, Printout& out) {
     shares += concat(shares.empty() ? "; multiply-adds: " : ", ", fixed(100 * share, 0), "% ", name);
   const double float32 = result.float32_cost.amount;
   out.add_line(concat("Float32 ", cost_text(result.float32_cost), ", so the budget gains ",
-                      fixed(tuned.amount > 0 ? float32 / tuned.amount : 1, 2), "x", shares),
-               {{"latency_ms", {{"float32", float32 / 1e6}}}, {"arithmetic", result.arithmetic}});
+                      fixed(tuned.amount > 0 ? float32 / tuned.amount : 1, 2), "x", shares));
   add_budget(result.budget, result.error, out);
 }
 
@@ -73,20 +65,16 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   if (builds) compiler.build(command.output, command.build);
 
   const TuneProgress& progress = result.progress;
-  const StopText& stop = kStopTexts[std::to_underlying(result.stop_reason)];
-  const double seconds = elapsed().count();
+  const nlohmann::ordered_json summary = tuning_summary(compiler.compilation(), result, elapsed(), command.output);
   Printout out;
+  out.add_fields(summary);
   out.add_line(concat(count_of(progress.trials, "trial"), " (", progress.failed_trials, " failed) in ",
-                      duration_text(seconds), stop.remark),
-               {{"trials", progress.trials},
-                {"failed_trials", progress.failed_trials},
-                {"seconds", seconds},
-                {"stopped_by", stop.name}});
-  view_of(compiler.compilation())->add_tuning(result, out);
+                      duration_text(summary["seconds"]), remark_on(result.stop_reason)));
+  view_of(compiler.compilation())->add_tuning(summary, out);
   if (result.budget) add_gain(*result.budget, result.tuned_cost, out);
-  out.add_line(concat("Log ", options.log, ": ", coverage_text(result.tasks)), coverage_fields(result.tasks));
-  if (builds) out.add_line("Wrote " + command.output, {{"library", command.output}});
-  view_of(compiler.compilation())->add_outlook(out);
+  out.add_line(concat("Log ", options.log, ": ", coverage_text(result.tasks)));
+  if (builds) out.add_line("Wrote " + command.output);
+  view_of(compiler.compilation())->add_outlook(summary, out);
   out.print(shared.json);
 }
 

@@ -13,6 +13,7 @@
 #include "measure/compare/comparison.h"
 #include "runtime/os/parallel.h"
 #include "schedules/accelerator/layer_space.h"
+#include "search/plans/resolve.h"
 #include "support/json.h"
 #include "target/accelerator/accelerator.h"
 
@@ -149,6 +150,16 @@ void AcceleratorBackend::save_beside(const std::string& library) const {
   if (!is_calibrated_ || !options_.accelerator.scales.empty() || path.empty()) return;
   write_scales(path, settings_.scales, model_.hash);
   options_.on_note(say("the scales are in ", path, "; give it to ", Term::kScales, " to build without calibrating"));
+}
+
+void AcceleratorBackend::summarise_tuning(const TuneResult& /*result*/, const Resolution& resolution,
+                                          nlohmann::ordered_json& summary) const {
+  summary.update(cycle_report(partition_, resolution.plan));
+}
+
+void AcceleratorBackend::summarise_build(nlohmann::ordered_json& summary) const {
+  summary["offloaded_mac_share"] = partition_.mac_share();
+  summary["region_count"] = partition_.regions.size();
 }
 
 std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inputs) const {

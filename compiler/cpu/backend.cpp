@@ -1,11 +1,13 @@
 #include "compiler/cpu/backend.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "compiler/budget/promise.h"
 #include "compiler/cpu/compile.h"
 #include "compiler/cpu/cost_models.h"
 #include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/outlook.h"
 #include "compiler/draws.h"
 #include "compiler/dump.h"
 #include "link/kernel_arithmetics.h"
@@ -79,6 +81,21 @@ std::optional<Message> CpuBackend::remark_on_limits(const Plan& plan) const {
   }
   return concat("at the machine's peak rates the model would take ", milliseconds_text(1e3 * seconds),
                 "; only kernels that save multiplications can beat those");
+}
+
+void CpuBackend::summarise_tuning(const TuneResult& result, const Resolution& resolution,
+                                  nlohmann::ordered_json& summary) const {
+  const double default_ms = result.default_cost.amount / 1e6;
+  // The machine's speed drifts during a run, so only the estimated gain carries over to the last race.
+  summary["latency_ms"] = {{"default", default_ms},
+                           {"tuned", result.tuned_cost.amount / 1e6},
+                           {"estimated", default_ms / result.progress.estimated_gain()},
+                           {"kernels", result.kernel_cost.amount / 1e6}};
+  summary["raced"] = result.is_raced;
+  summary["layout_policy"] = result.layout_policy;
+  if (options_.budget) return;
+  const BudgetOutlook outlook = budget_outlook(resolution, testbed_.cpu());
+  summary["budget_outlook"] = {{"in_16_bits", outlook.in_16_bits}, {"in_8_bits", outlook.in_8_bits}};
 }
 
 std::optional<Tolerance> rounded_rows_tolerance(const LibraryInfo& library, const Notes& on_note) {

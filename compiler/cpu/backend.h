@@ -18,6 +18,8 @@ class CpuBackend final : public Backend {
   CompiledModel compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const override;
   CostModel first_cost_model(const std::string& choice) const override;
   std::optional<Message> remark_on_limits(const Plan& plan) const override;
+  void summarise_tuning(const TuneResult& result, const Resolution& resolution,
+                        nlohmann::ordered_json& summary) const override;
 
  private:
   Graph run_passes(const Rewrites& rewrites, const std::string& dump = "") const;

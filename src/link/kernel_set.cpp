@@ -7,6 +7,7 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
+#include "support/stop_request.h"
 #include "support/text.h"
 #include "target/targets.h"
 
@@ -64,7 +65,10 @@ KernelSet::KernelSet(const ScheduledGraph& scheduled, const CpuTarget& target)
     larger_.emplace(std::exchange(use.workload, *larger).id(), larger->id());
     if (positions_.emplace(larger->id(), kernels_.size()).second) kernels_.push_back({.use = std::move(use)});
   }
-  parallel_for(kernels_.size(), [&](std::size_t k) { kernels_[k].kernel = scheduled.lower(kernels_[k].use.workload); });
+  parallel_for(kernels_.size(), [&](std::size_t k) {
+    stop_if_requested();
+    kernels_[k].kernel = scheduled.lower(kernels_[k].use.workload);
+  });
   compile(target);
 }
 
@@ -83,6 +87,7 @@ void KernelSet::compile(const CpuTarget& target) {
 
   const CpuTarget packing_target = features_missing_on_host(target).empty() ? target : host_target(host_cpu_name());
   parallel_for(code_.size(), [&](std::size_t k) {
+    stop_if_requested();
     const Kernel& kernel = distinct[k]->kernel;
     if (!scheduled_.dump_folder.empty())
       dump(*distinct[k], target, concat(scheduled_.dump_folder, "/", code_[k].symbol));
@@ -108,6 +113,7 @@ std::vector<const ModelKernel*> KernelSet::choices(const Step& step) const {
 }
 
 std::vector<Array> KernelSet::pack(const ModelKernel& kernel, const std::function<Array(std::size_t)>& constant) {
+  stop_if_requested();
   const KernelCode& code = code_[kernel.code];
   std::vector<Array> buffers(kernel.kernel.buffers.size());
   for (std::size_t k = 0; k < buffers.size(); ++k) {

@@ -1,4 +1,4 @@
-#include "cli/precious_files.h"
+#include "compiler/guard/precious_files.h"
 
 #include <elf.h>
 

@@ -1,10 +1,9 @@
-#include "cli/output_guard.h"
+#include "compiler/guard/file_guard.h"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <iostream>
 #include <set>
 #include <span>
 
@@ -63,16 +62,16 @@ bool is_same_file(const std::string& a, const std::string& b) {
 
 }  // namespace
 
-OutputGuard& OutputGuard::uses(const std::string& model, const CompilerOptions& options) {
+FileGuard& FileGuard::uses(const std::string& model, const CompilerOptions& options) {
   const AcceleratorOptions& accelerator = options.accelerator;
   reads(model, "the model");
   reads(options.log, "the tuning log");
   reads(options.model.inputs, "the file that holds the inputs");
   if (names_target_file(options.machine.target)) reads(options.machine.target, "the target's file");
   const bool saves_scales = !options.calibrate.empty() && !accelerator.scales.empty();
-  // The models of a suite may share one --scales.
+  // The models of a suite may share one file of scales.
   if (saves_scales && !std::ranges::contains(outputs_, accelerator.scales, &Output::path))
-    writes("--scales", accelerator.scales);
+    writes(Term::kScales, accelerator.scales);
   if (!saves_scales) reads(accelerator.scales, "the file of scales");
   if (!model.empty()) models_.push_back(model);
   if (!options.calibrate.empty()) {
@@ -82,21 +81,21 @@ OutputGuard& OutputGuard::uses(const std::string& model, const CompilerOptions& 
   return *this;
 }
 
-OutputGuard& OutputGuard::reads(const std::string& path, const std::string& role) {
+FileGuard& FileGuard::reads(const std::string& path, const std::string& role) {
   if (path.empty()) return *this;
   if (std::error_code unreadable; !fs::is_directory(path, unreadable)) inputs_.push_back({path, role});
   for (const std::string& file : series_in(path, "input_", ".pb")) inputs_.push_back({file, role});
   return *this;
 }
 
-OutputGuard& OutputGuard::writes(const std::string& option, const std::string& path, const OutputTraits& traits) {
+FileGuard& FileGuard::writes(const Message& option, const std::string& path, const OutputTraits& traits) {
   if (!path.empty()) outputs_.push_back({option, path, traits});
   return *this;
 }
 
-OutputGuard& OutputGuard::writes_library(const std::string& path, const CompilerOptions& options) {
+FileGuard& FileGuard::writes_library(const std::string& path, const CompilerOptions& options) {
   if (path.empty()) return *this;
-  writes("-o", path);
+  writes(library_option_, path);
   const OutputTraits beside{.fix = "move it away, or give the library another name"};
   writes("the library's header", path_beside(path, ".h"), beside);
   if (!options.calibrate.empty() && !options.budget && options.accelerator.scales.empty())
@@ -104,19 +103,19 @@ OutputGuard& OutputGuard::writes_library(const std::string& path, const Compiler
   return *this;
 }
 
-OutputGuard& OutputGuard::writes_tensors(const std::string& option, const std::string& path) {
+FileGuard& FileGuard::writes_tensors(const std::string& option, const std::string& path) {
   return path.empty() || is_tensor_file(path) ? writes(option, path) : writes_series(option, path, "output_", ".pb");
 }
 
-OutputGuard& OutputGuard::writes_series(const std::string& option, const std::string& folder, const std::string& stem,
-                                        const std::string& extension) {
+FileGuard& FileGuard::writes_series(const std::string& option, const std::string& folder, const std::string& stem,
+                                    const std::string& extension) {
   outputs_.push_back({option, folder, {.makes_folders = true}, true});
   for (const std::string& file : series_in(folder, stem, extension))
     writes(option, file, {.fix = "name another folder"});
   return *this;
 }
 
-void OutputGuard::check() {
+void FileGuard::check() {
   // Finding a model's weights takes a pass over its file, which is of use only if something would be replaced.
   if (std::ranges::any_of(outputs_, [](const Output& output) { return exists_as_file(output.path); })) {
     for (const std::string& model : models_) {
@@ -127,15 +126,15 @@ void OutputGuard::check() {
     check_place(output);
     const Destination destination = destination_of(output.path);
     if (!destination.is_stream) check_losses(output);
-    if (destination.descriptor == STDOUT_FILENO) std::cout.rdbuf(std::cerr.rdbuf());
+    if (destination.descriptor == STDOUT_FILENO) on_standard_output_();
   }
 }
 
-void OutputGuard::check_place(const Output& output) {
+void FileGuard::check_place(const Output& output) {
   const std::string& path = output.path;
   const Destination destination = destination_of(path);
   if (output.is_folder && fs::exists(path) && !fs::is_directory(path))
-    throw InputError({path, concat("this is a file, and ", output.option, " needs a folder"), "name a folder"});
+    throw InputError({path, say("this is a file, and ", output.option, " needs a folder"), "name a folder"});
   if (!output.is_folder && (fs::is_directory(path) || !fs::path(path).has_filename()))
     throw InputError({path, "this is a folder", "name a file"});
 
@@ -148,10 +147,10 @@ void OutputGuard::check_place(const Output& output) {
   File::pending(output.is_folder ? (folder / ".probe").string() : path);
 }
 
-void OutputGuard::check_losses(const Output& output) const {
+void FileGuard::check_losses(const Output& output) const {
   const auto refuse = [&](const std::string& what) {
     throw InputError(
-        {output.path, concat("this is ", what, ", and ", output.option, " would replace it"), output.traits.fix});
+        {output.path, say("this is ", what, ", and ", output.option, " would replace it"), output.traits.fix});
   };
   // A name and a folder say something too, and those of a link are not those of its file.
   for (const std::string& path : std::set{output.path, destination_of(output.path).path}) {
@@ -163,7 +162,7 @@ void OutputGuard::check_losses(const Output& output) const {
   }
   for (const Output& earlier : std::span(outputs_.data(), &output)) {
     if (is_same_file(earlier.path, output.path))
-      throw InputError({output.path, concat(earlier.option, " and ", output.option, " would both be written here"),
+      throw InputError({output.path, say(earlier.option, " and ", output.option, " would both be written here"),
                         "give each a name of its own"});
   }
 }
