@@ -43,6 +43,10 @@ typedef struct {
   double max_error;           /* The error budget, judged on the samples in `calibrate`. DBL_MIN allows no error. */
   const char* metric;         /* "rel-l2", "cosine" or "top1". */
   const char* metric_command; /* Or a shell command that gets a library's path and prints its score. */
+  const char* opt_dims;       /* As `dims`. */
+  int worker_copies;
+  /* For messages: pairs of an option's name in C++ and the host's own, as {"log", "db", NULL}. */
+  const char* const* wording;
 } tilewright_compiler_options;
 
 /* The model is read when it is first needed. External weights of bytes are looked for in `weights_folder`. */
@@ -53,6 +57,12 @@ tilewright_compiler_status tilewright_compiler_open_bytes(const void* bytes, siz
                                                           tilewright_compiler** compiler);
 void tilewright_compiler_close(tilewright_compiler* compiler);
 
+/* Any thread may call this. The compiler's call in progress, or else its next, soon ends as interrupted. */
+void tilewright_compiler_interrupt(tilewright_compiler* compiler);
+
+/* The JSON that the command prints for the compiler's latest tuning run or build. It lasts until the next. */
+const char* tilewright_compiler_summary(const tilewright_compiler* compiler);
+
 /* Of this thread's latest call that failed. */
 const char* tilewright_compiler_last_error(void);
 
@@ -62,6 +72,20 @@ tilewright_compiler_status tilewright_compiler_nodes(tilewright_compiler* compil
                                                                    const char* domain, const char* reason),
                                                      void* context);
 
+/* Calls `visit` for each open dimension of the inputs, with the name that `dims` takes, and its denotation or "". */
+tilewright_compiler_status tilewright_compiler_open_dims(tilewright_compiler* compiler,
+                                                         void (*visit)(void* context, const char* name,
+                                                                       const char* denotation),
+                                                         void* context);
+
+typedef struct {
+  size_t size;
+  const char* name; /* The prefix of the library's symbols. */
+  const char* dump;
+  int require_tuned;
+  int guard_files; /* Refuse to replace any file that the command would not, such as a header written by hand. */
+} tilewright_build_options;
+
 /* With neither limit, tuning stops when trials no longer pay. */
 typedef struct {
   size_t size;
@@ -69,6 +93,11 @@ typedef struct {
   double seconds;
   int (*on_trial)(void* context, int64_t trials, double seconds_left); /* Other than zero stops the run. */
   void* context;
+  int no_trials;           /* Only finish with what the log has. */
+  const char* time_budget; /* In place of `seconds`, as "1h30m". */
+  void (*on_stage)(void* context, const char* text);
+  const char* library; /* Also build this. What would stop the build is found before tuning. */
+  const tilewright_build_options* build;
 } tilewright_tune_options;
 
 typedef struct {
@@ -83,13 +112,6 @@ typedef struct {
 tilewright_compiler_status tilewright_compiler_tune(tilewright_compiler* compiler,
                                                     const tilewright_tune_options* options,
                                                     tilewright_tune_result* result);
-
-typedef struct {
-  size_t size;
-  const char* name; /* The prefix of the library's symbols. */
-  const char* dump;
-  int require_tuned;
-} tilewright_build_options;
 
 /* Writes the library, static if its path ends in ".a", and its header beside it. */
 tilewright_compiler_status tilewright_compiler_build(tilewright_compiler* compiler, const char* path,

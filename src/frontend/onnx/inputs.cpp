@@ -8,10 +8,6 @@
 namespace tilewright::frontend {
 namespace {
 
-std::string extent_name(const ValueDef& input, const DeclaredExtent& extent, std::size_t axis) {
-  return extent.name.empty() ? concat(input.name, "[", axis, "]") : extent.name;
-}
-
 // Names such as i0 and r1 belong to the axes of stages, and #0 to a size that depends on data.
 Expr symbol_for(const std::string& name) {
   const bool is_reserved = name.size() > 1 && std::string_view("ir#").contains(name[0]) &&
@@ -75,6 +71,10 @@ void check_default(const std::string& name, const TensorType& type, const Array&
 }
 
 }  // namespace
+
+std::string extent_name(const ValueDef& input, const DeclaredExtent& extent, std::size_t axis) {
+  return extent.name.empty() ? concat(input.name, "[", axis, "]") : extent.name;
+}
 
 std::vector<ValueDef> callers_inputs(const ModelDef& model, const ImportOptions& options) {
   std::vector<ValueDef> required;

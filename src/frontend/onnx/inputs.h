@@ -8,6 +8,9 @@
 
 namespace tilewright::frontend {
 
+// Of an open extent: the model's name for it, or else "INPUT[AXIS]".
+std::string extent_name(const ValueDef& input, const DeclaredExtent& extent, std::size_t axis);
+
 // Those that the caller must give, then those that have a default.
 std::vector<ValueDef> callers_inputs(const ModelDef& model, const ImportOptions& options);
 

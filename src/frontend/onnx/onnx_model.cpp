@@ -2,10 +2,13 @@
 #include <onnx/onnx_pb.h>
 #include <onnx/shape_inference/implementation.h>
 
+#include <algorithm>
 #include <climits>
 
+#include "frontend/onnx/declarations.h"
 #include "frontend/onnx/foreign_files.h"
 #include "frontend/onnx/import.h"
+#include "frontend/onnx/inputs.h"
 #include "frontend/onnx/onnx_proto.h"
 #include "frontend/onnx/schemas.h"
 #include "frontend/tensors/file_contents.h"
@@ -134,6 +137,7 @@ ModelDef take_model(onnx::ModelProto& proto, const ModelSource& source, Unread* 
   }
   model.producer = concat(proto.producer_name(), proto.producer_version().empty() ? "" : " ", proto.producer_version());
   for (const onnx::StringStringEntryProto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
+  model.metadata[kDeclarationsKey] = declarations_text(proto);
   model.weight_files = weights.paths();
   return model;
 }
@@ -223,3 +227,21 @@ std::map<std::string, DeclaredType> infer_types(const ModelSource& source) {
 }
 
 }  // namespace tilewright::frontend
+
+namespace tilewright {
+
+std::vector<OpenDimension> open_dimensions(const ModelSource& source) {
+  const onnx::ModelProto model = frontend::parse(source);
+  std::vector<OpenDimension> open;
+  for (const onnx::ValueInfoProto& input : model.graph().input()) {
+    if (std::ranges::contains(model.graph().initializer(), input.name(), &onnx::TensorProto::name)) continue;
+    for (std::size_t axis = 0; const auto& dimension : input.type().tensor_type().shape().dim()) {
+      if (const frontend::DeclaredExtent extent = frontend::read_extent(dimension); !extent.value)
+        open.push_back({frontend::extent_name({input.name()}, extent, axis), dimension.denotation()});
+      ++axis;
+    }
+  }
+  return open;
+}
+
+}  // namespace tilewright
