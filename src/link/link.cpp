@@ -187,9 +187,9 @@ void link_shared_library(const CompiledModel& model, const File& output) {
   const File exports = File::in_memory();
   const std::optional<File> light = is_arm(model.target) ? std::nullopt : std::optional(without_weights(model.object));
   const File& object = light ? *light : model.object;
-  std::vector<std::string> command{
-      llvm_program("ld.lld"), "-shared",          "-o", "-", "--threads=1", "--gc-sections", "--eh-frame-hdr",
-      "--version-script",     exports.proc_path()};
+  std::vector<std::string> command{native_support_file("linker"), "-flavor", "gnu", "-shared", "-o", "-"};
+  command.append_range(std::array{"--threads=1", "--gc-sections", "--eh-frame-hdr"});
+  command.push_back("--version-script=" + exports.proc_path());
   for (const char* keyword : {"defs", "now", "noexecstack", "lrodata-after-bss"})
     command.append_range(std::array{"-z", keyword});
   exports.append("{ global:");
@@ -213,15 +213,12 @@ void link_static_library(const CompiledModel& model, const File& output) {
   // With -r, --gc-sections would drop the unwind tables, so unused code is left out only by whole members of runtime.a.
   // Section groups are dissolved, or the final link could swap ours for those of the program's own C++ library.
   const File& whole = output;  // It serves as scratch first, which saves TMPDIR a copy of the weights.
-  run_program({llvm_program("ld.lld"), "-r", "-o", "-", "--force-group-allocation", "-u", concat(kPlaceholder, "_run"),
-               model.object.proc_path(), support_file(model.target, "runtime.a")},
+  const std::string linker = native_support_file("linker");
+  run_program({linker, "-flavor", "gnu", "-r", "-o", "-", "--force-group-allocation", "-u",
+               concat(kPlaceholder, "_run"), model.object.proc_path(), support_file(model.target, "runtime.a")},
               {&model.object}, whole);
-  std::vector<std::string> command{llvm_program("llvm-objcopy"), "--remove-section=.note.tilewright", whole.proc_path(),
-                                   "-"};
-  for (const char* function : kFunctions) {
-    command.push_back(concat("--keep-global-symbol=", kPlaceholder, function));
-    command.push_back(concat("--redefine-sym=", kPlaceholder, function, "=", model.name, function));
-  }
+  std::vector<std::string> command{linker, "-export", whole.proc_path()};
+  for (const char* function : kFunctions) command.push_back(concat(kPlaceholder, function, "=", model.name, function));
   const File member = File::temporary();
   run_program(command, {&whole}, member);
   write_archive(member, output);
