@@ -52,6 +52,13 @@ class Tune:
         return result.stderr
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_build_cache(tmp_path_factory):
+    """The user's is neither read nor filled."""
+    os.environ["TILEWRIGHT_CACHE_DIR"] = str(tmp_path_factory.mktemp("builds"))
+    os.environ.pop("TILEWRIGHT_CACHE_SIZE", None)
+
+
 @pytest.fixture(scope="session")
 def root():
     """The checkout."""

@@ -2,8 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from tilewright._errors import InputError
 from tilewright._library import Input, Library, Output, encode
 from tilewright._tensors import ELEMENT_TYPES, code_of, dtype_of, from_output, to_input
+
+if TYPE_CHECKING:
+    from tilewright._session import InferenceSession
 
 
 def _require_cpu(device_type: str) -> None:
@@ -36,14 +39,28 @@ class OrtValue:
         self._array = array
 
     @classmethod
-    def ortvalue_from_numpy(cls, array: NDArray[Any], device_type: str = "cpu", device_id: int = 0) -> "OrtValue":
+    def ortvalue_from_numpy(
+        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+    ) -> "OrtValue":
         """Shares the array's memory, unless that is not dense and row-major."""
         _require_cpu(device_type)
-        return cls(np.require(array, requirements=("C", "A")))
+        return cls(np.require(numpy_obj, requirements=("C", "A")))
+
+    @classmethod
+    def ortvalue_from_numpy_with_onnx_type(cls, data: NDArray[Any], onnx_element_type: int) -> "OrtValue":
+        """Takes the array's bits for elements of that type, such as bfloat16."""
+        dtype = dtype_of(onnx_element_type)
+        if dtype.itemsize != data.itemsize:
+            raise InputError(f"an array of {data.dtype.name} cannot hold the bits of {dtype.name}")
+        return cls.ortvalue_from_numpy(data.view(dtype))
+
+    @classmethod
+    def from_dlpack(cls, data: Any) -> "OrtValue":
+        return cls.ortvalue_from_numpy(np.from_dlpack(data))
 
     @classmethod
     def ortvalue_from_shape_and_type(
-        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> "OrtValue":
         """Of zeros, which take no memory until they are written."""
         _require_cpu(device_type)
@@ -51,6 +68,12 @@ class OrtValue:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.__dlpack_device__()
 
     def numpy(self) -> NDArray[Any]:
         return self._array
@@ -73,20 +96,32 @@ class OrtValue:
     def is_tensor(self) -> bool:
         return True
 
-    def update_inplace(self, array: NDArray[Any]) -> None:
-        self._array[...] = array
+    def is_sparse_tensor(self) -> bool:
+        return False
+
+    def is_tensor_sequence(self) -> bool:
+        return False
+
+    def has_value(self) -> bool:
+        return True
+
+    def tensor_size_in_bytes(self) -> int:
+        return self._array.nbytes
+
+    def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
+        self._array[...] = data
 
 
 class IOBinding:
-    """Made by `InferenceSession.io_binding`. A cache whose past and present are one buffer is updated in place."""
+    """A cache whose past and present are one buffer is updated in place."""
 
-    def __init__(self, library: Library, input_types: Mapping[str, int], output_types: Mapping[str, int]) -> None:
-        self._library = library
-        self._input_types = input_types
-        self._output_types = output_types
+    def __init__(self, session: "InferenceSession") -> None:
+        self._library = session._library
+        self._input_types = session._description.input_types
+        self._output_types = session._description.output_types
         # The C API's arrays are kept up to date, so that a run does not go over every cache again.
-        self._inputs = (Input * len(input_types))()
-        self._outputs = (Output * len(output_types))()
+        self._inputs = (Input * len(self._input_types))()
+        self._outputs = (Output * len(self._output_types))()
         self.clear_binding_inputs()
         self.clear_binding_outputs()
 

@@ -1,105 +1,50 @@
-"""Tuning and building, by way of the `tune` program."""
+"""Tuning and building."""
 
-import json
-import os
-import shutil
-import subprocess
+import ctypes
+import math
 import sys
-import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
-from tilewright._errors import Error, InputError
+from tilewright._c_compiler import BuildOptions, Compiler, OnTrial, TuneOptions, c_text, on_text
+from tilewright._child import in_child_if_needed
+from tilewright._options import ModelOptions, StrPath, compiler_options, missing_log_note, whole_number
 
-StrPath = str | os.PathLike[str]
-Shapes = str | Mapping[str, Sequence[int]]
-
-
-class ModelOptions(TypedDict, total=False):
-    """Each is the command-line option of the same name."""
-
-    db: StrPath
-    target: StrPath
-    input_shapes: Shapes
-    dim: Mapping[str, int]
-    opt_shapes: Shapes | Sequence[Shapes]
-    opt_dim: Mapping[str, int]
-    inputs: StrPath
-    freeze_initializers: bool
-    exact: bool
-    max_error: float
-    metric: Literal["rel-l2", "cosine", "top1"]
-    metric_command: str
-    calibrate: StrPath
+_SECONDS_BETWEEN_LINES = 10
 
 
-def _is_ours(program: str | None) -> bool:
-    """Other packages install a `tune` too."""
-    if program is None:
-        return False
-    return subprocess.run([program, "--version"], capture_output=True, check=False).stdout.startswith(b"tilewright")
+class _Progress:
+    """Shows a run on standard error."""
+
+    def __init__(self, quiet: bool, trial_limit: int | None = None) -> None:
+        self._quiet = quiet
+        self._trial_limit = trial_limit
+        self._shown_at = -math.inf
+
+    def line(self, text: str) -> None:
+        if not self._quiet:
+            print(text, file=sys.stderr)
+
+    def note(self, text: str) -> None:
+        self.line(f"note: {text}")
+
+    def trial(self, _context: object, trials: int, seconds_left: float) -> int:
+        if trials == self._trial_limit or time.monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
+            self._shown_at = time.monotonic()
+            limit = f"/{self._trial_limit}" if self._trial_limit else ""
+            self.line(f"{trials}{limit} trials, {seconds_left:.0f} s left")
+        return 0
 
 
-def _find_tool() -> str:
-    if chosen := os.environ.get("TILEWRIGHT_TUNE"):
-        candidates = [chosen]
-    else:
-        checkout = Path(__file__).resolve().parents[2]
-        candidates = [str(checkout / "build/bin/tune"), str(Path(sys.prefix, "bin/tune")), "tune"]
-    for candidate in candidates:
-        if _is_ours(shutil.which(candidate)):
-            return candidate
-    raise Error(
-        f"this needs Tilewright's `tune` program, which is not at {' or '.join(candidates)}\n"
-        "fix: run `scripts/tune --version` in a checkout, and set TILEWRIGHT_TUNE to its build/bin/tune"
-    )
+def _source(model: StrPath | bytes) -> Path | bytes:
+    return model if isinstance(model, bytes) else Path(model)
 
 
-def _shapes_text(shapes: Shapes) -> str:
-    if isinstance(shapes, str):
-        return shapes
-    return " ".join(f"{name}:[{','.join(map(str, shape))}]" for name, shape in shapes.items())
-
-
-def _flags(option: str, value: Any) -> list[str]:
-    flag = "--" + option.replace("_", "-")
-    if value is None or isinstance(value, bool):
-        return [flag] if value else []
-    if option.endswith("dim"):
-        return [f"{flag}={name}={size}" for name, size in value.items()]
-    if option == "worker":
-        return [f"{flag}={command}" for command in ([value] if isinstance(value, str) else value)]
-    if option.endswith("shapes"):
-        return [f"{flag}={_shapes_text(shapes)}" for shapes in ([value] if isinstance(value, str | Mapping) else value)]
-    return [f"{flag}={os.fspath(value) if isinstance(value, os.PathLike) else value}"]
-
-
-def _run_tool(command: list[str], model: StrPath, options: Mapping[str, Any], quiet: bool) -> dict[str, Any]:
-    # An absolute path can be taken for neither an option nor a command.
-    words = [_find_tool(), *command, str(Path(model).absolute()), "--json"]
-    words += [flag for option, value in options.items() for flag in _flags(option, value)]
-    messages = []
-    with tempfile.TemporaryFile() as printed:
-        with subprocess.Popen(words, stdout=printed, stderr=subprocess.PIPE, text=True, errors="replace") as process:
-            try:
-                for line in process.stderr or ():
-                    messages.append(line)
-                    if not quiet:
-                        sys.stderr.write(line)
-            except BaseException:
-                process.terminate()
-                raise
-        if process.returncode != 0:
-            said = "".join(messages)
-            cause = said.partition("error: ")[2].strip() or f"`tune` ended with status {process.returncode}\n{said}"
-            raise (InputError if process.returncode == 2 else Error)(cause)
-        printed.seek(0)
-        return dict(json.load(printed))
-
-
+@in_child_if_needed
 def tune(
-    model: StrPath,
+    model: StrPath | bytes,
     output: StrPath | None = None,
     *,
     trials: int | None = None,
@@ -116,13 +61,32 @@ def tune(
 
     `time_budget` is in seconds, or text such as "10m".
     """
-    budget = f"{time_budget}s" if isinstance(time_budget, int | float) else time_budget
-    own = {"output": output, "trials": trials, "time_budget": budget, "threads": threads, "seed": seed, "name": name}
-    return _run_tool([], model, {**own, "worker": worker, "workers": workers, **options}, quiet)
+    progress = _Progress(quiet, trials)
+    limit = None if trials is None else whole_number("trials", trials, 0)
+    tuning = TuneOptions(
+        trials=limit,
+        no_trials=limit == 0,
+        time_budget=c_text(time_budget if isinstance(time_budget, str | None) else f"{time_budget}s"),
+        on_trial=OnTrial(progress.trial),
+        on_stage=on_text(progress.line),
+        library=c_text(output),
+        build=ctypes.pointer(BuildOptions(name=c_text(name), guard_files=True)),
+    )
+    # The library is for the target that has just been tuned, whatever else the log holds.
+    own = {
+        "target": options.get("target") or "host",
+        "threads": threads,
+        "seed": seed,
+        "worker": worker,
+        "workers": workers,
+    }
+    with Compiler(_source(model), compiler_options({**options, **own}, progress.note)) as compiler:
+        return compiler.tune(tuning)
 
 
+@in_child_if_needed
 def build(
-    model: StrPath,
+    model: StrPath | bytes,
     output: StrPath,
     *,
     threads: int | None = None,
@@ -132,5 +96,8 @@ def build(
     **options: Unpack[ModelOptions],
 ) -> dict[str, Any]:
     """Builds a library and its header from the log. Returns what `tune build --json` prints."""
-    own = {"output": output, "threads": threads, "name": name, "require_tuned": require_tuned}
-    return _run_tool(["build"], model, {**own, **options}, quiet)
+    progress = _Progress(quiet)
+    if note := missing_log_note(options):
+        progress.note(note)
+    with Compiler(_source(model), compiler_options({**options, "threads": threads}, progress.note)) as compiler:
+        return compiler.build(output, BuildOptions(name=c_text(name), require_tuned=require_tuned, guard_files=True))

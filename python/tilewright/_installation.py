@@ -46,7 +46,7 @@ def prefix() -> Path:
             "fix: unset TILEWRIGHT_TUNE, or set it to the bin/tune of an installation or of a checkout's build/"
         )
     raise Error(
-        "this needs Tilewright's compiler, and only the package that runs built libraries is installed\n"
-        "fix: open a library from `tune build model.onnx -o model.so`, or install the whole `tilewright` wheel; "
+        "this needs Tilewright's compiler, and only tilewright-runtime is installed\n"
+        "fix: open a library from `tune build model.onnx -o model.so`, or install the tilewright wheel in its place; "
         "in a checkout, run `scripts/tune --version`"
     )

@@ -1,135 +1,182 @@
 import ctypes
-import json
+import functools
 import os
-import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, SupportsIndex, Unpack
 
 from numpy.typing import NDArray
 
-from tilewright._binding import IOBinding
-from tilewright._compiler import ModelOptions, build
+from tilewright._binding import IOBinding, OrtValue
+from tilewright._description import Description, ModelMetadata, NodeArg
+from tilewright._environment import OWN_PROVIDER
 from tilewright._errors import InputError
-from tilewright._library import Input, Library, Output, TensorInfo, decode, encode, forbids_programs, when_collected
-from tilewright._tensors import ELEMENT_TYPES, from_output, to_input
+from tilewright._library import Input, Library, Output, encode, when_collected
+from tilewright._opening import open_library
+from tilewright._options import ModelOptions, StrPath, whole_number
+from tilewright._providers import ProviderOptions, Providers, choose_providers
+from tilewright._session_options import RunOptions, SessionOptions, stop_if_terminated
+from tilewright._tensors import from_output, to_input
 
-
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or an output. An extent that varies is its name, or None if it has none."""
-
-    name: str
-    type: str
-    shape: list[int | str | None]
-
-
-@dataclass(frozen=True)
-class ModelMetadata:
-    custom_metadata_map: dict[str, str]
-    model_hash: str
-    target: dict[str, Any]
-    tool_version: str
-
-
-def _describe(tensor: TensorInfo) -> NodeArg:
-    name = decode(tensor.name)
-
-    def extent(axis: int) -> int | str | None:
-        if tensor.shape[axis] >= 0:
-            return int(tensor.shape[axis])
-        dim_name = decode(tensor.dim_names[axis])
-        return None if dim_name in ("", f"{name}[{axis}]") else dim_name
-
-    return NodeArg(name, f"tensor({ELEMENT_TYPES[tensor.type].onnx_name})", [extent(k) for k in range(tensor.rank)])
-
-
-def _load(path: Path, threads: int | None, options: ModelOptions) -> Library:
-    if path.suffix.lower() != ".onnx":
-        if options:
-            raise InputError(f"{path}: {', '.join(options)} cannot change a library that is built")
-        return Library(path)
-    if forbids_programs(tempfile.gettempdir()):
-        raise InputError(
-            f"{path}: the library would be built in {tempfile.gettempdir()}, which is mounted noexec\n"
-            "fix: set TMPDIR to a folder from which programs may run, or open a library from tilewright.build"
-        )
-    with tempfile.TemporaryDirectory() as folder:
-        built = Path(folder, "model.so")
-        build(path, built, threads=threads, quiet=True, **options)
-        return Library(built)
+# ONNX Runtime's further keywords, which concern its own optimisers and its fall back to another provider.
+_KEYWORDS_WITHOUT_EFFECT = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
 
 
 def _destroy(library: Library, session: ctypes.c_void_p) -> None:
     library.destroy(session)
 
 
+@functools.cache
+def _background_threads(_process: int) -> ThreadPoolExecutor:
+    """For each process, since the child of a fork has none of its parent's."""
+    return ThreadPoolExecutor(os.cpu_count(), "tilewright-run")
+
+
 class InferenceSession:
-    """Runs a built library, or an .onnx file that it builds from the log with `options`.
+    """Runs a built library, or a model that it builds from the log with `options` and keeps in the build cache.
 
     Calls and results are those of ONNX Runtime's session. Runs release the GIL, and may overlap.
+    `path` is another name for `path_or_bytes`, and a number in place of `sess_options` is `threads`.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], threads: int | None = None, **options: Unpack[ModelOptions]
+        self,
+        path_or_bytes: StrPath | bytes | None = None,
+        sess_options: SessionOptions | int | None = None,
+        providers: Providers | None = None,
+        provider_options: ProviderOptions | None = None,
+        *,
+        path: StrPath | None = None,
+        threads: int | None = None,
+        require_tuned: bool = False,
+        **options: Unpack[ModelOptions],
     ) -> None:
-        self._library = _load(Path(path), threads or None, options)
+        source = path_or_bytes if path is None else path
+        if not isinstance(source, str | bytes | os.PathLike):
+            raise TypeError(f"a session needs a path or a model's bytes, and got {type(source)}")
+        if isinstance(sess_options, SupportsIndex):
+            sess_options, threads = None, sess_options
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options has to be a tilewright.SessionOptions, and is {type(sess_options)}")
+        self._session_options = sess_options or SessionOptions()
+        self._providers = choose_providers(providers or self._session_options._providers, provider_options)
+
+        given: dict[str, Any] = {**self._providers.get(OWN_PROVIDER, {}), **options}
+        given = {option: value for option, value in given.items() if option not in _KEYWORDS_WITHOUT_EFFECT}
+        if require_tuned:
+            given["require_tuned"] = True
+        providers_threads = given.pop("threads", 0)
+        count = whole_number("threads", threads or providers_threads or self._session_options.intra_op_num_threads, 0)
+        source = source if isinstance(source, bytes) else Path(source)
+        self._library = open_library(source, self._session_options, count, given)
         self._session = ctypes.c_void_p()
-        self._library.check(self._library.create(threads or 0, self._session))
+        self._library.check(self._library.create(count, self._session))
         when_collected(self, _destroy, self._library, self._session)
-        info = self._library.info
-        self._inputs: list[TensorInfo] = info.inputs[: info.input_count]
-        self._input_types = {decode(tensor.name): tensor.type for tensor in self._inputs}
+        self._description = Description(self._library.info)
 
     def __reduce__(self) -> Any:
         raise TypeError("a session cannot be copied or pickled; make another from the same library")
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that every run needs."""
-        return [_describe(tensor) for tensor in self._inputs if not tensor.is_optional]
+        return self._description.inputs(optional=False)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default."""
-        return [_describe(tensor) for tensor in self._inputs if tensor.is_optional]
+        return self._description.inputs(optional=True)
 
     def get_outputs(self) -> list[NodeArg]:
-        info = self._library.info
-        return [_describe(tensor) for tensor in info.outputs[: info.output_count]]
+        return self._description.outputs()
 
     def get_modelmeta(self) -> ModelMetadata:
-        info = self._library.info
-        return ModelMetadata(
-            custom_metadata_map={decode(item.key): decode(item.value) for item in info.metadata[: info.metadata_count]},
-            model_hash=decode(info.model_hash),
-            target=json.loads(info.target),
-            tool_version=decode(info.tool_version),
-        )
+        return self._description.metadata()
+
+    def get_session_options(self) -> SessionOptions:
+        return self._session_options
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {name: {key: str(value) for key, value in own.items()} for name, own in self._providers.items()}
+
+    def set_providers(
+        self, providers: Providers | None = None, provider_options: ProviderOptions | None = None
+    ) -> None:
+        chosen = choose_providers(providers, provider_options)
+        if chosen.get(OWN_PROVIDER, {}) != self._providers.get(OWN_PROVIDER, {}):
+            raise InputError(
+                f"the options of {OWN_PROVIDER} cannot change once the model is built\nfix: make a new session"
+            )
+        self._providers = chosen
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back to."""
+
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """The name of the profile's file, which is empty since there is none."""
+        return ""
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: None = None
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[NDArray[Any]]:
         """Returns the named outputs, or all of them. They are the caller's own, and outlive the session."""
-        if run_options is not None:
-            raise InputError("there are no run options")
+        stop_if_terminated(run_options)
         if isinstance(output_names, str):
             raise InputError(f"output_names has to be a list, such as [{output_names!r}], or None")
         keep: list[Any] = []
-        given = [to_input(name, self._input_types, value, keep) for name, value in input_feed.items()]
+        given = [to_input(name, self._description.input_types, value, keep) for name, value in input_feed.items()]
         inputs = (Input * len(given))(*given)
         if output_names:
             outputs = (Output * len(output_names))(*[Output(encode(name)) for name in output_names])
         else:
             outputs = (Output * self._library.info.output_count)()
         self._library.check(self._library.run(self._session, inputs, len(inputs), outputs, len(outputs)))
-        return [from_output(self._library, output) for output in outputs]
+        results = [from_output(self._library, output) for output in outputs]
+        stop_if_terminated(run_options)
+        return results
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return [OrtValue(result) for result in self.run(output_names, input_dict_ort_values, run_options)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[NDArray[Any]], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Calls `callback(results, user_data, error)` on another thread. `error` is empty if the run succeeded."""
+        feed = dict(input_feed)  # The caller may reuse its own at once.
+        if missing := [needed.name for needed in self.get_inputs() if needed.name not in feed]:
+            raise InputError(f"input '{missing[0]}' is missing")
+
+        def run_and_report() -> None:
+            try:
+                results, error = self.run(output_names, feed, run_options), ""
+            except Exception as failure:
+                results, error = [], str(failure) or type(failure).__name__
+            try:
+                callback(results, user_data, error)
+            except Exception:
+                traceback.print_exc()  # Nobody waits for this thread.
+
+        _background_threads(os.getpid()).submit(run_and_report)
 
     def io_binding(self) -> IOBinding:
-        info = self._library.info
-        output_types = {decode(tensor.name): tensor.type for tensor in info.outputs[: info.output_count]}
-        return IOBinding(self._library, self._input_types, output_types)
+        return IOBinding(self)
 
-    def run_with_iobinding(self, iobinding: IOBinding, run_options: None = None) -> None:
-        if run_options is not None:
-            raise InputError("there are no run options")
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        stop_if_terminated(run_options)
         iobinding._run(self._library, self._session)
+        stop_if_terminated(run_options)

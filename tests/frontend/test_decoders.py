@@ -108,7 +108,9 @@ def test_a_concatenated_cache_grows_in_one_buffer_through_the_c_api(tmp_path):
             for name, buffer, past in zip(decoder.caches(), buffers, pasts, strict=True)
         }
         keep, library = [], session._library
-        inputs = [to_input(name, session._input_types, array, keep) for name, array in (step | views).items()]
+        inputs = [
+            to_input(name, session._description.input_types, array, keep) for name, array in (step | views).items()
+        ]
         outputs = (Output * 5)(Output(), *(Output(None, buffer.ctypes.data, buffer.nbytes) for buffer in buffers))
         library.check(library.run(session._session, (Input * 5)(*inputs), 5, outputs, ctypes.c_size_t(5)))
         library.release(outputs, 5)

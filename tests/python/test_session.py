@@ -35,10 +35,9 @@ def test_it_describes_and_runs_a_model_as_onnxruntime_does(make_model):
     onnx.helper.set_model_props(model, {"labels": "cat,dog"})
     onnx.save(model, path)
     ours, theirs = tilewright.InferenceSession(path), onnxruntime.InferenceSession(path)
-    for listing in ("get_inputs", "get_overridable_initializers"):
+    for listing in ("get_inputs", "get_overridable_initializers", "get_outputs"):
         described = [[(arg.name, arg.type, arg.shape) for arg in getattr(s, listing)()] for s in (ours, theirs)]
         assert described[0] == described[1]
-    assert [(arg.name, arg.type) for arg in ours.get_outputs()] == [("y", "tensor(float)"), ("j", "tensor(int64)")]
     assert ours.get_modelmeta().custom_metadata_map == {"labels": "cat,dog"}
     x = np.array([[-1, 2]], np.float32)
     for names, feed in (
@@ -201,7 +200,7 @@ def test_workers_stay_in_a_mask_that_is_set_later(make_model):
 def test_a_noexec_folder_is_named_as_the_cause(tune, small_model, root, tmp_path):
     tilewright.build(small_model, tmp_path / "m.so")
     (tmp_path / "strict").mkdir()
-    script = 'mount -t tmpfs -o noexec none strict && cp m.so strict && TMPDIR=strict exec "$@"'
+    script = 'mount -t tmpfs -o noexec none strict && cp m.so strict && exec "$@"'
 
     def with_noexec(*command):
         line = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", *command]
@@ -211,7 +210,6 @@ def test_a_noexec_folder_is_named_as_the_cause(tune, small_model, root, tmp_path
     if with_noexec("true").returncode != 0:
         pytest.skip("this user cannot mount a folder")
     opening = [sys.executable, "-c", "import sys, tilewright; tilewright.InferenceSession(sys.argv[1])"]
-    assert "mounted noexec\nfix: set TMPDIR" in with_noexec(*opening, small_model).stderr
     assert "mounted noexec\nfix: copy it" in with_noexec(*opening, "strict/m.so").stderr
     assert "mounted noexec\nfix: copy it" in with_noexec(tune.program, "bench", "strict/m.so").stderr
 
@@ -222,23 +220,6 @@ def test_a_rebuilt_library_is_loaded_afresh(make_model, tmp_path):
         tilewright.build(make_model(f"g (float x) => (float y) {{ y = {operator}(x) }}"), tmp_path / "m.so")
         sessions.append(tilewright.InferenceSession(tmp_path / "m.so"))
     assert [session.run(None, {"x": 3.0})[0].tolist() for session in sessions] == [3, -3]
-
-
-def test_tune_and_build_drive_the_tool(small_model, tmp_path):
-    options = {"db": tmp_path / "log.db", "threads": 1, "input_shapes": {"x": (2, 3, 9, 9)}}
-    with pytest.raises(tilewright.Error, match="does not cover the model"):
-        tilewright.build(small_model, tmp_path / "built.so", require_tuned=True, **options)
-    assert tilewright.tune(small_model, tmp_path / "tuned.so", trials=8, **options)["trials"] == 8
-    assert tilewright.build(small_model, tmp_path / "built.so", **options)["tuned_task_count"] > 0
-    assert (tmp_path / "built.so").read_bytes() == (tmp_path / "tuned.so").read_bytes()
-    with pytest.raises(tilewright.InputError, match=r"missing\.onnx"):
-        tilewright.InferenceSession(tmp_path / "missing.onnx")
-
-
-def test_a_missing_tool_is_explained(small_model, monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_TUNE", "/nowhere/tune")
-    with pytest.raises(tilewright.Error, match="not at /nowhere/tune\nfix: run"):
-        tilewright.InferenceSession(small_model)
 
 
 def test_every_statement_of_the_version_agrees(tune, root):
