@@ -1,5 +1,5 @@
 # A nightly tuning job for your own repository. Copy it to .github/workflows/, put a nightly.toml at the top of the
-# repository, and set two repository variables: TILEWRIGHT_REPOSITORY (owner/name) and TILEWRIGHT_REF (a tag or commit).
+# repository, and set two repository variables: TILEWRIGHT_REPOSITORY (owner/name) and TILEWRIGHT_REF (a release's tag).
 name: Nightly tuning
 
 on:
@@ -26,32 +26,17 @@ jobs:
         with:
           lfs: true
 
-      - name: Restore Tilewright
-        id: tool
-        uses: actions/cache/restore@v6
+      - uses: actions/setup-python@v6
         with:
-          path: |
-            .tilewright
-            ~/.cache/tilewright/env
-          key: tilewright-${{ runner.arch }}-${{ vars.TILEWRIGHT_REF }}
-      - name: Fetch Tilewright
-        if: steps.tool.outputs.cache-hit != 'true'
-        uses: actions/checkout@v7
-        with:
-          repository: ${{ vars.TILEWRIGHT_REPOSITORY }}
-          ref: ${{ vars.TILEWRIGHT_REF }}
-          path: .tilewright
-          persist-credentials: false
-      - name: Build Tilewright
-        run: .tilewright/scripts/tune --version
-      - name: Save Tilewright
-        if: steps.tool.outputs.cache-hit != 'true'
-        uses: actions/cache/save@v6
-        with:
-          path: |
-            .tilewright
-            ~/.cache/tilewright/env
-          key: ${{ steps.tool.outputs.cache-primary-key }}
+          python-version: "3.13"
+      - name: Install Tilewright
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ vars.TILEWRIGHT_REPOSITORY }}
+          TAG: ${{ vars.TILEWRIGHT_REF }}
+        run: |
+          gh release download "$TAG" --pattern 'tilewright-*.whl' --dir "$RUNNER_TEMP/tilewright"
+          pip install "$RUNNER_TEMP"/tilewright/*.whl
 
       # A cache entry never changes, so each night saves a new one and restores the latest.
       - name: Restore the state
@@ -64,7 +49,7 @@ jobs:
       # GitHub evicts caches. From the second run on, an empty state fails the job until a run with `accept`.
       - name: Tune, check and race
         run: >
-          .tilewright/scripts/tune regress nightly.toml --state nightly-state --junit junit.xml --markdown summary.md
+          tune regress nightly.toml --state nightly-state --junit junit.xml --markdown summary.md
           ${{ github.run_number > 1 && '--require-state' || '' }} ${{ inputs.accept && '--accept' || '' }}
       - name: Save the state
         if: ${{ !cancelled() && hashFiles('summary.md') != '' }}

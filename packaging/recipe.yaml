@@ -8,7 +8,7 @@ source:
 
 build:
   python:
-    version_independent: true  # The Python package is pure, and reaches libraries through ctypes.
+    version_independent: true  # The Python packages are pure, and reach libraries through ctypes.
   dynamic_linking:
     binary_relocation: [bin/*]  # The stubs in lib/tilewright are linked against, and never loaded.
   script:
@@ -18,7 +18,7 @@ build:
       -DCMAKE_INSTALL_PREFIX="$PREFIX" -DCMAKE_PREFIX_PATH="$PREFIX"
     - cmake --build build-package --parallel "$CPU_COUNT"
     - cmake --install build-package
-    - $PYTHON -m pip install . --no-deps --no-build-isolation
+    - cp -r python/* "$SP_DIR"
 
 requirements:
   build:
@@ -43,13 +43,9 @@ requirements:
     - zlib
     - zstd
     - libxml2-devel
+    - onnxruntime-cpp 1.24.2 *cpu
     - python 3.11.*
-    - pip
-    - setuptools
   run:
-    - lld 22.*
-    - llvm-tools 22.*
-    - libllvm22
     - ${{ pin_compatible("libonnx", upper_bound="x.x") }}
     - ${{ pin_compatible("libxgboost", upper_bound="x") }}
     - python >=3.11
@@ -57,6 +53,8 @@ requirements:
   ignore_run_exports:
     from_package:
       - python
+      - llvmdev  # It is linked statically.
+      - onnxruntime-cpp  # Only its headers are used.
 
 tests:
   - files:

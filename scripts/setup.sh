@@ -5,6 +5,7 @@
 root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/tilewright
 environment=$cache/env
+packaging_environment=$cache/packaging
 
 fail() {
   printf 'error: %s\nfix: %s\n' "$1" "$2" >&2
@@ -53,6 +54,17 @@ run_installer() {
     fail "$installer could not $1 the environment" "see its message above, or remove $2 to start afresh"
 }
 
+# A wheel needs the packages' licences, which conda leaves in its own cache. That may be emptied, or left behind.
+keep_licences() {
+  local record unpacked
+  mkdir -p "$1/licences"
+  for record in "$1"/conda-meta/*.json; do
+    [[ -f $record ]] || continue
+    unpacked=$(sed -n 's/^ *"extracted_package_dir": "\(.*\)",$/\1/p' "$record")/info/licenses
+    [[ ! -d $unpacked ]] || cp -rT "$unpacked" "$1/licences/$(basename "$record" .json)"
+  done
+}
+
 # ensure_environment PREFIX FILE SIZE. An environment keeps a copy of its file, which is written last.
 ensure_environment() {
   local prefix=$1 file=$2 stamp=$1/environment.yml
@@ -67,11 +79,16 @@ ensure_environment() {
     elif [[ $(<"$stamp") != "$(<"$file")" ]]; then
       echo "Updating $prefix, since environment.yml has changed"
       run_installer update "$prefix" "$file"
-    else
+    elif [[ -d $prefix/licences ]]; then
       exit 0
     fi
+    keep_licences "$prefix"
     cp "$file" "$stamp"
   ) 9>"$cache/lock" >&2
+}
+
+ensure_packaging_environment() {
+  ensure_environment "$packaging_environment" "$root/packaging/environment.yml" "300 MB"
 }
 
 activate() {

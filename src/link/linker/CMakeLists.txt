@@ -12,5 +12,6 @@ tilewright_headers(tilewright_linker PRIVATE)
 target_include_directories(tilewright_linker SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tilewright_linker PRIVATE ${lld_archives} ${llvm_libraries})
 target_link_options(tilewright_linker PRIVATE -s -Wl,--gc-sections)
-set_target_properties(tilewright_linker PROPERTIES OUTPUT_NAME linker RUNTIME_OUTPUT_DIRECTORY ${support}/${CMAKE_SYSTEM_PROCESSOR}
-                      INSTALL_RPATH_USE_LINK_PATH TRUE BUILD_WITH_INSTALL_RPATH TRUE)
+set_target_properties(
+  tilewright_linker PROPERTIES OUTPUT_NAME linker RUNTIME_OUTPUT_DIRECTORY ${support}/${CMAKE_SYSTEM_PROCESSOR}
+                               INSTALL_RPATH "$ORIGIN/../.." INSTALL_RPATH_USE_LINK_PATH TRUE BUILD_WITH_INSTALL_RPATH TRUE)
