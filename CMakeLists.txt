@@ -32,7 +32,7 @@ find_package(nlohmann_json REQUIRED)
 # Each folder links only folders before it.
 foreach(folder src/support src/accelerator/emulator src/runtime src/accelerator/driver src/ir src/target src/graph
                src/frontend src/quantise src/accelerator/partition src/codegen src/link cost_model schedules measure
-               database search compiler regress report cli)
+               database search compiler regress report cli integrations/onnxruntime)
   add_subdirectory(${folder})
 endforeach()
 

@@ -59,6 +59,23 @@ def load_onnxruntime(model: str, inputs: Inputs, threads: int, *, fixes_shapes: 
     return ort.__version__, functools.partial(session.run, None)
 
 
+def load_provider(job: str, inputs: Inputs, threads: int) -> Loaded:
+    """`job` is a JSON file with the model, and the provider's options."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime as ort
+
+    import onnxruntime_ep_tilewright as plugin
+
+    given = json.loads(Path(job).read_text())
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    ort.register_execution_provider_library("tilewright", plugin.get_library_path())
+    providers = [(plugin.get_ep_name(), given["options"])]
+    session = ort.InferenceSession(given["model"], options, providers=providers, enable_fallback=False)
+    return ort.__version__, functools.partial(session.run, None)
+
+
 def load_openvino(model: str, inputs: Inputs, threads: int, **hints: str) -> Loaded:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Or importing would report to its makers.
     import openvino
@@ -86,6 +103,7 @@ def load_tvm(work: str, inputs: Inputs, threads: int) -> Loaded:
 LOADERS: dict[str, Callable[..., Loaded]] = {
     "tilewright": load_tilewright,
     "onnxruntime": load_onnxruntime,
+    "provider": load_provider,
     "openvino": functools.partial(load_openvino, INFERENCE_PRECISION_HINT="f32"),
     "openvino-default": load_openvino,  # It computes in bfloat16 on a CPU that has it.
     "tvm": load_tvm,

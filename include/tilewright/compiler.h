@@ -95,11 +95,10 @@ class Compiler {
   Verification verify(const VerifyOptions& options = {});
 
   // For the clients in Tilewright's own source tree. Its header is not installed.
+  explicit Compiler(std::unique_ptr<Compilation> compilation);
   Compilation& compilation() const { return *compilation_; }
 
  private:
-  explicit Compiler(std::unique_ptr<Compilation> compilation);
-
   std::unique_ptr<Compilation> compilation_;
 };
 
