@@ -1,8 +1,14 @@
 # Each folder with a CMakeLists.txt is one library, which owns the files below it that no other library does.
 
-# Sets `variable` to the files of this folder's library that match `pattern`.
+# Sets `variable` to the files of this folder's library that match `pattern`. A folder named linux or windows
+# counts only in a build for that system.
 function(tilewright_own_files variable pattern)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${pattern})
+  if(WIN32)
+    list(FILTER files EXCLUDE REGEX "/linux/[^/]*$")
+  else()
+    list(FILTER files EXCLUDE REGEX "/windows/[^/]*$")
+  endif()
   file(GLOB_RECURSE nested_libraries */CMakeLists.txt)
   foreach(nested IN LISTS nested_libraries)
     cmake_path(GET nested PARENT_PATH folder)

@@ -5,7 +5,7 @@
 
 #include "codegen/codegen.h"
 #include "measure/remote_model.h"
-#include "runtime/os/system.h"
+#include "runtime/os/linux/system_files.h"
 #include "support/error.h"
 #include "support/format.h"
 #include "target/targets.h"

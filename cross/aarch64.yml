@@ -5,7 +5,10 @@ channels:
 dependencies:
   - gxx_linux-aarch64=15
   - sysroot_linux-aarch64=2.28  # Whose threads are in libpthread, as MakeRuntimeArchive.cmake expects.
+  - lld=22
+  - llvm-tools=22
   - cmake
   - ninja
+  - ccache
   - nlohmann_json
   - xxhash

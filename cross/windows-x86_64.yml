@@ -4,7 +4,10 @@ channels:
   - conda-forge
 dependencies:
   - gxx_impl_win-64=15
+  - lld=22
+  - llvm-tools=22
   - cmake
   - ninja
+  - ccache
   - nlohmann_json
   - xxhash

@@ -1,6 +1,9 @@
 #include "measure/runner.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "measure/interrupt.h"
@@ -26,6 +29,13 @@ constexpr int kMostUnansweredInARow = 3;
 
 bool share_cores(const Hello& a, const Hello& b) {
   return a.boot == b.boot && std::ranges::find_first_of(a.cores, b.cores) != a.cores.end();
+}
+
+// As when a tuner under WSL starts a worker on the Windows around it.
+bool is_windows_on_this_machine(const Hello& hello) {
+  std::array<char, 256> host_name{};
+  ::gethostname(host_name.data(), host_name.size() - 1);
+  return hello.boot == windows_identity(host_name.data());
 }
 
 std::string describe(const Machine& machine) {
@@ -232,8 +242,9 @@ std::size_t Runner::width() const {
 
 bool Runner::shares_our_cores() const {
   const Lock lock(mutex_);
-  return std::ranges::any_of(slots_,
-                             [&](const Slot& slot) { return slot.command.empty() || share_cores(slot.hello, own_); });
+  return std::ranges::any_of(slots_, [&](const Slot& slot) {
+    return slot.command.empty() || share_cores(slot.hello, own_) || is_windows_on_this_machine(slot.hello);
+  });
 }
 
 void Runner::submit(std::uint64_t ticket, Request request) {

@@ -1,7 +1,9 @@
 #include "measure/worker/protocol.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -173,6 +175,11 @@ Order order_from(const Json& json) {
 }  // namespace
 
 std::string worker_version() { return concat(tool_version(), ", protocol ", kProtocol); }
+
+std::string windows_identity(std::string host_name) {
+  std::ranges::transform(host_name, host_name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return "Windows on " + host_name.substr(0, host_name.find('.'));
+}
 
 Bytes encode(const Hello& hello) { return framed_json(hello); }
 

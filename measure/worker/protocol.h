@@ -33,10 +33,13 @@ using Bytes = std::vector<std::byte>;
 struct Hello {
   std::string version = worker_version();
   Machine machine;
-  std::string boot;        // Linux's boot id, which tells whether two workers share a machine.
+  std::string boot;        // Tells whether two workers share a machine: Linux's boot id, or `windows_identity`.
   std::vector<int> cores;  // Its affinity mask.
   int little_cores = 0;    // How many it leaves idle.
 };
+
+// What a Windows worker says for its boot id. WSL and Wine share the machine's name, so a tuner there can work it out.
+std::string windows_identity(std::string host_name);
 
 // An input whose elements are drawn uniformly from [low, high].
 struct RandomInput {

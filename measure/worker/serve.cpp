@@ -1,14 +1,12 @@
 #include "measure/worker/serve.h"
 
-#include <sched.h>
-#include <unistd.h>
-
 #include <new>
 #include <utility>
 
 #include "measure/worker/accelerator/emulation_bench.h"
 #include "measure/worker/bench.h"
 #include "measure/worker/models.h"
+#include "measure/worker/process.h"
 #include "measure/worker/watchdog.h"
 #include "runtime/os/system.h"
 #include "support/error.h"
@@ -16,16 +14,6 @@
 
 namespace tilewright {
 namespace {
-
-// Returns how many little cores it leaves idle.
-int move_to_big_cores() {
-  const std::vector<int> big = big_cores();
-  const auto little = static_cast<int>(allowed_cores().size() - big.size());
-  cpu_set_t cores{};
-  for (const int core : big) CPU_SET(core, &cores);
-  if (little > 0) ::sched_setaffinity(0, sizeof cores, &cores);
-  return little;
-}
 
 class Server {
  public:
@@ -68,14 +56,14 @@ class Server {
 
 }  // namespace
 
-Hello whereabouts() { return {.boot = read_system_file("/proc/sys/kernel/random/boot_id"), .cores = allowed_cores()}; }
+Hello whereabouts() { return {.boot = machine_identity(), .cores = allowed_cores()}; }
 
 void serve(std::string x86_cpu, const ServeHooks& hooks) {
-  if (::isatty(STDIN_FILENO) != 0) {
+  if (is_input_a_terminal()) {
     throw InputError({"the worker", "it takes its orders from a tuner, not from a terminal",
                       "give its command to a tuner, and do not give ssh -t or srun --pty"});
   }
-  const int little_cores = move_to_big_cores();
+  const int little_cores = prepare_for_timing();
   Hello hello = whereabouts();
   hello.machine = this_machine(std::move(x86_cpu));
   hello.little_cores = little_cores;

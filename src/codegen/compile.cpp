@@ -61,6 +61,12 @@ void set_attributes(llvm::Function& function, const CpuTarget& target) {
   function.addFnAttr("prefer-vector-width", vector_bits);
   function.addFnAttr("min-legal-vector-width", vector_bits);
   function.setAlignment(llvm::Align(64));
+  if (function.getParent()->getTargetTriple().isX86()) {
+    // The same image runs on Windows, which may overwrite what lies below the stack pointer, and grows a stack only by
+    // one page at a time.
+    function.addFnAttr(llvm::Attribute::NoRedZone);
+    function.addFnAttr("probe-stack", "inline-asm");
+  }
 }
 
 struct Compilation {

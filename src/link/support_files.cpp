@@ -47,9 +47,8 @@ std::string existing(const fs::path& path) {
 
 fs::path cross_build(const std::string& platform) {
   const File folder = File::in_memory();
-  run_aloud({"/usr/bin/env", "bash", support_file("source/cross/build.sh"), platform, tool_version(),
-             fs::path(llvm_program("ld.lld")).parent_path()},
-            folder, {"", concat("the runtime for ", platform, " could not be built"), "see the messages above"});
+  run_aloud({"/usr/bin/env", "bash", support_file("source/cross/build.sh"), platform, tool_version()}, folder,
+            {"", concat("the runtime for ", platform, " could not be built"), "see the messages above"});
   return folder.read(folder.size());
 }
 

@@ -17,6 +17,7 @@
 #include "runtime/core/arena.h"
 #include "runtime/core/session.h"
 #include "runtime/core/spare_blocks.h"
+#include "runtime/os/linux/system_files.h"
 #include "runtime/os/machine.h"
 #include "runtime/os/system.h"
 #include "runtime/os/thread_pool.h"

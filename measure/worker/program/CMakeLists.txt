@@ -1,9 +1,15 @@
 # The worker as a program of its own. A tuner starts it on its own machine, and users copy it to others.
-add_executable(tilewright_worker main.cpp)
+tilewright_own_files(sources *.cpp)
+add_executable(tilewright_worker ${sources})
+tilewright_headers(tilewright_worker PRIVATE)
 target_link_libraries(tilewright_worker PRIVATE tw_worker)
 if(TILEWRIGHT_SANITIZE)
   # Sanitizers need a dynamic program, and this build shares lib/tilewright with a plain one.
   target_compile_definitions(tw_worker INTERFACE TILEWRIGHT_SANITIZED_WORKER="${PROJECT_BINARY_DIR}/bin/tilewright_worker")
+elseif(WIN32)
+  target_link_options(tilewright_worker PRIVATE -static -s -Wl,--gc-sections -Wl,--no-insert-timestamp)
+  set_target_properties(tilewright_worker PROPERTIES OUTPUT_NAME worker RUNTIME_OUTPUT_DIRECTORY
+                        ${PROJECT_BINARY_DIR}/lib/tilewright/${PLATFORM})
 else()
   # The C++ library refers to the thread functions only weakly, which does not get them into a static program.
   set(thread_functions create detach join once key_create key_delete getspecific setspecific mutex_lock mutex_unlock

@@ -3,12 +3,8 @@
 #include <exception>
 #include <string_view>
 
+#include "measure/worker/program/cpu_name.h"
 #include "measure/worker/serve.h"
-
-#ifdef __x86_64__
-#include <llvm/ADT/StringRef.h>
-#include <llvm/TargetParser/Host.h>
-#endif
 
 int main(int argc, char** argv) {
   // It may be installed under the name `tune`.
@@ -18,11 +14,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-#ifdef __x86_64__
-    tilewright::serve(llvm::sys::getHostCPUName().str());
-#else
-    tilewright::serve("");
-#endif
+    tilewright::serve(tilewright::x86_cpu_name());
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 2;

@@ -1,10 +1,10 @@
 #include "runtime/core/spare_blocks.h"
 
-#include <malloc.h>
-
 #include <cstdlib>
 #include <span>
 #include <utility>
+
+#include "runtime/os/system.h"
 
 namespace tilewright {
 namespace {
@@ -31,7 +31,7 @@ void* SpareBlocks::take(std::size_t bytes) {
 }
 
 void SpareBlocks::give_back(void* block) {
-  const std::size_t size = ::malloc_usable_size(block);
+  const std::size_t size = allocated_bytes(block);
   if (is_worth_keeping(size) && try_lock()) {
     if (count_ < blocks_.size() && bytes_ + size <= kMostBytes) {
       blocks_[count_++] = std::exchange(block, nullptr);
@@ -47,7 +47,7 @@ void* SpareBlocks::remove_fitting(std::size_t bytes) {
   void** best = nullptr;
   std::size_t best_size = 2 * bytes;
   for (void*& block : std::span(blocks_).first(count_)) {
-    const std::size_t size = ::malloc_usable_size(block);
+    const std::size_t size = allocated_bytes(block);
     if (size < bytes || size >= best_size) continue;
     best = &block;
     best_size = size;

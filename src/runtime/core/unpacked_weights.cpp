@@ -5,7 +5,7 @@
 #include <new>
 #include <vector>
 
-#include "runtime/os/forget_pages.h"
+#include "runtime/os/system.h"
 
 namespace tilewright {
 namespace {

@@ -8,6 +8,7 @@
 
 #include "runtime/core/executor.h"
 #include "runtime/os/memory.h"
+#include "runtime/os/threads.h"
 
 namespace tilewright {
 
@@ -37,7 +38,7 @@ class UnpackedWeights {
 
  private:
   bool are_sources_mapped_;
-  std::mutex mutex_;
+  ConstantMutex mutex_;
   Pages pages_;
   std::atomic<int> loans_ = 0;
 };

@@ -1,9 +1,5 @@
 #include "runtime/os/cpu_features.h"
 
-#include <sys/auxv.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -13,24 +9,12 @@ namespace tilewright {
 static_assert(std::ranges::is_sorted(kX86Features, {}, &CpuFeature::name));
 static_assert(std::ranges::is_sorted(kArmFeatures, {}, &CpuFeature::name));
 
-bool has_arm_capability([[maybe_unused]] int word, [[maybe_unused]] int bit) {
-#ifdef __aarch64__
-  return (::getauxval(word == 1 ? AT_HWCAP : AT_HWCAP2) >> bit & 1) != 0;
-#else
-  return false;
-#endif
-}
-
-// Without Linux's permission, the first instruction on a tile ends the process. Linux refuses before 5.16, and when a
-// thread's signal stack is too small for the tiles. A permission holds for all threads, and for good.
 bool has_amx_capability([[maybe_unused]] int bit) {
 #ifdef __x86_64__
-  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM
-  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
   unsigned unused = 0;
   unsigned edx = 0;
   return __get_cpuid_count(7, 0, &unused, &unused, &unused, &edx) != 0 && (edx >> bit & 1) != 0 &&
-         ::syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+         enable_tile_registers();
 #else
   return false;
 #endif

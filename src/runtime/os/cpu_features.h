@@ -6,6 +6,8 @@
 #include <span>
 #include <string_view>
 
+#include "runtime/os/system.h"
+
 namespace tilewright {
 
 struct CpuFeature {
@@ -24,10 +26,7 @@ struct CpuFeature {
 #define X86_FEATURE(name, ...) {name, [] { return false; }, __VA_ARGS__}
 #endif
 
-// Whether Linux sets this bit of AT_HWCAP (word 1) or AT_HWCAP2 (word 2), on Arm.
-bool has_arm_capability(int word, int bit);
-// Whether the CPU sets this bit of EDX in CPUID's leaf 7, and Linux lets the process use tile registers. It asks for
-// that.
+// Whether the CPU sets this bit of EDX in CPUID's leaf 7, and the system lets the process use tile registers.
 bool has_amx_capability(int bit);
 
 // Both lists are sorted.

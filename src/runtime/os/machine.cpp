@@ -1,32 +1,15 @@
 #include "runtime/os/machine.h"
 
-#include <sched.h>
-
-#include <algorithm>
 #include <utility>
 
-#include "runtime/core/run_error.h"
 #include "runtime/os/cpu_features.h"
 #include "runtime/os/system.h"
-#include "runtime/os/thread_pool.h"
 
 namespace tilewright {
-namespace {
-
-std::string core_folder(int core) { return message("/sys/devices/system/cpu/cpu", core, "/"); }
-
-std::array<std::int64_t, 3> cache_bytes_of(int core) {
-  std::array<std::int64_t, 3> bytes{};
-  for (int index = 0;; ++index) {
-    const std::string folder = message(core_folder(core), "cache/index", index, "/");
-    const std::int64_t level = leading_number(read_system_file(folder + "level"));
-    if (level == 0) return bytes;
-    if (level > std::ssize(bytes) || read_system_file(folder + "type").starts_with("Instruction")) continue;
-    bytes[level - 1] = leading_number(read_system_file(folder + "size")) << 10;
-  }
-}
 
 #ifdef __aarch64__
+namespace {
+
 // Names the core that the caller runs on. Reading MIDR_EL1 is privileged, but Linux emulates it.
 std::string arm_core_name() {
   std::uint64_t identity = 0;
@@ -51,9 +34,9 @@ std::string arm_core_name() {
   }
   return "generic";
 }
-#endif
 
 }  // namespace
+#endif
 
 Machine this_machine([[maybe_unused]] std::string x86_cpu) {
 #ifdef __aarch64__
@@ -69,36 +52,6 @@ Machine this_machine([[maybe_unused]] std::string x86_cpu) {
   }
   machine.threads = available_threads();
   return machine;
-}
-
-std::vector<int> allowed_cores() {
-  cpu_set_t allowed{};
-  ::sched_getaffinity(0, sizeof allowed, &allowed);
-  std::vector<int> cores;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &allowed)) cores.push_back(core);
-  }
-  return cores;
-}
-
-std::vector<int> strongest_of(const std::vector<int>& cores, const std::string& root) {
-  std::vector<std::int64_t> capacities;
-  for (const int core : cores)
-    capacities.push_back(leading_number(read_system_file(root + core_folder(core) + "cpu_capacity")));
-  std::vector<int> strongest;
-  for (std::size_t i = 0; i < cores.size(); ++i) {
-    // Some chips clock one big core higher than the rest.
-    if (4 * capacities[i] >= 3 * std::ranges::max(capacities)) strongest.push_back(cores[i]);
-  }
-  return strongest;
-}
-
-std::vector<int> big_cores() {
-#ifdef __aarch64__
-  return strongest_of(allowed_cores());
-#else
-  return allowed_cores();
-#endif
 }
 
 }  // namespace tilewright

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/os/system.h"
+
 namespace tilewright {
 
 struct Machine {
@@ -22,14 +24,5 @@ struct Machine {
 
 // `x86_cpu` is LLVM's name for this CPU. An Arm core tells its own, so call this on a big one.
 Machine this_machine(std::string x86_cpu);
-
-// The cores that the calling thread may use. Empty on a machine with more than a cpu_set_t holds.
-std::vector<int> allowed_cores();
-
-// The big cores among `cores`, on a big.LITTLE chip. Tests give a `root` to read instead of "/".
-std::vector<int> strongest_of(const std::vector<int>& cores, const std::string& root = "");
-
-// The allowed cores, but on Arm only the big ones. A little one would hold up the end of every phase.
-std::vector<int> big_cores();
 
 }  // namespace tilewright

@@ -7,6 +7,8 @@
 #include <span>
 #include <tuple>
 
+#include "runtime/os/system.h"
+
 namespace tilewright {
 
 inline constexpr std::int64_t kCacheLineBytes = 64;
@@ -35,9 +37,5 @@ class Pages {
 
   std::unique_ptr<std::byte, Unmap> memory_;
 };
-
-// Swaps read-only memory, such as a library's weights, for a copy in huge pages at the same address, as far as the
-// system allows. Other threads may go on reading it.
-void move_to_huge_pages(std::span<const std::byte> memory);
 
 }  // namespace tilewright

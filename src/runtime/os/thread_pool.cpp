@@ -1,25 +1,16 @@
 #include "runtime/os/thread_pool.h"
 
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <csignal>
-#include <cstring>
 #include <exception>
 #include <limits>
 #include <vector>
 
 #include "runtime/core/run_error.h"
-#include "runtime/os/machine.h"
 #include "runtime/os/memory.h"
 #include "runtime/os/system.h"
-#include "runtime/os/worker_affinity.h"
+#include "runtime/os/threads.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
@@ -36,14 +27,6 @@ constexpr microseconds kSelfishSpinTime{100};
 
 // Avoids false sharing, given that cores fetch cache lines in pairs.
 constexpr std::size_t kApart = 2 * kCacheLineBytes;
-
-void futex_wait(std::atomic<std::uint32_t>& word, std::uint32_t expected) {
-  ::syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, nullptr);
-}
-
-void futex_wake(std::atomic<std::uint32_t>& word) {
-  ::syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, std::numeric_limits<int>::max());
-}
 
 void relax() {
 #ifdef __x86_64__
@@ -66,31 +49,6 @@ bool spin(nanoseconds limit, Ready ready) {
   } while (monotonic_time() < deadline);
   return false;
 }
-
-// Only the big cores, if there is one for each thread.
-cpu_set_t cores_for(int threads) {
-  const std::vector<int> big = big_cores();
-  cpu_set_t cores{};
-  for (const int core : threads <= std::ssize(big) ? big : allowed_cores()) CPU_SET(core, &cores);
-  return cores;
-}
-
-// Threads that start in this scope inherit a mask that blocks signals, so the host program's own threads get them.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t blocked;
-    ::sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) ::sigdelset(&blocked, fault);
-    ::pthread_sigmask(SIG_BLOCK, &blocked, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 struct alignas(8) Range {
   std::uint32_t begin = 0;
@@ -142,26 +100,14 @@ class ThreadPool::Team {
   ~Team() {
     if (lost_threads()) return;
     dismiss();
-    for (const WorkerAffinity& worker : workers_) ::pthread_join(worker.thread(), nullptr);
+    workers_.join();
   }
 
   void start_workers() {
-    const SignalsBlocked blocked;
-    workers_.reserve(shares_.size());
     arrived_ = 1;
     sharers_ = threads();
-    const cpu_set_t cores = cores_for(threads());
-    for (int thread = 1; thread < threads(); ++thread) {
-      pthread_t worker{};
-      const auto main = [](void* team) -> void* {
-        static_cast<Team*>(team)->serve(static_cast<Team*>(team)->arrive());
-        return nullptr;
-      };
-      if (const int error = ::pthread_create(&worker, nullptr, main, this)) {
-        throw RunError(message("cannot start ", threads(), " threads: ", std::strerror(error)), RunFailure::kSystem);
-      }
-      workers_.emplace_back(worker, cores);
-    }
+    const auto main = [](void* team) { static_cast<Team*>(team)->serve(static_cast<Team*>(team)->arrive()); };
+    workers_.start(threads() - 1, main, this);
   }
 
   // The first thread to come calls `work`, because no other is certain to come while it waits.
@@ -186,7 +132,7 @@ class ThreadPool::Team {
   }
 
   int threads() const { return static_cast<int>(shares_.size()); }
-  bool lost_threads() const { return !workers_.empty() && process_ != ::getpid(); }
+  bool lost_threads() const { return !workers_.empty() && process_ != process_id(); }
 
   void share_out(std::int64_t items, const void* context, RangeFunction function) {
     job_ = {function, context, items, (items >> 31) + 1};
@@ -250,7 +196,7 @@ class ThreadPool::Team {
         const std::uint32_t done = drain(thread, turn);
         if (done == 0) continue;
         reported_ += done;
-        if (caller_sleeps_) futex_wake(reported_);
+        if (caller_sleeps_) wake_all(reported_);
       }
     }
   }
@@ -259,13 +205,13 @@ class ThreadPool::Team {
   bool await_work(const Share& share) {
     const auto called = [&] { return !share.empty() || stopping_; };
     const auto called_after_yielding = [&] {
-      ::sched_yield();
+      yield_core();
       return called();
     };
     while (!spin(std::min<nanoseconds>(spin_time_, kSelfishSpinTime), called) &&
            !spin(spin_time_, called_after_yielding)) {
       const std::uint32_t bedtime = bedtime_.fetch_or(1) | 1;
-      if (!called()) futex_wait(bedtime_, bedtime);
+      if (!called()) sleep_while(bedtime_, bedtime);
     }
     return !stopping_;
   }
@@ -274,24 +220,22 @@ class ThreadPool::Team {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     if (bedtime_ % 2 == 0) return;
     ++bedtime_;
-    futex_wake(bedtime_);
+    wake_all(bedtime_);
   }
 
   void await_reports() {
     if (spin(spin_time_, [&] { return reported_ == due_; })) return;
     // An idle core lets the system bring over a worker that was descheduled in the middle of its range.
     caller_sleeps_ = true;
-    for (std::uint32_t seen = reported_; seen != due_; seen = reported_) futex_wait(reported_, seen);
+    for (std::uint32_t seen = reported_; seen != due_; seen = reported_) sleep_while(reported_, seen);
     caller_sleeps_ = false;
   }
 
   void keep_workers_off_this_core() {
-    const int cpu = ::sched_getcpu();
+    const int cpu = current_core();
     if (cpu == caller_cpu_) return;
     caller_cpu_ = cpu;
-    if (workers_.empty() || !has_spare_cores_ || lost_threads()) return;
-    const cpu_set_t program_cores = cores_of_the_program();
-    for (WorkerAffinity& worker : workers_) worker.avoid(cpu, program_cores);
+    if (has_spare_cores_ && !lost_threads()) workers_.avoid(cpu);
   }
 
   // Read by all, and seldom written.
@@ -312,15 +256,9 @@ class ThreadPool::Team {
   alignas(kApart) std::uint32_t due_ = 0;  // What `reported_` will be when the job is done.
   int sharers_ = 1;  // The most threads that have ever come. A host may have fewer than were asked for.
   int caller_cpu_ = -1;
-  const pid_t process_ = ::getpid();
-  std::vector<WorkerAffinity> workers_;
+  const std::int64_t process_ = process_id();
+  WorkerThreads workers_;
 };
-
-int available_threads() {
-  const std::vector<int> allowed = allowed_cores();
-  const auto cores = static_cast<int>(allowed.empty() ? ::sysconf(_SC_NPROCESSORS_ONLN) : std::ssize(allowed));
-  return std::min(cores, cgroup_cores().value_or(cores));
-}
 
 ThreadPool::ThreadPool(int threads) : team_(std::make_unique<Team>(std::max(threads, 1))) { team_->start_workers(); }
 ThreadPool::~ThreadPool() = default;

@@ -12,11 +12,9 @@
 
 #include "runtime/core/c_types.h"
 #include "runtime/core/kernel_abi.h"
+#include "runtime/os/system.h"
 
 namespace tilewright {
-
-// The cores that this process may use: its affinity mask, within its cgroup's CPU quota.
-int available_threads();
 
 struct PhaseCall {
   PhaseFunction function = nullptr;

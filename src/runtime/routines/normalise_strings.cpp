@@ -1,8 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <climits>
-#include <cwchar>
-#include <cwctype>
 #include <string>
 #include <vector>
 
@@ -13,24 +10,15 @@ namespace {
 
 std::string in_case(std::string_view text, LetterCase letter_case) {
   if (letter_case == LetterCase::kUnchanged) return std::string(text);
-  std::string changed;
-  std::mbstate_t state{};
-  while (!text.empty()) {
-    wchar_t letter = 0;
-    const std::size_t length = std::max<std::size_t>(std::mbrtowc(&letter, text.data(), text.size(), &state), 1);
-    if (length > text.size()) refuse("a string is not valid UTF-8");
-    text.remove_prefix(length);
-    const std::wint_t other = letter_case == LetterCase::kLower ? std::towlower(letter) : std::towupper(letter);
-    std::array<char, MB_LEN_MAX> bytes{};
-    changed.append(bytes.data(), std::wcrtomb(bytes.data(), static_cast<wchar_t>(other), &state));
-  }
-  return changed;
+  std::optional<std::string> changed = change_case(text, letter_case == LetterCase::kUpper);
+  if (!changed) refuse("a string is not valid UTF-8");
+  return std::move(*changed);
 }
 
 }  // namespace
 
 void normalise_strings(const RoutineCall& call) {
-  const LocaleScope locale(locale_for(call));
+  const LocaleScope locale(alphabet_of(call));
   const auto compared = [&](StringHandle handle) {
     return in_case(call.strings.text(handle), call.options[1] != 0 ? LetterCase::kUnchanged : LetterCase::kLower);
   };

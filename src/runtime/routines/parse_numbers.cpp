@@ -32,7 +32,7 @@ T parsed(const std::string& text) {
 }  // namespace
 
 void parse_numbers(const RoutineCall& call) {
-  const LocaleScope locale("C");
+  const LocaleScope locale(Alphabet::kAscii);
   if (call.outputs.type(0) == DType::kFloat64) return convert_strings<double>(call, parsed<double>);
   if (call.outputs.type(0) == DType::kInt64) return convert_strings<std::int64_t>(call, parsed<std::int64_t>);
   convert_strings<std::uint64_t>(call, parsed<std::uint64_t>);

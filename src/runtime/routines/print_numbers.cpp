@@ -18,7 +18,7 @@ std::string printed(double number) {
 }  // namespace
 
 void print_numbers(const RoutineCall& call) {
-  const LocaleScope locale("C");
+  const LocaleScope locale(Alphabet::kAscii);
   const TensorView& x = call.inputs[0];
   const auto results = call.outputs.allocate(0, x.dims).elements<StringHandle>();
   for (std::size_t k = 0; k < results.size(); ++k) {

@@ -1,4 +1,4 @@
-#include "runtime/os/system.h"
+#include "runtime/os/linux/system_files.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -6,10 +6,11 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
-#include <ctime>
 #include <limits>
 #include <utility>
 
+#include "runtime/core/run_error.h"
+#include "runtime/os/system.h"
 #include "support/arithmetic.h"
 
 namespace tilewright {
@@ -27,6 +28,8 @@ std::string read_quota(const std::string& folder, bool is_v2) {
   if (is_v2) return read_system_file(folder + "/cpu.max");
   return read_system_file(folder + "/cpu.cfs_quota_us") + " " + read_system_file(folder + "/cpu.cfs_period_us");
 }
+
+std::string core_folder(int core) { return message("/sys/devices/system/cpu/cpu", core, "/"); }
 
 }  // namespace
 
@@ -72,10 +75,27 @@ std::optional<int> cgroup_cores(const std::string& root) {
   return tightest;
 }
 
-std::chrono::nanoseconds monotonic_time() {
-  timespec now{};
-  ::clock_gettime(CLOCK_MONOTONIC, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+std::vector<int> strongest_of(const std::vector<int>& cores, const std::string& root) {
+  std::vector<std::int64_t> capacities;
+  for (const int core : cores)
+    capacities.push_back(leading_number(read_system_file(root + core_folder(core) + "cpu_capacity")));
+  std::vector<int> strongest;
+  for (std::size_t i = 0; i < cores.size(); ++i) {
+    // Some chips clock one big core higher than the rest.
+    if (4 * capacities[i] >= 3 * std::ranges::max(capacities)) strongest.push_back(cores[i]);
+  }
+  return strongest;
+}
+
+std::array<std::int64_t, 3> cache_bytes_of(int core) {
+  std::array<std::int64_t, 3> bytes{};
+  for (int index = 0;; ++index) {
+    const std::string folder = message(core_folder(core), "cache/index", index, "/");
+    const std::int64_t level = leading_number(read_system_file(folder + "level"));
+    if (level == 0) return bytes;
+    if (level > std::ssize(bytes) || read_system_file(folder + "type").starts_with("Instruction")) continue;
+    bytes[level - 1] = leading_number(read_system_file(folder + "size")) << 10;
+  }
 }
 
 }  // namespace tilewright

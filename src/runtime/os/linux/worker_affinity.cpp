@@ -1,4 +1,4 @@
-#include "runtime/os/worker_affinity.h"
+#include "runtime/os/linux/worker_affinity.h"
 
 #include <unistd.h>
 
