@@ -8,6 +8,7 @@
 #include "compiler/compilation.h"
 #include "compiler/outputs.h"
 #include "compiler/verify/verify.h"
+#include "link/dll/dll.h"
 #include "measure/interrupt.h"
 #include "search/tuner.h"
 #include "support/format.h"
@@ -129,6 +130,7 @@ TuneResult Compiler::tune(const TuneOptions& options) {
 
 void Compiler::check_build(const std::string& path, const BuildOptions& options) const {
   check_outputs(*compilation_, path, options);
+  if (has_windows_extension(path, ".dll")) check_windows_target(compilation_->testbed().cpu());
   if (const std::optional<Problem> obstacle = compilation_->float32_backend().obstacle_to_building())
     throw InputError(*obstacle);
 }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "link/dll/dll.h"
 #include "support/destination.h"
 #include "support/files.h"
 
@@ -35,7 +36,14 @@ BuildResult write_library(const Backend& backend, const Plan& plan, const std::s
   const CompiledModel compiled = backend.compile(plan, options, Randomness::kAsModelled);
   const bool is_static = path.ends_with(".a");
   File library = File::pending(path, is_static ? 0666 : 0777);
-  is_static ? link_static_library(compiled, library) : link_shared_library(compiled, library);
+  if (const std::string beside = import_library_beside(path); !beside.empty()) {
+    link_dll(compiled, path, library);
+    File imports = File::pending(beside);
+    write_import_library(compiled, path, imports);
+    imports.publish();
+  } else {
+    is_static ? link_static_library(compiled, library) : link_shared_library(compiled, library);
+  }
   if (!options.depfile.empty()) write_depfile(backend.model(), path, options.depfile);
   const std::string header = path_beside(path, ".h");
   if (!header.empty()) write_file(header, compiled.header);
@@ -52,14 +60,13 @@ void check_destination(const std::string& path, const BuildOptions& options) {
   check_prefix(options.name);
   std::string extension = std::filesystem::path(path).extension();
   std::ranges::transform(extension, extension.begin(), [](unsigned char c) { return std::tolower(c); });
-  const std::string fix = "end its name in .so, or in .a for a static one";
+  const std::string fix = "end its name in .so, in .a for a static one, or in .dll for Windows";
   for (const char* other : {".h", ".onnx", ".db", ".jsonl", ".json", ".npz"}) {
     if (extension == other) throw InputError({path, concat("a library cannot be a ", other, " file"), fix});
   }
-  for (const char* foreign : {".dll", ".lib", ".exe", ".pyd", ".dylib", ".wasm"}) {
+  for (const char* foreign : {".lib", ".exe", ".pyd", ".dylib", ".wasm"}) {
     if (extension == foreign)
-      throw InputError(
-          {path, concat("a ", foreign, " file is for another system, and libraries are built only for Linux"), fix});
+      throw InputError({path, concat("Tilewright builds no ", foreign, " file as a library"), fix});
   }
 }
 

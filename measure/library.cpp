@@ -9,6 +9,8 @@
 #include <ranges>
 #include <span>
 
+#include "link/dll/dll.h"
+#include "link/dll/model_sections.h"
 #include "link/model_object.h"
 #include "measure/loaded_library.h"
 #include "measure/remote_model.h"
@@ -72,12 +74,17 @@ VariantChoice variant_in(const ModelSections& sections, const std::shared_ptr<Ru
   return {{.program = std::move(program)}};
 }
 
+bool is_dll(const File& file) { return file.read(kWindowsMagic.size()) == kWindowsMagic; }
+
 class Elsewhere {
  public:
   Elsewhere(const File& file, std::string path, int threads, const std::shared_ptr<Runner>& workers)
-      : path_(std::move(path)) {
+      : path_(std::move(path)), is_dll_(is_dll(file)) {
     const MappedFile mapped = map_file(file.proc_path());
-    const std::optional<ModelSections> sections = find_model_sections({mapped.data.get(), mapped.size});
+    const std::optional<ModelSections> sections =
+        (is_dll_ ? find_dll_sections : find_model_sections)({mapped.data.get(), mapped.size});
+    if (!sections && is_dll_)
+      throw InputError({path_, "this is not a whole DLL that Tilewright built", "copy or build it again"});
     if (!sections) throw InputError({path_, "the library has lost its table of sections", "build it again"});
     const auto [variant, objection] = variant_in(*sections, workers);
     const bytecode::Program program = bytecode::program_of(variant);
@@ -111,12 +118,15 @@ class Elsewhere {
 
   CallResult call(const NamedArrays& inputs, const CallKind& kind) const {
     if (remote_) return remote_->call(inputs, kind);
-    throw InputError({path_, concat("the library is for ", built_for(info(), path_).cpu, ", and cannot run here"),
-                      say("name such a machine with ", Term::kWorker)});
+    throw InputError(
+        {path_,
+         concat("the library is for ", is_dll_ ? "Windows" : built_for(info(), path_).cpu, ", and cannot run here"),
+         say("name such a machine with ", Term::kWorker)});
   }
 
  private:
   std::string path_;
+  bool is_dll_;
   std::unique_ptr<ModelDescription> description_;
   std::optional<RemoteModel> remote_;
 };
@@ -140,8 +150,8 @@ struct Library::Loaded {
 };
 
 Library Library::open(const File& file, const std::string& path, int threads, const std::shared_ptr<Runner>& workers) {
-  read_prefix(file, path);  // Refuses any other kind of file.
-  return Library(workers || !is_native(file)
+  if (!is_dll(file)) read_prefix(file, path);  // Refuses any other kind of file.
+  return Library(workers || is_dll(file) || !is_native(file)
                      ? std::make_shared<const Loaded>(std::make_shared<Elsewhere>(file, path, threads, workers))
                      : std::make_shared<const Loaded>(std::make_shared<InProcess>(file, path, threads)));
 }
@@ -190,7 +200,7 @@ bool is_library_file(const std::string& path) {
   if (start == "!<arch>\n") {
     throw InputError({path, "this is a static library, which only a linker can use", "give the .onnx file or a .so"});
   }
-  return start.starts_with(ELFMAG);
+  return start.starts_with(ELFMAG) || start.starts_with(kWindowsMagic);
 }
 
 }  // namespace tilewright

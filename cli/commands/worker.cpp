@@ -5,6 +5,7 @@
 #include "cli/output_guard.h"
 #include "codegen/codegen.h"
 #include "compiler/testbed.h"
+#include "link/dll/dll.h"
 #include "link/support_files.h"
 #include "measure/worker/serve.h"
 #include "support/error.h"
@@ -25,10 +26,14 @@ void write_program(const Target& given, const std::string& path) {
   if (cpu == nullptr)
     throw InputError({"--target", concat("a worker runs on a CPU, and this is ", given->describe()), "name a CPU"});
   const CpuTarget& target = *cpu;
+  const bool is_for_windows = has_windows_extension(path, ".exe");
+  if (is_for_windows) check_windows_target(target);
+  const std::string source = is_for_windows ? windows_support_file("worker.exe") : support_file(target, "worker");
   File program = File::pending(path, 0777);
-  program.append(map_file(support_file(target, "worker")).text());
+  program.append(map_file(source).text());
   program.publish();
-  std::cout << "Wrote " << path << ", a worker for any " << architecture_of(target) << " Linux machine\n";
+  std::cout << "Wrote " << path << ", a worker for any " << architecture_of(target)
+            << (is_for_windows ? " Windows" : " Linux") << " machine\n";
 }
 
 ExitStatus run(const WorkerCommand& command) {
@@ -51,10 +56,11 @@ void add_worker_command(Command program) {
       .name = "worker",
       .summary = "Measure for a tuner, on standard input and output; or write a program that does",
       .examples = {"tune model.onnx --worker 'ssh server tune worker'",
-                   "tune worker --target cortex-a72 -o tune-worker"},
+                   "tune worker --target cortex-a72 -o tune-worker", "tune worker -o tune-worker.exe"},
   });
   auto& state = command.state<WorkerCommand>();
-  command.option("-o,--output", "FILE", state.output, "Write the worker as one static program, to copy to a board");
+  command.option("-o,--output", "FILE", state.output,
+                 "Write the worker as one static program, for Windows if FILE ends in .exe");
   command.option("--target", "T", state.shared.compiler.machine.target,
                  "With -o: a CPU of the architecture that it is for");
   command.on_run([&state] { return run(state); });

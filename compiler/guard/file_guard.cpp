@@ -10,6 +10,7 @@
 #include "compiler/outputs.h"
 #include "frontend/onnx/import.h"
 #include "frontend/tensors/tensor_files.h"
+#include "link/dll/dll.h"
 #include "quantise/calibration.h"
 #include "support/destination.h"
 #include "support/error.h"
@@ -98,6 +99,7 @@ FileGuard& FileGuard::writes_library(const std::string& path, const CompilerOpti
   writes(library_option_, path);
   const OutputTraits beside{.fix = "move it away, or give the library another name"};
   writes("the library's header", path_beside(path, ".h"), beside);
+  writes("the import library", import_library_beside(path), beside);
   if (!options.calibrate.empty() && !options.budget && options.accelerator.scales.empty())
     writes("the library's scales", path_beside(path, kScalesExtension), beside);
   return *this;

@@ -1,8 +1,6 @@
 """The C API of a built library, through ctypes. The structures mirror src/runtime/core/c_types.h."""
 
 import ctypes
-import os
-import struct
 import weakref
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
@@ -10,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tilewright._errors import Error, InputError
+from tilewright._loader import free, load, unload
 
-_PREFIX_MARKER = b"Tilewright\0\0"
-_LIBC = ctypes.CDLL(None)
 _ERRORS: dict[int, type[Exception]] = {1: InputError, 2: MemoryError}
 
 
@@ -90,45 +87,15 @@ def when_collected(owner: object, cleanup: Callable[..., object], *arguments: ob
     finalizer.atexit = False
 
 
-def forbids_programs(path: str | Path) -> bool:
-    return bool(os.statvfs(path).f_flag & os.ST_NOEXEC)
-
-
-def _read_prefix(path: Path) -> str:
-    """Looks before anything in the file gets to run."""
-    with path.open("rb") as file:
-        start = file.read(4096)
-    if not start.startswith(b"\x7fELF") or _PREFIX_MARKER not in start:
-        raise InputError(f"{path}: this is not a shared library that Tilewright built")
-    table_offset, entry_bytes, entries = struct.unpack_from("<40xQ10xHH", start)
-    if path.stat().st_size < table_offset + entry_bytes * entries:
-        raise InputError(f"{path}: the library is truncated; copy or build it again")
-    return decode(start.partition(_PREFIX_MARKER)[2].partition(b"\0")[0])
-
-
-def _unique_spelling(path: Path) -> str:
-    """The loader takes a path that it has seen for the library that it loaded then, even after a rebuild."""
-    return "/" + f"{path.stat().st_ino:b}".replace("0", "/").replace("1", "./") + os.fspath(path.absolute())
-
-
 class Library:
     """Stays loaded for as long as a session refers to it."""
 
     def __init__(self, path: Path) -> None:
-        prefix = _read_prefix(path)
-        try:
-            handle = ctypes.CDLL(_unique_spelling(path))
-        except OSError as error:
-            if forbids_programs(path):
-                raise InputError(
-                    f"{path}: cannot load the library: its file system is mounted noexec\n"
-                    "fix: copy it to a folder from which programs may run"
-                ) from None
-            raise InputError(f"{path}: cannot load the library:{str(error).rpartition(':')[2]}") from None
-        when_collected(self, _LIBC.dlclose, c_void_p(handle._handle))
+        handle, prefix = load(path)
+        when_collected(self, unload, handle._handle)
 
         def function(name: str, result: Any, *parameters: Any) -> Any:
-            return ctypes.CFUNCTYPE(result, *parameters)((f"{prefix}_{name}", handle))
+            return ctypes.CFUNCTYPE(result, *parameters)((f"{decode(prefix)}_{name}", handle))
 
         self.create = function("create", c_int, c_int, POINTER(c_void_p))
         self.run = function("run", c_int, c_void_p, POINTER(Input), c_size_t, POINTER(Output), c_size_t)
@@ -151,4 +118,4 @@ def _release(library: weakref.ref[Library], output: Output) -> None:
     if loaded := library():
         loaded.release(output, 1)  # Which keeps the memory for a later run.
     else:
-        _LIBC.free(c_void_p(output.allocation))
+        free(output.allocation)

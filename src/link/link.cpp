@@ -10,6 +10,7 @@
 #include <set>
 
 #include "link/bytecode_compiler.h"
+#include "link/c_api_names.h"
 #include "link/kernel_arithmetics.h"
 #include "link/late_weights.h"
 #include "link/model_object.h"
@@ -24,11 +25,6 @@
 
 namespace tilewright {
 namespace {
-
-// The prefix that runtime/core/c_api.h is written with, and the functions that it declares.
-constexpr std::string_view kPlaceholder = "twmodel";
-constexpr std::array kFunctions{"_info",    "_create",  "_run",        "_run_on",
-                                "_profile", "_release", "_last_error", "_destroy"};
 
 // Quoted, and with nothing in it that could end a comment, splice a line or trouble a compiler.
 std::string as_comment_text(std::string_view text) {

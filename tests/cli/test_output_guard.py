@@ -140,9 +140,9 @@ def test_a_hand_written_header_stops_a_build_before_any_trial(refusal, model, tm
         assert "model.h: this is a header that Tilewright did not generate" in refusal(line)
 
 
-@pytest.mark.parametrize("name", ["x.dll", "x.DLL", "x.dylib", "x.lib"])
+@pytest.mark.parametrize("name", ["x.exe", "x.DYLIB", "x.dylib", "x.lib"])
 def test_a_library_is_not_named_for_another_system(refusal, model, name):
-    assert "built only for Linux" in refusal(f"build model.onnx -o {name}")
+    assert "Tilewright builds no" in refusal(f"build model.onnx -o {name}")
 
 
 def test_a_run_cannot_make_a_failing_test_pass(run, refusal, model, make_data_set, tmp_path):
