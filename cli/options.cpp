@@ -90,7 +90,8 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
         break;
       case Shared::kTarget:
         command.option("--target", "T", machine.target,
-                       concat("host (the default), ", join(preset_names(), ", "), ", or a file from `tune target`"));
+                       concat("host (the default), ", join(preset_names(), ", "),
+                              ", or a file from `tune target`; for several CPUs, A,B,C or ", kAllX86));
         command.option("--threads", "N", machine.threads, "Threads that a kernel uses (default: the cores allowed)",
                        {.least = 1, .most = kMostThreads});
         break;

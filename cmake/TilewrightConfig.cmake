@@ -1,6 +1,6 @@
 # find_package(Tilewright) gives the program Tilewright::tune, the library Tilewright::compiler, and this function:
 #
-#   tilewright_add_model(<name> MODEL m.onnx [LOG m.jsonl] [TARGET prod.json] [THREADS n] [REQUIRE_TUNED]
+#   tilewright_add_model(<name> MODEL m.onnx [LOG m.jsonl] [TARGET t[,t...]] [THREADS n] [REQUIRE_TUNED]
 #                        [SHARED | STATIC] [INPUT_SHAPES s...] [OPT_SHAPES s...] [DIM name=n...]
 #                        [OPT_DIM name=n...] [INPUTS in.npz]
 #                        [FREEZE_INITIALIZERS] [EXACT] [MAX_ERROR x] [METRIC m | METRIC_COMMAND c] [CALIBRATE dir])
@@ -35,12 +35,20 @@ function(tilewright_add_model name)
     message(FATAL_ERROR "tilewright_add_model(${name}): choose SHARED or STATIC, not both")
   endif()
 
-  set(files MODEL LOG INPUTS CALIBRATE)
-  if(arg_TARGET MATCHES "[./]")  # Otherwise it is a preset.
-    list(APPEND files TARGET)
-  endif()
   set(dependencies "")
-  foreach(keyword IN LISTS files)
+  if(DEFINED arg_TARGET)
+    string(REPLACE "," ";" names "${arg_TARGET}")
+    set(targets "")
+    foreach(target IN LISTS names)
+      if(target MATCHES "[./]")  # Otherwise it is a preset.
+        cmake_path(ABSOLUTE_PATH target NORMALIZE)
+        list(APPEND dependencies "${target}")
+      endif()
+      list(APPEND targets "${target}")
+    endforeach()
+    list(JOIN targets "," arg_TARGET)
+  endif()
+  foreach(keyword MODEL LOG INPUTS CALIBRATE)
     if(DEFINED arg_${keyword})
       cmake_path(ABSOLUTE_PATH arg_${keyword} NORMALIZE)
       list(APPEND dependencies "${arg_${keyword}}")

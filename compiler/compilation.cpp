@@ -5,6 +5,7 @@
 
 #include "compiler/budget/logged_trades.h"
 #include "compiler/budget/promise.h"
+#include "compiler/fleet.h"
 #include "support/budget.h"
 #include "support/format.h"
 #include "target/cpu.h"
@@ -57,6 +58,13 @@ Compilation::Compilation(ModelSource source, CompilerOptions options)
   }
 }
 
+Compilation::Compilation(Compilation& whole, const CpuTarget& cpu, CompilerOptions options)
+    : source_(whole.source_),
+      options_(std::move(options)),
+      testbed_(whole.testbed().with_target(cpu)),
+      float32_(open_backend(whole.float32_backend().model(), testbed(), options_)),
+      log_(whole.log()) {}
+
 bool Compilation::is_library() const { return !source_.bytes && is_library_file(source_.path); }
 
 const Testbed& Compilation::testbed() {
@@ -93,6 +101,7 @@ void Compilation::adopt(Trade trade) {
   narrowed_ = narrows ? open_backend(narrowed(float32_backend().model(), trade), testbed(), options_) : nullptr;
   trade_ = std::move(trade);
   resolution_.reset();
+  variants_.clear();
 }
 
 const Log& Compilation::log() {
@@ -101,6 +110,7 @@ const Log& Compilation::log() {
 
 const Log& Compilation::log_to_write() {
   resolution_.reset();
+  variants_.clear();
   return options_.log.empty() ? log() : log_.emplace(Log::open_to_write(options_.log));
 }
 
@@ -109,9 +119,19 @@ const Resolution& Compilation::resolution() {
   return resolution_ ? *resolution_ : resolution_.emplace(resolve(backend(), records));
 }
 
+const std::vector<std::unique_ptr<Compilation>>& Compilation::variants() {
+  if (variants_.empty() && !testbed().fleet().empty()) variants_ = open_variants(*this);
+  return variants_;
+}
+
+Compilation& Compilation::principal() {
+  return variants().empty() ? *this : *variants_[nearest_member(testbed().machine(), testbed().fleet())];
+}
+
 Library Compilation::runnable(Randomness randomness) {
   if (!is_library()) {
     testbed().require_runnable();
+    if (!testbed().fleet().empty()) note("this runs only " + variant_text(testbed()));
     const Tasks tasks = resolution().tasks();
     if (count(tasks, Coverage::kDefault) < std::ssize(tasks)) note(coverage_text(tasks));
     return backend().build_and_load(resolution().plan, randomness);

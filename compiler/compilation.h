@@ -10,6 +10,8 @@ namespace tilewright {
 class Compilation {
  public:
   Compilation(ModelSource source, CompilerOptions options);
+  // One variant of a list of targets (see fleet.h).
+  Compilation(Compilation& whole, const CpuTarget& cpu, CompilerOptions options);
   Compilation(const Compilation&) = delete;
   Compilation& operator=(const Compilation&) = delete;
 
@@ -34,6 +36,12 @@ class Compilation {
   // What the log gives the model.
   const Resolution& resolution();
 
+  // With a list of targets, all of the above is about the one that the machine takes, and a build is of these. Empty
+  // otherwise. They are valid as long as what `resolution` gives.
+  const std::vector<std::unique_ptr<Compilation>>& variants();
+  // The variant that the machine takes, or else the lowest. Without variants, this itself.
+  Compilation& principal();
+
   // The built library, or the model built from the log.
   Library runnable(Randomness randomness = Randomness::kAsModelled);
   // The CPU and the threads that it runs on.
@@ -50,6 +58,7 @@ class Compilation {
   std::unique_ptr<Backend> narrowed_;  // If the trade narrows any layer.
   std::optional<Log> log_;
   std::optional<Resolution> resolution_;
+  std::vector<std::unique_ptr<Compilation>> variants_;
   std::optional<Library> library_;  // If the source is one.
 };
 

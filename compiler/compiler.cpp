@@ -6,6 +6,7 @@
 
 #include "compiler/budget/tuning.h"
 #include "compiler/compilation.h"
+#include "compiler/fleet.h"
 #include "compiler/outputs.h"
 #include "compiler/verify/verify.h"
 #include "link/dll/dll.h"
@@ -42,16 +43,27 @@ void check_outputs(const Compilation& compilation, const std::string& library, c
   }
 }
 
-void require_tuned(const Tasks& tasks, const std::string& log) {
+// `subject` is what the log should cover.
+void require_tuned(Compilation& compilation, const std::string& subject) {
+  const Tasks tasks = compilation.resolution().tasks();
   std::string lacking;
   for (const TaskInfo& task : tasks) {
     if (task.coverage != Coverage::kTuned)
       lacking += "\n  " + printable(concat(label_with_arithmetic(task), ": ", task.reason));
   }
   if (lacking.empty()) return;
-  throw NotTuned({.cause = concat("'", log, "' does not cover the model (", coverage_text(tasks), ")", lacking),
+  throw NotTuned({.cause = concat("'", compilation.options().log, "' does not cover ", subject, " (",
+                                  coverage_text(tasks), ")", lacking),
                   .fix = "tune it with the same log, target, threads and shapes"},
                  tasks);
+}
+
+BuildResult build_fleet(Compilation& whole, const std::string& path, const BuildOptions& options) {
+  for (Compilation* variant : options.require_tuned ? variants_to_be_tuned(whole) : std::vector<Compilation*>{})
+    require_tuned(*variant, "the variant for " + variant->testbed().target()->describe());
+  BuildResult result = write_library(compile_variants(whole, options), whole.float32_backend().model(), path, options);
+  result.tasks = whole.principal().resolution().tasks();
+  return result;
 }
 
 }  // namespace
@@ -74,9 +86,10 @@ std::vector<NodeSupport> Compiler::node_support() const {
 }
 
 Inspection Compiler::inspect() const {
-  const Backend& backend = compilation_->backend();
+  Compilation& principal = compilation_->principal();
+  const Backend& backend = principal.backend();
   const Graph& graph = backend.model().graph;
-  Inspection inspection{.target = backend.target()->describe(), .tasks = compilation_->resolution().tasks()};
+  Inspection inspection{.target = backend.target()->describe(), .tasks = principal.resolution().tasks()};
   for (const Port& port : input_ports(graph)) inspection.inputs.push_back({port.name, concat(port.type)});
   for (const auto& [name, id] : std::views::zip(graph.output_names, graph.main.results))
     inspection.outputs.push_back({name, concat(graph[id].type)});
@@ -88,7 +101,12 @@ TuneResult Compiler::tune(const TuneOptions& options) {
   const Testbed& testbed = compilation_->testbed();
   const auto start = std::chrono::steady_clock::now();  // Time in a worker's queue is not spent from the budget.
   testbed.require_runnable();
-  if (testbed.workers()) options.observer.on_stage("Tuning for the worker's " + testbed.target()->describe());
+  if (!testbed.fleet().empty()) {
+    compilation_->note(concat("this tunes only ", variant_text(testbed),
+                              "; for the others, tune on their machines and merge the logs"));
+  } else if (testbed.workers()) {
+    options.observer.on_stage("Tuning for the worker's " + testbed.target()->describe());
+  }
   if (const int cores = testbed.machine().threads;
       testbed.cpu().threads > cores && !testbed.target()->has_exact_costs())
     compilation_->note(concat("tuning for ", testbed.cpu().threads, " threads on ", count_of(cores, "core"),
@@ -137,15 +155,17 @@ void Compiler::check_build(const std::string& path, const BuildOptions& options)
 
 BuildResult Compiler::build(const std::string& path, const BuildOptions& options) const {
   check_outputs(*compilation_, path, options);
+  if (!compilation_->variants().empty()) return build_fleet(*compilation_, path, options);
   const Target& target = compilation_->testbed().target();
   if (compilation_->options().machine.target.empty()) require_like_target(compilation_->log(), target);
   const Resolution& resolution = compilation_->resolution();
-  if (options.require_tuned) require_tuned(resolution.tasks(), compilation_->options().log);
+  if (options.require_tuned) require_tuned(*compilation_, "the model");
   if (const std::int64_t borrowed = resolution.count(Coverage::kBorrowed); borrowed > 0)
     compilation_->note(say("the log has only a near match for ", count_of(borrowed, "task"), "; see ", Term::kExplain));
 
   const Backend& backend = compilation_->backend();
-  BuildResult result = write_library(backend, resolution.plan, path, options);
+  BuildResult result =
+      write_library(backend.compile(resolution.plan, options, Randomness::kAsModelled), backend.model(), path, options);
   backend.save_beside(path);
   result.tasks = resolution.tasks();
   return result;

@@ -31,9 +31,8 @@ void write_depfile(const Model& model, const std::string& library_path, const st
 
 }  // namespace
 
-BuildResult write_library(const Backend& backend, const Plan& plan, const std::string& path,
+BuildResult write_library(const CompiledModel& compiled, const Model& model, const std::string& path,
                           const BuildOptions& options) {
-  const CompiledModel compiled = backend.compile(plan, options, Randomness::kAsModelled);
   const bool is_static = path.ends_with(".a");
   File library = File::pending(path, is_static ? 0666 : 0777);
   if (const std::string beside = import_library_beside(path); !beside.empty()) {
@@ -44,7 +43,7 @@ BuildResult write_library(const Backend& backend, const Plan& plan, const std::s
   } else {
     is_static ? link_static_library(compiled, library) : link_shared_library(compiled, library);
   }
-  if (!options.depfile.empty()) write_depfile(backend.model(), path, options.depfile);
+  if (!options.depfile.empty()) write_depfile(model, path, options.depfile);
   const std::string header = path_beside(path, ".h");
   if (!header.empty()) write_file(header, compiled.header);
   library.publish();

@@ -6,7 +6,7 @@
 namespace tilewright {
 
 // The library, its header, and the depfile if the options name one. The result lacks its tasks.
-BuildResult write_library(const Backend& backend, const Plan& plan, const std::string& path,
+BuildResult write_library(const CompiledModel& compiled, const Model& model, const std::string& path,
                           const BuildOptions& options = {});
 
 // The library's name with another extension, such as ".h". Empty for a library that goes to a stream such as

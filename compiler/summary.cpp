@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/budget/promise.h"
+#include "compiler/fleet.h"
 
 namespace tilewright {
 namespace {
@@ -13,6 +14,11 @@ using Json = nlohmann::ordered_json;
 
 // By StopReason.
 constexpr std::array kStopNames{"trials", "time", "no-gain", "exhausted"};
+
+void add_own_fields(Compilation& compilation, Json& summary) {
+  if (compilation.variants().empty()) return compilation.backend().summarise_build(summary);
+  summary["variants"] = variant_fields(compilation);
+}
 
 }  // namespace
 
@@ -33,22 +39,23 @@ Json tuning_summary(Compilation& compilation, const TuneResult& result, Seconds 
 }
 
 Json build_summary(Compilation& compilation, const BuildResult& result, const std::string& library) {
-  Json summary{{"target", compilation.testbed().target()->to_json()},
+  Compilation& principal = compilation.principal();
+  Json summary{{"target", principal.testbed().target()->to_json()},
                {"library", library},
                {"header", result.header_path},
                {"library_bytes", result.library_bytes},
                {"kernel_count", result.kernel_count}};
   summary.update(coverage_fields(result.tasks));
-  if (const std::optional<Trade>& trade = compilation.trade())
+  if (const std::optional<Trade>& trade = principal.trade())
     summary["error"] = error_fields(trade->budget, trade->error);
-  compilation.backend().summarise_build(summary);
+  add_own_fields(compilation, summary);
   return summary;
 }
 
 Json build_summary(Compilation& compilation, const NotTuned& refusal) {
-  Json summary{{"target", compilation.testbed().target()->to_json()}};
+  Json summary{{"target", compilation.principal().testbed().target()->to_json()}};
   summary.update(coverage_fields(refusal.tasks));
-  compilation.backend().summarise_build(summary);
+  add_own_fields(compilation, summary);
   return summary;
 }
 

@@ -38,6 +38,22 @@ void note_narrow_slurm_step(const MachineOptions& options, const Hello& hello, c
                  " cores; `srun -n1 --whole` gives it all"));
 }
 
+// A worker has to be able to run one of them.
+Fleet cpus_for_workers(const std::string& list) {
+  const Machine host = this_machine(host_cpu_name());
+  if (names_fleet(list)) return find_fleet(list, host, [](const Message&) {});
+  const Target target = find_target(list, host);
+  if (const CpuTarget* cpu = cpu_of(target)) return {{*cpu}};
+  throw InputError({Term::kWorker, concat("a worker measures a CPU, and the target is ", target->describe()),
+                    say("leave ", Term::kWorker, " out")});
+}
+
+// A preset is tuned as the machine itself where it can be, so that the records also serve a build for `host`.
+CpuTarget variant_on(const Machine& machine, const Fleet& fleet) {
+  const std::size_t member = nearest_member(machine, fleet);
+  return as_real_machine(fleet, member, target_of(machine)).value_or(fleet[member].cpu);
+}
+
 std::shared_ptr<Runner> start_workers(const MachineOptions& options, const Notes& on_note) {
   if (options.workers.empty()) {
     if (!options.worker_copies) return nullptr;
@@ -46,14 +62,10 @@ std::shared_ptr<Runner> start_workers(const MachineOptions& options, const Notes
   RunnerOptions runner{.commands = all_commands(options), .timeout = options.timeout, .on_news = on_note};
   runner.longest_wait = options.worker_wait.value_or(runner.longest_wait);
   if (runner.longest_wait <= Seconds{}) throw InputError({Term::kWorkerWait, "no worker starts in no time", "try 10m"});
-  if (!options.target.empty() && options.target != "host") {
-    const Target target = find_target(options.target, this_machine(host_cpu_name()));
-    const CpuTarget* cpu = cpu_of(target);
-    if (cpu == nullptr) {
-      throw InputError({Term::kWorker, concat("a worker measures a CPU, and the target is ", target->describe()),
-                        say("leave ", Term::kWorker, " out")});
-    }
-    runner.objection = [cpu = *cpu](const Machine& machine) {
+  const std::vector<std::string> names = target_names(options.target);
+  if (!options.target.empty() && !std::ranges::contains(names, "host")) {
+    runner.objection = [fleet = cpus_for_workers(options.target)](const Machine& machine) {
+      const CpuTarget& cpu = fleet[nearest_member(machine, fleet)].cpu;
       const std::vector<std::string> missing = features_missing_on(machine, cpu);
       return missing.empty() ? "" : concat("its CPU lacks ", join(missing, ", "), ", which ", cpu.cpu, " has");
     };
@@ -82,11 +94,24 @@ Testbed::Testbed(const MachineOptions& options, const Notes& on_note) {
   check_ranges(options);
   workers_ = start_workers(options, on_note);
   machine_ = workers_ ? workers_->hello().machine : this_machine(host_cpu_name());
-  target_ = find_target(options.target.empty() ? "host" : options.target, machine_);
+  if (names_fleet(options.target)) {
+    fleet_ = find_fleet(options.target, machine_, on_note);
+    for (FleetMember& member : fleet_) member.cpu.threads = options.threads.value_or(member.cpu.threads);
+    target_ = variant_on(machine_, fleet_);
+  } else {
+    target_ = find_target(options.target.empty() ? "host" : options.target, machine_);
+  }
   const CpuTarget* own = cpu_of(target_);
   cpu_ = own != nullptr ? *own : target_of(machine_);
   cpu_.threads = options.threads.value_or(cpu_.threads);
   if (own != nullptr) target_ = cpu_;
+}
+
+Testbed Testbed::with_target(const CpuTarget& cpu) const {
+  Testbed variant = *this;
+  variant.fleet_.clear();
+  variant.target_ = variant.cpu_ = cpu;
+  return variant;
 }
 
 Peaks Testbed::measure_peaks(const CpuTarget& cpu, const std::set<std::string>& factors) const {
@@ -97,7 +122,8 @@ void Testbed::require_runnable() const {
   const std::vector<std::string> missing = features_missing_on(machine_, cpu_);
   if (missing.empty() || workers_) return;
   throw InputError({Term::kTarget,
-                    concat("code for ", cpu_.cpu, " cannot run here: this CPU lacks ", join(missing, ", ")),
+                    concat("code for ", cpu_.cpu, fleet_.empty() ? "" : ", the lowest in the list,",
+                           " cannot run here: this CPU lacks ", join(missing, ", ")),
                     say("name such a machine with ", Term::kWorker, "; ", Term::kBuild, " works on any")});
 }
 

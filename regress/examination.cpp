@@ -82,7 +82,7 @@ class Examination {
       result_["notes"].push_back("the outputs were not checked, which needs `calibrate` or `scales`");
       return;
     }
-    write_library(backend_, plan, subject_.candidate);
+    write_library(backend_.compile(plan, {}, Randomness::kAsModelled), backend_.model(), subject_.candidate);
     // No reference could match the candidate's own random numbers.
     const bool is_random = model.verify.test_data.empty() && draws_without_a_seed(backend_.model().graph);
     const Testbed& testbed = subject_.compilation.testbed();

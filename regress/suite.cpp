@@ -13,6 +13,7 @@
 #include "support/files.h"
 #include "support/spelling.h"
 #include "support/text.h"
+#include "target/fleet.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -80,6 +81,10 @@ class Setting {
 using Key = std::function<void(const Setting& setting, SuiteModel& model)>;
 
 void choose_target(const Setting& setting, SuiteModel& model) {
+  if (names_fleet(setting.text())) {
+    throw InputError({setting.where(), "a job times one kind of CPU, and this is a list",
+                      "name one, and build the library for the list from the job's log"});
+  }
   const std::string& target = model.options.machine.target =
       names_target_file(setting.text()) ? setting.path() : setting.text();
   setting.check_with([&] { find_target(target, this_machine("")); });

@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/output_guard.h"
+#include "cli/variants.h"
 #include "cli/view.h"
 #include "cli/wording.h"
 #include "compiler/outputs.h"
@@ -17,6 +18,13 @@ struct BuildCommand {
   BuildOptions build;
 };
 
+void add_contents(Compilation& compilation, const Tasks& tasks, Printout& out) {
+  if (!compilation.variants().empty()) return add_variants(compilation, out);
+  out.add_line(coverage_text(tasks));
+  if (const std::optional<Trade>& trade = compilation.trade()) add_budget(trade->budget, trade->error, out);
+  view_of(compilation)->add_build(out);
+}
+
 ExitStatus build(const BuildCommand& command) {
   const SharedOptions& options = command.shared;
   check_destination(command.output, command.build);
@@ -25,24 +33,22 @@ ExitStatus build(const BuildCommand& command) {
   if (!command.build.dump.empty()) guard.writes_series("--dump", command.build.dump, "plan", ".txt");
   guard.check();
   const Compiler compiler = open_compiler(options);
-  const Target& target = compiler.compilation().testbed().target();
+  Compilation& compilation = compiler.compilation();
   Printout out;
   try {
     const BuildResult built = compiler.build(command.output, command.build);
-    out.add_fields(build_summary(compiler.compilation(), built, command.output));
+    const std::int64_t variants = std::ssize(compilation.variants());
+    out.add_fields(build_summary(compilation, built, command.output));
     out.add_line(concat("Wrote ", command.output, " (", fixed(static_cast<double>(built.library_bytes) / 1e6, 1),
                         " MB)", built.header_path.empty() ? "" : " and ", built.header_path, " for ",
-                        target->describe()));
-    out.add_line(coverage_text(built.tasks));
-    if (const std::optional<Trade>& trade = compiler.compilation().trade())
-      add_budget(trade->budget, trade->error, out);
-    view_of(compiler.compilation())->add_build(out);
+                        variants > 0 ? count_of(variants, "CPU") : compilation.testbed().target()->describe()));
+    add_contents(compilation, built.tasks, out);
     out.print(options.json);
     return ExitStatus::kDone;
   } catch (const NotTuned& error) {
     std::cerr << "error: --require-tuned: " << worded(error.problem().cause) << "\nfix: run `tune " << options.model
               << "` with the same log, target, threads and shapes\n";
-    if (options.json) print_json(build_summary(compiler.compilation(), error));
+    if (options.json) print_json(build_summary(compilation, error));
     return ExitStatus::kCheckFailed;
   }
 }
@@ -54,7 +60,8 @@ void add_build_command(Command program) {
       .name = "build",
       .summary = "Build a library from the log, without measuring anything",
       .examples = {"tune build model.onnx -o model.so",
-                   "tune build model.onnx -o model.so --db model.jsonl --target prod.json --require-tuned"},
+                   "tune build model.onnx -o model.so --db model.jsonl --target prod.json --require-tuned",
+                   "tune build model.onnx -o model.so --target x86-64-all"},
   });
   auto& state = command.state<BuildCommand>();
   add_shared_options(command, state.shared, {Shared::kModel});

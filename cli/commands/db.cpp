@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/output_guard.h"
+#include "cli/variants.h"
 #include "cli/view.h"
 #include "compiler/budget/promise.h"
 #include "compiler/compilation.h"
@@ -155,7 +156,8 @@ void explain(const DbCommand& command) {
   OutputGuard(command.shared).check();
   const Compiler compiler = open_compiler(command.shared);
   const Inspection inspection = compiler.inspect();
-  const std::optional<Selection>& selection = compiler.compilation().resolution().selection;
+  Compilation& principal = compiler.compilation().principal();
+  const std::optional<Selection>& selection = principal.resolution().selection;
   Json tasks = Json::array();
   std::vector<Row> rows;
   for (const TaskInfo& task : inspection.tasks) {
@@ -172,7 +174,8 @@ void explain(const DbCommand& command) {
   out.add_line(concat(coverage_text(inspection.tasks), " (", inspection.target, ")"),
                coverage_fields(inspection.tasks));
   out.add_fields({{"selection", selection ? json_of(*selection) : Json()}, {"tasks", tasks}});
-  if (const std::optional<Trade>& trade = compiler.compilation().trade()) add_budget(trade->budget, trade->error, out);
+  if (const std::optional<Trade>& trade = principal.trade()) add_budget(trade->budget, trade->error, out);
+  add_variants(compiler.compilation(), out);
   out.print(command.shared.json);
 }
 

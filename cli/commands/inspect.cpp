@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/output_guard.h"
+#include "cli/variants.h"
 #include "cli/view.h"
 #include "compiler/budget/promise.h"
 #include "support/budget.h"
@@ -66,6 +67,7 @@ void inspect_library(Compilation& compilation, Printout& out) {
                 {"tool_version", info.tool_version},
                 {"target", target->to_json()},
                 {"metadata", info.metadata}});
+  add_variants(info, out);
   if (const std::optional<ErrorBudget> budget = budget_of(info))
     out.add_line("Narrowed within a budget of " + to_text(*budget));
   view_of(compilation)->add_library(out);
@@ -74,7 +76,7 @@ void inspect_library(Compilation& compilation, Printout& out) {
 
 void inspect_model(const Compiler& compiler, Printout& out, bool as_json) {
   Compilation& compilation = compiler.compilation();
-  const Target& target = compilation.testbed().target();
+  compilation.testbed();  // A bad target is refused before anything is listed.
   const ModelSummary summary = summarise_model(compilation.source());
   out.add_line(concat("ONNX model of ", count_of(summary.node_count, "node"), ", opset ", summary.opset,
                       summary.producer.empty() ? "" : ", from ", summary.producer),
@@ -93,9 +95,11 @@ void inspect_model(const Compiler& compiler, Printout& out, bool as_json) {
   add_unsupported({}, out);
   Tasks shown = inspection.tasks;
   for (TaskInfo& task : shown) task.label = label_with_arithmetic(task);
-  view_of(compilation)->add_tasks(shown, out);
-  add_totals(inspection.tasks, target, out);
-  if (const std::optional<Trade>& trade = compilation.trade()) add_budget(trade->budget, trade->error, out);
+  Compilation& principal = compilation.principal();
+  view_of(principal)->add_tasks(shown, out);
+  add_totals(inspection.tasks, principal.testbed().target(), out);
+  if (const std::optional<Trade>& trade = principal.trade()) add_budget(trade->budget, trade->error, out);
+  add_variants(compilation, out);
 }
 
 }  // namespace

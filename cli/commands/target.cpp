@@ -4,6 +4,7 @@
 #include "cli/accelerator/view.h"
 #include "cli/commands.h"
 #include "cli/output_guard.h"
+#include "compiler/fleet.h"
 #include "support/files.h"
 #include "target/targets.h"
 
@@ -18,7 +19,12 @@ struct TargetCommand {
 
 ExitStatus describe_target(const TargetCommand& command) {
   OutputGuard(command.shared).writes("-o", command.output).check();
-  const Target target = Testbed(command.shared.compiler.machine, note).target();
+  const Testbed testbed(command.shared.compiler.machine, note);
+  const Target& target = testbed.target();
+  if (!testbed.fleet().empty()) {
+    testbed.require_runnable();
+    note("a file describes one CPU, so this is " + variant_text(testbed));
+  }
   if (command.lists_operators) {
     Printout out;
     add_accelerated_operators(target, out);

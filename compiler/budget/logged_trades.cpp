@@ -32,18 +32,8 @@ bool has_same_weights(const Trade& trade, const Backend& float32) {
   return trade.weights == to_hex(float32.model().hash);
 }
 
-[[noreturn]] void refuse_for_want_of_trade(const std::vector<Trade>& trades, const Backend& float32,
-                                           const ErrorBudget& budget) {
-  std::set<std::string> lines;
-  for (const Trade& trade : trades) {
-    lines.insert("\n  " + printable(concat(to_text(trade.budget), " on ", trade.target->describe(),
-                                           has_same_weights(trade, float32) ? "" : ", for other weights")));
-  }
-  throw InputError({float32.model().source.path,
-                    concat("the log has no choice of arithmetic for a budget of ", printable(to_text(budget)), " on ",
-                           float32.target()->describe(), lines.empty() ? "" : ", only for:", join(lines, "")),
-                    say("run ", Term::kTune, " with this ", Term::kMaxError, " and ", Term::kCalibrate,
-                        " DIR, the same log, target and shapes; or leave out ", Term::kMaxError, " for float32")});
+bool fits(const Trade& trade, const CpuTarget& cpu, const ErrorBudget& budget) {
+  return implies(trade.budget, budget) && is_same_cpu(trade.target, cpu);
 }
 
 Trade confirmed_for_new_weights(Trade trade, const Log& log, const Backend& float32, const Testbed& testbed,
@@ -82,13 +72,29 @@ std::optional<Trade> exact_trade(const Log& log, const Backend& float32, const E
   return std::nullopt;
 }
 
+bool has_trade(const Log& log, const Backend& float32, const CpuTarget& cpu, const ErrorBudget& budget) {
+  return std::ranges::any_of(log.trades(float32.graph_key().structure),
+                             [&](const Trade& trade) { return fits(trade, cpu, budget); });
+}
+
+void refuse_for_want_of_trade(const Log& log, const Backend& float32, const ErrorBudget& budget) {
+  std::set<std::string> lines;
+  for (const Trade& trade : log.trades(float32.graph_key().structure)) {
+    lines.insert("\n  " + printable(concat(to_text(trade.budget), " on ", trade.target->describe(),
+                                           has_same_weights(trade, float32) ? "" : ", for other weights")));
+  }
+  throw InputError({float32.model().source.path,
+                    concat("the log has no choice of arithmetic for a budget of ", printable(to_text(budget)), " on ",
+                           float32.target()->describe(), lines.empty() ? "" : ", only for:", join(lines, "")),
+                    say("run ", Term::kTune, " with this ", Term::kMaxError, " and ", Term::kCalibrate,
+                        " DIR, the same log, target and shapes; or leave out ", Term::kMaxError, " for float32")});
+}
+
 Trade trade_to_build(const Log& log, const Backend& float32, const Testbed& testbed, const CompilerOptions& options) {
   const ErrorBudget& budget = *options.budget;
   const GraphKey key = float32.graph_key();
   const std::vector<Trade> trades = log.trades(key.structure);
-  const auto misfits = [&](const Trade& trade) {
-    return !implies(trade.budget, budget) || !is_same_cpu(trade.target, testbed.cpu());
-  };
+  const auto misfits = [&](const Trade& trade) { return !fits(trade, testbed.cpu(), budget); };
   // The budget itself comes before a smaller one that was timed as faster, so that a build repeats its tuning run's.
   // Times from different runs compare only as shares.
   const auto rank = [&](const Trade& trade) {
@@ -98,7 +104,7 @@ Trade trade_to_build(const Log& log, const Backend& float32, const Testbed& test
         static_cast<double>(trade.nanoseconds) / std::max(static_cast<double>(trade.float32_nanoseconds), 1.0));
   };
   const auto best = std::ranges::min_element(trades, {}, rank);
-  if (best == trades.end() || misfits(*best)) refuse_for_want_of_trade(trades, float32, budget);
+  if (best == trades.end() || misfits(*best)) refuse_for_want_of_trade(log, float32, budget);
   return has_same_weights(*best, float32) ? *best : confirmed_for_new_weights(*best, log, float32, testbed, options);
 }
 

@@ -2,7 +2,6 @@
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
-#include <ranges>
 
 #include "compiler/cache/tool_identity.h"
 #include "quantise/calibration.h"
@@ -43,9 +42,8 @@ Json facts_of(const MachineOptions& options, const Testbed& testbed) {
   // The others only lead to the testbed's target, or limit a measurement.
   const auto& [targets, threads, workers, worker_copies, worker_wait, timeout] = options;
   Json facts = Json::array({targets, testbed.target()->to_json(), Target(testbed.cpu())->to_json()});
-  for (const auto& part : std::views::split(targets, ',')) {
-    if (const std::string target(std::from_range, part); names_target_file(target))
-      facts.push_back(contents_of(target));
+  for (const std::string& target : target_names(targets)) {
+    if (names_target_file(target)) facts.push_back(contents_of(target));
   }
   return facts;
 }

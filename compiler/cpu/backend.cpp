@@ -56,11 +56,21 @@ std::unique_ptr<Evaluator> CpuBackend::evaluator(const Workload& workload, bool 
   return kernel_evaluator(workload, testbed_.cpu(), model_, options_.seed, has_run);
 }
 
-CompiledModel CpuBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
-  Graph graph = options.dump.empty() ? graph_with(plan.rewrites) : run_passes(plan.rewrites, options.dump);
+Graph CpuBackend::graph_to_compile(const Plan& plan, const std::string& dump, Randomness randomness) const {
+  Graph graph = dump.empty() ? graph_with(plan.rewrites) : run_passes(plan.rewrites, dump);
   if (randomness == Randomness::kRepeating) graph = with_repeating_draws(std::move(graph));
   state_promise(graph, model_.trade);
-  return compile_for_cpu(graph, model_.typical, plan, testbed_.cpu(), options, model_.hash);
+  return graph;
+}
+
+CompiledModel CpuBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
+  return compile_for_cpu(graph_to_compile(plan, options.dump, randomness), model_.typical, plan, testbed_.cpu(),
+                         options, model_.hash);
+}
+
+void CpuBackend::add_variant(const Plan& plan, const std::string& dump, ModelBuilder& library) const {
+  const Graph graph = graph_to_compile(plan, dump, Randomness::kAsModelled);
+  library.add_variant(schedule_graph(graph, model_.typical, plan, testbed_.cpu(), dump));
 }
 
 CostModel CpuBackend::first_cost_model(const std::string& choice) const {

@@ -21,7 +21,11 @@ class CpuBackend final : public Backend {
   void summarise_tuning(const TuneResult& result, const Resolution& resolution,
                         nlohmann::ordered_json& summary) const override;
 
+  // As `compile`, into a library of several variants.
+  void add_variant(const Plan& plan, const std::string& dump, ModelBuilder& library) const;
+
  private:
+  Graph graph_to_compile(const Plan& plan, const std::string& dump, Randomness randomness) const;
   Graph run_passes(const Rewrites& rewrites, const std::string& dump = "") const;
   // Valid until it is asked for other rewrites.
   const Graph& graph_with(const Rewrites& rewrites) const;

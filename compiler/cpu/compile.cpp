@@ -20,13 +20,17 @@ auto lowering(const Plan& plan, const CpuTarget& target) {
 
 }  // namespace
 
+ScheduledGraph schedule_graph(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
+                              const CpuTarget& target, const std::string& dump) {
+  const std::vector<Layout> layouts = assign_layouts(graph, plan.layout_policy, target.vector_bytes, plan.rewrites);
+  if (!dump.empty()) dump_plan(dump, graph, layouts, plan, typical.front());
+  return {graph, layouts, typical, lowering(plan, target), dump, std::bind_back(as_long_attention, target)};
+}
+
 CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
                               const CpuTarget& target, const BuildOptions& options, std::uint64_t model_hash) {
-  const std::vector<Layout> layouts = assign_layouts(graph, plan.layout_policy, target.vector_bytes, plan.rewrites);
-  if (!options.dump.empty()) dump_plan(options.dump, graph, layouts, plan, typical.front());
-  return compile_model(
-      {graph, layouts, typical, lowering(plan, target), options.dump, std::bind_back(as_long_attention, target)},
-      target, {options.name, to_hex(model_hash)});
+  return compile_model(schedule_graph(graph, typical, plan, target, options.dump), target,
+                       {options.name, to_hex(model_hash)});
 }
 
 CompiledModel compile_untuned(const Graph& graph, const std::vector<Layout>& layouts,

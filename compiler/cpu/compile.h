@@ -8,7 +8,10 @@
 
 namespace tilewright {
 
-// `graph` has had the plan's rewrites.
+// `graph` has had the plan's rewrites. The result refers to it, and to `plan` and `target`. `dump` is a folder, or
+// empty.
+ScheduledGraph schedule_graph(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
+                              const CpuTarget& target, const std::string& dump);
 CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,
                               const CpuTarget& target, const BuildOptions& options = {}, std::uint64_t model_hash = 0);
 

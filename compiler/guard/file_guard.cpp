@@ -15,6 +15,7 @@
 #include "support/destination.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "target/fleet.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -68,7 +69,9 @@ FileGuard& FileGuard::uses(const std::string& model, const CompilerOptions& opti
   reads(model, "the model");
   reads(options.log, "the tuning log");
   reads(options.model.inputs, "the file that holds the inputs");
-  if (names_target_file(options.machine.target)) reads(options.machine.target, "the target's file");
+  for (const std::string& target : target_names(options.machine.target)) {
+    if (names_target_file(target)) reads(target, "the target's file");
+  }
   const bool saves_scales = !options.calibrate.empty() && !accelerator.scales.empty();
   // The models of a suite may share one file of scales.
   if (saves_scales && !std::ranges::contains(outputs_, accelerator.scales, &Output::path))

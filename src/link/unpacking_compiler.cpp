@@ -106,9 +106,16 @@ ValueId UnpackingCompiler::transient(DType type, std::int64_t elements, UnpackJo
 // Sources are cold, because no run reads them.
 ValueId UnpackingCompiler::input_for(TensorId id, UnpackJob& job) {
   const TensorInfo& tensor = graph_[id];
-  if (!tensor.formula) return values_.cold_constant(values_.constant_data(id));
+  std::optional<Formula> formula;
+  if (tensor.formula) {
+    formula = *tensor.formula;
+  } else if (is_packed(tensor.keeping)) {
+    // The importer has given each 4-bit code a byte, and an exporter may have widened 16-bit floats.
+    formula = compact_formula(tensor.constant.value());
+  }
+  if (!formula) return values_.cold_constant(values_.constant_data(id));
   const ValueId wide = transient(tensor.type.element, tensor.constant.value().size(), job);
-  widen(*tensor.formula, wide, job);
+  widen(*formula, wide, job);
   return wide;
 }
 

@@ -7,6 +7,7 @@
 
 #include "support/error.h"
 #include "support/json.h"
+#include "target/fleet.h"
 #include "target/kind.h"
 
 namespace tilewright {
@@ -38,7 +39,7 @@ std::vector<std::string> preset_names() {
 }
 
 bool names_target_file(const std::string& name) {
-  return name != "host" && !std::ranges::contains(preset_names(), name);
+  return name != "host" && name != kAllX86 && !std::ranges::contains(preset_names(), name);
 }
 
 Target find_target(const std::string& name, const Machine& host) {
@@ -50,8 +51,9 @@ Target find_target(const std::string& name, const Machine& host) {
   std::string text(kLargestTargetFile + 1, '\0');
   text.resize(file.read(text.data(), std::ssize(text)).gcount());
   if (!file.is_open() || file.bad()) {
-    throw InputError({Term::kTarget, concat("'", name, "' is neither a preset nor a file that can be read"),
-                      say("use host, ", join(preset_names(), ", "), ", or a file from ", Term::kWriteTarget)});
+    throw InputError(
+        {Term::kTarget, concat("'", name, "' is neither a preset nor a file that can be read"),
+         say("use host, ", join(preset_names(), ", "), ", ", kAllX86, ", or a file from ", Term::kWriteTarget)});
   }
   Target target = parse_target(text, name);
   target->require_supported(name);

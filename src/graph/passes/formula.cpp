@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "ir/analysis.h"
 #include "ir/interpreter.h"
+#include "support/half.h"
 
 namespace tilewright {
 namespace {
@@ -61,6 +63,35 @@ Formula without_unread_parts(const Formula& whole, std::int64_t elements) {
   return {{shape, body}, sources};
 }
 
+std::optional<Formula> from_halves(const Array& floats) {
+  for (const DType half : {DType::kBFloat16, DType::kFloat16}) {
+    if (!fits_exactly(floats, half)) continue;
+    const Array halves(half, {floats.size()});
+    std::ranges::transform(floats.elements<float>(), halves.elements<std::uint16_t>().begin(),
+                           [&](float value) { return narrow_to_half(half, value); });
+    const Shape shape{floats.size()};
+    return Formula{{shape, cast(DType::kFloat32, load(half, 0, axes_of(shape)))}, {halves}};
+  }
+  return std::nullopt;
+}
+
+// The first half of the elements is in the low nibbles, so that each half is widened with plain vector loads.
+std::optional<Formula> from_nibbles(const Array& codes) {
+  const std::span<const std::int8_t> bytes = codes.elements<std::int8_t>();
+  const auto [least, most] = std::ranges::minmax(bytes);
+  if (most - least > 15) return std::nullopt;
+  const std::int64_t count = codes.size() / 2;
+  const Array pairs(DType::kUInt8, {count});
+  std::ranges::transform(
+      bytes.first(count), bytes.last(count), pairs.elements<std::uint8_t>().begin(),
+      [&](int low, int high) { return static_cast<std::uint8_t>((low - least) | (high - least) << 4); });
+  const Shape shape{2, count};
+  const Exprs at = axes_of(shape);
+  const Expr pair = cast(DType::kInt32, load(DType::kUInt8, 0, {at[1]}));
+  const Expr nibble = binary(Op::kShiftRight, pair, cast(DType::kInt32, 4 * at[0])) && 15;
+  return Formula{{shape, cast(DType::kInt8, nibble + int{least})}, {pairs}};
+}
+
 }  // namespace
 
 std::shared_ptr<const Formula> formula_of(const Graph& graph, const Stage& stage) {
@@ -75,6 +106,21 @@ std::shared_ptr<const Formula> formula_of(const Graph& graph, const Stage& stage
   // A view that saves nothing is still kept, so that tied weights lead back to one source.
   if (stored > elements * bytes_of(stage.body.type())) return nullptr;
   return std::make_shared<const Formula>(std::move(formula));
+}
+
+bool fits_exactly(const Array& floats, DType half) {
+  const bool fits = std::ranges::all_of(floats.elements<float>(), [&](float value) {
+    return half == DType::kBFloat16 ? std::bit_cast<std::uint32_t>(value) << 16 == 0
+                                    : widen_half(half, narrow_to_half(half, value)) == value;
+  });
+  floats.release_pages();
+  return fits;
+}
+
+std::optional<Formula> compact_formula(const Array& constant) {
+  if (constant.size() < kFewestElements) return std::nullopt;
+  if (constant.type() == DType::kFloat32) return from_halves(constant);
+  return bytes_of(constant.type()) == 1 && constant.size() % 2 == 0 ? from_nibbles(constant) : std::nullopt;
 }
 
 bool is_mostly_narrow(std::span<const Array> arrays) {

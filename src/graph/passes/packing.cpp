@@ -7,10 +7,10 @@
 
 #include "graph/dataflow.h"
 #include "graph/passes/constants.h"
+#include "graph/passes/formula.h"
 #include "graph/passes/passes.h"
 #include "graph/patterns/stored_weights.h"
 #include "ir/analysis.h"
-#include "support/half.h"
 
 namespace tilewright {
 namespace {
@@ -28,15 +28,6 @@ Expr without_rounding(const Expr& value) {
   const Expr& rounded = value.op() == Op::kCast ? value[0] : value;
   const bool is_rounded = is_half(rounded.type()) && rounded.op() == Op::kCast && rounded[0].op() == Op::kMul;
   return is_rounded ? rounded[0] : value;
-}
-
-bool fits_exactly(const Array& floats, DType half) {
-  const bool fits = std::ranges::all_of(floats.elements<float>(), [&](float value) {
-    return half == DType::kBFloat16 ? std::bit_cast<std::uint32_t>(value) << 16 == 0
-                                    : widen_half(half, narrow_to_half(half, value)) == value;
-  });
-  floats.release_pages();
-  return fits;
 }
 
 class Packer {
