@@ -17,11 +17,9 @@ class ToolHook(BuildHookInterface):  # type: ignore[misc]
                 "error: the tool cannot be installed as editable\n"
                 "fix: run `scripts/tune --version`, and put build/bin on PATH and python on PYTHONPATH"
             )
-        if platform.system() != "Linux":
-            raise SystemExit(
-                "error: Tilewright's compiler needs Linux\nfix: to run libraries, install the folder packaging/runtime"
-            )
         self.stage = tempfile.TemporaryDirectory(prefix="tilewright-wheel-")
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+            return  # A board, or Windows, still runs built libraries.
         # With this variable, pip hides every package but its own from any Python, conda's included.
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         if subprocess.run([Path(self.root, "packaging/stage.sh"), self.stage.name], env=environment).returncode != 0:
@@ -30,7 +28,7 @@ class ToolHook(BuildHookInterface):  # type: ignore[misc]
             f"{self.stage.name}/tool": "tilewright/_tool",
             f"{self.stage.name}/licences": f"tilewright-{self.metadata.version}.dist-info/licenses",
         }
-        build_data |= {"pure_python": False, "tag": f"py3-none-manylinux_2_28_{platform.machine()}"}
+        build_data |= {"pure_python": False, "tag": "py3-none-manylinux_2_28_x86_64"}
 
     def finalize(self, _version: str, _build_data: dict[str, Any], _artifact_path: str) -> None:
         self.stage.cleanup()

@@ -13,9 +13,8 @@ ensure_packaging_environment
 
 # The other platforms' runtimes come ready-made, in place of their sources.
 version=$("$root/build/bin/tune" --version | cut -d ' ' -f 2)
-# shellcheck disable=SC2043
-for platform in aarch64; do
-  folder=$(bash "$root/build/lib/tilewright/source/cross/build.sh" "$platform" "$version" "$environment/bin")
+for platform in aarch64 windows-x86_64; do
+  folder=$(bash "$root/build/lib/tilewright/source/cross/build.sh" "$platform" "$version")
   cp -rT "$folder" "$support/$platform"
 done
 rm -r "$support/source"

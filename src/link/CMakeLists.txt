@@ -2,13 +2,12 @@ find_package(LLVM 22.1 REQUIRED CONFIG)
 tilewright_library(link PUBLIC tw_codegen tw_graph tw_target tw_runtime PRIVATE LLVMMC LLVMObject ${CMAKE_DL_LIBS})
 target_include_directories(tw_link SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
-find_program(TILEWRIGHT_LLD ld.lld REQUIRED)
-cmake_path(GET TILEWRIGHT_LLD PARENT_PATH llvm_programs)
-set_source_files_properties(support_files.cpp PROPERTIES COMPILE_DEFINITIONS TILEWRIGHT_LLVM_PROGRAMS="${llvm_programs}")
-
 if(TILEWRIGHT_SANITIZE)
   return()
 endif()
+
+find_program(TILEWRIGHT_LLD ld.lld REQUIRED)
+cmake_path(GET TILEWRIGHT_LLD PARENT_PATH llvm_programs)
 
 # What the tool links each model with, so that it needs no compiler. support_files.cpp finds it.
 set(support ${PROJECT_BINARY_DIR}/lib/tilewright)

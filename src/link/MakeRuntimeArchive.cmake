@@ -68,7 +68,8 @@ foreach(name libstdc++.a libgcc.a libgcc_eh.a libc_nonshared.a)
   locate(${name})
   list(APPEND archives ${output})
 endforeach()
-# A trial link with every routine shows which members can ever be needed.
+# A trial link with every routine shows which members can ever be needed. They are taken out by name, so no two
+# sources of one library may share theirs.
 run(${LLVM_PROGRAMS}/ld.lld -r --trace -u twmodel_run --undefined-glob=_ZN10tilewright8routines* ${archives} -o all.o)
 string(REPLACE "\n" ";" trace "${output}")
 set(members "")

@@ -79,10 +79,4 @@ std::string support_file(const CpuTarget& target, std::string_view name) {
 
 std::string windows_support_file(std::string_view name) { return existing(folder_of("windows-x86_64") / name); }
 
-// A package has LLVM's programs in its bin/. Otherwise they are where they were when the compiler was built.
-std::string llvm_program(std::string_view name) {
-  const fs::path packaged = prefix() / "bin" / name;
-  return existing(::access(packaged.c_str(), X_OK) == 0 ? packaged : fs::path(TILEWRIGHT_LLVM_PROGRAMS) / name);
-}
-
 }  // namespace tilewright

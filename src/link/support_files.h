@@ -20,6 +20,4 @@ std::string native_support_file(std::string_view name);
 std::string support_file(const CpuTarget& target, std::string_view name);
 std::string windows_support_file(std::string_view name);
 
-std::string llvm_program(std::string_view name);
-
 }  // namespace tilewright

@@ -6,7 +6,6 @@
 #include <numeric>
 
 #include "support/error.h"
-#include "support/files.h"
 #include "support/half.h"
 
 namespace tilewright {
@@ -65,8 +64,6 @@ Array Array::reshaped(Dims dims) const {
   check(element_count(dims) == size(), "a reshape keeps the element count");
   return {type_, std::move(dims), data_};
 }
-
-void Array::release_pages() const { tilewright::release_pages(data_, bytes()); }
 
 double Array::real_at(std::int64_t position) const {
   if (type_ == DType::kFloat32) return element<float>(*this, position);

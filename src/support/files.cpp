@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <fstream>
 
+#include "support/array.h"
 #include "support/error.h"
 #include "support/open_file.h"
 #include "support/text.h"
@@ -45,6 +46,9 @@ void release_pages(const std::shared_ptr<std::byte>& owner, std::span<std::byte>
   std::size_t bytes = part.size();
   if (std::align(page, page, first, bytes) != nullptr) madvise(first, bytes - bytes % page, MADV_DONTNEED);
 }
+
+// Here, because the rest of Array is built for Windows too.
+void Array::release_pages() const { tilewright::release_pages(data_, bytes()); }
 
 void for_each_piece(const MappedFile& file, std::size_t offset, std::size_t size,
                     const std::function<void(std::span<const std::byte>)>& visit) {

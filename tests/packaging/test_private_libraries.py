@@ -46,3 +46,15 @@ def test_strings_and_exceptions_cross_to_a_program_with_the_system_s_library(use
     printed = user.run("./host")
     assert re.search(r"caught: .*missing.onnx", printed)
     assert printed.endswith("built by a host, with a long name.h\n0 in flight, 0,5\n")
+
+
+@pytest.fixture(scope="module")
+def user_with_neighbours(make_user, wheels):
+    return make_user(*wheels.glob("tilewright-*.whl"), "onnx", "onnxruntime", "xgboost-cpu")
+
+
+@pytest.mark.parametrize("order", ["tilewright others provider tilewright", "others provider tilewright others"])
+def test_python_packages_with_the_same_libraries_work_beside_it(user_with_neighbours, make_model, order):
+    product = make_model("g (float[32,64] x) => (float[32,48] y) { y = MatMul(x, w) }", {"w": (64, 48)})
+    shutil.copy(product, user_with_neighbours.folder / "product.onnx")
+    assert "4 agree" in user_with_neighbours.run("python", HERE / "neighbours.py", *order.split())

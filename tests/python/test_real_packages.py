@@ -10,12 +10,27 @@ import pytest
 
 pytestmark = pytest.mark.nightly
 
+# Neither package lets its caller name a plugin, so this adds it to each session. All of the model has to move.
+THROUGH_THE_PROVIDER = """
+import onnxruntime, onnxruntime_ep_tilewright as plugin
+
+onnxruntime.register_execution_provider_library("tilewright", plugin.get_library_path())
+
+class Session(onnxruntime.InferenceSession):
+    def __init__(self, model, sess_options, providers):
+        sess_options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        super().__init__(model, sess_options, providers=[plugin.get_ep_name()], enable_fallback=False)
+
+onnxruntime.InferenceSession = Session
+"""
+
 # Each way of moving a program to Tilewright: the code that runs before it, and a check afterwards that it has moved.
 WAYS = {
     "import swapped": (
         "import sys, tilewright; sys.modules['onnxruntime'] = tilewright",
         "assert type(session) is tilewright.InferenceSession",
     ),
+    "provider": (THROUGH_THE_PROVIDER, "assert session.get_providers()[0] == plugin.get_ep_name()"),
 }
 
 # Each program leaves a list of arrays in `results`, and the package's session in `session`.

@@ -15,6 +15,7 @@ LIBRARIES = [
     "compiler",
     "regress",
     "report",
+    "integrations",
 ]
 
 

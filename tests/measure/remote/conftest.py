@@ -1,15 +1,19 @@
-"""Stand-ins for other machines, all on this one: an sshd and a one-node Slurm on loopback, and qemu."""
+"""Stand-ins for other machines, all on this one: an sshd and a one-node Slurm on loopback, qemu and Wine."""
 
 import contextlib
 import getpass
 import os
 import shlex
+import shutil
 import socket
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
+
+from measure.remote.wine import FOLDER as WINE_FOLDER
+from measure.remote.wine import Wine
 
 
 def unavailable(cause):
@@ -41,12 +45,16 @@ def serving(commands, probe, log, env=None):
             server.wait()
 
 
+def fetch(script, what):
+    fetched = subprocess.run([Path(__file__).with_name(script)], stdout=subprocess.PIPE, text=True)
+    if fetched.returncode:
+        unavailable(f"{what} cannot be fetched")
+    return Path(fetched.stdout)
+
+
 @pytest.fixture(scope="session")
 def tools():
-    fetched = subprocess.run([Path(__file__).with_name("fetch.sh")], stdout=subprocess.PIPE, text=True)
-    if fetched.returncode:
-        unavailable("qemu and OpenSSH cannot be fetched")
-    return Path(fetched.stdout)
+    return fetch("fetch.sh", "qemu and OpenSSH")
 
 
 @pytest.fixture(scope="session")
@@ -116,3 +124,21 @@ def arm_worker(tools, tune_program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm")
     subprocess.run([tune_program, "worker", "--target", "cortex-a53", "-o", folder / "worker"], check=True)
     return lambda core: shlex.join([f"{tools}/bin/qemu-execve-aarch64", "-cpu", core, f"{folder}/worker"])
+
+
+@pytest.fixture(scope="session")
+def wine(root, tmp_path_factory):
+    if not (WINE_FOLDER / "wine64").exists():
+        unavailable("the system has no wine64")
+    python = fetch("fetch_windows_python.sh", "Python for Windows")
+    prefix = tmp_path_factory.mktemp("wine")
+    with Wine(prefix, python, root / "python").booted() as booted:
+        yield booted
+    shutil.rmtree(prefix, ignore_errors=True)  # It takes 700 MB, and pytest keeps its last runs' folders.
+
+
+@pytest.fixture(scope="session")
+def windows_worker(tune_program, tmp_path_factory):
+    program = tmp_path_factory.mktemp("windows") / "tune-worker.exe"
+    subprocess.run([tune_program, "worker", "-o", program], check=True)
+    return program
