@@ -29,7 +29,8 @@ if [[ ! -d $folder ]]; then
     trap 'rm -rf "$work"' EXIT
     # Flags that are meant for this machine would reach the cross compiler.
     unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CMAKE_PREFIX_PATH
-    export PATH=$tools/bin:$PATH CCACHE_BASEDIR=$root CMAKE_CXX_COMPILER_LAUNCHER=ccache
+    unset CCACHE_BASEDIR  # It would respell the sources' paths, which -ffile-prefix-map then leaves in the code.
+    export PATH=$tools/bin:$PATH CMAKE_CXX_COMPILER_LAUNCHER=ccache
     cmake -S "$root/cross" -B "$work" -G Ninja -DPLATFORM="$platform" -DVERSION="$version" \
       -DLLVM_PROGRAMS="$tools/bin" -DCMAKE_PREFIX_PATH="$tools" -DCMAKE_SYSTEM_NAME=$system \
       -DCMAKE_SYSTEM_PROCESSOR=$processor -DCMAKE_C_COMPILER=$compiler-gcc -DCMAKE_CXX_COMPILER=$compiler-g++ >/dev/null

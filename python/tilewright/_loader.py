@@ -23,7 +23,7 @@ if sys.platform == "win32":
         return False
 
     def _open(path: Path) -> ctypes.CDLL:
-        """Windows knows a DLL by its path. A loaded one cannot be overwritten, but another may be moved to its place."""
+        """Windows knows a DLL by its path. A loaded one cannot be overwritten, but another may be moved there."""
         whole, file = path.resolve(), path.stat().st_ino
         if _KERNEL.GetModuleHandleW(str(whole)) and _loaded_files.get(whole, file) != file:
             raise InputError(

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 #include <set>
 
@@ -30,6 +31,9 @@ Reply ask(Runner& runner, Request request) {
   return runner.collect().reply.value();
 }
 
+// test_windows.py names its worker, to run some of these tests on it.
+const char* other_worker() { return std::getenv("TILEWRIGHT_TEST_WORKER"); }
+
 // Kernels for y = 2x, written by hand so that they can be wrong.
 class RunnerTest : public ::testing::Test {
  protected:
@@ -56,7 +60,8 @@ class RunnerTest : public ::testing::Test {
   CpuTarget target = host_target(host_cpu_name());
   Setting setting = setting_for(workload, target, Weights::kInMemory);
   ProgramCompiler compiler{workload, target};
-  Runner runner{{.commands = {FAULTY_WORKER}, .timeout = std::chrono::seconds(1)}};
+  Runner runner{
+      {.commands = {other_worker() != nullptr ? other_worker() : FAULTY_WORKER}, .timeout = std::chrono::seconds(1)}};
   Expr item = axis("item", kRows* kColumns);
   Expr x = read(kFloat, 0, item, true);
   KernelImage sound = program_of({Store{1, item, x * 2.0F}});
@@ -69,7 +74,8 @@ TEST_F(RunnerTest, TimesASoundKernel) {
 }
 
 TEST_F(RunnerTest, SurvivesACrash) {
-  expect_failure(trial({Store{1, item + (std::int64_t{1} << 50), x}}), FailureKind::kCrash, "signal");
+  expect_failure(trial({Store{1, item + (std::int64_t{1} << 50), x}}), FailureKind::kCrash,
+                 other_worker() != nullptr ? "access violation" : "signal");
 }
 
 TEST_F(RunnerTest, SurvivesAHang) {

@@ -1,8 +1,10 @@
 """DLLs and the worker for Windows, under Wine."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -81,7 +83,8 @@ def test_an_accelerator_s_emulator(assert_same_on_both, make_model):
 
 
 def test_text(assert_same_on_both, make_model):
-    graph = """g (string[n] words, string[n] numbers, double[n] x) => (string[m] upper, double[n] read, string[n] written) {
+    graph = """g (string[n] words, string[n] numbers, double[n] x)
+        => (string[m] upper, double[n] read, string[n] written) {
         upper = StringNormalizer<case_change_action="UPPER", stopwords=["ÉTÉ"]>(words)
         read = Cast<to=11>(numbers)
         written = Cast<to=8>(x)
@@ -165,6 +168,13 @@ def test_a_tuning_run_over_ssh(tune, wine, windows_worker, ssh, small_model, run
     assert (result["trials"], result["failed_trials"], result["raced"]) == (40, 0, True)
     ((y,),) = wine.run_model(tune.folder / "m.dll", [IMAGE])
     np.testing.assert_allclose(y, run_onnxruntime(small_model, IMAGE)["y"], atol=1e-5)
+
+
+def test_the_worker_survives_faulty_kernels(wine, windows_worker, tune_program):
+    suite = [tune_program.with_name("measure_test"), "--gtest_filter=RunnerTest.Survives*:RunnerTest.Catches*"]
+    variables = os.environ | {"TILEWRIGHT_TEST_WORKER": wine.shell_command(windows_worker)}
+    result = subprocess.run(suite, env=variables, text=True, stdout=subprocess.PIPE)
+    assert result.returncode == 0 and "OK ] RunnerTest.SurvivesACrash" in result.stdout, result.stdout
 
 
 def test_refusals(tune, small_model, make_model):
