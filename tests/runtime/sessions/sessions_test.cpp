@@ -16,6 +16,7 @@
 #include "runtime/core/bytecode.h"
 #include "runtime/core/c_api.h"
 #include "runtime/core/routine.h"
+#include "runtime/core/variants.h"
 #include "support/random.h"
 
 extern "C" {
@@ -51,7 +52,7 @@ std::string detect(const SessionHandle& session, int image, const tilewright_hos
 }
 
 void link_routines() {
-  const bytecode::Program program = bytecode::decode(tilewright_bytecode);
+  const bytecode::Program program = program_of(bytecode::decode_variants(tilewright_bytecode).front());
   for (std::size_t k = 0; const auto name : routine_calls(program)) tilewright_routines.at(k++) = find_routine(name);
 }
 
