@@ -66,8 +66,10 @@ Json facts_of(const CompilerOptions& options, const Testbed& testbed) {
   if (!calibrate.empty()) {
     for (const std::string& sample : calibration_samples(calibrate)) samples.push_back(contents_of(sample));
   }
+  std::error_code missing;  // A log that does not exist builds as no log does.
   return Json::array({facts_of(model), facts_of(machine, testbed), facts_of(accelerator),
-                      budget ? facts_of(*budget) : Json(), samples, contents_of(log), seed});
+                      budget ? facts_of(*budget) : Json(), samples,
+                      fs::exists(log, missing) ? contents_of(log) : Json(), seed});
 }
 
 }  // namespace
