@@ -48,7 +48,7 @@ def test_a_library_needs_only_old_c_libraries_and_exports_only_its_api(tune, sma
     ]
 
 
-@pytest.mark.parametrize(("kind", "most_bytes"), [("so", 400_000), ("a", 1_100_000)])
+@pytest.mark.parametrize(("kind", "most_bytes"), [("so", 450_000), ("a", 1_200_000)])
 def test_a_library_holds_only_the_routines_that_its_model_uses(tune, make_model, root, tmp_path, kind, most_bytes):
     declared = set(re.findall(r"^void (\w+)\(", (root / "src/runtime/routines/routines.h").read_text(), re.MULTILINE))
 

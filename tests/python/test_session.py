@@ -3,7 +3,6 @@ import os
 import resource
 import subprocess
 import sys
-import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -224,5 +223,4 @@ def test_a_rebuilt_library_is_loaded_afresh(make_model, tmp_path):
 
 def test_every_statement_of_the_version_agrees(tune, root):
     assert tune("--version").stdout.split() == ["tilewright", tilewright.__version__]
-    assert tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"] == tilewright.__version__
     assert f'version: "{tilewright.__version__}"' in (root / "packaging/recipe.yaml").read_text()

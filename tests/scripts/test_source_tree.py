@@ -84,8 +84,8 @@ def test_peers_are_imported_with_their_usage_reports_off(root):
     switches = {"onnxruntime": 'environ["ORT_DISABLE_TELEMETRY"] = "1"', "openvino": '["openvino_telemetry"] = None'}
     importers = []
     for path in (path for top in ("benchmarks", "examples", "python", "tests") for path in (root / top).rglob("*.py")):
-        if path.name.startswith("test_"):
-            continue  # conftest.py runs first.
+        if path.name.startswith("test_") or (path.name == "conftest.py" and path.parent.name != "tests"):
+            continue  # tests/conftest.py runs first.
         text = path.read_text()
         for peer, switch in switches.items():
             if found := re.search(rf"^ *(import|from) {peer}\b", text, re.MULTILINE):

@@ -43,7 +43,8 @@ def test_the_example_program(tune, tools, root, tmp_path, run_onnxruntime, kind)
     model, cross = root / "examples/convnet.onnx", tools.parent / "cross"
     tune("build", model, "--target", "cortex-a72", "-o", f"convnet.{kind}", "--name", "convnet", timeout=3600)
     compiler = [cross / "bin/aarch64-conda-linux-gnu-gcc", "-I.", "-o", "classify"]
-    subprocess.run([*compiler, root / "examples/classify.c", f"./convnet.{kind}", "-lm"], cwd=tmp_path, check=True)
+    libraries = [f"./convnet.{kind}", "-lm", "-pthread"]
+    subprocess.run([*compiler, root / "examples/classify.c", *libraries], cwd=tmp_path, check=True)
     qemu = [tools / "bin/qemu-execve-aarch64", "-cpu", "cortex-a72", "-L", cross / "aarch64-conda-linux-gnu/sysroot"]
     lines = subprocess.check_output([*qemu, "./classify"], cwd=tmp_path, text=True).splitlines()
     channel, y, x = np.ogrid[:3, :90, :90]
