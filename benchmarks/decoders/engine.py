@@ -32,7 +32,7 @@ class Decoder:
             os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or ONNX Runtime reports its use to its makers.
             import onnxruntime as engine  # type: ignore[no-redef]
 
-            options = engine.SessionOptions()  # type: ignore[attr-defined]
+            options = engine.SessionOptions()
             options.intra_op_num_threads = threads
             options.log_severity_level = 3
             self.session = engine.InferenceSession(model, options)

@@ -41,6 +41,7 @@ std::optional<std::string> change_case(std::string_view text, bool to_upper) {
   if (text.empty()) return "";
   if (!std::in_range<int>(text.size())) refuse("a string has more than 2 GB");
   const auto wide = filled_by<std::wstring>([&](wchar_t* buffer, int room) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is the next argument.
     return ::MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, text.data(), std::ssize(text), buffer, room);
   });
   if (wide.empty()) return std::nullopt;
