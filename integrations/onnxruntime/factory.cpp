@@ -28,6 +28,7 @@ constinit OrtEpFactory factory{
     .CreateEp =
         [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, std::size_t,
            const OrtSessionOptions* session, const OrtLogger* logger, OrtEp** provider) noexcept {
+          // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): guarded() handles it.
           return guarded([&] { *provider = new Provider(read_options(*session), logger); });
         },
     .ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept { delete static_cast<Provider*>(provider); },
