@@ -71,8 +71,9 @@ def load_provider(job: str, inputs: Inputs, threads: int) -> Loaded:
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     ort.register_execution_provider_library("tilewright", plugin.get_library_path())
-    providers = [(plugin.get_ep_name(), given["options"])]
-    session = ort.InferenceSession(given["model"], options, providers=providers, enable_fallback=False)
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == plugin.get_ep_name()]
+    options.add_provider_for_devices(devices, given["options"])
+    session = ort.InferenceSession(given["model"], options, enable_fallback=False)
     return ort.__version__, functools.partial(session.run, None)
 
 

@@ -20,7 +20,12 @@ class Session(ort.InferenceSession):
         options = options or ort.SessionOptions()
         for key, value in (config or {}).items():
             options.add_session_config_entry(key, str(value))
-        providers = [(plugin.get_ep_name(), {key: str(value) for key, value in provider_options.items()})]
+        settings = {key: str(value) for key, value in provider_options.items()}
+        providers = [(plugin.get_ep_name(), settings)]
+        if ort.__version__.startswith("1.24."):  # Whose `providers` takes no plugin.
+            devices = [device for device in ort.get_ep_devices() if device.ep_name == plugin.get_ep_name()]
+            options.add_provider_for_devices(devices, settings)
+            providers = None
         model = model if isinstance(model, bytes) else str(model)
         super().__init__(model, options, providers=providers, enable_fallback=False)
         assert self.get_providers()[0] == plugin.get_ep_name()
