@@ -15,6 +15,7 @@ import pytest
 from onnx import numpy_helper
 
 import tilewright
+from frontend.decoders import Decoder
 
 CASES = Path(__file__).parent.parent / "frontend/cases"
 WHOLE = {"session.disable_cpu_ep_fallback": 1}
@@ -326,3 +327,25 @@ def test_the_guide_s_program_runs(root, small_model, tune):
         env=os.environ | {"PYTHONPATH": str(root / "python")},
         check=True,
     )
+
+
+@pytest.mark.parametrize("form", ["file", "bytes"])
+def test_a_cache_that_is_bound_as_past_and_present_is_updated_in_place(form, open_session, run_onnxruntime, tmp_path):
+    decoder = Decoder()
+    model = decoder.save(tmp_path / "model.onnx")
+    session = open_session(as_given(model, form), config=WHOLE)
+    caches = {name: np.full_like(cache, np.nan) for name, cache in decoder.empty_caches(16).items()}
+    binding, logits = session.io_binding(), []
+    for past, present in decoder.caches().items():
+        value = ort.OrtValue.ortvalue_from_numpy(caches[past])
+        binding.bind_ortvalue_input(past, value)
+        binding.bind_ortvalue_output(present, value)
+    for begin, end in ((0, 5), (5, 6), (6, 7)):
+        for name, array in decoder.step(begin, end).items():
+            binding.bind_cpu_input(name, array)
+        binding.bind_output("logits")
+        session.run_with_iobinding(binding)
+        logits.append(binding.get_outputs()[-1].numpy().copy())
+    expected = run_onnxruntime(model, decoder.step(0, 7) | decoder.empty_caches(0))["logits"]
+    assert_close({"logits": np.concatenate(logits, axis=1)}, {"logits": expected})
+    assert all(np.isfinite(cache[:, :, :7]).all() and np.isnan(cache[:, :, 7:]).all() for cache in caches.values())
