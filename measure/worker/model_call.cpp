@@ -58,10 +58,8 @@ std::vector<tilewright_output> outputs_in_place(const tilewright_model_info& inf
       if (cache.appends || cache.input >= info.input_count || cache.output >= outputs.size()) continue;
       const auto past = std::ranges::find(inputs, info.inputs[cache.input].name, &NamedArray::name);
       if (past == inputs.end() || past->array.type() == DType::kString) continue;
-      const Array copy(past->array.type(), past->array.dims());
-      std::ranges::copy(past->array.bytes(), copy.bytes().begin());
-      past->array = copy;
-      outputs[cache.output] = {nullptr, copy.bytes().data(), copy.bytes().size()};
+      past->array = past->array.cloned();
+      outputs[cache.output] = {nullptr, past->array.bytes().data(), past->array.bytes().size()};
     }
   }
   return outputs;

@@ -65,6 +65,12 @@ Array Array::reshaped(Dims dims) const {
   return {type_, std::move(dims), data_};
 }
 
+Array Array::cloned() const {
+  Array clone(type_, dims_);
+  std::ranges::copy(bytes(), clone.bytes().begin());
+  return clone;
+}
+
 double Array::real_at(std::int64_t position) const {
   if (type_ == DType::kFloat32) return element<float>(*this, position);
   if (type_ == DType::kFloat64) return element<double>(*this, position);

@@ -36,6 +36,7 @@ class Array {
   const Dims& dims() const { return dims_; }
   std::int64_t size() const { return element_count(dims_); }
   Array reshaped(Dims dims) const;
+  Array cloned() const;  // With elements of its own. Not for strings.
 
   // Not for strings, whose elements are `elements<std::string>()`.
   std::span<std::byte> bytes() const { return {data_.get(), static_cast<std::size_t>(size() * bytes_of(type_))}; }

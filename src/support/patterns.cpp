@@ -1,18 +1,8 @@
 #include "support/patterns.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace tilewright {
-namespace {
-
-Array copy_of(const Array& array) {
-  const Array copy(array.type(), array.dims());
-  std::ranges::copy(array.bytes(), copy.bytes().begin());
-  return copy;
-}
-
-}  // namespace
 
 Array as_zeros_and_ones(const Array& smooth, Rng& rng) {
   const Array array(smooth.type(), smooth.dims());
@@ -21,7 +11,7 @@ Array as_zeros_and_ones(const Array& smooth, Rng& rng) {
 }
 
 Array made_sparse(const Array& smooth, Rng& rng) {
-  const Array array = copy_of(smooth);
+  const Array array = smooth.cloned();
   const std::int64_t width = array.dims().empty() ? 1 : array.dims().back();
   for (std::int64_t position = array.size(); position-- > 0;) {
     const double across = static_cast<double>(position % width) / static_cast<double>(width);
@@ -31,7 +21,7 @@ Array made_sparse(const Array& smooth, Rng& rng) {
 }
 
 Array with_outlier(const Array& smooth, double outlier, Rng& rng) {
-  const Array array = copy_of(smooth);
+  const Array array = smooth.cloned();
   if (array.size() > 0) array.set_real(rng.between(0, array.size() - 1), outlier);
   return array;
 }
