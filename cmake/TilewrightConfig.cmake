@@ -40,6 +40,7 @@ function(tilewright_add_model name)
     string(REPLACE "," ";" names "${arg_TARGET}")
     set(targets "")
     foreach(target IN LISTS names)
+      string(STRIP "${target}" target)
       if(target MATCHES "[./]")  # Otherwise it is a preset.
         cmake_path(ABSOLUTE_PATH target NORMALIZE)
         list(APPEND dependencies "${target}")

@@ -50,15 +50,9 @@ class NamedLibrary {
   std::string folder_;
 };
 
-std::string_view without_blanks_around(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text = text.substr(0, text.find_last_not_of(kBlanks) + 1);
-  return text.substr(std::min(text.find_first_not_of(kBlanks), text.size()));
-}
-
 std::optional<double> number_on_last_line(std::string_view text) {
-  text = without_blanks_around(text);
-  text = without_blanks_around(text.substr(text.rfind('\n') + 1));
+  text = trimmed(text);
+  text = trimmed(text.substr(text.rfind('\n') + 1));
   double number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
   return error == std::errc{} && end == text.end() && std::isfinite(number) ? std::optional(number) : std::nullopt;
@@ -66,7 +60,7 @@ std::optional<double> number_on_last_line(std::string_view text) {
 
 std::string quoted_ending(std::string_view text) {
   constexpr std::size_t kMostBytes = 2000;
-  text = without_blanks_around(text);
+  text = trimmed(text);
   std::string lines;
   for (const auto line : std::views::split(text.substr(text.size() - std::min(text.size(), kMostBytes)), '\n'))
     lines += "\n  " + printable(std::string_view(line));
@@ -80,11 +74,11 @@ double score_of(const CompiledModel& model, const std::string& command) {
   const File input = File::open("/dev/null");
   const File output = File::temporary();
   const File messages = File::temporary();
-  const int status = await_child(
-      start_child({"/bin/sh", "-c", concat(without_blanks_around(command), " \"$1\""), "sh", library.path()},
-                  {.descriptors = {{input.descriptor(), STDIN_FILENO},
-                                   {output.descriptor(), STDOUT_FILENO},
-                                   {messages.descriptor(), STDERR_FILENO}}}));
+  const int status =
+      await_child(start_child({"/bin/sh", "-c", concat(trimmed(command), " \"$1\""), "sh", library.path()},
+                              {.descriptors = {{input.descriptor(), STDIN_FILENO},
+                                               {output.descriptor(), STDOUT_FILENO},
+                                               {messages.descriptor(), STDERR_FILENO}}}));
   stop_if_interrupted();
   const std::string printed = output.read(output.size());
   if (const std::optional<double> score = number_on_last_line(printed); score && status == 0) return *score;

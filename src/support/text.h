@@ -1,4 +1,4 @@
-// Builds messages from anything that can be streamed.
+// Builds text from anything that can be streamed, and trims it.
 #pragma once
 
 #include <sstream>
@@ -30,6 +30,14 @@ std::string join(const Range& items, std::string_view separator) {
     before = separator;
   }
   return std::move(text).str();
+}
+
+inline constexpr std::string_view kBlanks = " \t\r\n";
+
+inline std::string_view trimmed(std::string_view text, std::string_view unwanted = kBlanks) {
+  const std::size_t first = text.find_first_not_of(unwanted);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(unwanted) - first + 1);
 }
 
 }  // namespace tilewright

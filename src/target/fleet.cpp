@@ -7,6 +7,7 @@
 
 #include "runtime/core/variants.h"
 #include "support/error.h"
+#include "support/text.h"
 #include "target/targets.h"
 
 namespace tilewright {
@@ -40,7 +41,9 @@ bool add_if_distinct(FleetMember member, Fleet& fleet) {
 
 std::vector<std::string> target_names(const std::string& list) {
   if (std::error_code missing; !list.contains(',') || std::filesystem::exists(list, missing)) return {list};
-  return list | std::views::split(',') | std::ranges::to<std::vector<std::string>>();
+  std::vector<std::string> names;
+  for (const auto name : std::views::split(list, ',')) names.emplace_back(trimmed(std::string_view(name)));
+  return names;
 }
 
 bool names_fleet(const std::string& list) { return list == kAllX86 || target_names(list).size() > 1; }

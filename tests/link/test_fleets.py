@@ -253,6 +253,13 @@ def test_a_bad_list_is_refused(tune, small_model, targets, cause):
     assert cause in tune.refuses("build", small_model, "--target", targets, "-o", "m.so")
 
 
+def test_spaces_around_a_list_s_commas_change_nothing(tune, small_model, tmp_path):
+    tune("build", small_model, "--target", "x86-64,x86-64-v3", "-o", "m.so")
+    plain = (tmp_path / "m.so").read_bytes()
+    tune("build", small_model, "--target", "x86-64 , x86-64-v3", "-o", "m.so")
+    assert (tmp_path / "m.so").read_bytes() == plain
+
+
 def test_a_list_that_cannot_run_here_is_refused(tune, small_model):
     refusal = tune.refuses(small_model, "--target", "cortex-a76,cortex-a53")
     assert "code for cortex-a53, the lowest in the list, cannot run here" in refusal

@@ -9,14 +9,6 @@
 namespace tilewright {
 namespace {
 
-constexpr std::string_view kSpaces = " \t\r\n";
-
-std::string_view trimmed(std::string_view text, std::string_view unwanted = kSpaces) {
-  const std::size_t first = text.find_first_not_of(unwanted);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(unwanted) - first + 1);
-}
-
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
   for (std::size_t end = 0; (end = text.find_first_of(separators)) != std::string_view::npos;) {
@@ -61,7 +53,7 @@ std::optional<std::pair<std::string, Dims>> take_named_shape(std::string_view& t
       return std::pair{std::move(name), *dims};
     }
     // A colon inside a name has no space between it and the next one.
-    if (rest.substr(0, rest.find(':')).find_first_of(kSpaces) != std::string_view::npos) break;
+    if (rest.substr(0, rest.find(':')).find_first_of(kBlanks) != std::string_view::npos) break;
   }
   return std::nullopt;
 }
