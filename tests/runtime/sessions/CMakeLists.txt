@@ -6,12 +6,12 @@ else()
   set(builder tune)
 endif()
 set(model ${PROJECT_SOURCE_DIR}/tests/frontend/cases/roi_heads/model.onnx)
-cmake_path(REPLACE_FILENAME TILEWRIGHT_LLD llvm-objcopy OUTPUT_VARIABLE objcopy)
+find_program(TILEWRIGHT_OBJCOPY llvm-objcopy REQUIRED)
 add_custom_command(
   OUTPUT model.o
   COMMAND ${builder} build ${model} --threads 2 -o model.a
   COMMAND ${CMAKE_AR} x model.a
-  COMMAND ${objcopy} --globalize-symbol=tilewright_bytecode --globalize-symbol=tilewright_phases
+  COMMAND ${TILEWRIGHT_OBJCOPY} --globalize-symbol=tilewright_bytecode --globalize-symbol=tilewright_phases
           --globalize-symbol=tilewright_weights model.o
   DEPENDS ${builder} ${model})
 
