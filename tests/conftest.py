@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 class Tune:
     """Runs the program in one folder. Each call asserts the exit status, which is 0 unless `status` says otherwise."""
 
-    program = Path(os.environ.get("TILEWRIGHT_TUNE", ROOT / "build/bin/tune"))
+    program = Path(os.environ.get("TILEWRIGHT_TEST_TUNE", ROOT / "build/bin/tune"))
 
     def __init__(self, folder):
         self.folder = folder
@@ -68,6 +68,14 @@ def root():
 @pytest.fixture(scope="session")
 def tune_program():
     return Tune.program
+
+
+@pytest.fixture
+def plain_tune(tmp_path):
+    """Never the sanitized program, which cannot run under qemu, and whose libraries have other bytes."""
+    plain = Tune(tmp_path)
+    plain.program = ROOT / "build/bin/tune"
+    return plain
 
 
 @pytest.fixture

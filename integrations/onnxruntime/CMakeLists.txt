@@ -17,7 +17,10 @@ add_dependencies(tune onnxruntime_ep_tilewright)  # So that whoever builds the t
 # It stays loaded once it is unregistered, because LLVM and protobuf cannot be unloaded and loaded again.
 file(CONFIGURE OUTPUT exports.map CONTENT "{ global: CreateEpFactories; ReleaseEpFactory; local: *; };")
 target_link_options(onnxruntime_ep_tilewright PRIVATE -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
-                    -Wl,--gc-sections -Wl,--as-needed -Wl,-z,defs -Wl,-z,nodelete)
+                    -Wl,--gc-sections -Wl,--as-needed -Wl,-z,nodelete)
+if(NOT TILEWRIGHT_SANITIZE)  # A sanitizer's functions come from the program.
+  target_link_options(onnxruntime_ep_tilewright PRIVATE -Wl,-z,defs)
+endif()
 set_target_properties(onnxruntime_ep_tilewright PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
                       INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH TRUE BUILD_WITH_INSTALL_RPATH TRUE)
 install(TARGETS onnxruntime_ep_tilewright DESTINATION lib)

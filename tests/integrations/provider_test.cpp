@@ -9,6 +9,9 @@
 #include <cstdlib>
 #include <vector>
 
+// ONNX Runtime never frees its description of the CPU.
+extern "C" const char* __lsan_default_suppressions() { return "leak:cpuinfo_x86_linux_init"; }
+
 namespace {
 
 std::vector<float> classify(const Ort::Env& environment, const Ort::SessionOptions& options) {

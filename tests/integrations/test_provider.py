@@ -153,13 +153,13 @@ def test_strings_go_in_and_out_whole(make_model, steps_of):
     assert outputs["y"].tolist() == ["é", "a\0bé", "日本é"]
 
 
-def test_a_file_gets_the_very_library_of_its_log_and_shares_it(small_model, tune, open_session):
+def test_a_file_gets_the_very_library_of_its_log_and_shares_it(small_model, tune, plain_tune, open_session):
     tune.covers(small_model, "--trials", 12)
     log = tune.folder / "tuning.db"
     before = cached_libraries()
     open_session(small_model, db=log, require_tuned=1)
     (library,) = cached_libraries() - before
-    tune("build", small_model, "-o", "model.so")
+    plain_tune("build", small_model, "-o", "model.so")
     assert library.read_bytes().startswith((tune.folder / "model.so").read_bytes())
     tilewright.InferenceSession(small_model, db=log, require_tuned=True)
     assert cached_libraries() - before == {library}

@@ -30,16 +30,16 @@ def qemu(root, tmp_path_factory):
 
 
 @pytest.fixture
-def tune_on(tune, qemu):
+def tune_on(plain_tune, qemu):
     def call(cpu, *arguments):
-        return json.loads(run(tune.folder, *qemu(cpu), tune.program, *arguments, "--json"))
+        return json.loads(run(plain_tune.folder, *qemu(cpu), plain_tune.program, *arguments, "--json"))
 
     return call
 
 
 @pytest.fixture
-def worker(tune, qemu):
-    return lambda cpu: ("--worker", shlex.join([*qemu(cpu), str(tune.program), "worker"]))
+def worker(qemu, plain_tune):
+    return lambda cpu: ("--worker", shlex.join([*qemu(cpu), str(plain_tune.program), "worker"]))
 
 
 @pytest.fixture

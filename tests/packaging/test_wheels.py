@@ -42,14 +42,14 @@ def check_whole_tool(user, check_outputs, tune):
     assert not list(user.home.rglob("conda-meta"))
 
 
-def test_the_wheel_tunes_runs_and_builds_for_every_platform(user, check_outputs, tune):
-    check_whole_tool(user, check_outputs, tune)
+def test_the_wheel_tunes_runs_and_builds_for_every_platform(user, check_outputs, plain_tune):
+    check_whole_tool(user, check_outputs, plain_tune)
 
 
 @pytest.mark.nightly
-def test_a_git_url_installs_the_same(root, make_user, check_outputs, tune):
+def test_a_git_url_installs_the_same(root, make_user, check_outputs, plain_tune):
     """It installs the last commit, and not the working tree."""
-    check_whole_tool(make_user(f"git+{root.as_uri()}"), check_outputs, tune)
+    check_whole_tool(make_user(f"git+{root.as_uri()}"), check_outputs, plain_tune)
 
 
 def test_the_small_wheel_runs_libraries_and_says_what_it_lacks(wheels, make_user, check_outputs, tune):
