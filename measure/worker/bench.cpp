@@ -114,8 +114,7 @@ struct Bench::Fixture {
   }
 
   void expect_current_output() {
-    expected = Array(output().type(), output().dims());
-    std::ranges::copy(output().bytes(), expected->bytes().begin());
+    expected = output().cloned();
     magnitude = largest_finite_magnitude(*expected);
   }
 
