@@ -3,8 +3,8 @@
     python engine.py ENGINE MODEL INPUTS THREADS [--once | --check DATA_SETS]
 
 Once the model is loaded and warm, it prints its version and its error on the pickled data sets. Then, for each number
-of seconds that it reads, it runs the model for that long and prints the median latency in milliseconds. It needs only
-NumPy and the engine.
+of seconds that it reads, it runs the model for that long and prints the median latency in milliseconds. A JSON list of
+other arguments loads another model. It needs only NumPy and the engine.
 With --once it prints the time to its first result and its peak memory, and ends.
 """
 
@@ -120,12 +120,13 @@ def relative_l2(actual: Any, expected: Any) -> float:
 
 
 def worst_error(run: Run, data_sets: list[DataSet]) -> float:
-    """The largest relative L2 error of a float output."""
+    """The largest relative L2 error of a float output, or of any output if none is of floats."""
     worst = 0.0
     for inputs, expected in data_sets:
         actual = run(inputs)
+        kinds = "f" if any(right.dtype.kind == "f" for right in expected) else "iub"
         for position, right in enumerate(expected):
-            if right.dtype.kind == "f":
+            if right.dtype.kind in kinds:
                 worst = max(worst, relative_l2(actual[position], right))
     return worst
 
@@ -153,18 +154,26 @@ def start_up(engine: str, model: str, inputs: Inputs, threads: int) -> dict[str,
     return {"ms": 1e3 * seconds, "megabytes": int(status["VmHWM"].split()[0]) * 1024 / 1e6}
 
 
-def main(engine: str, model: str, inputs: str, threads: str, *flags: str) -> None:
+def warmed_up(engine: str, model: str, inputs: str, threads: str, *flags: str) -> Callable[[], object]:
     arrays = pickle.loads(Path(inputs).read_bytes())
-    if "--once" in flags:
-        print(json.dumps(start_up(engine, model, arrays, int(threads))))
-        return
     version, run = LOADERS[engine](model, arrays, int(threads))
     error = worst_error(run, pickle.loads(Path(flags[-1]).read_bytes())) if "--check" in flags else None
     timed = functools.partial(run, arrays)
     median_milliseconds(timed, 0)
     print(json.dumps({"version": version, "rel_l2": error}), flush=True)
-    for line in sys.stdin:
-        print(median_milliseconds(timed, float(line)), flush=True)
+    return timed
+
+
+def main(engine: str, model: str, inputs: str, threads: str, *flags: str) -> None:
+    if "--once" in flags:
+        print(json.dumps(start_up(engine, model, pickle.loads(Path(inputs).read_bytes()), int(threads))))
+        return
+    timed = warmed_up(engine, model, inputs, threads, *flags)
+    for request in map(json.loads, sys.stdin):
+        if isinstance(request, list):
+            timed = warmed_up(*request)
+        else:
+            print(median_milliseconds(timed, request), flush=True)
 
 
 if __name__ == "__main__":

@@ -61,10 +61,12 @@ class Entrant:
     inputs: Path | None = None  # If they are not those of the race.
     data_sets: Path | None = None  # Pickled, to measure its error on.
 
+    def arguments(self, inputs: Path, threads: int) -> list[str]:
+        check = ["--check", str(self.data_sets)] if self.data_sets else []
+        return [self.engine, str(self.model), str(self.inputs or inputs), str(threads), *check]
+
     def command(self, inputs: Path, threads: int) -> list[Path | str]:
-        engine = ROOT / "benchmarks" / "engine.py"
-        check: list[Path | str] = ["--check", self.data_sets] if self.data_sets else []
-        return [self.python, engine, self.engine, self.model, self.inputs or inputs, str(threads), *check]
+        return [self.python, ROOT / "benchmarks" / "engine.py", *self.arguments(inputs, threads)]
 
     @staticmethod
     def environment() -> dict[str, str]:
@@ -104,6 +106,16 @@ class Engine:
         self.process.communicate()
 
 
+def alternate(engines: dict[str, Engine], rounds: int, seconds: float) -> dict[str, list[float]]:
+    latencies: dict[str, list[float]] = {name: [] for name in engines}
+    order = list(engines)
+    for _ in range(rounds):
+        for name in order:
+            latencies[name].append(float(engines[name].ask(seconds)))
+        order.reverse()
+    return latencies
+
+
 def race(
     entrants: dict[str, Entrant], inputs: Path, threads: int, rounds: int, seconds: float
 ) -> tuple[dict[str, list[float]], dict[str, dict[str, Any]]]:
@@ -114,10 +126,4 @@ def race(
             for name, entrant in entrants.items()
         }
         facts = {name: json.loads(engine.answer()) for name, engine in engines.items()}
-        latencies: dict[str, list[float]] = {name: [] for name in engines}
-        order = list(engines)
-        for _ in range(rounds):
-            for name in order:
-                latencies[name].append(float(engines[name].ask(seconds)))
-            order.reverse()
-        return latencies, facts
+        return alternate(engines, rounds, seconds), facts
