@@ -18,6 +18,7 @@
 #include "runtime/core/session.h"
 #include "runtime/core/spare_blocks.h"
 #include "runtime/os/linux/system_files.h"
+#include "runtime/os/linux/topology.h"
 #include "runtime/os/machine.h"
 #include "runtime/os/system.h"
 #include "runtime/os/thread_pool.h"
@@ -145,6 +146,31 @@ TEST(Machine, BigCoresAreThoseNearTheStrongest) {
   }
   EXPECT_EQ(strongest_of(all, root), std::vector({2, 3, 4}));
   EXPECT_EQ(strongest_of({0, 1}, root), std::vector({0, 1}));
+  std::filesystem::remove_all(root);
+}
+
+TEST(Machine, ThreadsGetBigPhysicalCoresOfOneNodeWhileThoseLast) {
+  const std::filesystem::path root = testing::TempDir() + "topology" + std::to_string(::getpid());
+  const auto write = [&](const std::string& file, const std::string& text) {
+    std::filesystem::create_directories((root / "sys/devices" / file).parent_path());
+    std::ofstream(root / "sys/devices" / file) << text << "\n";
+  };
+  // Each node has two big cores with two siblings each, and two efficiency cores.
+  const std::vector<int> all(std::from_range, std::views::iota(0, 12));
+  EXPECT_EQ(cores_for_threads(2, all, 7, root), all);
+  write("system/node/online", "0-1");
+  write("system/node/node0/cpulist", "0-3,8-9");
+  write("system/node/node1/cpulist", "4-7,10-11");
+  write("cpu_atom/cpus", "8-11");
+  for (const int core : all) {
+    write("system/cpu/cpu" + std::to_string(core) + "/topology/thread_siblings_list",
+          core < 8 ? std::to_string(core / 2 * 2) + "-" + std::to_string(core | 1) : std::to_string(core));
+  }
+  EXPECT_EQ(cores_for_threads(2, all, 7, root), std::vector({4, 5, 6, 7}));
+  EXPECT_EQ(cores_for_threads(2, all, 9, root), std::vector({0, 1, 2, 3}));
+  EXPECT_EQ(cores_for_threads(3, all, 7, root), std::vector({0, 1, 2, 3, 4, 5, 6, 7}));
+  EXPECT_EQ(cores_for_threads(5, all, 7, root), all);
+  EXPECT_EQ(cores_for_threads(3, {0, 1, 8, 9, 10}, 0, root), std::vector({0, 1, 8, 9}));
   std::filesystem::remove_all(root);
 }
 

@@ -49,6 +49,19 @@ std::int64_t leading_number(std::string_view text) {
   return number;
 }
 
+std::vector<int> read_number_list(const std::string& path) {
+  const std::string text = read_system_file(path);
+  std::string_view lines = text;
+  std::vector<int> numbers;
+  for (std::string_view ranges = take_field(lines, '\n'); !ranges.empty();) {
+    std::string_view ends = take_field(ranges, ',');
+    const std::int64_t first = leading_number(take_field(ends, '-'));
+    for (std::int64_t number = first; number <= std::max(first, leading_number(ends)); ++number)
+      numbers.push_back(static_cast<int>(number));
+  }
+  return numbers;
+}
+
 std::optional<int> cgroup_cores(const std::string& root) {
   std::optional<int> tightest;
   const std::string groups = read_system_file(root + "/proc/self/cgroup");

@@ -15,6 +15,9 @@ std::string read_system_file(const std::string& path);
 // Zero if there is none, as in "max".
 std::int64_t leading_number(std::string_view text);
 
+// From a file that says "0-3,8". Empty if it cannot be read.
+std::vector<int> read_number_list(const std::string& path);
+
 // The tightest CPU quota on this process's cgroup and those above it, in whole cores.
 std::optional<int> cgroup_cores(const std::string& root = "");
 

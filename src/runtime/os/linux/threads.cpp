@@ -12,17 +12,16 @@
 #include <vector>
 
 #include "runtime/core/run_error.h"
+#include "runtime/os/linux/topology.h"
 #include "runtime/os/linux/worker_affinity.h"
 #include "runtime/os/system.h"
 
 namespace tilewright {
 namespace {
 
-// Only the big cores, if there is one for each thread.
 cpu_set_t cores_for(int threads) {
-  const std::vector<int> big = big_cores();
   cpu_set_t cores{};
-  for (const int core : threads <= std::ssize(big) ? big : allowed_cores()) CPU_SET(core, &cores);
+  for (const int core : cores_for_threads(threads, allowed_cores(), current_core())) CPU_SET(core, &cores);
   return cores;
 }
 
