@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tilewright._errors import InputError
 from tilewright._library import Input, Library, Output, encode
-from tilewright._tensors import ELEMENT_TYPES, code_of, dtype_of, from_output, to_input
+from tilewright._tensors import ELEMENT_TYPES, code_of, dtype_of, from_output, set_input
 
 if TYPE_CHECKING:
     from tilewright._session import InferenceSession
@@ -137,10 +137,11 @@ class IOBinding:
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         owners: list[Any] = []
-        bound = to_input(name, self._input_types, arr_on_cpu, owners)
-        self._inputs[self._input_slots.setdefault(name, len(self._input_slots))] = bound
+        slot = self._input_slots.get(name, len(self._input_slots))
+        set_input(self._inputs, slot, name, self._input_types, arr_on_cpu, owners)
+        self._input_slots[name] = slot
         self._input_owners[name] = owners
-        self._input_addresses[name] = bound.data
+        self._input_addresses[name] = self._inputs[slot].data
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, ortvalue.numpy())

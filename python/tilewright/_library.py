@@ -13,10 +13,6 @@ from tilewright._loader import free, load, unload
 _ERRORS: dict[int, type[Exception]] = {1: InputError, 2: MemoryError}
 
 
-class String(ctypes.Structure):
-    _fields_ = (("data", c_void_p), ("size", c_size_t))
-
-
 class Input(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),

@@ -18,7 +18,7 @@ from tilewright._opening import open_library
 from tilewright._options import ModelOptions, StrPath, whole_number
 from tilewright._providers import ProviderOptions, Providers, choose_providers
 from tilewright._session_options import RunOptions, SessionOptions, stop_if_terminated
-from tilewright._tensors import from_output, to_input
+from tilewright._tensors import from_output, set_input
 
 # ONNX Runtime's further keywords, which concern its own optimisers and its fall back to another provider.
 _KEYWORDS_WITHOUT_EFFECT = ("disabled_optimizers", "enable_fallback", "read_config_from_model")
@@ -129,8 +129,9 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise InputError(f"output_names has to be a list, such as [{output_names!r}], or None")
         keep: list[Any] = []
-        given = [to_input(name, self._description.input_types, value, keep) for name, value in input_feed.items()]
-        inputs = (Input * len(given))(*given)
+        inputs = (Input * len(input_feed))()
+        for slot, (name, value) in enumerate(input_feed.items()):
+            set_input(inputs, slot, name, self._description.input_types, value, keep)
         if output_names:
             outputs = (Output * len(output_names))(*[Output(encode(name)) for name in output_names])
         else:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewright._errors import InputError
-from tilewright._library import Input, Library, Output, String, decode, encode, release_when_collected
+from tilewright._library import Input, Library, Output, decode, encode, release_when_collected
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class ElementType:
     # For a type that NumPy has only through ml_dtypes. Without that package, arrays hold its bits.
     bits: int = 0
 
+
+_Nothing = ctypes.c_char * 0
+# Copying up to this much is quicker than arranging for its release.
+_SmallResult = ctypes.c_char * (32 << 10)
 
 STRING = 8
 ELEMENT_TYPES = {
@@ -76,6 +80,8 @@ def code_of(dtype: np.dtype[Any]) -> int:
 
 def _numbers(name: str, code: int, value: Any) -> NDArray[Any]:
     dtype, element = dtype_of(code), ELEMENT_TYPES[code]
+    if type(value) is np.ndarray and value.dtype is dtype and not element.bits and value.flags.carray:
+        return value
     # Python's own numbers and lists have no type to get wrong, unless it would drop a fraction.
     array = np.asarray(value)
     if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
@@ -91,30 +97,58 @@ def _numbers(name: str, code: int, value: Any) -> NDArray[Any]:
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
-def _strings(name: str, array: NDArray[Any]) -> tuple[ctypes.Array[String], list[bytes]]:
-    texts = [encode(item) if isinstance(item, str) else item for item in array.flat]
-    views = (String * len(texts))()
-    for view, text in zip(views, texts, strict=True):
+def _address_of(array: NDArray[Any]) -> int:
+    try:
+        return ctypes.addressof(_Nothing.from_buffer(array))  # In a third of the time that NumPy takes.
+    except (TypeError, ValueError):  # It is read-only, or of a type that the buffer protocol lacks.
+        return array.ctypes.data
+
+
+def _joined(name: str, items: list[Any]) -> tuple[bytearray, NDArray[np.intp]]:
+    """The items' bytes with a zero before and after each, and where those zeros are."""
+    try:  # Plain text needs no step for each item.
+        characters = bytearray(encode("\0" + "\0".join(items) + "\0"))
+        if len(zeros := (np.frombuffer(characters, np.uint8) == 0).nonzero()[0]) == len(items) + 1:
+            return characters, zeros
+    except TypeError:
+        pass
+    texts = [encode(item) if isinstance(item, str) else item for item in items]
+    for text in texts:
         if not isinstance(text, bytes):
             raise InputError(f"input '{name}' holds {type(text).__name__}, but the model expects strings")
-        view.data, view.size = ctypes.cast(ctypes.c_char_p(text), ctypes.c_void_p), len(text)
-    return views, texts
+    return bytearray(b"\0" + b"\0".join(texts)), np.cumsum([0, *(len(text) + 1 for text in texts)], dtype=np.intp)
 
 
-def to_input(name: str, codes: Mapping[str, int], value: Any, keep: list[Any]) -> Input:
-    """Copies only what is not dense and row-major. The result points into what this adds to `keep`."""
+def _strings(name: str, array: NDArray[Any], keep: list[Any]) -> NDArray[np.intp]:
+    """The address and the size of each."""
+    characters, zeros = _joined(name, array.ravel().tolist())
+    keep.append(characters)
+    views = np.empty((array.size, 2), np.intp)
+    starts = zeros[:-1] + 1
+    views[:, 0] = starts + ctypes.addressof(_Nothing.from_buffer(characters))
+    views[:, 1] = zeros[1:] - starts
+    return views
+
+
+@functools.lru_cache(maxsize=1024)
+def _input_without_data(name: str, code: int, shape: tuple[int, ...]) -> Input:
+    return Input(encode(name), code, len(shape), (ctypes.c_int64 * len(shape))(*shape))
+
+
+def set_input(
+    inputs: ctypes.Array[Input], slot: int, name: str, codes: Mapping[str, int], value: Any, keep: list[Any]
+) -> None:
+    """Copies only what is not dense and row-major. The input points into what this adds to `keep`."""
     if name not in codes:
         raise InputError(f"the model has no input {name!r}; it has {', '.join(map(repr, codes))}")
     if (code := codes[name]) == STRING:
         array = np.asarray(value, dtype=object)
-        views, texts = _strings(name, array)
-        keep += (views, texts)
-        address = ctypes.addressof(views)
+        elements = _strings(name, array, keep)
     else:
-        array = _numbers(name, code, value)
-        keep.append(array)
-        address = array.ctypes.data
-    return Input(encode(name), code, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape), address)
+        array = elements = _numbers(name, code, value)
+    keep.append(elements)
+    inputs[slot] = _input_without_data(name, code, array.shape)
+    inputs[slot].data = _address_of(elements)
 
 
 class _Result:
@@ -130,11 +164,25 @@ class _Result:
         }
 
 
+def _texts(output: Output) -> NDArray[Any]:
+    views = np.frombuffer(ctypes.string_at(output.data, output.bytes), np.intp).reshape(-1, 2)
+    if not len(views):
+        return np.empty(0, object)
+    # They lie one after another, each followed by a zero.
+    texts = decode(ctypes.string_at(int(views[0, 0]), int(views[-1].sum() - views[0, 0]))).split("\0")
+    if len(texts) != len(views):
+        texts = [decode(ctypes.string_at(data, size)) for data, size in views.tolist()]
+    return np.array(texts, object)
+
+
 def from_output(library: Library, output: Output) -> NDArray[Any]:
     """Takes over the output's memory."""
-    memory = np.asarray(_Result(library, output))
     shape = output.shape[: output.rank]
-    if output.type != STRING:
-        return memory.view(dtype_of(output.type)).reshape(shape)
-    views = (String * (output.bytes // ctypes.sizeof(String))).from_address(output.data)
-    return np.array([decode(ctypes.string_at(view.data, view.size)) for view in views], dtype=object).reshape(shape)
+    if output.type == STRING:
+        result = _texts(output).reshape(shape)
+    elif output.bytes <= ctypes.sizeof(_SmallResult):
+        result = np.ndarray(shape, dtype_of(output.type), _SmallResult.from_address(output.data)).copy()
+    else:
+        return np.asarray(_Result(library, output)).view(dtype_of(output.type)).reshape(shape)
+    library.release(output, 1)
+    return result

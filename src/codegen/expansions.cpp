@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "codegen/wide_math.h"
 #include "ir/algebra.h"
 #include "ir/approximations.h"
 
@@ -113,7 +114,7 @@ std::optional<Expr> expand_math(const Expr& call, const InstructionSet& instruct
     case MathFunction::kTanh:
       return saturating(call[0], 11.0F, kTanhNumerator, kTanhDenominator);
     default:
-      return std::nullopt;
+      return in_wide_arithmetic(call);
   }
 }
 

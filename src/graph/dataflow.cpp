@@ -49,6 +49,15 @@ void Dataflow::retire(std::size_t step) {
   for (const TensorId input : inputs(step)) readers_[input].erase(step);
 }
 
+void insert_before(Block& block, std::map<std::size_t, Step> added) {
+  std::vector<Step> steps;
+  for (std::size_t position = 0; position < block.steps.size(); ++position) {
+    if (added.contains(position)) steps.push_back(std::move(added.at(position)));
+    steps.push_back(std::move(block.steps[position]));
+  }
+  block.steps = std::move(steps);
+}
+
 void set_body(Step& step, const Expr& body) {
   step.action = Compute{body};
   step.inputs = loaded_tensors(body);
@@ -60,6 +69,14 @@ void add_origins(std::vector<Origin>& origins, const std::vector<Origin>& more) 
   for (const Origin& origin : more) {
     if (origins.size() < kMostOrigins && !std::ranges::contains(origins, origin)) origins.push_back(origin);
   }
+}
+
+std::int64_t nominal_count(const Exprs& extents) {
+  constexpr std::int64_t kNominalSize = 64;
+  const Expr count = product(extents);
+  SizeValues nominal;
+  for (const Expr& size : collect(count, Op::kSize)) nominal.emplace(size->name, kNominalSize);
+  return evaluate_size(count, nominal);
 }
 
 Exprs loads_of(const Expr& body, TensorId id) {

@@ -42,8 +42,13 @@ class Dataflow {
   std::unordered_set<TensorId> escaping_;
 };
 
+// Adds each step before the one at that position.
+void insert_before(Block& block, std::map<std::size_t, Step> added);
 void set_body(Step& step, const Expr& body);
 void add_origins(std::vector<Origin>& origins, const std::vector<Origin>& more);
+
+// The elements of a shape, with one number for every open size. It serves only to compare shapes.
+std::int64_t nominal_count(const Exprs& extents);
 
 // The distinct loads of one tensor.
 Exprs loads_of(const Expr& body, TensorId id);

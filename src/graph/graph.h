@@ -95,7 +95,11 @@ struct Branch {};
 // Inputs: the most iterations (int64 scalar), whether to start (bool scalar), and the carried tensors. blocks[0] takes
 // the iteration, the condition and the carried tensors. It gives the next condition, the next carried tensors, and
 // tensors to collect. Outputs: the last carried tensors, then the collected ones stacked along a new first axis.
-struct Loop {};
+struct Loop {
+  std::size_t joined = 0;  // So many collected tensors, the last ones, are concatenated along their first axis instead.
+
+  bool joins(std::size_t output, std::size_t outputs) const { return output + joined >= outputs; }
+};
 
 struct Step {
   std::variant<Compute, RunTask, Call, BindSize, Require, Branch, Loop> action;

@@ -38,23 +38,35 @@ std::unordered_map<TensorId, const Step*> last_readers(const Block& block) {
 }
 
 // The parts, which have one type and shape, along a new first axis.
+// Along their first axis.
+Array joined(const Arrays& parts) {
+  Dims dims = parts.front().dims();
+  dims[0] = 0;
+  for (const Array& part : parts) dims[0] += part.dims()[0];
+  Array whole(parts.front().type(), dims);
+  for (std::int64_t start = 0; const Array& part : parts) {
+    if (part.type() == DType::kString) {
+      std::ranges::copy(part.elements<std::string>(), whole.elements<std::string>().begin() + start);
+    } else {
+      std::ranges::copy(part.bytes(), whole.bytes().begin() + start * bytes_of(part.type()));
+    }
+    start += part.size();
+  }
+  return whole;
+}
+
 Array stack(const Arrays& parts) {
   Dims dims = parts.front().dims();
-  dims.insert(dims.begin(), std::ssize(parts));
-  Array whole(parts.front().type(), dims);
-  for (std::int64_t k = 0; const Array& part : parts) {
+  dims.insert(dims.begin(), 1);
+  Arrays slices;
+  for (const Array& part : parts) {
     if (part.dims() != parts.front().dims()) {
       throw InputError({.cause = concat("one iteration gives ", type_text(parts.front()), " and another ",
                                         type_text(part), ", which cannot be stacked")});
     }
-    if (part.type() == DType::kString) {
-      std::ranges::copy(part.elements<std::string>(), whole.elements<std::string>().begin() + k * part.size());
-    } else {
-      std::ranges::copy(part.bytes(), whole.bytes().begin() + k * std::ssize(part.bytes()));
-    }
-    ++k;
+    slices.push_back(part.reshaped(dims));
   }
-  return whole;
+  return joined(slices);
 }
 
 class GraphInterpreter {
@@ -136,7 +148,7 @@ class GraphInterpreter {
     return run_block(step.blocks[value_of(step.inputs[0]).integer_at(0) != 0 ? 0 : 1], {});
   }
 
-  Arrays perform(const Loop& /*loop*/, const Step& step) {
+  Arrays perform(const Loop& loop, const Step& step) {
     // The body's arguments lie where the step's inputs do: the iteration, the condition, the carried tensors.
     Arrays arguments = values_of(step.inputs);
     const std::int64_t most = arguments[0].integer_at(0);
@@ -150,7 +162,8 @@ class GraphInterpreter {
     }
     Arrays outputs(arguments.begin() + 2, arguments.end());
     for (const Arrays& parts : collected) {
-      outputs.push_back(parts.empty() ? empty_stack(graph_[step.outputs[outputs.size()]].type) : stack(parts));
+      const auto gather = loop.joins(outputs.size(), step.outputs.size()) ? joined : stack;
+      outputs.push_back(parts.empty() ? empty_stack(graph_[step.outputs[outputs.size()]].type) : gather(parts));
     }
     return outputs;
   }

@@ -20,10 +20,18 @@ std::string label_of(const Step& step, const Workload& workload) {
     operators.back() = "...";
   }
   const Dims dims = evaluate_sizes(workload.task->output().shape, workload.size_values());
-  return concat(join(operators, "+"), " ", dims.empty() ? "scalar" : join(dims, "x"));
+  return concat(join(operators, "+"), " ", dims_text(dims));
+}
+
+Expr real(const Expr& count) { return cast(DType::kFloat64, count); }
+
+double evaluated(const Expr& formula, const SizeValues& values) {
+  return substitute(formula, Bindings(values.begin(), values.end())).as_real().value();
 }
 
 }  // namespace
+
+std::string dims_text(const Dims& dims) { return dims.empty() ? "scalar" : join(dims, "x"); }
 
 SizeValues Workload::size_values() const {
   SizeValues values;
@@ -41,14 +49,15 @@ std::string Workload::id() const {
   return concat(task_key, "/", layouts_text(), "/", join(sizes, ","), own_site.empty() ? "" : "@", own_site);
 }
 
-double Workload::operations() const {
-  const SizeValues values = size_values();
-  double total = 0;
+double Workload::operations() const { return evaluated(operations_formula(), size_values()); }
+
+Expr Workload::operations_formula() const {
+  Expr total = 0.0;
   for (const Stage& stage : task->stages) {
-    total += arithmetic_cost(stage.body) * static_cast<double>(evaluate_size(product(stage.shape), values));
+    total = total + real(product(stage.shape)) * arithmetic_cost(stage.body);
     if (const std::optional<Expr> reduction = reduction_in(stage.body)) {
       const int for_each_term = is_contraction(stage.body) ? 2 : 1 + arithmetic_cost((*reduction)[0]);
-      total += for_each_term * static_cast<double>(evaluate_size(reduced_terms(stage), values));
+      total = total + real(reduced_terms(stage)) * for_each_term;
     }
   }
   return total;
@@ -64,20 +73,18 @@ double Workload::multiply_adds(const Stage& stage) const {
   return is_contraction(stage.body) ? static_cast<double>(evaluate_size(reduced_terms(stage), size_values())) : 0;
 }
 
-double Workload::bytes() const {
-  const SizeValues values = size_values();
-  const auto count = [&](const TensorType& type) {
-    return static_cast<double>(evaluate_size(product(type.shape), values));
-  };
+double Workload::bytes() const { return evaluated(bytes_formula(), size_values()); }
+
+Expr Workload::bytes_formula() const {
+  const auto count = [](const TensorType& type) { return real(product(type.shape)); };
   const TensorType output = task->output();
-  double total = count(output) * static_cast<double>(bytes_of(output.element));
+  Expr total = count(output) * bytes_of(output.element);
   // A lookup in a large table, or a slice, touches only a part of its input.
-  const double most_read = std::max(operations(), count(output));
+  const Expr most_read = max(operations_formula(), count(output));
   const std::int64_t weight_bytes = std::min(bytes_of(task->arithmetic->factors), bytes_of(task->arithmetic->weights));
   for (const TaskInput& input : task->inputs) {
     const bool is_weight = input.is_constant && input.type.element == DType::kFloat32;
-    total += std::min(count(input.type), most_read) *
-             static_cast<double>(is_weight ? weight_bytes : bytes_of(input.type.element));
+    total = total + min(count(input.type), most_read) * (is_weight ? weight_bytes : bytes_of(input.type.element));
   }
   return total;
 }

@@ -29,10 +29,16 @@ struct Workload {
   double multiply_adds(const Stage& stage) const;
   // The operands' bytes, each counted once.
   double bytes() const;
+  // Those two as float64 formulas of the task's sizes.
+  Expr operations_formula() const;
+  Expr bytes_formula() const;
 };
 
 // The workload of a RunTask step. `typical` needs a value for each of the graph's sizes that the step uses.
 Workload workload_of(const Step& step, const std::vector<Layout>& layouts, const SizeValues& typical);
+
+// As "1x64x56x56", which ends a workload's label.
+std::string dims_text(const Dims& dims);
 
 struct WorkloadUse {
   Workload workload;

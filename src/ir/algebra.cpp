@@ -127,6 +127,26 @@ bool is_below(const Expr& value, const Expr& limit) {
   return provably_at_most(0, value) && provably_at_most(value + 1, limit);
 }
 
+Division divide(const Expr& a, const Expr& b);
+
+// (g * u + v) / (g * n) is u / n when v is below g. `factor` divides the divisor.
+std::optional<Division> with_factor_cancelled(const Expr& dividend, const Expr& divisor, std::int64_t factor) {
+  for (const Addend& term : Polynomial(dividend).terms) {
+    const std::int64_t common = std::gcd(term.coefficient, factor);
+    if (common == 1) continue;
+    if (const auto [u, v] = take_multiples(dividend, common); is_below(v, common)) {
+      const Division inner = divide(u, take_multiples(divisor, common).quotient);
+      return Division{inner.quotient, inner.remainder * common + v};
+    }
+  }
+  return std::nullopt;
+}
+
+std::int64_t constant_factor_of(const Expr& expr) {
+  if (expr.op() != Op::kSum) return 1;
+  return std::ranges::fold_left(expr->coefficients, expr->integer, std::gcd<std::int64_t, std::int64_t>);
+}
+
 Division divide(const Expr& a, const Expr& b) {
   if (b.is(1)) return {a, 0};
   if (b.is(0) || a.is(0)) return {0, 0};
@@ -139,21 +159,23 @@ Division divide(const Expr& a, const Expr& b) {
     return {whole + floor_div(x[0], x[1] * b), node(Op::kFloorMod, x, b)};
   }
   const auto divisor = b.as_integer();
-  if (!divisor) return {whole + node(Op::kFloorDiv, x, b), node(Op::kFloorMod, x, b)};
+  if (!divisor) {
+    // This keeps the channels of an index out of a division by open sizes.
+    const auto cancelled = x->contains(Op::kAxis) ? with_factor_cancelled(x, b, constant_factor_of(b)) : std::nullopt;
+    if (cancelled) return {whole + cancelled->quotient, cancelled->remainder};
+    return {whole + node(Op::kFloorDiv, x, b), node(Op::kFloorMod, x, b)};
+  }
 
   if (const std::int64_t low = floor_div(x->bounds.min, *divisor); low == floor_div(x->bounds.max, *divisor)) {
     return {whole + low, x - low * *divisor};
   }
+  if (const auto cancelled = with_factor_cancelled(x, b, *divisor))
+    return {whole + cancelled->quotient, cancelled->remainder};
   const Polynomial sum(x);
-  // (g * u + v) / (g * n) is u / n when v is below g.
-  for (const Addend& term : sum.terms) {
-    const std::int64_t common = std::gcd(term.coefficient, *divisor);
-    if (common == 1) continue;
-    if (const auto [u, v] = take_multiples(x, common); is_below(v, common)) {
-      const Division inner = divide(u, *divisor / common);
-      return {whole + inner.quotient, inner.remainder * common + v};
-    }
-  }
+  // What pads a size to a multiple. Written so, it shows that the padded size is one.
+  if (const Expr& atom = sum.terms[0].product;
+      is_of_sizes(*x) && !x->is_data && atom.op() == Op::kFloorMod && x == -atom && atom[1] == b)
+    return {whole + node(Op::kFloorDiv, x, b), ceil_div(atom[0], b) * b - atom[0]};
   if (sum.terms.size() == 1 && sum.terms[0].coefficient == 1) {
     const Expr& atom = sum.terms[0].product;
     const bool is_division = atom.op() == Op::kFloorDiv || atom.op() == Op::kFloorMod;

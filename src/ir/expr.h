@@ -57,7 +57,7 @@ enum class Op : std::uint8_t {
   kCeil,
   kRound,  // Ties go to even.
   kSigmoid,
-  kMath,  // `function` of one or two operands. In float32, exp, erf and tanh are vector polynomials.
+  kMath,  // `function` of one or two operands. In float32, all but fmod are vector arithmetic.
   // Only in loop programs:
   kVariable,     // A named register of `lanes` lanes.
   kRead,         // Buffer `id` at offset operand 0, in units of the type read, or zero where operand 1 is false.

@@ -9,6 +9,7 @@
 
 #include "graph/patterns/cache_update.h"
 #include "ir/algebra.h"
+#include "link/step_sizes.h"
 #include "link/unpacking_compiler.h"
 #include "link/value_table.h"
 #include "support/error.h"
@@ -207,6 +208,7 @@ class BytecodeCompiler {
                             .buffers = packed_buffers(chosen, step),
                             .output = values_[step.outputs[0]],
                             .sizes = sizes_.compile(substitute(kernel.sizes, bindings))};
+    if (!task.sizes.empty()) name_work(run.step, use.workload, bindings, run.output);
     bytecode::ValueIds temporaries;
     for (std::size_t k = 0; k < kernel.buffers.size(); ++k) {
       const Buffer& buffer = kernel.buffers[k];
@@ -398,6 +400,16 @@ class BytecodeCompiler {
 
   void land(std::size_t jump) {
     std::get<bytecode::JumpUnless>(program_.body[jump]).target = static_cast<std::uint32_t>(program_.body.size());
+  }
+
+  void name_work(std::uint32_t step, const Workload& workload, const Bindings& sizes, ValueId output) {
+    const auto compiled = [&](const Expr& formula) {
+      return sizes_.compile(cast(DType::kInt64, substitute(formula, sizes)));
+    };
+    program_.symbols.emplace_back(step_size_name(step, "operations"), compiled(workload.operations_formula()));
+    program_.symbols.emplace_back(step_size_name(step, "bytes"), compiled(workload.bytes_formula()));
+    for (const auto [axis, extent] : std::views::enumerate(program_.values[output].dims))
+      program_.symbols.emplace_back(step_size_name(step, std::to_string(axis)), extent);
   }
 
   std::uint32_t add_step_info(bytecode::StepInfo info) {

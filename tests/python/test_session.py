@@ -51,7 +51,9 @@ def test_it_describes_and_runs_a_model_as_onnxruntime_does(make_model):
 
 def test_dense_inputs_are_not_copied_and_others_give_the_same_result(session):
     x = image(2)
-    assert _tensors.to_input("x", {"x": 1}, x, []).data == x.ctypes.data
+    inputs = (_tensors.Input * 1)()
+    _tensors.set_input(inputs, 0, "x", {"x": 1}, x, [])
+    assert inputs[0].data == x.ctypes.data
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
     for same in (np.asfortranarray(x), x.astype(">f4"), x.repeat(2, 0)[::2], unaligned, x.tolist()):
         np.testing.assert_array_equal(session.run(None, {"x": same}), session.run(None, {"x": x}))
@@ -61,6 +63,9 @@ def test_dense_inputs_are_not_copied_and_others_give_the_same_result(session):
     ("onnx_type", "values"),
     [
         ("string", np.array([["", "é\0x"], ["a", "a"]], object)),
+        ("string", np.array([[f"{k}ß" * (k % 5) for k in range(300)]], object)),
+        ("string", np.array([["", ""]], object)),
+        ("string", np.empty((0, 3), object)),
         ("bool", np.array([[True, False]])),
         ("float16", np.array([[1.5, -2]], np.float16)),
         ("uint64", np.array([[2**64 - 1, 0]], np.uint64)),

@@ -86,6 +86,18 @@ PackedSequence packed(const Node& node, const Value& sequence, const Outline& ou
           builder.from_elements(DType::kInt64, {std::ssize(items), std::ssize(common)}, extents), common};
 }
 
+Value chained(const Node& node, const Value& first, const Value& second) {
+  const Outline a = outline_of(node, first);
+  const Outline b = outline_of(node, second);
+  const std::optional<Outline> both = covering(a, b);
+  if (!both) node.fail("cannot append a ", b, " to a ", a, " at run time: the ranks differ");
+  if (!a.shape || !b.shape) return a.shape ? first : second;
+  const PackedSequence front = packed(node, first, *both);
+  const PackedSequence back = packed(node, second, *both);
+  return contained(PackedSequence{concatenated(node, {front.elements, back.elements}, 0),
+                                  concatenated(node, {front.shapes, back.shapes}, 0), front.common});
+}
+
 Tensors taken_apart(const Node& node, const Value& value, const Outline& outline) {
   const auto* maybe = as<Maybe>(value);
   Tensors parts;

@@ -68,4 +68,7 @@ Value put_together(const Outline& outline, std::span<const Tensor>& parts);
 // `outline` covers the sequence.
 PackedSequence packed(const Node& node, const Value& sequence, const Outline& outline);
 
+// The items of one sequence, and then those of another.
+Value chained(const Node& node, const Value& first, const Value& second);
+
 }  // namespace tilewright::frontend

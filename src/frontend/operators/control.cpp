@@ -1,10 +1,13 @@
 // If, Loop and Scan.
 #include <algorithm>
 #include <array>
+#include <map>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
 #include "frontend/onnx/open_block.h"
+#include "frontend/operators/appends.h"
 #include "frontend/operators/calls.h"
 #include "frontend/operators/containers.h"
 #include "frontend/operators/loops.h"
@@ -126,8 +129,8 @@ Values lower_if(const Node& node) {
   return all_put_together(outlines, builder.add_step(std::move(step), all_part_types(builder, outlines)));
 }
 
-// The type of a loop's scan output. An extent that is bound inside the body becomes a fresh size.
-TensorType stacked_type(GraphBuilder& builder, const Block& body, const Tensor& item, const Expr& count) {
+// Without the extents that are bound inside a loop's body.
+CommonShape seen_from_outside(GraphBuilder& builder, const Block& body, CommonShape shape) {
   std::unordered_set<Expr> outer_sizes;
   for_each_step(body, [&](const Step& step) {
     for (const TensorId input : step.inputs) {
@@ -135,10 +138,17 @@ TensorType stacked_type(GraphBuilder& builder, const Block& body, const Tensor& 
     }
   });
   const auto is_outer = [&](const Expr& size) { return !size->name.starts_with('#') || outer_sizes.contains(size); };
-  TensorType type{item.type, {count}};
-  for (const Expr& extent : item.shape) {
-    type.shape.push_back(std::ranges::all_of(collect(extent, Op::kSize), is_outer) ? extent : builder.fresh_size());
+  for (std::optional<Expr>& extent : shape) {
+    if (extent && !std::ranges::all_of(collect(*extent, Op::kSize), is_outer)) extent.reset();
   }
+  return shape;
+}
+
+// The type of a loop's scan output.
+TensorType stacked_type(GraphBuilder& builder, const Block& body, const Tensor& item, const Expr& count) {
+  TensorType type{item.type, {count}};
+  for (const std::optional<Expr>& extent : seen_from_outside(builder, body, {std::from_range, item.shape}))
+    type.shape.push_back(extent ? *extent : builder.fresh_size());
   return type;
 }
 
@@ -183,15 +193,28 @@ Values lower_loop(const Node& node) {
                          body.inputs[input].type.shape->size() == 1;
     return node.builder().from_elements(value.type(), is_list ? Dims{1} : Dims{}, {value});
   };
-  return outputs_of(looped(node, most, start, initial, [&](const Expr& iteration, const Values& carried) {
+  // Each iteration gets these sequences empty, so it gives just what it appends.
+  std::map<std::size_t, Value> growing;
+  for (std::size_t k = 0; k < initial.size(); ++k) {
+    const bool is_sequence = as<List>(initial[k]) != nullptr || as<PackedSequence>(initial[k]) != nullptr;
+    if (is_sequence && only_appends(body, 2 + k, 1 + k))
+      growing.emplace(k, std::exchange(initial[k], contained(List{outline_of(node, initial[k]).element, {}})));
+  }
+  Iteration results = looped(node, most, start, initial, [&](const Expr& iteration, const Values& carried) {
     Values inputs{argument(0, iteration), argument(1, true)};
     inputs.append_range(carried);
     const Values outputs = node.import_graph(body, inputs);
     const auto collected = outputs.begin() + 1 + std::ssize(carried);
     const Tensor go_on = tensors_among(node, std::span(outputs).first(1))[0];
-    return Iteration{Values(outputs.begin() + 1, collected), tensors_among(node, {collected, outputs.end()}),
-                     only_counts ? Expr(true) : condition_of(node, go_on)};
-  }));
+    Iteration next{Values(outputs.begin() + 1, collected), tensors_among(node, {collected, outputs.end()}),
+                   only_counts ? Expr(true) : condition_of(node, go_on)};
+    for (const std::size_t k : growing | std::views::keys)
+      next.appended.push_back(std::exchange(next.carried[k], carried[k]));
+    return next;
+  });
+  for (auto appended = results.appended.begin(); const auto& [k, before] : growing)
+    results.carried[k] = chained(node, before, *appended++);
+  return outputs_of(std::move(results));
 }
 
 // The elements at one index of an axis, without that axis.
@@ -290,7 +313,8 @@ Iteration looped(const Node& node, const Expr& most, const Expr& start, const Va
 
   // A fixed point: the body is imported for the initial shapes, then again with each extent that it changes left open.
   Outlines outlines = outlines_of(node, initial);
-  Step step{.action = Loop{}};
+  Outlines appended;
+  Step step;
   Iteration next;
   while (step.blocks.empty()) {
     OpenBlock block(builder);
@@ -308,6 +332,8 @@ Iteration looped(const Node& node, const Expr& most, const Expr& start, const Va
     Tensors results{scalar_tensor(node, DType::kBool, next.go_on)};
     results.append_range(all_taken_apart(node, next.carried, outlines));
     results.append_range(next.collected);
+    appended = outlines_of(node, next.appended);
+    results.append_range(all_taken_apart(node, next.appended, appended));
     step.blocks.push_back(block.close(results));
   }
 
@@ -317,8 +343,17 @@ Iteration looped(const Node& node, const Expr& most, const Expr& start, const Va
   const Expr count = is_counted ? builder.as_size(max(most, 0)) : builder.fresh_size();
   std::vector<TensorType> types = all_part_types(builder, outlines);
   for (const Tensor& item : next.collected) types.push_back(stacked_type(builder, step.blocks[0], item, count));
+  for (Outline& outline : appended) {
+    if (outline.shape) outline.shape = seen_from_outside(builder, step.blocks[0], *outline.shape);
+  }
+  const std::vector<TensorType> joined_types = all_part_types(builder, appended);
+  types.append_range(joined_types);
+  step.action = Loop{joined_types.size()};
   const Tensors outputs = builder.add_step(std::move(step), types);
-  return {all_put_together(outlines, outputs), Tensors(outputs.end() - std::ssize(next.collected), outputs.end())};
+  const auto first_joined = outputs.end() - std::ssize(joined_types);
+  return {.carried = all_put_together(outlines, outputs),
+          .collected = Tensors(first_joined - std::ssize(next.collected), first_joined),
+          .appended = all_put_together(appended, {first_joined, outputs.end()})};
 }
 
 void add_control_operators(OperatorTable& table) {

@@ -60,6 +60,50 @@ Window transposed_window(const Node& node, const Tensor& x, const Tensor& weight
   return window;
 }
 
+// Where a phase's tap lies in the model's own kernel, and whether it does.
+Tap own_tap(const Window& window, const Window& dense, const Exprs& phase, const Exprs& taps) {
+  Tap own;
+  for (std::size_t d = 0; d < window.size(); ++d) {
+    const Expr offset = phase[d] + (dense[d].taps - 1 - taps[d]) * window[d].stride;
+    own.is_inside = own.is_inside && offset < window[d].span() && eq(floor_mod(offset, window[d].dilation), 0);
+    own.position.push_back(floor_div(offset, window[d].dilation));
+  }
+  return own;
+}
+
+// If the stride does not divide the kernel, some phases lack taps: 7 of 16 for a 3x3 kernel at a stride of 2. With
+// enough channels it is then cheaper to multiply each input by the real taps alone, and to add those products up.
+bool should_add_products(const Window& window, const Window& dense, const Expr& inputs_per_group) {
+  constexpr std::int64_t kManyChannels = 64;
+  Expr padded = 1;
+  for (std::size_t d = 0; d < window.size(); ++d) padded = padded * dense[d].taps * window[d].stride;
+  return (inputs_per_group >= kManyChannels && 3 * product(each(window, &WindowAxis::taps)) <= 2 * padded).is(1);
+}
+
+Tensor phases_from_products(const Node& node, const Window& window, const Window& dense, const Shape& channels,
+                            const std::optional<Tensor>& bias) {
+  const Tensor& x = node.input(0);
+  const Tensor& weights = node.input(1);
+  const Expr inputs_per_group = floor_div(weights.extent(0), channels.front());
+  const Shape columns = joined(joined({channels.front()}, part(weights.shape, 2)), {channels.back()});
+  const Tensor products = node.compute(replaced(x.shape, 1, product(columns)), [&](const Exprs& i) {
+    const Exprs column = unflatten_index(i[1], columns);
+    const Exprs r = reduction_axes({inputs_per_group});
+    const Expr input = column.front() * inputs_per_group + r[0];
+    return sum(r, x(replaced(i, 1, input)) * weights(joined({input, column.back()}, part(column, 1, x.rank() - 1))));
+  });
+  return node.compute(joined({x.extent(0), product(channels)}, each(dense, &WindowAxis::output)), [&](const Exprs& i) {
+    const Exprs channel = unflatten_index(i[1], channels);
+    const Exprs taps = reduction_axes(each(dense, &WindowAxis::taps));
+    const Tap pixel = tap_of(dense, part(i, 2), taps);
+    const Tap own = own_tap(window, dense, part(channel, 1), taps);
+    const Expr column = flatten_index(joined(joined({channel.front()}, own.position), {channel.back()}), columns);
+    const Expr total =
+        sum(taps, select(pixel.is_inside && own.is_inside, products(joined({i[0], column}, pixel.position)), 0));
+    return bias ? total + (*bias)({i[1]}) : total;
+  });
+}
+
 // Sub-pixel convolution. Outputs whose positions are equal modulo the stride (one phase) use the same taps, so one
 // ordinary convolution makes each phase as channels of its own, and never multiplies the zeros between inputs.
 Tensor lower_conv_transpose(const Node& node) {
@@ -91,14 +135,9 @@ Tensor lower_conv_transpose(const Node& node) {
   const Shape kernel_shape = joined({product(channels), inputs_per_group}, each(dense, &WindowAxis::taps));
   const Tensor kernel = node.compute(kernel_shape, [&](const Exprs& i) {
     const Exprs channel = unflatten_index(i[0], channels);
-    Exprs at{channel.front() * inputs_per_group + i[1], channel.back()};
-    Expr exists = true;
-    for (std::size_t d = 0; d < window.size(); ++d) {
-      const Expr offset = channel[1 + d] + (dense[d].taps - 1 - i[2 + d]) * window[d].stride;
-      exists = exists && offset < window[d].span() && eq(floor_mod(offset, window[d].dilation), 0);
-      at.push_back(floor_div(offset, window[d].dilation));
-    }
-    return select(exists, weights(at), 0);
+    const Tap own = own_tap(window, dense, part(channel, 1), part(i, 2));
+    return select(own.is_inside,
+                  weights(joined({channel.front() * inputs_per_group + i[1], channel.back()}, own.position)), 0);
   });
   const auto phase_bias = bias.transform([&](const Tensor& given) {
     return node.compute({kernel.extent(0)}, [&](const Exprs& i) {
@@ -106,7 +145,9 @@ Tensor lower_conv_transpose(const Node& node) {
       return given({channel.front() * outputs_per_group + channel.back()});
     });
   });
-  const Tensor phases = convolved(node, x, kernel, phase_bias, dense, groups);
+  const Tensor phases = should_add_products(window, dense, inputs_per_group)
+                            ? phases_from_products(node, window, dense, channels, phase_bias)
+                            : convolved(node, x, kernel, phase_bias, dense, groups);
 
   return node.compute(joined({x.extent(0), outputs_per_group * groups}, each(window, &WindowAxis::output)),
                       [&](const Exprs& i) {

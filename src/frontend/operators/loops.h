@@ -12,6 +12,7 @@ struct Iteration {
   Values carried;
   Tensors collected;
   Expr go_on = true;
+  Values appended;  // Sequences. The loop gives, for each, the items of all its iterations.
 };
 
 // Gets the number of the iteration as a size. It is called again whenever the carried values change their shapes.

@@ -1,7 +1,10 @@
 // Matrix products: MatMul, Gemm and Einsum.
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <map>
+#include <ranges>
+#include <set>
 
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
@@ -141,25 +144,72 @@ Labelled contracted(const Node& node, const std::vector<Labelled>& factors, cons
   return {result, kept};
 }
 
-// Two operands at a time, summing over each label as soon as nothing later has it.
-Tensor lower_einsum(const Node& node) {
-  const Equation equation = parse_equation(node);
-  std::vector<Labelled> factors{equation.operands[0]};
-  for (auto next = equation.operands.begin() + 1; next != equation.operands.end(); ++next) {
-    if (factors.size() == 2) {
-      Labels later = equation.output;
-      for (auto operand = next; operand != equation.operands.end(); ++operand) later.append_range(operand->labels);
-      Labels kept;
-      for (const Labelled& factor : factors) {
-        std::ranges::copy_if(factor.labels, std::back_inserter(kept), [&](int label) {
-          return std::ranges::contains(later, label) && !std::ranges::contains(kept, label);
-        });
-      }
-      factors = {contracted(node, factors, kept)};
-    }
-    factors.push_back(*next);
+// Two operands to multiply, and the labels that something else still needs of them.
+struct Pairing {
+  std::size_t first = 0;
+  std::size_t second = 0;
+  Labels kept;
+  double cost = 0;  // Of this product and all that follow it.
+};
+
+using Extents = std::map<int, double>;
+
+Pairing pairing_of(const std::vector<Labels>& operands, std::size_t first, std::size_t second, Labels needed,
+                   const Extents& extents) {
+  // Storing an element costs as much as this many multiply-adds.
+  constexpr double kStore = 16;
+  for (std::size_t other = 0; other < operands.size(); ++other) {
+    if (other != first && other != second) needed.append_range(operands[other]);
   }
-  return contracted(node, factors, equation.output).tensor;
+  Pairing pairing{first, second};
+  double terms = 1;
+  double elements = 1;
+  for (std::set<int> seen; const int label : std::array{operands[first], operands[second]} | std::views::join) {
+    if (!seen.insert(label).second) continue;
+    terms *= extents.at(label);
+    if (!std::ranges::contains(needed, label)) continue;
+    pairing.kept.push_back(label);
+    elements *= extents.at(label);
+  }
+  pairing.cost = terms + kStore * elements;
+  return pairing;
+}
+
+// The first product of the cheapest order. Among many operands, it is simply the cheapest product.
+Pairing best_pairing(const std::vector<Labels>& operands, const Labels& output, const Extents& extents) {
+  constexpr std::size_t kMostSearched = 6;
+  std::optional<Pairing> best;
+  for (std::size_t second = 1; second < operands.size(); ++second) {
+    for (std::size_t first = 0; first < second; ++first) {
+      Pairing pairing = pairing_of(operands, first, second, output, extents);
+      if (operands.size() > 2 && operands.size() <= kMostSearched) {
+        std::vector<Labels> rest = operands;
+        rest[first] = pairing.kept;
+        rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(second));
+        pairing.cost += best_pairing(rest, output, extents).cost;
+      }
+      if (!best || pairing.cost < best->cost) best = std::move(pairing);
+    }
+  }
+  return best.value();
+}
+
+// Two operands at a time, summing over each label as soon as nothing else has it.
+Tensor lower_einsum(const Node& node) {
+  constexpr std::int64_t kOpenExtent = 128;
+  auto [operands, output] = parse_equation(node);
+  Extents extents;
+  for (const auto& [tensor, labels] : operands) {
+    for (const auto& [label, extent] : std::views::zip(labels, tensor.shape))
+      extents[label] = std::max(extents[label], static_cast<double>(extent.as_integer().value_or(kOpenExtent)));
+  }
+  while (operands.size() > 2) {
+    const Pairing next =
+        best_pairing({std::from_range, operands | std::views::transform(&Labelled::labels)}, output, extents);
+    operands[next.first] = contracted(node, {operands[next.first], operands[next.second]}, next.kept);
+    operands.erase(operands.begin() + static_cast<std::ptrdiff_t>(next.second));
+  }
+  return contracted(node, operands, output).tensor;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Pools over sliding windows and over whole images.
 #include <algorithm>
+#include <cmath>
 
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
@@ -62,11 +63,52 @@ Tensor pooled(const Node& node, const Window& window, const std::function<Expr(c
   });
 }
 
+// Reduces one axis of an image, over its padding too.
+Tensor reduced_along(const Node& node, Reducer reducer, const Tensor& x, int d, const WindowAxis& along) {
+  if (along.taps.is(1) && along.output == along.input && along.stride == 1 && along.before.is(0)) return x;
+  return node.compute(replaced(x.shape, d, along.output), [&](const Exprs& i) {
+    const Exprs taps = reduction_axes({along.taps});
+    const Tap tap = tap_of({along}, {i[d]}, taps);
+    return reduce(reducer, taps,
+                  select(tap.is_inside, x(replaced(i, d, tap.position[0])), identity_of(reducer, x.type)));
+  });
+}
+
+// A long window is a window of shorter ones: 128 taps are 8 neighbours, and then 16 of those results, 8 apart.
+std::vector<WindowAxis> in_two_levels(const WindowAxis& whole) {
+  constexpr std::int64_t kShortestDivided = 24;
+  const std::int64_t taps = whole.taps->integer;
+  auto inner = static_cast<std::int64_t>(std::sqrt(taps));
+  while (taps % inner != 0) --inner;
+  if (taps < kShortestDivided || inner == 1 || whole.stride != 1) return {whole};
+  WindowAxis first = whole;
+  first.taps = inner;
+  first.output = whole.output + (taps - inner) * whole.dilation;
+  return {first,
+          {.input = first.output, .output = whole.output, .taps = taps / inner, .dilation = inner * whole.dilation}};
+}
+
+// Where wide windows overlap, one axis at a time takes far fewer steps. Nothing for other windows.
+std::optional<Tensor> pooled_by_axes(const Node& node, Reducer reducer, const Window& window) {
+  constexpr std::int64_t kLargestWhole = 25;
+  std::int64_t overlap = 1;
+  for (const WindowAxis& axis : window) overlap *= std::max<std::int64_t>(axis.taps->integer / axis.stride, 1);
+  if (overlap <= kLargestWhole || product(each(window, &WindowAxis::output))->bounds.max <= kLargestWhole)
+    return std::nullopt;
+  Tensor y = image_of(node);
+  for (int d = 2; const WindowAxis& axis : window) {
+    for (const WindowAxis& level : in_two_levels(axis)) y = reduced_along(node, reducer, y, d, level);
+    ++d;
+  }
+  return y;
+}
+
 Values lower_max_pool(const Node& node) {
   const Tensor& x = image_of(node);
   const Window window = pooling_window(node);
   const bool is_column_major = node.flag("storage_order");
-  const Tensor y = pooled(node, window, [&](const PoolSite& site) {
+  const std::optional<Tensor> by_axes = pooled_by_axes(node, Reducer::kMax, window);
+  const Tensor y = by_axes ? *by_axes : pooled(node, window, [&](const PoolSite& site) {
     return reduce(Reducer::kMax, site.taps, site.padded_with(identity_of(Reducer::kMax, x.type)));
   });
   if (!node.has_output(1)) return y;
@@ -111,8 +153,10 @@ Tensor lower_average_pool(const Node& node) {
   const Shape places = each(window, &WindowAxis::output);
   const Expr anywhere = count_at(axes_of(places));
   const auto counts = anywhere->contains(Op::kAxis) ? std::optional(node.compute(places, count_at)) : std::nullopt;
+  const std::optional<Tensor> totals = pooled_by_axes(node, Reducer::kSum, window);
   return pooled(node, window, [&](const PoolSite& site) {
-    return sum(site.taps, site.padded_with(0)) / (counts ? (*counts)(part(site.at, 2)) : anywhere);
+    return (totals ? (*totals)(site.at) : sum(site.taps, site.padded_with(0))) /
+           (counts ? (*counts)(part(site.at, 2)) : anywhere);
   });
 }
 

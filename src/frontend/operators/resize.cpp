@@ -2,6 +2,8 @@
 // Coordinates are float32, as in the frameworks that export these operators, so that they round alike.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <utility>
 
 #include "frontend/operators/interpolation.h"
 #include "frontend/operators/table.h"
@@ -219,25 +221,44 @@ Filter filter_of(const Node& node, const Options& options, const ResizedAxis& ax
   return {node.compute(shape, [&](const Exprs& i) { return clamp(position(i), 0, axis.input - 1); }), weights};
 }
 
-Tensor filtered(const Node& node, const Tensor& x, int d, const Filter& filter) {
-  return node.compute(replaced(x.shape, d, filter.weights.extent(0)), [&](const Exprs& i) {
+using Element = std::function<Expr(const Exprs&)>;
+
+Element filtered(const Element& x, int d, const Expr& extent, const Filter& filter) {
+  return [=](const Exprs& i) {
     const auto term = [&](const Expr& tap) {
-      return x(replaced(i, d, checked_index(filter.sources({i[d], tap}), x.extent(d)))) * filter.weights({i[d], tap});
+      return x(replaced(i, d, checked_index(filter.sources({i[d], tap}), extent))) * filter.weights({i[d], tap});
     };
     const Expr& taps = filter.weights.extent(1);
     if (taps.is(2)) return term(0) + term(1);
     const Expr tap = axis("r0", taps);
     return sum({tap}, term(tap));
-  });
+  };
 }
 
-// One axis at a time. The innermost goes first, since it is the slowest to gather along and the tensor usually grows.
+// An image of any size that is brought to a given one is taken to shrink, as in preprocessing.
+bool probably_shrinks(const Options& options, const ResizedAxis& axis) {
+  if (const std::optional<double> scale = axis.scale.as_real()) return *scale < 1;
+  return options.antialiases || axis.output.op() == Op::kConstant;
+}
+
+// One axis at a time. The innermost is the slowest to gather along, so its turn comes when the tensor is smallest.
 Tensor interpolated(const Node& node, const Options& options, const std::vector<ResizedAxis>& axes) {
   const Tensor& x = node.input(0);
   if (!is_float(x.type) && !is_integer(x.type)) node.fail("cannot interpolate ", x);
   Tensor y = is_float(x.type) ? x : converted(node.builder(), x, DType::kFloat32);
-  for (int d = x.rank() - 1; d >= 0; --d) {
-    if (!is_untouched(axes[d])) y = filtered(node, y, d, filter_of(node, options, axes[d], y.type));
+  const bool shrinks = !axes.empty() && probably_shrinks(options, axes.back());
+  // The batch and the channels hardly ever change, even where data give their sizes, so they too cost least then.
+  std::vector order(std::from_range, std::views::iota(0, x.rank()));
+  if (x.rank() > 2) std::rotate(order.begin(), order.begin() + 2, order.end());
+  if (!shrinks) std::ranges::reverse(order);
+  std::erase_if(order, [&](int d) { return is_untouched(axes[d]); });
+  // Two taps an axis skip most of an image that shrinks, so its four corners are read directly.
+  const bool is_direct = shrinks && order.size() == 2 && options.mode != "cubic" && !options.antialiases;
+  Element element = y;
+  Shape shape = y.shape;
+  for (const int d : order) {
+    element = filtered(element, d, std::exchange(shape[d], axes[d].output), filter_of(node, options, axes[d], y.type));
+    if (!is_direct || d == order.back()) element = y = node.compute(shape, element);
   }
   if (is_float(x.type)) return y;
   return mapped(node, y, [&](const Expr& value) {

@@ -1,5 +1,7 @@
 // Operators that sample an image at data-dependent coordinates.
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "frontend/operators/interpolation.h"
 #include "frontend/operators/table.h"
@@ -24,8 +26,33 @@ struct Neighbour {
 
 using Neighbours = std::vector<Neighbour>;
 
+// An image to sample from. With many channels it has them last, so that a pixel is a few whole vectors.
+class Image {
+ public:
+  Image(const Node& node, const Tensor& x) : type(x.type), pixels_(x) {
+    constexpr std::int64_t kFewChannels = 8;
+    if (x.extent(1)->bounds.max < kFewChannels) return;
+    std::vector<int> order(x.rank());
+    std::ranges::iota(order, 0);
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    pixels_ = transposed(node, x, order);
+    has_channels_last_ = true;
+  }
+
+  Expr operator()(Exprs at) const {
+    if (has_channels_last_) std::rotate(at.begin() + 1, at.begin() + 2, at.end());
+    return pixels_(at);
+  }
+
+  DType type;
+
+ private:
+  Tensor pixels_;
+  bool has_channels_last_ = false;
+};
+
 // Reduces the weighted pixels over the Cartesian product of the axes' neighbours.
-Expr interpolated(const Tensor& x, const Exprs& leading, const std::vector<Neighbours>& axes, Op combiner = Op::kAdd) {
+Expr interpolated(const Image& x, const Exprs& leading, const std::vector<Neighbours>& axes, Op combiner = Op::kAdd) {
   Shape counts;
   for (const Neighbours& neighbours : axes) counts.emplace_back(neighbours.size());
   Expr total;
@@ -99,6 +126,7 @@ Tensor lower_grid_sample(const Node& node) {
   const GridOptions options{node.choice("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"}),
                             node.choice("padding_mode", {"zeros", "border", "reflection"}), node.flag("align_corners")};
   const Tensor x = is_float(given.type) ? node.widened(given) : converted(node.builder(), given, DType::kFloat32);
+  const Image image(node, x);
   const Tensor y = node.compute(joined(part(x.shape, 0, 2), places), [&](const Exprs& i) {
     std::vector<Neighbours> axes;
     axes.reserve(spatial);
@@ -106,7 +134,7 @@ Tensor lower_grid_sample(const Node& node) {
       axes.push_back(
           grid_neighbours(options, grid(joined(joined({i[0]}, part(i, 2)), {spatial - 1 - d})), x.extent(2 + d)));
     }
-    return cast(is_half(given.type) ? x.type : given.type, interpolated(x, part(i, 0, 2), axes));
+    return cast(is_half(given.type) ? x.type : given.type, interpolated(image, part(i, 0, 2), axes));
   });
   return node.rounded(y, given.type);
 }
@@ -148,6 +176,7 @@ Tensor lower_deform_conv(const Node& node) {
   require_shape(node, offsets, joined({x.extent(0), offset_groups * taps * window.size()}, places), "the offset");
   if (mask) require_shape(node, *mask, joined({x.extent(0), offset_groups * taps}, places), "the mask");
 
+  const Image image(node, x);
   const Tensor samples = node.compute(joined({x.extent(0), x.extent(1), taps}, places), [&](const Exprs& i) {
     const Expr shift = floor_div(i[1], floor_div(x.extent(1), offset_groups)) * taps + i[2];
     const Exprs regular = tap_of(window, part(i, 3), unflatten_index(i[2], kernel)).position;
@@ -156,7 +185,7 @@ Tensor lower_deform_conv(const Node& node) {
       const Expr offset = offsets(joined({i[0], shift * window.size() + d}, part(i, 3)));
       axes.push_back(linear_neighbours(cast(x.type, regular[d]) + offset, window[d].input));
     }
-    const Expr sample = interpolated(x, part(i, 0, 2), axes);
+    const Expr sample = interpolated(image, part(i, 0, 2), axes);
     return mask ? sample * (*mask)(joined({i[0], shift}, part(i, 3))) : sample;
   });
   return node.compute(joined({x.extent(0), weights.extent(0)}, places), [&](const Exprs& i) {
@@ -233,10 +262,11 @@ Tensor lower_roi_align(const Node& node) {
   const std::int64_t width = node.integer("output_width", 1);
   const RegionSamples rows = region_samples(node, 1, height, x.extent(2));
   const RegionSamples columns = region_samples(node, 0, width, x.extent(3));
+  const Image image(node, x);
   return node.compute({count, x.extent(1), height, width}, [&](const Exprs& i) {
     const Exprs r = reduction_axes({rows.pixels.extent(2), columns.pixels.extent(2)});
     const Expr sample =
-        interpolated(x, {checked_index(images({i[0]}), x.extent(0)), i[1]},
+        interpolated(image, {checked_index(images({i[0]}), x.extent(0)), i[1]},
                      {rows.at(i[0], i[2], r[0], x.extent(2)), columns.at(i[0], i[3], r[1], x.extent(3))},
                      averages ? Op::kAdd : Op::kMax);
     const Expr in_column = max(rows.counts({i[0]}), 1);

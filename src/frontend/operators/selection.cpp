@@ -77,7 +77,8 @@ Tensor lower_non_max_suppression(const Node& node) {
                 {node.flag("center_point_box"), node.has_input(4)}, {{kIndex, {node.builder().fresh_size(), 3}}})[0];
 }
 
-Tensor scattered(const Node& node, std::string routine, const Dims& more_options) {
+Tensor scattered(const Node& node, std::string routine, const Dims& more_options,
+                 const std::vector<TensorType>& workspaces) {
   const std::vector<std::string_view> names{"none", "add", "mul", "min", "max"};  // In the order of Combination.
   Dims options{std::ranges::find(names, node.choice("reduction", names)) - names.begin()};
   options.append_range(more_options);
@@ -86,7 +87,9 @@ Tensor scattered(const Node& node, std::string routine, const Dims& more_options
   const DType type = is_half(data.type) && options[0] != 0 ? DType::kFloat32 : data.type;
   const Tensors inputs{converted(builder, data, type), converted(builder, node.input(1), kIndex),
                        converted(builder, node.input(2), type)};
-  return node.rounded(called(node, std::move(routine), inputs, options, {{type, data.shape}})[0], data.type);
+  std::vector<TensorType> outputs{{type, data.shape}};
+  outputs.append_range(workspaces);
+  return node.rounded(called(node, std::move(routine), inputs, options, outputs)[0], data.type);
 }
 
 Tensor lower_scatter_elements(const Node& node) {
@@ -98,7 +101,7 @@ Tensor lower_scatter_elements(const Node& node) {
     if (other == axis) continue;
     node.require(indices.extent(other) <= data.extent(other), "the indices ", indices, " reach beyond ", data);
   }
-  return scattered(node, "scatter_elements", {axis});
+  return scattered(node, "scatter_elements", {axis}, {});
 }
 
 Tensor lower_scatter_nd(const Node& node) {
@@ -110,7 +113,7 @@ Tensor lower_scatter_nd(const Node& node) {
                " and the update ", node.input(2), " do not fit ", data);
   require_shape(node, node.input(2), joined(part(indices.shape, 0, indices.rank() - 1), part(data.shape, depth)),
                 "the update");
-  return scattered(node, "scatter_slices", {});
+  return scattered(node, "scatter_slices", {}, {{kIndex, {product(part(indices.shape, 0, indices.rank() - 1))}}});
 }
 
 Tensor lower_cumulative(const Node& node, Combination how) {

@@ -200,11 +200,15 @@ Values lower_sequence_map(const Node& node) {
       sequences[k] = inserted(node, sequences[k], length_of(sequences[k]), std::get<Tensor>(result));
       ++k;
     }
-    return Iteration{.carried = std::move(sequences)};
+    return sequences;
   };
-  if (!length.as_integer()) return looped(node, length, true, results, map_item).carried;
-  for (std::int64_t position = 0; position < length.as_integer(); ++position)
-    results = map_item(position, results).carried;
+  if (!length.as_integer()) {
+    const auto body_of_loop = [&](const Expr& position, const Values&) {
+      return Iteration{.appended = map_item(position, results)};
+    };
+    return looped(node, length, true, {}, body_of_loop).appended;
+  }
+  for (std::int64_t position = 0; position < length.as_integer(); ++position) results = map_item(position, results);
   return results;
 }
 

@@ -1,6 +1,7 @@
-// Fourier transforms, as products with the DFT matrix. A signal's last axis holds its real and any imaginary part.
+// Fourier transforms. A signal's last axis holds its real and any imaginary part.
 #include <numbers>
 
+#include "frontend/operators/calls.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
@@ -21,9 +22,7 @@ struct Transform {
 };
 
 // The DFT matrix, indexed by [result, real or imaginary, sample, real or imaginary].
-using Basis = std::function<Expr(const Exprs&)>;
-
-Basis basis_of(const Node& node, const Transform& transform, DType type) {
+Tensor basis_of(const Node& node, const Transform& transform, DType type) {
   const Expr& length = transform.length;
   // The twiddle factors, each as the 2 x 2 real matrix of a complex multiplication.
   const Tensor rotations = node.compute({length, 2, 2}, [&](const Exprs& i) {
@@ -36,28 +35,31 @@ Basis basis_of(const Node& node, const Transform& transform, DType type) {
     const Expr entry = select(eq(i[1], i[2]), cosine, select(eq(i[1], 1), sine, -sine));
     return cast(type, transform.is_inverse ? entry / period : entry);
   });
-  Basis basis = [=](const Exprs& i) {
-    const Expr entry = rotations({floor_mod(i[0] * i[2], length), i[1], i[3]});
-    const Expr has_mirror = Expr(transform.restores_real()) && 0 < i[2] && 2 * i[2] < length;
-    return select(has_mirror, entry * 2, entry);
-  };
-  // Materialising the matrix makes the transform an ordinary GEMM.
-  constexpr std::int64_t kLongestWrittenOut = 2048;
-  if (!(length <= kLongestWrittenOut).is(1)) return basis;
   return node.compute({transform.results(), transform.result_parts(), transform.samples, transform.sample_parts},
-                      basis);
+                      [&](const Exprs& i) {
+                        const Expr entry = rotations({floor_mod(i[0] * i[2], length), i[1], i[3]});
+                        const Expr has_mirror = Expr(transform.restores_real()) && 0 < i[2] && 2 * i[2] < length;
+                        return select(has_mirror, entry * 2, entry);
+                      });
 }
 
 Tensor transformed(const Node& node, const Tensor& x, int axis, const Transform& transform) {
   const int last = x.rank() - 1;
   node.require(eq(x.extent(last), 1) || eq(x.extent(last), 2), "the last extent of ", x,
                " must be 1 (real) or 2 (complex)");
-  const Basis basis = basis_of(node, transform, x.type);
-  return node.compute(
-      replaced(replaced(x.shape, axis, transform.results()), last, transform.result_parts()), [&](const Exprs& i) {
-        const Exprs r = reduction_axes({transform.samples, transform.sample_parts});
-        return sum(r, x(replaced(replaced(i, axis, r[0]), last, r[1])) * basis({i[axis], i[last], r[0], r[1]}));
-      });
+  const Shape shape = replaced(replaced(x.shape, axis, transform.results()), last, transform.result_parts());
+  // A GEMM fills its vectors, so it beats an FFT until the matrix is some 512 numbers square.
+  constexpr std::int64_t kLargestMatrix = 550 * 550;
+  const Expr entries = transform.results() * transform.result_parts() * transform.samples * transform.sample_parts;
+  if (transform.length.op() != Op::kConstant || !(entries <= kLargestMatrix).is(1)) {
+    return called(node, "fourier", {x, shape_tensor(node, joined({transform.length}, shape))},
+                  {axis, transform.is_inverse}, {{x.type, shape}, {x.type, {node.builder().fresh_size()}}})[0];
+  }
+  const Tensor basis = basis_of(node, transform, x.type);
+  return node.compute(shape, [&](const Exprs& i) {
+    const Exprs r = reduction_axes({transform.samples, transform.sample_parts});
+    return sum(r, x(replaced(replaced(i, axis, r[0]), last, r[1])) * basis({i[axis], i[last], r[0], r[1]}));
+  });
 }
 
 Expr size_input(const Node& node, int input) {

@@ -32,21 +32,37 @@ Expr key_of(const Expr& number) {
   return select(ne(wide, wide), -1, select(eq(wide, 0), 0, bitcast(DType::kInt64, wide)));
 }
 
+std::uint64_t digest_of(std::int64_t key) { return key; }
+using tilewright::digest_of;
+
 template <typename Key>
-Tensor positions_among(const Node& node, const Tensor& x, std::span<const Key> keys) {
-  std::map<Key, std::int64_t> first_positions;
-  for (std::int64_t position = 0; const Key& key : keys) first_positions.emplace(key, position++);
-  std::vector<Key> sorted;
-  Dims positions;
-  for (const auto& [key, position] : first_positions) {
-    sorted.push_back(key);
-    positions.push_back(position);
+Tensor hashed_positions(const Node& node, const Tensor& x, const std::vector<Key>& keys) {
+  std::vector<HashSlot> slots = empty_slots(keys.size());
+  for (HashSlot position = 0; position < std::ssize(keys); ++position) {
+    HashSlot& slot =
+        find_slot(slots, digest_of(keys[position]), [&](HashSlot other) { return keys[other] == keys[position]; });
+    if (slot == kEmptySlot) slot = position;
   }
-  positions.push_back(std::ssize(keys));
   GraphBuilder& builder = node.builder();
-  const Tensor found =
-      called(node, "find_keys", {x, builder.constant(list_array(sorted))}, {}, {{DType::kInt64, x.shape}})[0];
-  return node.apply("Gather", {builder.constant(list_array(positions)), found});
+  const Tensors inputs{x, builder.constant(list_array(keys)),
+                       builder.constant(Array::of(DType::kInt32, {std::ssize(slots)}, slots))};
+  return called(node, "find_keys", inputs, {}, {{DType::kInt64, x.shape}})[0];
+}
+
+// Where integer keys lie close together, a table with a place for every number between them needs no search.
+std::optional<Tensor> tabled_positions(const Node& node, const Tensor& x, const Dims& keys) {
+  constexpr std::int64_t kMostPlacesForKey = 8;
+  if (keys.empty()) return std::nullopt;
+  const auto [least, most] = std::ranges::minmax(keys);
+  if (__int128{most} - least > kMostPlacesForKey * std::ssize(keys)) return std::nullopt;
+  std::vector<HashSlot> places(most - least + 2,
+                               static_cast<HashSlot>(keys.size()));  // The last is for all other numbers.
+  for (auto position = static_cast<HashSlot>(keys.size()); position-- > 0;) places[keys[position] - least] = position;
+  const Tensor table = node.builder().constant(Array::of(DType::kInt32, {std::ssize(places)}, places));
+  return mapped(node, x, [&](const Expr& key) {
+    const Expr place = select(least <= key && key <= most, key - least, std::ssize(places) - 1);
+    return cast(DType::kInt64, table({checked_index(place, table.extent(0))}));
+  });
 }
 
 Tensor lower_concat(const Node& node) {
@@ -170,10 +186,12 @@ Tensor positions_among(const Node& node, const Tensor& x, const Array& keys) {
   if ((x.type == kString) != (keys.type() == kString) || is_float(x.type) != is_float(keys.type())) {
     node.fail("its input is ", x, ", but its keys are ", name_of(keys.type()));
   }
-  if (x.type == kString) return positions_among<std::string>(node, x, keys.elements<std::string>());
+  if (x.type == kString) return hashed_positions(node, x, Names(std::from_range, keys.elements<std::string>()));
   Dims numbers;
   for (std::int64_t k = 0; k < keys.size(); ++k) numbers.push_back(key_of(element_of(keys, k)).as_integer().value());
-  return positions_among<std::int64_t>(node, mapped(node, x, key_of), numbers);
+  const Tensor wanted = mapped(node, x, key_of);
+  const std::optional<Tensor> tabled = tabled_positions(node, wanted, numbers);
+  return tabled ? *tabled : hashed_positions(node, wanted, numbers);
 }
 
 void add_string_operators(OperatorTable& table) {

@@ -41,8 +41,10 @@ BroadcastExtent broadcast_extents(const Expr& a, const Expr& b) {
   if (a.is(1)) return {b};
   if (cannot_stretch(a, b) && cannot_stretch(b, a)) return {simpler_of(a, b), eq(a, b)};
   const Expr fits = eq(a, b) || eq(a, 1) || eq(b, 1);
-  if (never_one(a) || already_covers(a, b)) return {a, fits};
-  if (never_one(b) || already_covers(b, a)) return {b, fits};
+  // The extent of a slice of the last element is 1 whenever the whole's is.
+  const auto follows = [](const Expr& part, const Expr& whole) { return replace(part, whole, 1).is(1); };
+  if (never_one(a) || already_covers(a, b) || follows(b, a)) return {a, fits};
+  if (never_one(b) || already_covers(b, a) || follows(a, b)) return {b, fits};
   return {select(eq(a, 1), b, a), fits};
 }
 
@@ -85,6 +87,17 @@ struct Piece {
   Tensor tensor;
   Expr start;
 };
+
+// The two slices of a roll add up to min(shift, n) + max(n - shift, 0), which is n.
+Expr with_slices_rejoined(const Expr& total) {
+  for (const Expr& least : collect(total, Op::kMin)) {
+    for (const std::size_t side : {0, 1}) {
+      const Expr& whole = least[side];
+      if (replace(total, least, whole - max(whole - least[1 - side], 0)) == whole) return whole;
+    }
+  }
+  return total;
+}
 
 Expr element_of_pieces(std::span<const Piece> pieces, int axis, const Exprs& at) {
   if (pieces.size() == 1) return pieces[0].tensor(replaced(at, axis, at[axis] - pieces[0].start));
@@ -218,7 +231,7 @@ Tensor concatenated(const Node& node, const Tensors& parts, int axis) {
     total = total + tensor.extent(axis);
   }
   if (pieces.size() <= 1) return pieces.empty() ? parts[0] : pieces[0].tensor;
-  Shape shape = replaced(pieces[0].tensor.shape, axis, total);
+  Shape shape = replaced(pieces[0].tensor.shape, axis, with_slices_rejoined(total));
   for (const Piece& piece : pieces) {
     for (int other = 0; other < piece.tensor.rank(); ++other) {
       if (other == axis) continue;

@@ -1,4 +1,4 @@
-// Two open extents that broadcast give select(a == 1, b, a). A decoder's scores and its mask do, and the next product
+// Two open extents that broadcast give select(a == 1, b, a). Attention's scores and its mask do, and the next product
 // then requires that extent to be the number of keys. Taking that for granted lets the stages of attention line up.
 #include <algorithm>
 
@@ -25,7 +25,6 @@ void assume(const Step& requirement, const Expr& broadcast, const Expr& extent, 
 }  // namespace
 
 void settle_broadcasts(Graph& graph) {
-  if (!graph.is_decoder) return;
   Exprs known;
   for (const TensorId input : graph.main.parameters) known.append_range(graph[input].type.shape);
   const auto is_known = [&](const Expr& size) { return std::ranges::contains(known, size); };

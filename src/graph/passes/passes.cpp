@@ -40,8 +40,10 @@ constexpr auto kPasses = std::to_array<GraphPass>({
     {"fold-constants", fold_constants},
     {"merge-equal-stages", merge_equal_stages},
     {.name = "join-siblings", .rewrite = join_siblings},
+    {.name = "cancel-reshapes", .rewrite = cancel_reshapes},
     // Before inlining, so that an activation joins its producer rather than its reader.
     {.name = "fuse-epilogue", .rewrite = fuse_epilogues},
+    {.name = "merge-siblings", .rewrite = merge_float_siblings, .is_on_by_rule = false},
     {.name = "inline", .rewrite = inline_stages},
     {"fold-scales-into-weights", fold_scales_into_weights},
     {"fold-requantisation", fold_requantisation},
@@ -49,7 +51,9 @@ constexpr auto kPasses = std::to_array<GraphPass>({
     {.name = "split-reduction", .rewrite = split_reductions},
     // After the other fusions, because it judges an operand by its cost with everything inlined.
     {.name = "fuse-prologue", .rewrite = fuse_prologues},
+    {"share-unrolled-steps", share_unrolled_steps},
     {.name = "group-stages", .rewrite = group_into_tasks},
+    {.name = "chain-tasks", .rewrite = chain_tasks, .is_on_by_rule = false},
     {.name = "own-schedule", .rewrite = separate_tasks, .is_on_by_rule = false},
     {"check-before-updating", check_before_updating},
 });

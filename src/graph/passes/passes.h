@@ -29,6 +29,7 @@ std::optional<std::string> objection_to(const Rewrite& rewrite);
 void remove_dead_steps(Graph& graph);
 // In a decoder, replaces a broadcast extent with the plain one that the model requires it to equal.
 void settle_broadcasts(Graph& graph);
+void share_unrolled_steps(Graph& graph);
 // Turns products of dequantised bytes into products of bytes, and lets every other reader dequantise for itself.
 void keep_integers(Graph& graph);
 // Keeps quantised weights, and those of a decoder, in their own width: see graph/patterns/stored_weights.h.

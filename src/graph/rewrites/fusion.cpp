@@ -1,6 +1,7 @@
 // The rewrites that merge stages, each by inlining a producer into its readers.
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "graph/dataflow.h"
 #include "graph/passes/constants.h"
@@ -72,15 +73,9 @@ void fuse_epilogue(Dataflow& flow, std::size_t reduction, std::vector<bool>& cla
 // Only moves data, along indices that a schedule can reason about.
 bool is_view(const Expr& body) {
   const auto is_regular = [](const Expr& load) { return std::ranges::all_of(load->operands, is_regular_index); };
+  // A table of indices that are worked out in floats is no view, though it loads nothing.
+  if (body.type() == DType::kInt64 && body->contains(Op::kFloor)) return false;
   return arithmetic_cost(body) == 0 && std::ranges::all_of(collect(body, Op::kLoad), is_regular);
-}
-
-std::int64_t nominal_count(const Exprs& extents) {
-  constexpr std::int64_t kNominalSize = 64;
-  const Expr count = product(extents);
-  SizeValues nominal;
-  for (const Expr& size : collect(count, Op::kSize)) nominal.emplace(size->name, kNominalSize);
-  return evaluate_size(count, nominal);
 }
 
 bool reads_each_element_once(const Expr& load, const Shape& loaded, const Stage& reader) {
@@ -151,6 +146,41 @@ bool interleaves(const Stage& concatenation, TensorId id, const Stage& reader) {
   });
 }
 
+// Whether each lane of a vector would need an address of its own: an axis that may fill the lanes goes through a
+// division among open sizes, and splitting the axis would not remove that.
+bool is_tangled(const Stage& stage, const Graph& graph) {
+  Exprs along = reduction_in(stage.body).transform(reduction_axes).value_or(Exprs{});
+  if (!stage.shape.empty()) along.push_back(axes_of(stage.shape).back());
+  Exprs offsets;
+  for (const Expr& load : collect(stage.body, Op::kLoad))
+    offsets.push_back(flatten_index(load->operands, graph[load->id()].type.shape));
+  Exprs divisions = collect(offsets, Op::kFloorDiv);
+  divisions.append_range(collect(offsets, Op::kFloorMod));
+  return std::ranges::any_of(std::views::cartesian_product(divisions, along), [](const auto& pair) {
+    const auto& [division, axis] = pair;
+    if (axis.is(0) || !depends_on(division[0], axis)) return false;
+    const bool splits = division[0] == axis && floor_mod(extent_of(axis), division[1]).is(0);
+    return !splits && (division[1]->contains(Op::kSize) || axis->contains(Op::kSize));
+  });
+}
+
+// A copy that is tangled anyway may as well be made by its reader, unless that reads each element many times.
+bool loses_vectors(const Stage& producer, const Stage& reader, const Expr& fused, const Graph& graph) {
+  return fused->contains(Op::kSize) && is_tangled({reader.shape, fused}, graph) && !is_tangled(reader, graph) &&
+         (fused->contains(Op::kReduce) || !is_tangled(producer, graph));
+}
+
+// Whether the reader looks up whole rows of a transposition's result, which would be scattered in its source.
+bool looks_up_transposed_rows(const Stage& view, TensorId id, const Stage& reader) {
+  if (view.body.op() != Op::kLoad || view.shape.empty() || view.body->operands.empty()) return false;
+  const Expr along_row = axes_of(view.shape).back();
+  if (along_row.is(0) || depends_on(view.body->operands.back(), along_row)) return false;
+  const Exprs loads = loads_of(reader.body, id);
+  return loads.size() > 1 && std::ranges::all_of(loads, [](const Expr& load) {
+           return !reads_memory(load->operands.back()) && std::ranges::any_of(load->operands, reads_memory);
+         });
+}
+
 bool has_too_many_loads(const Expr& body, const Graph& graph) {
   const auto is_read_in_place = [&](const Expr& load) { return !is_packed(graph[load->id()].keeping); };
   const std::optional<Expr> reduction = reduction_in(body);
@@ -171,7 +201,8 @@ void inline_where(Graph& graph, const IsWanted& is_wanted, const ShouldInline& s
         if (!should_inline(flow, step, flow.stage(reader), readers.size() == 1)) continue;
         const Expr body = inlined(flow.stage(reader).body, flow.output(step), flow.stage(step));
         if (has_too_many_loads(body, graph)) continue;
-        if (is_small_enough(body) && is_wanted(flow.output(step))) flow.absorb(reader, step, body);
+        if (!is_small_enough(body) || loses_vectors(flow.stage(step), flow.stage(reader), body, graph)) continue;
+        if (is_wanted(flow.output(step))) flow.absorb(reader, step, body);
       }
       if (flow.readers(step).empty()) flow.retire(step);
     }
@@ -199,6 +230,7 @@ void inline_stages(Graph& graph, const IsWanted& is_wanted) {
     const bool is_concatenation = collect(producer.body, Op::kLoad).size() > 1 && is_view(producer.body);
     if (is_concatenation && reader.body->contains(Op::kReduce) && !is_contraction(reader.body)) return false;
     if (is_concatenation && interleaves(producer, flow.output(step), reader)) return false;
+    if (looks_up_transposed_rows(producer, flow.output(step), reader)) return false;
     return is_view(producer.body) || (is_only_reader && computes_nothing_twice(producer, flow.output(step), reader));
   });
 }

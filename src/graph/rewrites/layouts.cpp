@@ -30,20 +30,34 @@ std::optional<int> axis_of_weights(const Stage& contraction, const Task& task) {
   return std::nullopt;
 }
 
+// A filter that reads where a table says, as Resize does, is a contraction too. But its weights have no channels.
+bool is_layer(const Stage& stage) {
+  if (!is_contraction(stage.body)) return false;
+  const Exprs reduced = reduction_axes(reduction_in(stage.body).value());
+  return std::ranges::none_of(collect(stage.body, Op::kChecked),
+                              [&](const Expr& index) { return has_window(index, reduced); });
+}
+
+// As sampling an image does: data choose a pixel, and the last index runs over its channels.
+bool looks_up_rows(const Expr& load) {
+  return std::ranges::count_if(load->operands, reads_memory) > 1 && load->operands.back().op() == Op::kAxis;
+}
+
 // The output's channels: the axis that a contraction's weights have, or else the one that an operand has innermost.
 std::optional<int> channel_axis(const Step& step, const std::vector<Layout>& layouts) {
   const Task& task = *std::get<RunTask>(step.action).task;
   const Stage& last = task.stages.back();
-  if (is_contraction(last.body)) return axis_of_weights(last, task);
+  if (is_layer(last)) return axis_of_weights(last, task);
   const auto inner_axis = [&](std::size_t id) {
     if (id < task.inputs.size()) return layouts[step.inputs[id]].inner_axis;
     const Stage& earlier = task.stages[id - task.inputs.size()];
     return is_contraction(earlier.body) ? axis_of_weights(earlier, task).value_or(-1) : -1;
   };
   for (const Stage& stage : task.stages) {
-    if (is_contraction(stage.body)) continue;
+    if (is_layer(stage)) continue;
     for (const Expr& load : collect(stage.body, Op::kLoad)) {
       if (const int inner = inner_axis(load->id()); inner >= 0) return last_axis_in(load[inner], last);
+      if (looks_up_rows(load)) return last_axis_in(load->operands.back(), last);
     }
   }
   return std::nullopt;

@@ -87,12 +87,7 @@ void join_siblings(Graph& graph, const IsWanted& is_wanted) {
       if (family.size() > 1 && is_wanted(block.steps[family.front().step].outputs[0]))
         products.emplace(family.front().step, joined(family, graph, block));
     }
-    std::vector<Step> steps;
-    for (std::size_t position = 0; position < block.steps.size(); ++position) {
-      if (products.contains(position)) steps.push_back(std::move(products.at(position)));
-      steps.push_back(std::move(block.steps[position]));
-    }
-    block.steps = std::move(steps);
+    insert_before(block, std::move(products));
   });
 }
 

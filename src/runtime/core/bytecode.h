@@ -143,7 +143,7 @@ struct Share {
   auto fields(this auto& self) { return std::tie(self.from, self.to); }
 };
 
-// Copies `from` to the end of `to`, whose first extent grows by one.
+// Copies `from` to the end of `to`, whose first extent grows by one, or by that of `from` if their ranks are equal.
 struct Append {
   ValueId from = 0;
   ValueId to = 0;

@@ -61,7 +61,13 @@ class Executor::RoutineResults : public RoutineOutputs {
     if (dims.size() != executor_.program_.values[id].dims.size())
       refuse("a result of shape ", dims, " has the wrong rank");
     executor_.set_dims(id, dims);
-    executor_.assign(id, executor_.take_from_heap(id, checked_bytes(type(output), dims)));
+    const std::int64_t bytes = checked_bytes(type(output), dims);
+    const std::vector<bytecode::Port>& ports = executor_.program_.outputs;
+    const auto port = std::ranges::find(ports, id, &bytecode::Port::value);
+    std::byte* place = port != ports.end() && bytes > 0
+                           ? executor_.places_->place(port - ports.begin(), {type(output), dims})
+                           : nullptr;
+    executor_.assign(id, place != nullptr ? Register{place} : executor_.take_from_heap(id, bytes));
     return executor_.view(id, executor_.operand_dims_[call_.inputs.size() + output]);
   }
 
@@ -206,21 +212,24 @@ void Executor::execute(const bytecode::Share& share) {
 void Executor::execute(const bytecode::Append& append) {
   const bytecode::Value& stack = program_.values[append.to];
   const std::int64_t item_bytes = bytes(append.from);
+  const std::int64_t held_bytes = bytes(append.to);
   const TensorView item = view(append.from, dims_);
+  const bool joins = item.dims.size() == stack.dims.size();
+  const auto slice = item.dims.subspan(joins ? 1 : 0);
   const auto earlier = view(append.to, arguments_).dims.subspan(1);
   const std::int64_t count = sizes_[stack.dims[0]];
-  if (count > 0 && !std::ranges::equal(item.dims, earlier)) {
-    refuse(stack.where, ": iteration ", count, " gives the shape ", item.dims, ", but those before it gave ", earlier);
+  if (count > 0 && !std::ranges::equal(slice, earlier)) {
+    refuse(stack.where, ": iteration ", count, " gives the shape ", slice, ", but those before it gave ", earlier);
   }
   const Register held = values_[append.to];
-  if (item_bytes > 0 && (held.block == nullptr || held.block->pages.size() < (count + 1) * item_bytes)) {
-    const Register larger = take_from_heap(append.from, (2 * count + 1) * item_bytes);
-    std::copy_n(held.data, count * item_bytes, larger.data);
+  if (item_bytes > 0 && (held.block == nullptr || held.block->pages.size() < held_bytes + item_bytes)) {
+    const Register larger = take_from_heap(append.from, 2 * held_bytes + item_bytes);
+    std::copy_n(held.data, held_bytes, larger.data);
     assign(append.to, larger);
   }
-  std::copy_n(item.data, item_bytes, values_[append.to].data + count * item_bytes);
-  sizes_[stack.dims[0]] = count + 1;
-  for (std::size_t axis = 0; axis < item.dims.size(); ++axis) sizes_[stack.dims[axis + 1]] = item.dims[axis];
+  std::copy_n(item.data, item_bytes, values_[append.to].data + held_bytes);
+  sizes_[stack.dims[0]] = count + (joins ? item.dims[0] : 1);
+  for (std::size_t axis = 0; axis < slice.size(); ++axis) sizes_[stack.dims[axis + 1]] = slice[axis];
 }
 
 void Executor::execute(const bytecode::RunKernel& kernel) {

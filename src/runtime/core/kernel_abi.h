@@ -14,7 +14,7 @@
 
 namespace tilewright {
 
-// Functions too rare to deserve a vector polynomial. Kernels import nothing, so they call these through a table.
+// Kernels import nothing, so they call these through a table: all in float64, and fmod in float32 too.
 enum class MathFunction : std::uint8_t {
   kExp,
   kErf,

@@ -17,6 +17,7 @@ constexpr auto kRoutines = std::to_array<NamedRoutine>({
     {"count_ngrams", routines::count_ngrams},
     {"determinant", routines::determinant},
     {"find_keys", routines::find_keys},
+    {"fourier", routines::fourier},
     {"join_sequence", routines::join_sequence},
     {"match_strings", routines::match_strings},
     {"non_max_suppression", routines::non_max_suppression},

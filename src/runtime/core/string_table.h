@@ -6,7 +6,9 @@
 #include <deque>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
+
+#include "runtime/core/slots.h"
 
 namespace tilewright {
 
@@ -22,14 +24,26 @@ class StringTable {
   StringHandle intern(std::string_view text);
   // Stays valid while more strings are interned.
   const std::string& text(StringHandle handle) const { return texts_[static_cast<std::size_t>(handle)]; }
+  // Its `digest_of`.
+  std::uint64_t digest(StringHandle handle) const { return entries_[static_cast<std::size_t>(handle)].digest; }
 
-  std::size_t size() const { return texts_.size(); }
+  std::size_t size() const { return entries_.size(); }
   // Forgets all but the first `count` strings.
   void truncate(std::size_t count);
 
  private:
+  struct Entry {
+    std::uint64_t digest;
+    std::string_view text;
+
+    bool operator==(const Entry&) const = default;
+  };
+
+  HashSlot& slot_of(const Entry& entry);
+
   std::deque<std::string> texts_;
-  std::unordered_map<std::string_view, StringHandle> handles_;
+  std::vector<Entry> entries_;
+  std::vector<HashSlot> slots_ = empty_slots(1);
 };
 
 }  // namespace tilewright

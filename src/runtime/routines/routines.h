@@ -28,12 +28,15 @@ enum class Combination : std::uint8_t { kReplace, kAdd, kMultiply, kMin, kMax };
 
 // data, int64 indices, updates; combination, axis -> data
 void scatter_elements(const RoutineCall& call);
-// data, int64 indices, updates; combination -> data
+// data, int64 indices, updates; combination -> data, int64 workspace[slices]
 void scatter_slices(const RoutineCall& call);
 // x, int64 axis; combination, exclusive, reverse -> x
 void accumulate(const RoutineCall& call);
 // float64 [..., n, n] -> float64 [...], workspace[n, n]
 void determinant(const RoutineCall& call);
+// float32 or float64 [..., 1 or 2 parts], int64 period and then the shape of the result; axis, inverse
+// -> the discrete Fourier transform, workspace[n]. A result of one part is the inverse of half a spectrum.
+void fourier(const RoutineCall& call);
 // int64 shape; seed, Seeding -> float32 or float64 in [0, 1)
 void random_uniform(const RoutineCall& call);
 
@@ -43,7 +46,8 @@ void join_sequence(const RoutineCall& call);
 // x, int64 lengths; axis -> elements
 void split_sequence(const RoutineCall& call);
 
-// x, ascending keys, both int64 or both strings -> int64 positions among the keys, or their count for any other value
+// x, keys, both int64 or both strings, and the int32 slots of the keys (see core/slots.h)
+// -> int64 positions among the keys, or their count for any other value
 void find_keys(const RoutineCall& call);
 // int64 tokens[rows, n], ascending n-grams[count, longest] padded with -1, their columns;
 // columns, least length, most length, most tokens to skip -> float32 counts[rows, columns]

@@ -27,7 +27,7 @@ using Update = void (*)(std::byte* to, const std::byte* from, std::int64_t count
 template <Combination How, typename T>
 void update(std::byte* to, const std::byte* from, std::int64_t count) {
   auto* old = reinterpret_cast<T*>(to);
-  std::transform(old, old + count, reinterpret_cast<const T*>(from), old, combined<How, T>);
+  std::transform(old, old + count, reinterpret_cast<const T*>(from), old, [](T a, T b) { return combined<How>(a, b); });
 }
 
 template <std::int64_t Bytes>
