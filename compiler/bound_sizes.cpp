@@ -70,7 +70,7 @@ class SizeGuesser {
     }
   }
 
-  void visit(const Loop& /*loop*/, const Step& step) {
+  void visit(const Loop& loop, const Step& step) {
     const Block& body = step.blocks[0];
     for (std::size_t k = 2; k < step.inputs.size(); ++k) guess_shape(body.parameters[k], dims_of(step.inputs[k]));
     values_[body.parameters[0]] = Array(DType::kInt64, {});  // The first iteration stands for all.
@@ -79,7 +79,11 @@ class SizeGuesser {
     const std::int64_t iterations = limit && limit->integer_at(0) <= 4096 ? limit->integer_at(0) : kUnknownExtent;
     for (std::size_t k = 0; k < step.outputs.size(); ++k) {
       Dims dims = dims_of(body.results[1 + k]);
-      if (k >= step.inputs.size() - 2) dims.insert(dims.begin(), iterations);
+      if (loop.joins(k, step.outputs.size())) {
+        dims[0] *= iterations;
+      } else if (k >= step.inputs.size() - 2) {
+        dims.insert(dims.begin(), iterations);
+      }
       guess_shape(step.outputs[k], dims);
     }
   }

@@ -1,10 +1,7 @@
 #include "compiler/cpu/compile.h"
 
-#include <functional>
-
 #include "compiler/dump.h"
 #include "schedules/space/space.h"
-#include "schedules/templates/template.h"
 #include "support/hash.h"
 
 namespace tilewright {
@@ -24,7 +21,10 @@ ScheduledGraph schedule_graph(const Graph& graph, const std::vector<SizeValues>&
                               const CpuTarget& target, const std::string& dump) {
   const std::vector<Layout> layouts = assign_layouts(graph, plan.layout_policy, target.vector_bytes, plan.rewrites);
   if (!dump.empty()) dump_plan(dump, graph, layouts, plan, typical.front());
-  return {graph, layouts, typical, lowering(plan, target), dump, std::bind_back(as_long_attention, target)};
+  const auto at_larger_sizes = [&](const Workload& workload) {
+    return workload.sizes.empty() ? std::nullopt : Space(workload, target).at_larger_sizes();
+  };
+  return {graph, layouts, typical, lowering(plan, target), dump, at_larger_sizes};
 }
 
 CompiledModel compile_for_cpu(const Graph& graph, const std::vector<SizeValues>& typical, const Plan& plan,

@@ -65,16 +65,6 @@ Operand operand_of(const Expr& value, const Exprs& indices, const Nest& root) {
   return operand;
 }
 
-std::vector<Operand> operands_of(const Nest& root, const Stage& stage) {
-  const std::optional<Expr> reduction = root.reduction();
-  if (!reduction) return {};
-  const Exprs indices = collect(stage.body, Op::kSum);
-  const Expr& term = (*reduction)[0];
-  if (is_contraction(*reduction)) return {operand_of(term[0], indices, root), operand_of(term[1], indices, root)};
-  const Operand pooled = operand_of(term, indices, root);
-  return pooled.windows.empty() ? std::vector<Operand>{} : std::vector{pooled};
-}
-
 // Also turns a nest of products of bytes into one of words.
 std::vector<Operand> take_operands(Nest& nest, const Stage& stage, const Instruction* instruction) {
   Exprs taps;
@@ -82,21 +72,6 @@ std::vector<Operand> take_operands(Nest& nest, const Stage& stage, const Instruc
     std::ranges::transform(operand.windows, std::back_inserter(taps), &Window::tap);
   nest = in_words(nest, taps, instruction);
   return operands_of(nest, stage);
-}
-
-// If the root reads the local with constant padding, the padding is stored around it, and the root's select goes.
-void store_border(Local& local, const Expr& read, Nest& root) {
-  Expr inside = true;
-  for (const auto& [index, axis] : std::views::zip(read->operands, local.axes)) {
-    if (axis.is(0) && !index.is(0)) return;
-    if (!axis.is(0)) inside = inside && 0 <= index && index < extent_of(axis);
-  }
-  for (const Expr& choice : collect(root.value(), Op::kSelect)) {
-    if (choice[1] != read || !axes_in(choice[2]).empty()) continue;
-    if (!std::ranges::is_permutation(conjuncts(inside), conjuncts(choice[0]))) continue;
-    local.border = choice[2];
-    root = with_replaced(root, choice, read);
-  }
 }
 
 // Reorders the local's axes so that its channels come last, where the root's vectors want them.
@@ -114,7 +89,7 @@ void prepare_for_window(Local& local, const Expr& read, Nest& root) {
   root = with_replaced(root, read, channels_last);
   local.axes = reordered(local.axes);
   local.is_read_past_edges = true;
-  store_border(local, channels_last, root);
+  store_border(local, channels_last, root.writes[0].value);
 }
 
 Producer producer_of(Local& local, const Stage& stage, Nest& root, const Context& context,
@@ -151,6 +126,30 @@ void store_as_floats(Producer& producer, Anatomy& anatomy, const Stage& last) {
 
 }  // namespace
 
+std::vector<Operand> operands_of(const Nest& root, const Stage& stage) {
+  const std::optional<Expr> reduction = root.reduction();
+  if (!reduction) return {};
+  const Exprs indices = collect(stage.body, Op::kSum);
+  const Expr& term = (*reduction)[0];
+  if (is_contraction(*reduction)) return {operand_of(term[0], indices, root), operand_of(term[1], indices, root)};
+  const Operand pooled = operand_of(term, indices, root);
+  return pooled.windows.empty() ? std::vector<Operand>{} : std::vector{pooled};
+}
+
+void store_border(Local& local, const Expr& read, Expr& reader) {
+  Expr inside = true;
+  for (const auto& [index, axis] : std::views::zip(read->operands, local.axes)) {
+    if (axis.is(0) && !index.is(0)) return;
+    if (!axis.is(0)) inside = inside && 0 <= index && index < extent_of(axis);
+  }
+  for (const Expr& choice : collect(reader, Op::kSelect)) {
+    if (choice[1] != read || !axes_in(choice[2]).empty()) continue;
+    if (!std::ranges::is_permutation(conjuncts(inside), conjuncts(choice[0]))) continue;
+    local.border = choice[2];
+    reader = replace(reader, choice, read);
+  }
+}
+
 std::optional<Expr> over_span(const Expr& value, const Window& window) {
   const auto& [position, tap, stride, dilation, span] = window;
   const Expr rewritten =
@@ -165,7 +164,7 @@ const Instruction* instruction_for(const Context& context, bool only_matrix) {
                                       : instruction_for_bytes(context.target, only_matrix);
 }
 
-Anatomy anatomy_of(const Context& context, const Instruction* instruction) {
+Anatomy laid_out(const Context& context) {
   const Workload& workload = context.workload;
   const Task& task = *workload.task;
   Anatomy anatomy;
@@ -187,6 +186,17 @@ Anatomy anatomy_of(const Context& context, const Instruction* instruction) {
   const Expr destination = load(last.body.type(), output, {workload.layouts.back().offset(root.axes, last.shape)});
   root.writes = {{destination, with_layouts(last.body, workload)}};
   std::erase(root.axes, Expr(0));
+  anatomy.roots = {root};
+  return anatomy;
+}
+
+Anatomy anatomy_of(const Context& context, const Instruction* instruction) {
+  const Workload& workload = context.workload;
+  const Task& task = *workload.task;
+  const Stage& last = task.stages.back();
+  Anatomy anatomy = laid_out(context);
+  if (anatomy.roots.empty()) return anatomy;
+  const Nest root = anatomy.roots[0];
   // Pieces along the outermost axis are phases of their own. Inner axes are cut within each work item.
   const bool stays_whole = root.reduction() || !anatomy.locals.empty() || workload.layouts.back().inner_axis >= 0;
   anatomy.roots = partition(root, stays_whole ? 0 : 1, context);

@@ -52,6 +52,13 @@ struct Anatomy {
 // The target's preferred instruction for the task's arithmetic or its bytes, or its preferred matrix instruction.
 const Instruction* instruction_for(const Context& context, bool only_matrix = false);
 
+// The first step of the analysis: buffers, locals, and one root over the last stage's own axes.
+Anatomy laid_out(const Context& context);
+// Of a nest that computes `stage`.
+std::vector<Operand> operands_of(const Nest& root, const Stage& stage);
+// If `reader` loads the local with constant padding, the padding is stored around it, and the reader's select goes.
+void store_border(Local& local, const Expr& read, Expr& reader);
+
 // Products of bytes are packed for `instruction`, unless that is null.
 Anatomy anatomy_of(const Context& context, const Instruction* instruction);
 

@@ -13,6 +13,7 @@ namespace {
 
 // Each piece adds code to compile, so beyond this many a nest keeps its selects.
 constexpr std::size_t kMostPieces = 12;
+constexpr std::size_t kMostCopies = 256;  // A piece that only moves data is very little code.
 
 Exprs spliced(const Exprs& axes, const Exprs& old, const Exprs& replacements) {
   Exprs result;
@@ -187,7 +188,9 @@ std::vector<std::int64_t> boundaries(const Expr& value, const Expr& axis) {
 
 std::vector<Nest> partition(const Nest& nest, std::size_t depth, const Context& context) {
   std::vector<Nest> pieces;
-  partition_into(nest, nest.writes.size() == 1 ? depth : 0, kMostPieces, context, pieces);
+  const bool concatenates =
+      !nest.reduction() && arithmetic_cost(nest.value()) == 0 && nest.loads().size() > kMostPieces;
+  partition_into(nest, nest.writes.size() == 1 ? depth : 0, concatenates ? kMostCopies : kMostPieces, context, pieces);
   return pieces;
 }
 

@@ -1,11 +1,13 @@
 #include "schedules/emit/blocking.h"
 
 #include <algorithm>
+#include <limits>
 #include <ranges>
 
 #include "graph/dataflow.h"
 #include "ir/algebra.h"
 #include "support/arithmetic.h"
+#include "support/error.h"
 
 namespace tilewright {
 namespace {
@@ -50,7 +52,10 @@ Range needed_range(const Local& local, std::size_t position, const std::vector<N
 // The most that any work item needs.
 Expr room_for(const Range& range, const Expr& axis, const Local& local) {
   if (!range.extent->contains(Op::kAxis)) return max(range.extent, 0);
-  return local.is_read_past_edges ? range.extent->bounds.max : min(range.extent->bounds.max, extent_of(axis));
+  const std::int64_t most = range.extent->bounds.max;
+  if (!local.is_read_past_edges) return min(most, extent_of(axis));
+  check(most <= std::numeric_limits<std::int32_t>::max(), "a work item's part of a padded stage is bounded");
+  return most;
 }
 
 // Long rows start on a vector, and do not all fall into the same few sets of the cache.
@@ -62,14 +67,26 @@ Expr pitch_for(const Expr& row, DType type, const Context& context) {
   return floor_mod(aligned * bytes_of(type), kCollidingBytes).is(0) ? aligned + vector : aligned;
 }
 
+// How much of the start of a range the work item's previous step has computed.
+Expr kept_from_last_step(const Range& range, const Local& local) {
+  if (!local.slides_with || !depends_on(range.origin, *local.slides_with)) return 0;
+  const Expr& step = *local.slides_with;
+  const Expr overlap = substitute(range.origin + range.extent, {{step->name, step - 1}}) - range.origin;
+  return provably_at_most(overlap, 0) ? 0 : select(0 < step, max(min(overlap, range.extent), 0), 0);
+}
+
 // One work item's part of a local.
 class Placement {
  public:
   Placement(const Local& local, const std::vector<Nest>& readers, const Context& context) : local_(local) {
     for (const std::size_t position : local.storage_order) {
       const Expr& whole = local.axes[position];
-      const Range& held = held_.emplace_back(needed_range(local, position, readers));
+      Range& held = held_.emplace_back(needed_range(local, position, readers));
       room_.push_back(room_for(held, whole, local));
+      if (const Expr kept = ring_ ? 0 : kept_from_last_step(held, local); !kept.is(0)) {
+        ring_ = held_.size() - 1;
+        held = {held.origin + kept, held.extent - kept};
+      }
       if (local.is_read_past_edges && !whole.is(0)) {
         const Expr begin = clamp(-held.origin, 0, held.extent);
         real_.push_back({begin, clamp(extent_of(whole) - held.origin, begin, held.extent) - begin});
@@ -77,7 +94,8 @@ class Placement {
         real_.push_back({0, held.extent});
       }
     }
-    if (room_.size() > 1) room_.back() = pitch_for(room_.back(), local.value.type(), context);
+    if (room_.size() > 1 && ring_ != room_.size() - 1)
+      room_.back() = pitch_for(room_.back(), local.value.type(), context);
   }
 
   Expr elements() const { return product(room_); }
@@ -107,7 +125,8 @@ class Placement {
   }
 
  private:
-  Expr stored_at(const Exprs& indices) const {
+  Expr stored_at(Exprs indices) const {
+    if (ring_) indices[*ring_] = floor_mod(indices[*ring_] + held_[*ring_].origin, room_[*ring_]);
     return load(local_.value.type(), local_.buffer, {flatten_index(indices, room_)});
   }
 
@@ -131,7 +150,19 @@ class Placement {
   std::vector<Range> held_;  // What the readers load.
   std::vector<Range> real_;  // The part of that which lies within the tensor, counted from its start.
   Shape room_;
+  std::optional<std::size_t> ring_;  // The axis that is one, if any. Its `held_` is only what a step adds.
 };
+
+// An open axis that is longer than typical gives more items rather than larger ones. One that is much shorter still
+// gives every thread some.
+Expr tiles_in_open_block(const Expr& axis, std::int64_t tile, std::int64_t typical_tiles, std::int64_t parts,
+                         const Context& context) {
+  constexpr std::int64_t kWorthAnItem = 8;
+  if (parts == 1) return tile > 1 ? std::max(typical_tiles, kWorthAnItem) : typical_tiles;
+  const std::int64_t fewest_parts = std::min<std::int64_t>(parts, 2L * context.target.threads);
+  if (extent_of(axis)->contains(Op::kAxis)) return ceil_div(typical_tiles, parts);
+  return clamp(ceil_div(extent_of(axis), tile * fewest_parts), 1, ceil_div(typical_tiles, parts));
+}
 
 }  // namespace
 
@@ -139,9 +170,10 @@ void cut(const Exprs& axes, std::int64_t parts, const Tiling& tiling, const Cont
   for (const Expr& axis : axes) {
     const std::int64_t tile = tiling.points_along(axis);
     const std::int64_t tiles = ceil_div(context.typical_count({axis}), tile);
-    // An axis of unknown length is cut even now, so that a longer one gives more items rather than larger ones.
-    if (extent_of(axis).op() != Op::kConstant ? parts > 1 || axis == axes.front() : parts > 1 && tiles > 1) {
-      blocks[axis->name] = ceil_div(tiles, parts) * tile;
+    if (extent_of(axis).op() == Op::kConstant) {
+      if (parts > 1 && tiles > 1) blocks[axis->name] = ceil_div(tiles, parts) * tile;
+    } else if (parts > 1 || axis == axes.front()) {
+      blocks[axis->name] = tiles_in_open_block(axis, tile, tiles, parts, context) * tile;
     }
     parts = ceil_div(parts, tiles);
   }

@@ -9,7 +9,7 @@
 namespace tilewright {
 
 // Points along each axis in one work item. An axis that is not listed stays whole.
-using Blocks = std::map<std::string, std::int64_t>;
+using Blocks = std::map<std::string, Expr>;
 
 // Cuts the outermost axes first, into about `parts` blocks of whole register tiles. Blocks need not divide an axis.
 void cut(const Exprs& axes, std::int64_t parts, const Tiling& tiling, const Context& context, Blocks& blocks);
@@ -31,6 +31,8 @@ struct Local {
   std::vector<std::size_t> storage_order;  // Positions in `axes`, outermost first.
   bool is_read_past_edges = false;         // Under a select, as a padded window reads.
   std::optional<Expr> border;              // What is stored past the edges, so that readers need no select.
+  // A work item's step. Rows that the step before has computed stay, in a ring.
+  std::optional<Expr> slides_with;
 };
 
 // The nests that compute as much of each local as its readers load, and then `last`. Locals come producers first.

@@ -93,6 +93,16 @@ bool needs_copy(const Operand& operand, const Nest& nest, const Expr& vector_axi
   return is_shared && (is_guarded || arithmetic_cost(operand.value) > 0 || is_strided(operand, vector_axis, context));
 }
 
+std::optional<Expr> scattered_channels(const Anatomy& anatomy, const Context& context) {
+  if (!anatomy.contracts || anatomy.producer || anatomy.narrows) return std::nullopt;
+  const Nest& root = anatomy.roots[0];
+  const Roles roles = roles_of(root, context);
+  const Exprs& channels = roles.columns.empty() ? roles.batch : roles.columns;
+  if (channels.empty() || roles.rows.empty() || !has_fixed_extents(channels)) return std::nullopt;
+  return context.typical_stride(root.destination()[0], channels.back()) == 1 ? std::nullopt
+                                                                             : std::optional(channels.back());
+}
+
 bool can_copy(const Operand& operand, const Anatomy& anatomy) {
   const TensorIds read = loaded_tensors(operand.value);
   const auto is_local = [&](TensorId id) { return std::ranges::contains(anatomy.locals, id, &Local::buffer); };

@@ -40,6 +40,8 @@ struct Copy {
 // Whether reading an operand where it lies would guard, gather or compute its elements again for each use.
 bool needs_copy(const Operand& operand, const Nest& nest, const Expr& vector_axis, const Context& context);
 bool is_strided(const Operand& operand, const Expr& vector_axis, const Context& context);
+// The axis of a reduction's channels, if its operands have them side by side or can be copied so, and its output not.
+std::optional<Expr> scattered_channels(const Anatomy& anatomy, const Context& context);
 // False for what the work item computes itself, which is already in its scratch memory.
 bool can_copy(const Operand& operand, const Anatomy& anatomy);
 

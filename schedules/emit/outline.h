@@ -35,6 +35,7 @@ struct PhaseOutline {
   Exprs items;
   std::vector<TiledNest> nests;
   std::optional<Repair> repair;
+  std::optional<Expr> step;  // If an item runs its nests several times, in order: the axis that counts those.
 };
 
 struct Outline {

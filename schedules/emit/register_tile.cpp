@@ -8,7 +8,9 @@
 
 #include "ir/algebra.h"
 #include "ir/analysis.h"
+#include "ir/ranges.h"
 #include "schedules/emit/guards.h"
+#include "schedules/emit/padding.h"
 #include "schedules/instructions/matrix_blocks.h"
 #include "support/arithmetic.h"
 #include "target/tile_instructions.h"
@@ -294,6 +296,36 @@ void RegisterTile::reduce(std::size_t level, Bindings step, Statements& out) {
   }
 }
 
+// The steps inside a tap of the window. They are skipped if the whole tile lies in the padding, and need no guards if
+// none of it does.
+void RegisterTile::reduce_unless_padding(std::size_t level, const Bindings& step, Statements& out) {
+  const Exprs settled = padding_settled_at(reduced_, level, reduction_.value()[0], tiling_.vector_axis);
+  if (settled.empty()) return reduce(level + 1, step, out);
+  Exprs all;
+  Exprs of_rows;
+  for (const Element& element : elements_) {
+    const Exprs own = substitute(settled, element.at);
+    const Expr is_inside = std::ranges::fold_left(own, Expr(true), std::logical_and{});
+    if (std::ranges::contains(of_rows, is_inside)) continue;
+    of_rows.push_back(is_inside);
+    all.append_range(own);
+  }
+  of_rows = substitute(of_rows, step);
+  Statements guarded;
+  if (of_rows.size() > 1) {
+    Statements steps;
+    reduce(level + 1, step, steps);
+    append_if(std::ranges::fold_left(of_rows, Expr(false), std::logical_or{}), std::move(steps), guarded);
+  }
+  const Exprs terms = terms_[0];
+  for (Expr& term : terms_[0]) term = assuming(all, term);
+  Statements unguarded;
+  reduce(level + 1, step, unguarded);
+  terms_[0] = terms;
+  out.emplace_back(
+      If{std::ranges::fold_left(of_rows, Expr(true), std::logical_and{}), std::move(unguarded), std::move(guarded)});
+}
+
 // Inner axes are unrolled whole while the budget lasts, and the next one by a factor that divides it.
 void RegisterTile::reduce_range(std::size_t level, const Expr& begin, const Expr& length, Bindings step,
                                 Statements& out) {
@@ -311,7 +343,11 @@ void RegisterTile::reduce_range(std::size_t level, const Expr& begin, const Expr
   for (std::int64_t i = 0; i < factor; ++i) {
     step.insert_or_assign(name, begin + iteration * factor + i);
     if (i == 0 && is_innermost_loop && !iteration.is(0) && tiling_.prefetch) prefetch(step, factor * inner_steps, body);
-    reduce(level + 1, step, body);
+    if (tiling_.skips_padding) {
+      reduce_unless_padding(level, step, body);
+    } else {
+      reduce(level + 1, step, body);
+    }
   }
   if (factor > 1 && inner.empty() && is_depthwise()) order_by_input(body);
   if (iteration.is(0)) {

@@ -63,6 +63,7 @@ class RegisterTile {
   Statements centre_bytes();
   Statements use_matrix_blocks();
   void reduce(std::size_t level, Bindings step, Statements& out);
+  void reduce_unless_padding(std::size_t level, const Bindings& step, Statements& out);
   void reduce_range(std::size_t level, const Expr& begin, const Expr& length, Bindings step, Statements& out);
   void loop(const Expr& iteration, const Expr& steps_in_each, Statements body, Statements& out);
   bool is_depthwise() const;

@@ -29,7 +29,9 @@ void add_tail_lengths(const Expr& extent, std::int64_t tile, std::set<std::int64
 class NestEmitter {
  public:
   NestEmitter(const TiledNest& tiled, const Context& context, std::vector<Buffer>& buffers)
-      : axes_(tiled.nest.axes),
+      : nest_(tiled.nest),
+        context_(context),
+        axes_(tiled.nest.axes),
         tiling_(tiled.tiling),
         chunks_(chunk_count(tiled)),
         strip_length_(strip_length(tiled, context)),
@@ -92,12 +94,19 @@ class NestEmitter {
     const Expr tile = full_tiles.op() == Op::kConstant ? full_tiles : axis(whole->name + "_tail", full_tiles + 1);
     Statements tail;
     if (tile != full_tiles) tail.emplace_back(Assign{tile, full_tiles});
-    tail.append_range(body(tile, is_ragged ? points : *lengths.begin(), is_ragged));
+    const std::vector<std::int64_t> counts =
+        is_ragged ? tail_lengths(nest_, whole, tiling_, context_) : std::vector{*lengths.begin()};
+    Statements longer = body(tile, counts.back(), is_ragged);
+    for (const std::int64_t count : counts | std::views::reverse | std::views::drop(1))
+      longer = {If{floor_mod(extent, points) <= count, body(tile, count, true), std::move(longer)}};
+    tail.append_range(std::move(longer));
     const Expr is_in_strip = in_strips ? eq(strip_, floor_div(full_tiles, strip_length_)) : Expr(true);
     append_if(0 < floor_mod(extent, points) && 0 < extent && is_in_strip, std::move(tail), out);
     return out;
   }
 
+  const Nest& nest_;
+  const Context& context_;
   const Exprs& axes_;
   const Tiling& tiling_;
   std::int64_t chunks_;
@@ -124,7 +133,10 @@ Phase emit_phase(const PhaseOutline& outlined, const Context& context, std::vect
   for (const auto& [item, index] : std::views::zip(outlined.items, unflatten_index(phase.item, counts))) {
     phase.body.emplace_back(Assign{item, index});
   }
-  for (const TiledNest& tiled : outlined.nests) phase.body.append_range(NestEmitter(tiled, context, buffers).emit());
+  Statements nests;
+  for (const TiledNest& tiled : outlined.nests) nests.append_range(NestEmitter(tiled, context, buffers).emit());
+  if (const std::optional<Expr>& step = outlined.step) nests = {For{*step, 0, extent_of(*step), std::move(nests)}};
+  phase.body.append_range(std::move(nests));
   if (outlined.repair) phase.body.append_range(emit_repair(*outlined.repair, context, buffers));
   return phase;
 }

@@ -118,6 +118,21 @@ std::optional<Expr> transposed_axis(const Nest& nest, const Expr& vector_axis, c
   return std::nullopt;
 }
 
+// One accumulator would wait for itself at every step, so such a reduction takes vectors of several registers.
+bool is_lone_long_row(const Nest& nest, const Expr& vector_axis, const Context& context) {
+  constexpr std::int64_t kLong = 1024;
+  return std::ranges::contains(nest.reduced_axes(), vector_axis) && !is_contraction(nest.value()) &&
+         context.typical_count(nest.axes) == 1 && context.typical_count({vector_axis}) >= kLong;
+}
+
+// With next to no arithmetic to share, scalar loads at indices from memory are faster than a gather.
+bool only_looks_up(const Nest& nest, const Expr& vector_axis) {
+  constexpr int kLittleArithmetic = 9;
+  if (nest.reduction() || arithmetic_cost(nest.value()) > kLittleArithmetic) return false;
+  return std::ranges::any_of(collect(nest.value(), Op::kChecked),
+                             [&](const Expr& index) { return depends_on(index, vector_axis); });
+}
+
 // A product is tiled before or after it is narrowed. In float16 its vectors have twice the lanes.
 std::int64_t most_lanes(const Nest& nest, const Context& context) {
   const DType sum = nest.reduction().value_or(nest.value()).type();
@@ -215,6 +230,12 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
   const auto longest =
       static_cast<std::uint64_t>(std::clamp<std::int64_t>(extent_of(vector_axis)->bounds.max, 0, widest) + 1);
   tiling.lanes = std::min({wanted == 0 ? widest : wanted, widest, static_cast<std::int64_t>(std::bit_ceil(longest))});
+  if (wanted == 0 && is_lone_long_row(nest, vector_axis, context)) tiling.lanes *= 4;
+  if (wanted == 0 && only_looks_up(nest, vector_axis)) {
+    tiling.lanes = 1;
+    spread(4, {vector_axis}, tiling);
+    return tiling;
+  }
 
   // A contraction's tile is an outer product: vectors along one factor's axes, rows along the other's.
   const Roles roles = roles_of(nest, context);
@@ -239,6 +260,18 @@ Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& co
     spread(arithmetic_cost(nest.value()) > 8 ? 4 : 16, {*other}, tiling);
   }
   return tiling;
+}
+
+// Each body costs compile time, so only an axis that is typically short has one for a single row.
+std::vector<std::int64_t> tail_lengths(const Nest& nest, const Expr& axis, const Tiling& tiling,
+                                       const Context& context) {
+  const std::int64_t points = tiling.points_along(axis);
+  const std::int64_t unit = tiling.is_vector_axis(axis) ? tiling.lanes : 1;
+  const bool is_plain_product = is_contraction(nest.value()) && nest.reduction().value()[0].op() == Op::kMul;
+  if (!is_plain_product || points < 4 * unit || !extent_of(axis)->contains(Op::kSize)) return {points};
+  const std::int64_t half = ceil_div(points / unit, 2) * unit;
+  return context.typical_count({axis}) < points && unit == 1 ? std::vector{unit, half, points}
+                                                             : std::vector{half, points};
 }
 
 // Some fifty multiply-adds hide the loop's own instructions. Where a factor can be one lane of a register, four steps

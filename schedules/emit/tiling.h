@@ -43,6 +43,8 @@ struct Tiling {
   std::int64_t chunks = 1;
   bool prefetch = false;
   bool prefetch_data = false;
+  bool skips_padding = false;      // See schedules/emit/padding.h.
+  double share_of_steps = 1;       // That are not skipped.
   bool in_tile_registers = false;  // See schedules/instructions/tile_products.h.
   std::optional<Regrouping> regrouping;
 
@@ -60,6 +62,10 @@ Expr vector_axis_of(const Nest& nest, const Schedule& schedule, const Context& c
 
 // Decisions that the nest is too small for are cut down to fit.
 Tiling make_tiling(const Nest& nest, const Schedule& schedule, const Context& context);
+
+// The lengths that the last tile along an open axis has bodies for, shortest first. It takes the first that covers it.
+std::vector<std::int64_t> tail_lengths(const Nest& nest, const Expr& axis, const Tiling& tiling,
+                                       const Context& context);
 
 // How many steps of its sum a tile of this many vectors should take in one turn of the loop.
 std::int64_t usual_unroll(std::int64_t accumulators, const Exprs& reduced, const Context& context);

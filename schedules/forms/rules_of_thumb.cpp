@@ -23,7 +23,7 @@ std::int64_t bytes_of_operand(std::size_t position, const Anatomy& anatomy, cons
 }  // namespace
 
 bool is_tiny(const Context& context) {
-  constexpr double kWorthSharing = 60'000;
+  constexpr double kWorthSharing = 150'000;
   return context.workload.operations() + context.workload.bytes() < kWorthSharing;
 }
 
@@ -77,17 +77,20 @@ bool tile_fits(std::int64_t rows, std::int64_t vectors, bool contracts, const Co
 
 // Work items divide the larger factor and all read the smaller. An item's rows should stay in the L2 cache while
 // the panels of weights stream past them.
-Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context,
+                       const Schedule& start) {
   const Nest& root = anatomy.roots[0];
   const Roles roles = roles_of(root, context);
   Schedule schedule;
   auto& decisions = schedule.decisions;
-  const Expr vector_axis = vector_axis_of(root, schedule, context);
+  const Expr vector_axis = vector_axis_of(root, start, context);
   decisions = {{decision::kRows, rows},
                {decision::kVectors, vectors},
                {decision::kUnroll, usual_unroll(rows * vectors, roles.reduced, context)},
                {decision::kCopyFirst, needs_copy(anatomy.operands[0], root, vector_axis, context)},
                {decision::kCopySecond, needs_copy(anatomy.operands[1], root, vector_axis, context)}};
+  decisions.insert_range(start.decisions);
+  if (decision::kSkipPadding.of(start) != 0) decisions[decision::kCopyFirst] = 0;
 
   const std::size_t weights = position_of_weights(anatomy.operands, context);
   const std::int64_t weight_bytes = bytes_of_operand(weights, anatomy, context);
@@ -107,8 +110,10 @@ Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& a
       std::min(context.typical_count(roles.batch), std::max(items, (row_bytes + weight_bytes) / (l2 / 8)));
   decisions[decision::kBatchParts] = std::min(batches, kMostParts);
   const std::int64_t wanted = ceil_div(copies ? items : fine_items(context), batches);
+  const std::int64_t kept_bytes = decision::kCopyOutput.of(start) * context.typical_count(root.axes) * kFloatBytes;
   if (weight_bytes / batches <= l2 / 4 && row_bytes >= weight_bytes) {
-    decisions[decision::kRowParts] = shared_evenly(std::max(wanted, row_bytes / batches / (l2 / 8)), context);
+    decisions[decision::kRowParts] =
+        shared_evenly(std::max(wanted, (row_bytes + kept_bytes) / batches / (l2 / 8)), context);
     decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
     return schedule;
   }

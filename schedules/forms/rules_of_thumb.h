@@ -26,7 +26,9 @@ std::int64_t tallest_tile(std::int64_t vectors, const Context& context, std::int
 std::int64_t tallest_tile(std::int64_t vectors, const Anatomy& anatomy, const Context& context);
 bool tile_fits(std::int64_t rows, std::int64_t vectors, bool contracts, const Context& context);
 
-// Cache blocking for a GEMM or a convolution with this register tile.
-Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context);
+// Cache blocking for a GEMM or a convolution with this register tile. `start` may name its vector axis, and skip
+// padding.
+Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context,
+                       const Schedule& start = {});
 
 }  // namespace tilewright

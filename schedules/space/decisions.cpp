@@ -6,6 +6,7 @@
 
 #include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
+#include "schedules/emit/padding.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
 
@@ -113,6 +114,10 @@ Choices column_parts(const Anatomy& anatomy, const Context& context) {
   return part_counts(columns, lanes_in(anatomy, context), context);
 }
 
+Choices reduction_parts(const Anatomy& anatomy, const Context& context) {
+  return up_to({1, 2, 4, 8, 16, 32, 64, 128}, most_reduction_parts(anatomy, context));
+}
+
 template <std::size_t kOperand>
 Choices copy_or_not(const Anatomy& anatomy, const Context& context) {
   if (kOperand >= anatomy.operands.size()) return {};
@@ -122,6 +127,14 @@ Choices copy_or_not(const Anatomy& anatomy, const Context& context) {
       (kOperand == position_of_weights(anatomy.operands, context) || converts_rows(anatomy, context)))
     return {};
   return on_or_off_if(!context.is_constant(operand.value) && can_copy(operand, anatomy));
+}
+
+Choices with_scattered_output(const Anatomy& anatomy, const Context& context) {
+  return on_or_off_if(scattered_channels(anatomy, context).has_value());
+}
+
+Choices with_zero_padding(const Anatomy& anatomy, const Context& context) {
+  return on_or_off_if(can_skip_padding(anatomy, context));
 }
 
 Choices with_weights(const Anatomy& anatomy, const Context& context) {
@@ -156,9 +169,12 @@ constexpr Decision kChunks{"chunks", 1, 256, chunk_counts};
 constexpr Decision kBatchParts{"parts.batch", 1, kMostParts, batch_parts};
 constexpr Decision kRowParts{"parts.rows", 1, kMostParts, row_parts};
 constexpr Decision kColumnParts{"parts.columns", 1, kMostParts, column_parts};
+constexpr Decision kReductionParts{"parts.reduction", 1, 1024, reduction_parts};
 constexpr Decision kItemOrder{"order.items", 0, 2, loop_orders};
 constexpr Decision kCopyFirst{"copy.first", 0, 1, copy_or_not<0>};
 constexpr Decision kCopySecond{"copy.second", 0, 1, copy_or_not<1>};
+constexpr Decision kCopyOutput{"copy.output", 0, 1, with_scattered_output};
+constexpr Decision kSkipPadding{"skip.padding", 0, 1, with_zero_padding};
 constexpr Decision kPrefetch{"prefetch", 0, 1, with_weights};
 constexpr Decision kPrefetchData{"prefetch.data", 0, 1, with_contraction};
 constexpr Decision kUnfused{"unfused", 0, 1, with_producer};
@@ -176,6 +192,25 @@ std::optional<std::string> Decision::objection_to(std::int64_t value) const {
   if (is_power_of_two && (value == 1 || (value & (value - 1)) != 0))
     return concat(name, " must be 0, or a power of two from 2");
   return std::nullopt;
+}
+
+std::int64_t most_reduction_parts(const Anatomy& anatomy, const Context& context) {
+  constexpr std::int64_t kShortestPart = 256;
+  constexpr std::int64_t kTermsWorthAnItem = 1 << 15;
+  if (anatomy.roots.empty() || !anatomy.roots[0].reduction() || !anatomy.locals.empty() || anatomy.narrows) return 1;
+  const Nest& root = anatomy.roots[0];
+  const std::int64_t results = context.typical_count(root.axes);
+  const std::int64_t steps = context.typical_count(root.reduced_axes());
+  // Roughly what one register tile holds.
+  const std::int64_t in_item =
+      anatomy.contracts ? 4 * lanes_in(anatomy, context) *
+                              std::min<std::int64_t>(context.typical_count(roles_in(anatomy, context).rows), 6)
+                        : 4;
+  const std::int64_t items = ceil_div(results, in_item);
+  if (items >= context.target.threads) return 1;
+  return std::max<std::int64_t>(std::min({ceil_div(2L * context.target.threads, items), steps / kShortestPart,
+                                          results * steps / kTermsWorthAnItem}),
+                                1);
 }
 
 Choices on_or_off_if(bool matters) { return matters ? Choices{0, 1} : Choices{}; }

@@ -62,11 +62,15 @@ extern const Decision kChunks;     // Parts of the reduction, each of which swee
 extern const Decision kBatchParts;
 extern const Decision kRowParts;
 extern const Decision kColumnParts;
-extern const Decision kItemOrder;  // A LoopOrder.
+extern const Decision kReductionParts;  // A second phase then combines the parts' results.
+extern const Decision kItemOrder;       // A LoopOrder.
 // Operands.
 extern const Decision kCopyFirst;  // Whether each work item copies its part, padded and contiguous.
 extern const Decision kCopySecond;
-extern const Decision kPrefetch;  // Whether the next panel of weights is fetched while this one is used.
+// Whether a work item keeps its sums with the vector axis innermost, and transposes them into the output afterwards.
+extern const Decision kCopyOutput;
+extern const Decision kSkipPadding;  // Whether tiles skip the taps that fall outside the image. It then needs no copy.
+extern const Decision kPrefetch;     // Whether the next panel of weights is fetched while this one is used.
 // Whether activations are fetched ahead of their use, which pays when they do not fit the caches.
 extern const Decision kPrefetchData;
 // Whether an earlier contraction, or a form's transform of the inputs, is finished by all threads before the rest.
@@ -79,6 +83,8 @@ template <std::int64_t... kValues>
 Choices always(const Anatomy& /*anatomy*/, const Context& /*context*/) {
   return {kValues...};
 }
+// The most parts that are worth cutting a reduction into. It is 1 unless its results are too few for the threads.
+std::int64_t most_reduction_parts(const Anatomy& anatomy, const Context& context);
 // Both values of a switch, or none.
 Choices on_or_off_if(bool matters);
 // Into how many parts, of at least this size, the rows are worth cutting.

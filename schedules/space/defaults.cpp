@@ -25,8 +25,10 @@ bool breaks_firm_rule(const Schedule& rival, const Schedule& sensible, const Con
   const auto changes = [&](const Decision& decision) { return decision.of(rival) != decision.of(sensible); };
   // The parts of an unfused schedule are small, and each would repeat the work that they now share.
   const bool fuses = kUnfused.of(rival) < kUnfused.of(sensible);
-  return changes(kCopyFirst) || changes(kCopySecond) || changes(kConvertOnce) || fuses ||
-         (is_tiny(context) && (changes(kBatchParts) || changes(kRowParts) || changes(kColumnParts)));
+  return changes(kCopyFirst) || changes(kCopySecond) || changes(kCopyOutput) || changes(kSkipPadding) ||
+         changes(kConvertOnce) || fuses ||
+         (is_tiny(context) &&
+          (changes(kBatchParts) || changes(kRowParts) || changes(kColumnParts) || changes(kReductionParts)));
 }
 
 std::vector<Schedule> sensible_schedules(std::span<const Anatomy> anatomies, const Context& context) {

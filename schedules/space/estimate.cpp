@@ -15,6 +15,7 @@ namespace {
 // In vector multiply-adds.
 constexpr double kLatency = 6;
 constexpr double kStridedAccess = 24;
+constexpr double kTransposedAccess = 5;
 constexpr double kStore = 2;
 constexpr double kItemOverhead = 40;
 constexpr double kVectorFromMemory = 14;
@@ -35,10 +36,11 @@ std::vector<TileShape> tile_shapes(const TiledNest& tiled, const Context& contex
     const std::int64_t unit = tiled.tiling.is_vector_axis(axis) ? tiled.tiling.lanes : 1;
     const std::int64_t tail = extent % points;
     const bool is_ragged = extent_of(axis)->contains(Op::kSize);
+    const auto bodies = is_ragged ? tail_lengths(tiled.nest, axis, tiled.tiling, context) : std::vector{tail};
+    const std::int64_t covered = *std::ranges::lower_bound(bodies, tail);
     std::vector<TileShape> longer;
     for (const TileShape& shape : shapes) {
-      for (const auto& [length, times] :
-           {std::pair{points, extent / points}, {is_ragged ? points : tail, tail == 0 ? 0 : 1}}) {
+      for (const auto& [length, times] : {std::pair{points, extent / points}, {covered, tail == 0 ? 0 : 1}}) {
         if (times == 0) continue;
         longer.push_back({shape.counts, shape.times * real(times)});
         longer.back().counts.push_back(real(ceil_div(length, unit)));
@@ -94,13 +96,15 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
   // Finishing one element.
   double finish = 0;
   for (const Write& write : nest.writes) finish += is_strided(write.destination) ? kStridedAccess : kStore;
+  const bool transposes = !reduction && nest.writes.size() == 1 && tiling.points.size() > 1;
   for (const Expr& load : nest.loads()) {
-    if (!std::ranges::contains(operands, load)) finish += is_strided(load) ? kStridedAccess : 1;
+    if (!std::ranges::contains(operands, load))
+      finish += !is_strided(load) ? 1 : transposes ? kTransposedAccess : kStridedAccess;
     facts.strided_accesses += is_strided(load) ? 1 : 0;
   }
   finish += arithmetic_cost(nest.expressions()) / 2.0;
 
-  double steps = facts.steps;
+  double steps = facts.steps * tiling.share_of_steps;
   if (!reduced.empty() && tiling.is_vector_axis(reduced.back())) {
     const std::int64_t extent = context.typical_count({reduced.back()});
     steps *= real(ceil_div(extent, tiling.lanes)) / real(extent);
@@ -144,15 +148,40 @@ NestFacts facts_of(const TiledNest& tiled, const std::vector<Buffer>& buffers, c
   return facts;
 }
 
+// Two things that partly go on at once.
+double overlapped(double a, double b) { return std::max(a, b) + std::min(a, b) / 4; }
+
 }  // namespace
+
+Prospects prospects_of(const Outline& outline, const Context& context) {
+  constexpr double kVectorFromCache = 2;
+  constexpr double kVectorFromLastCache = 6;
+  const Estimate facts = estimate(outline, context);
+  const auto threads = static_cast<double>(context.target.threads);
+  double arithmetic = 0;
+  for (const PlacedNest& nest : facts.nests) {
+    const double for_each =
+        nest.steps > 0 ? nest.tiled->tiling.share_of_steps : arithmetic_cost(nest.tiled->nest.expressions()) / 2.0;
+    arithmetic += nest.ideal_time * for_each * nest.items;
+  }
+  const double bytes = context.workload.bytes() / threads;
+  const double moving = bytes / context.target.vector_bytes *
+                        (bytes > real(context.target.l2_bytes) ? kVectorFromLastCache : kVectorFromCache);
+  const double fetching = facts.packed_bytes / context.target.vector_bytes * kVectorFromMemory / threads;
+  const double least = std::max({arithmetic / threads, moving, fetching});
+  return {least, std::max(overlapped(facts.time, moving), least)};
+}
 
 Estimate estimate(const Outline& outline, const Context& context) {
   Estimate facts;
   for (const PhaseOutline& phase : outline.run) {
     const std::int64_t items = context.typical_count(phase.items);
     double item_time = kItemOverhead;
+    const double steps = phase.step ? real(context.typical_count({*phase.step})) : 1;
     for (const TiledNest& tiled : phase.nests) {
-      const NestFacts nest = facts_of(tiled, outline.buffers, context);
+      NestFacts nest = facts_of(tiled, outline.buffers, context);
+      nest.time *= steps;
+      nest.ideal_time *= steps;
       item_time += nest.time;
       facts.nests.push_back({nest, &tiled, &phase, real(items)});
     }
@@ -169,7 +198,7 @@ Estimate estimate(const Outline& outline, const Context& context) {
   }
   // Weights come from memory, partly while the arithmetic goes on.
   const double fetching = facts.packed_bytes / context.target.vector_bytes * kVectorFromMemory / context.target.threads;
-  facts.time = std::max(facts.time, fetching) + std::min(facts.time, fetching) / 4;
+  facts.time = overlapped(facts.time, fetching);
   return facts;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "schedules/emit/outline.h"
+#include "schedules/space/space.h"
 
 namespace tilewright {
 
@@ -39,5 +40,6 @@ struct Estimate {
 };
 
 Estimate estimate(const Outline& outline, const Context& context);
+Prospects prospects_of(const Outline& outline, const Context& context);
 
 }  // namespace tilewright

@@ -7,9 +7,11 @@
 
 #include "schedules/emit/tile_emitter.h"
 #include "schedules/forms/forms.h"
+#include "schedules/forms/rules_of_thumb.h"
 #include "schedules/space/defaults.h"
 #include "schedules/space/estimate.h"
 #include "schedules/space/features.h"
+#include "schedules/space/open_sizes.h"
 #include "schedules/space/shipped_model.h"
 #include "schedules/templates/template.h"
 #include "support/error.h"
@@ -88,6 +90,15 @@ struct Space::State {
     return form_of(schedule).outline(anatomy(schedule), schedule, context, repairs);
   }
 
+  std::optional<Workload> with_whole_tiles() const {
+    return own_template ? std::nullopt : tilewright::with_whole_tiles(anatomies.front(), context);
+  }
+
+  bool has_weights() const {
+    return std::ranges::any_of(anatomies.front().operands,
+                               [&](const Operand& x) { return context.is_constant(x.value); });
+  }
+
   // A build from a log needs neither of these.
   const std::vector<Schedule>& sensible() const {
     std::call_once(has_sensible_, [&] {
@@ -160,12 +171,19 @@ Schedule Space::default_schedule() const {
 Schedule Space::predicted_best() const {
   constexpr std::size_t kSensibleScored = 12;
   constexpr float kSureGain = 0.7F;  // Odds of two to one.
+  // A second kernel would pack the weights a second time, so one has to serve few rows and many.
+  if (const std::optional<Workload> larger = state_->with_whole_tiles(); larger && state_->has_weights()) {
+    Schedule robust = Space(*larger, state_->context.target).default_schedule();
+    if (is_tiny(state_->context)) robust.decisions[decision::kColumnParts] = 1;
+    return robust;
+  }
   Schedule best = state_->sensible().front();
   const auto improve = [&](std::vector<Schedule> rivals) {
-    // The model has never seen a template or a matrix instruction, and takes them for any other.
+    // The model has never seen a template, a matrix instruction or a copied output, and takes them for any other.
     std::erase_if(rivals, [&](const Schedule& rival) {
       return state_->template_of(rival) != nullptr || rounds_coarsely(rival) ||
-             decision::kMatrix.of(rival) != decision::kMatrix.of(best);
+             decision::kMatrix.of(rival) != decision::kMatrix.of(best) ||
+             decision::kCopyOutput.of(rival) > decision::kCopyOutput.of(best);
     });
     std::vector<Features> all{features(best)};
     for (const Schedule& rival : rivals) all.push_back(features(rival));
@@ -296,6 +314,16 @@ std::vector<float> Space::features(const Schedule& schedule) const {
 }
 
 std::span<const std::string> Space::feature_names() { return names_of_features(); }
+
+std::optional<Prospects> Space::prospects(const Schedule& schedule) const {
+  if (state_->template_of(schedule) != nullptr) return std::nullopt;
+  return prospects_of(state_->outline(schedule), state_->context);
+}
+
+std::optional<Workload> Space::at_larger_sizes() const {
+  if (state_->own_template) return as_long_attention(state_->context.workload, state_->context.target);
+  return state_->has_weights() ? std::nullopt : state_->with_whole_tiles();
+}
 
 Kernel Space::lower(const Schedule& schedule) const {
   if (const KernelTemplate* own = state_->template_of(schedule)) return own->lower(schedule);

@@ -15,6 +15,12 @@
 
 namespace tilewright {
 
+// In the time of a vector multiply-add.
+struct Prospects {
+  double least = 0;  // With the same multiplications, at the peak of the arithmetic or of the memory.
+  double expected = 0;
+};
+
 class Space final : public SearchSpace {
  public:
   Space(Workload workload, CpuTarget target);
@@ -34,6 +40,11 @@ class Space final : public SearchSpace {
   // Facts about the loop nests, in the order of `feature_names`.
   std::vector<float> features(const Schedule& schedule) const override;
   static std::span<const std::string> feature_names();
+
+  // By estimate. Nothing for a template's schedule.
+  std::optional<Prospects> prospects(const Schedule& schedule) const;
+  // The same task at sizes so much larger that a library should have a kernel for those too.
+  std::optional<Workload> at_larger_sizes() const;
 
   Kernel lower(const Schedule& schedule) const;
 

@@ -134,3 +134,28 @@ def test_any_choice_of_rewrites_keeps_the_outputs(tune, seed):
         np.testing.assert_allclose(actual[name], array, rtol=1e-3, atol=1e-4 * scale, err_msg=f"{name}: {flipped}")
     made = {tuple(row[:3]) for row in dumped_plan(tune, "model.onnx", *sizes, *log)[0]}
     assert not made & {(name, site, {"on": "off", "off": "on"}[choice]) for name, site, choice in flipped}
+
+
+BLOCKS = {
+    "chain-tasks": (
+        """g (float[n,40,h,w] x) => (y) { a = Conv(x, wide) b = Relu(a) c = Conv<group=48, pads=[1,1,1,1]>(b, window)
+            d = Relu(c) e = Conv(d, narrow) y = Add(e, x) }""",
+        {"wide": (48, 40, 1, 1), "window": (48, 1, 3, 3), "narrow": (40, 48, 1, 1)},
+    ),
+    "merge-siblings": (
+        """g (float[n,40,h,w] x) => (y) { a = Conv(x, left, bias) b = Relu(a) c = Conv(x, right, other) d = Relu(c)
+            e = Conv<pads=[1,1,1,1]>(d, window) y = Concat<axis=1>(b, e) }""",
+        {"left": (16, 40, 1, 1), "bias": (16,), "right": (32, 40, 1, 1), "other": (32,), "window": (5, 32, 3, 3)},
+    ),
+}
+
+
+@pytest.mark.parametrize("rewrite", BLOCKS)
+def test_joined_layers_are_fewer_tasks_and_right_at_every_size(rewrite, tune, make_model, make_data_set):
+    model = make_model(*BLOCKS[rewrite])
+    for index, shape in enumerate([(1, 40, 57, 40), (2, 40, 1, 3), (3, 40, 130, 9)]):
+        make_data_set(model, {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}, index=index)
+    rewrites, tasks = dumped_plan(tune, model)
+    log = log_with(tune, model, [(name, site, "on") for name, site, *_ in rewrites if name == rewrite])
+    assert len(dumped_plan(tune, model, *log)[1]) < len(tasks)
+    tune("verify", model, "--test-data", tune.folder, *log)

@@ -183,6 +183,16 @@ void expect_close(const Array& actual, const Sample& sample, const Layout& layou
 }
 
 // With a `form`, only schedules of that form. Returns whether the task has any.
+Graph optimised_with(const std::string& rewrite, const Graph& written) {
+  Graph usual = optimise(written);
+  if (rewrite.empty()) return usual;
+  PassOptions options;
+  for (const Rewrite& decision : usual.decisions) {
+    if (decision.name == rewrite) options.rewrites.insert({rewrite, decision.site, "on"});
+  }
+  return optimise(written, options);
+}
+
 bool check_task(const Step& step, const std::vector<Layout>& layouts, const SizeValues& least, const CpuTarget& target,
                 const std::optional<std::string>& form, Rng& rng, Outliers outliers = Outliers::kAny) {
   Workload tuned = workload_of(step, layouts, random_sizes(least, rng));
@@ -305,7 +315,8 @@ void expect_schedules_match_reference(int models, const ModelWriter& write, cons
     Model model(rng, seed % 3 == 2);
     const Tensor output = write(model);
     const SizeValues least = model.least_sizes;
-    const Graph graph = optimise(std::move(model).finish({output}));
+    const std::string rewrite = model.rewrite_everywhere;
+    const Graph graph = optimised_with(rewrite, std::move(model).finish({output}));
     CpuTarget target = random_target(rng);
     if (form) target.cpu = kCpuWithEveryForm;
     std::vector<Layout> layouts = assign_layouts(graph, rng.pick(kLayoutPolicies), target.vector_bytes);
@@ -317,18 +328,21 @@ void expect_schedules_match_reference(int models, const ModelWriter& write, cons
     }
     if (arm_runner() != nullptr) {
       const CpuTarget arm = preset_target("neoverse-v1").value();
-      checked += check_arithmetics(graph, layouts, least, arm, true, rng);
+      if (rewrite.empty()) checked += check_arithmetics(graph, layouts, least, arm, true, rng);
       for (const Step& step : graph.main.steps) {
         const Context context(workload_of(step, layouts, least), arm);
         if (template_for(context) && check_task(step, layouts, least, arm, {}, rng)) ++checked;
       }
       continue;
     }
+    if (!rewrite.empty() &&
+        std::ranges::none_of(graph.decisions, [&](const Rewrite& made) { return made.name == rewrite; }))
+      continue;
     for (const Step& step : graph.main.steps) {
       if (graph[step.outputs[0]].name != "image" && check_task(step, layouts, least, target, form, rng, outliers))
         ++checked;
     }
-    if (form) continue;
+    if (form || !rewrite.empty()) continue;
     check_arithmetics(graph, layouts, least, target, false, rng);
     if (const auto with_tiles = target_with_tiles()) check_arithmetics(graph, layouts, least, *with_tiles, true, rng);
   }

@@ -32,6 +32,7 @@ class Model : public GraphBuilder {
 
   Rng& rng;
   SizeValues least_sizes;
+  std::string rewrite_everywhere;  // One that is off by default.
 
  private:
   bool is_dynamic_;

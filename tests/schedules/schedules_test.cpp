@@ -126,6 +126,46 @@ TEST(RandomSchedules, ConvolutionThatSuitsWinograd) {
   expect_schedules_match_reference(12, write, "winograd");
 }
 
+TEST(RandomSchedules, DilatedConvolution) {
+  const auto write = [](Model& m) {
+    const std::int64_t rate = m.rng.pick(std::array{2, 3, 4, 12});
+    const Slide slide{.dilation = rate, .pad = rate};
+    return epilogue(m, convolution(m, random_image(m, m.channels() + 16, 6), m.channels() + 16, 1, slide, slide));
+  };
+  expect_schedules_match_reference(6, write);
+  expect_schedules_match_reference(6, write, "winograd");
+}
+
+TEST(RandomSchedules, ChainOfConvolutions) {
+  const auto write = [](Model& m) {
+    m.rewrite_everywhere = "chain-tasks";
+    const Slide pointwise{.taps = 1, .pad = 0};
+    const Slide first = m.rng.chance(0.6) ? pointwise : Slide{.stride = m.rng.between(1, 2)};
+    const Slide second = Slide::random(m.rng);
+    const std::int64_t wide = m.channels() + 70;
+    const Tensor x = convolution(m, random_image(m, m.channels(), 3 * second.reach()), wide, 1, first, first);
+    const bool is_depthwise = m.rng.chance(0.6);
+    const Tensor y = convolution(m, x, is_depthwise ? 1 : m.channels(), is_depthwise ? wide : 1, second, second);
+    return epilogue(m, convolution(m, y, m.channels(), 1, pointwise, pointwise));
+  };
+  expect_schedules_match_reference(12, write);
+}
+
+TEST(RandomSchedules, ChainOfProducts) {
+  const auto write = [](Model& m) {
+    m.rewrite_everywhere = "chain-tasks";
+    Tensor x = m.input({m.extent(2) * 3, m.channels() + 1});
+    for (const std::int64_t columns : {m.channels() + 70, m.channels() + 1}) {
+      const Expr k = axis("k", x.extent(1));
+      const Tensor w = m.weights({x.extent(1)->integer, columns});
+      x = m.compute({x.extent(0), columns},
+                    [&](const Exprs& i) { return max(sum({k}, x({i[0], k}) * w({k, i[1]})), 0); });
+    }
+    return m.rng.chance(0.5) ? softmax(m, x, 1) : x;
+  };
+  expect_schedules_match_reference(9, write);
+}
+
 TEST(RandomSchedules, ConvolutionOfBytesThatSuitsWinograd) {
   expect_schedules_match_reference(12, [](Model& m) {
     const Slide down = Slide::for_winograd(m.rng);
@@ -243,6 +283,17 @@ TEST(RandomSchedules, SumsLongEnoughForBlocks) {
       const Expr column = w({k[0], k[1], i[1]});
       return sum(k, std::array{row, column, row * column}[kind]);
     });
+  });
+}
+
+TEST(RandomSchedules, ReductionWithFewerResultsThanThreads) {
+  expect_schedules_match_reference(9, [](Model& m) {
+    const Expr k = axis("k", m.extent() + 40'000);
+    const Tensor x = m.input({m.rng.between(2, 3), extent_of(k)});
+    if (m.rng.chance(0.5)) return reduced(m, x, 1, m.rng.chance(0.5) ? Reducer::kSum : Reducer::kMax);
+    const Tensor w = m.input({extent_of(k), m.rng.between(1, 9)});
+    return m.compute({x.extent(0), w.extent(1)},
+                     [&](const Exprs& i) { return max(sum({k}, x({i[0], k}) * w({k, i[1]})), 0); });
   });
 }
 

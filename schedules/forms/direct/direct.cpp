@@ -1,11 +1,13 @@
 #include "schedules/forms/direct/direct.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "ir/analysis.h"
 #include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
+#include "schedules/emit/padding.h"
 #include "schedules/forms/forms.h"
 #include "schedules/forms/rules_of_thumb.h"
 #include "support/arithmetic.h"
@@ -46,7 +48,8 @@ Schedule plain_schedule(const Anatomy& anatomy, const Context& context) {
 }
 
 // A depthwise window uses each input only a few times, so guarding its loads costs less than a padded copy does.
-Schedule depthwise_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
+Schedule depthwise_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& anatomy, const Context& context,
+                            const Schedule& start = {}) {
   constexpr std::int64_t kMostUnrolledTaps = 9;
   const Nest& root = anatomy.roots[0];
   const Exprs taps = root.reduced_axes();
@@ -59,9 +62,18 @@ Schedule depthwise_schedule(std::int64_t rows, std::int64_t vectors, const Anato
       {decision::kVectors, vectors},
       {decision::kUnroll,
        std::min(window <= kMostUnrolledTaps ? window : context.typical_count({taps.back()}), kMostUnrolledTaps)},
-      {decision::kCopyFirst, is_strided(anatomy.operands[0], vector_axis_of(root, {}, context), context)},
+      {decision::kCopyFirst, is_strided(anatomy.operands[0], vector_axis_of(root, start, context), context)},
       {decision::kRowParts, least_items(context)},
   };
+  if (decision::kCopyOutput.of(start) == 0) return schedule;
+  // Channels are planes then, so an item takes a few of those, whole if they fit the cache.
+  const std::int64_t panels =
+      ceil_div(context.typical_count(roles_of(root, context).batch), vectors * context.lanes_for(DType::kFloat32));
+  const auto to_fit = static_cast<std::int64_t>(context.workload.bytes()) / (context.target.l2_bytes / 4);
+  schedule.decisions[decision::kBatchParts] = std::min(panels, kMostParts);
+  schedule.decisions[decision::kRowParts] =
+      std::min(ceil_div(std::max(least_items(context), to_fit), panels), kMostParts);
+  schedule.decisions.insert_range(start.decisions);
   return schedule;
 }
 
@@ -139,7 +151,29 @@ Schedule product_after_product(std::int64_t rows, std::int64_t vectors, const An
                     {decision::kProducerOrder, std::to_underlying(LoopOrder::kRowsInnermost)}}};
 }
 
-std::vector<Schedule> defaults(const Anatomy& anatomy, const Context& context) {
+// A padded copy of an image costs little, unless a dilation makes most of it padding. At open sizes any might.
+bool should_skip_padding(const Anatomy& anatomy, const Context& context) {
+  constexpr double kMostlyImage = 0.75;
+  if (!can_skip_padding(anatomy, context)) return false;
+  const Operand& image = anatomy.operands[0];
+  const std::int64_t dilation = std::ranges::max(image.windows, {}, &Window::dilation).dilation;
+  const bool is_open_image = image.windows.size() > 1 && !has_fixed_extents(anatomy.roots[0].axes);
+  return dilation > 1 && (is_open_image || share_on_image(image, context) < kMostlyImage);
+}
+
+// The ways to go about a product, whatever its tile.
+std::vector<Schedule> approaches(const Anatomy& anatomy, const Context& context) {
+  std::vector<Schedule> found(1);
+  if (const std::optional<Expr> channels = scattered_channels(anatomy, context)) {
+    found.push_back({.decisions = {{decision::kVectorAxis, vector_axis_number(anatomy.roots[0], *channels)},
+                                   {decision::kCopyOutput, 1}}});
+  }
+  if (!should_skip_padding(anatomy, context)) return found;
+  found.back().decisions[decision::kSkipPadding] = 1;
+  return {found.back()};
+}
+
+std::vector<Schedule> tilings(const Anatomy& anatomy, const Context& context) {
   if (anatomy.roots.empty()) return {Schedule{}};
   if (!anatomy.contracts && !anatomy.producer) return {plain_schedule(anatomy, context)};
   std::vector<Schedule> found;
@@ -151,13 +185,27 @@ std::vector<Schedule> defaults(const Anatomy& anatomy, const Context& context) {
   } else if (!anatomy.operands[0].windows.empty() && roles_of(anatomy.roots[0], context).columns.empty()) {
     // A one-dimensional filter has no rows, so its tile is all vectors.
     if (anatomy.roots[0].axes.size() == 1) found.push_back(depthwise_schedule(1, 4, anatomy, context));
-    for (const std::int64_t rows : {7, 8, 5, 4}) {
+    for (const auto& [start, rows] :
+         std::views::cartesian_product(approaches(anatomy, context), std::array{7, 8, 5, 4})) {
       found.push_back(
-          depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context));
+          depthwise_schedule(rows, 2 * rows <= context.target.vector_registers / 2 ? 2 : 1, anatomy, context, start));
     }
   } else {
-    for (const auto& [rows, vectors] : register_tiles(anatomy, context))
-      found.push_back(gemm_schedule(rows, vectors, anatomy, context));
+    for (const Schedule& start : approaches(anatomy, context)) {
+      for (const auto& [rows, vectors] : register_tiles(anatomy, context))
+        found.push_back(gemm_schedule(rows, vectors, anatomy, context, start));
+    }
+  }
+  return found;
+}
+
+std::vector<Schedule> defaults(const Anatomy& anatomy, const Context& context) {
+  std::vector<Schedule> found = tilings(anatomy, context);
+  const std::int64_t parts = most_reduction_parts(anatomy, context);
+  if (parts == 1) return found;
+  for (Schedule schedule : std::vector(found)) {
+    schedule.decisions[decision::kReductionParts] = std::min(parts, decision::kReductionParts.most);
+    found.push_back(std::move(schedule));
   }
   return found;
 }
@@ -186,10 +234,11 @@ Form direct_form() {
   return {.name = "direct",
           .applies = [](const Anatomy&, const Context&) { return true; },
           .narrows_plain_sums = true,
-          .decisions = {kLanes,      kVectors,      kRowParts,        kRows,          kUnroll,    kCopyFirst,
-                        kCopySecond, kProducerRows, kProducerVectors, kProducerOrder, kUnfused,   kColumnParts,
-                        kPrefetch,   kPrefetchData, kVectorAxis,      kBatchParts,    kTileOrder, kItemOrder,
-                        kStrip,      kChunks,       kMatrix,          kConvertOnce},
+          .decisions = {kLanes,         kVectors,      kRowParts,        kRows,          kUnroll,     kCopyFirst,
+                        kCopySecond,    kProducerRows, kProducerVectors, kProducerOrder, kUnfused,    kColumnParts,
+                        kPrefetch,      kPrefetchData, kVectorAxis,      kBatchParts,    kTileOrder,  kItemOrder,
+                        kStrip,         kChunks,       kMatrix,          kConvertOnce,   kCopyOutput, kSkipPadding,
+                        kReductionParts},
           .defaults = defaults,
           .fits_registers = fits_registers,
           .outline = direct_outline};

@@ -5,8 +5,11 @@
 #include "schedules/arithmetic/conversions.h"
 #include "schedules/arithmetic/product.h"
 #include "schedules/emit/operands.h"
+#include "schedules/emit/padding.h"
+#include "schedules/emit/split_reduction.h"
 #include "schedules/forms/direct/direct.h"
 #include "schedules/instructions/words.h"
+#include "support/arithmetic.h"
 
 namespace tilewright {
 namespace {
@@ -35,7 +38,12 @@ class DirectForm {
 
   void add(Nest root) && {
     const Roles roles = roles_of(root, context_);
-    const Tiling tiling = make_tiling(root, schedule_, context_);
+    Tiling tiling = make_tiling(root, schedule_, context_);
+    if (decision::kSkipPadding.of(schedule_) != 0 && can_skip_padding(anatomy_, context_)) {
+      root = with_taps_outermost(root, anatomy_.operands[0]);
+      tiling.skips_padding = true;
+      tiling.share_of_steps = share_on_image(anatomy_.operands[0], context_);
+    }
     Blocks blocks;
     for (const auto& [axes, parts] : {std::pair{&roles.batch, decision::kBatchParts},
                                       {&roles.rows, decision::kRowParts},
@@ -58,15 +66,26 @@ class DirectForm {
       return;
     }
 
+    std::optional<SplitReduction> split;
+    if (decision::kReductionParts.of(schedule_) > 1 && root.reduction() && anatomy_.locals.empty() &&
+        !anatomy_.narrows) {
+      split = split_reduction(root, decision::kReductionParts.of(schedule_), context_, outline_);
+      root = split->partial;
+      phase_.items = {split->part};
+    }
     const Blocked blocked = block(root, blocks, item_order);
-    phase_.items = blocked.items;
+    phase_.items.append_range(blocked.items);
     const Nest last = add_locals(blocked.nest);
     if (anatomy_.operands.empty()) {
       add_pieces(last, schedule_);
+    } else if (decision::kCopyOutput.of(schedule_) != 0 &&
+               scattered_channels(anatomy_, context_) == tiling.vector_axis) {
+      add_with_output_copied(last, tiling);
     } else {
       phase_.nests.push_back({last, tiling});
     }
     outline_.run.push_back(std::move(phase_));
+    if (split) add_phase(split->total, make_tiling(split->total, {}, context_));
   }
 
  private:
@@ -77,20 +96,40 @@ class DirectForm {
     return std::move(nests.back());
   }
 
+  // The epilogue goes with the copy, since its other operands tend to lie as the output does.
+  void add_with_output_copied(const Nest& nest, const Tiling& tiling) {
+    const Expr reduction = nest.reduction().value();
+    Exprs axes = nest.axes;
+    std::ranges::stable_sort(axes, std::greater{}, [&](const Expr& axis) {
+      return tiling.is_vector_axis(axis) ? -1 : context_.typical_stride(nest.destination()[0], axis);
+    });
+    Shape room;
+    for (const Expr& extent : extents_of(axes))
+      room.push_back(extent->contains(Op::kAxis) ? extent->bounds.max : extent);
+    // An odd number of vectors keeps the rows that a transposition reads in different sets of the cache.
+    room.back() = (ceil_div(room.back()->integer, tiling.lanes) | 1) * tiling.lanes;
+    const int buffer = outline_.add_buffer({BufferRole::kScratch, reduction.type(), product(room)});
+    const Expr kept = load(reduction.type(), buffer, {flatten_index(axes, room)});
+    phase_.nests.push_back({{nest.axes, {{kept, reduction}}}, tiling});
+    add_pieces(with_replaced(nest, reduction, kept), {});
+  }
+
   // Each local is then computed once, and whole, in a phase of its own.
   Nest run_locals_apart(const Nest& root) {
-    constexpr std::int64_t kFewestPointsInItem = 1 << 12;
     const Nest last = add_locals(root);
     for (const Local& local : locals_) outline_.buffers[local.buffer].role = BufferRole::kTemporary;
-    for (const auto& [nest, tiling] : phase_.nests) {
-      const std::int64_t work = context_.typical_count(nest.axes) * context_.typical_count(nest.reduced_axes());
-      Blocks blocks;
-      cut(nest.axes, std::clamp<std::int64_t>(work / kFewestPointsInItem, 1, 4L * context_.target.threads), tiling,
-          context_, blocks);
-      const Blocked blocked = block(nest, blocks, nest.axes);
-      outline_.run.push_back({blocked.items, {{blocked.nest, tiling}}});
-    }
+    for (const auto& [nest, tiling] : phase_.nests) add_phase(nest, tiling);
     return last;
+  }
+
+  void add_phase(const Nest& nest, const Tiling& tiling) {
+    constexpr std::int64_t kFewestPointsInItem = 1 << 12;
+    const std::int64_t work = context_.typical_count(nest.axes) * context_.typical_count(nest.reduced_axes());
+    Blocks blocks;
+    cut(nest.axes, std::clamp<std::int64_t>(work / kFewestPointsInItem, 1, 4L * context_.target.threads), tiling,
+        context_, blocks);
+    const Blocked blocked = block(nest, blocks, nest.axes);
+    outline_.run.push_back({blocked.items, {{blocked.nest, tiling}}});
   }
 
   // Packs constant operands, and copies the others if the schedule says so.
@@ -100,7 +139,8 @@ class DirectForm {
     for (const Operand& operand : anatomy_.operands) {
       if (anatomy_.contracts && context_.is_constant(operand.value) && operand.windows.empty() && !narrows_weights) {
         factors.push_back(pack(operand.value, {}, root, tiling, context_, outline_));
-      } else if (kCopyDecisions[factors.size()]->of(schedule_) != 0 && can_copy(operand, anatomy_)) {
+      } else if (kCopyDecisions[factors.size()]->of(schedule_) != 0 && can_copy(operand, anatomy_) &&
+                 !(tiling.skips_padding && factors.empty())) {
         const Copy copy = copy_of(operand, tiling.vector_axis, context_, outline_);
         locals_.push_back(copy.local);
         factors.push_back(copy.load);

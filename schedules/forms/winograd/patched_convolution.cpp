@@ -15,11 +15,16 @@ PatchedConvolution::PatchedConvolution(const Anatomy& anatomy, std::int64_t tile
       patch_axes(roles.rows),
       channel_axes(roles.reduced) {
   for (const auto& [window, line] : std::views::zip(image.windows, patch.lines())) {
-    std::ranges::replace(patch_axes, window.position,
-                         axis(window.position->name, ceil_div(extent_of(window.position), line.outputs())));
+    const Expr patches = ceil_div(extent_of(window.position), line.outputs() * window.dilation) * window.dilation;
+    std::ranges::replace(patch_axes, window.position, axis(window.position->name, patches));
     std::erase(channel_axes, window.tap);
   }
   channel = axis("channel", product(extents_of(channel_axes)));
+}
+
+Expr PatchedConvolution::first_output(const Bindings& corner, const Window& window, const WinogradLine& line) {
+  const Expr& number = corner.at(window.position->name);
+  return floor_div(number, window.dilation) * window.dilation * line.outputs() + floor_mod(number, window.dilation);
 }
 
 Expr PatchedConvolution::bind_point(const Bindings& corner, std::int64_t point, Expr Window::* along,
@@ -29,7 +34,8 @@ Expr PatchedConvolution::bind_point(const Bindings& corner, std::int64_t point, 
   Expr exists = true;
   for (const auto& [window, line, offset] :
        std::views::zip(image.windows, patch.lines(), std::array{point / width, point % width})) {
-    const Expr position = corner.at(window.position->name) * line.outputs() * (is_input ? line.stride() : 1) + offset;
+    const Expr position =
+        first_output(corner, window, line) * (is_input ? line.stride() : 1) + offset * window.dilation;
     bindings.insert_or_assign((window.*along)->name, position);
     exists = exists && position < extent_of(window.*along);
   }

@@ -12,6 +12,8 @@ struct PatchedConvolution {
 
   DType type() const { return weights.type(); }
 
+  // The first output of the patch at `corner`. With a dilation, neighbouring patches interleave.
+  static Expr first_output(const Bindings& corner, const Window& window, const WinogradLine& line);
   // Binds `along` of each window to a point of a patch's inputs or outputs, and says whether that point exists.
   Expr bind_point(const Bindings& corner, std::int64_t point, Expr Window::* along, Bindings& bindings) const;
 

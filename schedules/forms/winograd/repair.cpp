@@ -30,7 +30,10 @@ TiledNest plain_patch(const PatchedConvolution& layer, const PatchPlace& place, 
   for (const auto& [window, line] : std::views::zip(layer.image.windows, layer.patch.lines())) {
     const std::string& name = window.position->name;
     axes.push_back(axis(name + "_in_patch", line.outputs()));
-    bindings[name] = min(corner.at(name) * line.outputs() + axes.back(), extent_of(window.position) - 1);
+    const Expr first = PatchedConvolution::first_output(corner, window, line);
+    const Expr& extent = extent_of(window.position);
+    bindings[name] =
+        min(first + axes.back() * window.dilation, extent - 1 - floor_mod(extent - 1 - first, window.dilation));
   }
   const Exprs steps{layer.image.windows[0].tap, layer.image.windows[1].tap, layer.channel};
   const Panels panels({all_columns}, steps, tiling);
@@ -75,9 +78,11 @@ Repair winograd_repair(const PatchedConvolution& layer, const PatchPlace& place,
   // Even data gives a ratio of 4 to 20. At this one, a lone pixel is 90 times as large as those around it.
   constexpr float kLargestRatio = 2048;
   const Expr is_even = energy(0) - least_core * kLargestRatio <= 0;  // False for NaN, and so for two infinities.
+  Bindings first;
+  const Expr has_outputs = layer.bind_point(corner, 0, &Window::position, first);
   return {.survey = {{survey, make_tiling(survey, along_channels, context)}},
           .parts = place.patch.is(0) ? Exprs{} : Exprs{place.patch},
-          .is_needed = !is_even,
+          .is_needed = has_outputs && !is_even,
           .plain = plain_patch(layer, place, corner, tiling, context, outline)};
 }
 

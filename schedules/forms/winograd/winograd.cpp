@@ -23,7 +23,9 @@ bool applies(const Anatomy& anatomy, const Context& context) {
   const Roles roles = roles_of(anatomy.roots[0], context);
   const auto is_plain = [&](const Window& window) {
     const std::int64_t taps = extent_of(window.tap).as_integer().value_or(0);
-    return window.stride <= 2 && window.dilation == 1 && taps >= 3 && taps <= 5 &&
+    // A patch spans its outputs times the dilation, which wastes too much of an image whose size may be small.
+    const std::int64_t widest = anatomy.narrows ? 1 : has_fixed_extents({window.position}) ? kMostParts : 4;
+    return window.stride <= 2 && window.dilation <= widest && taps >= 3 && taps <= 5 &&
            std::ranges::contains(roles.rows, window.position);
   };
   const bool has_arithmetic = weights.type() == DType::kFloat32 || sums_shorts(anatomy.roots[0]);
@@ -55,7 +57,7 @@ Schedule winograd_schedule(std::int64_t rows, std::int64_t vectors, std::int64_t
   const WinogradPatch patch = WinogradPatch::fitting(side, anatomy).value();
   for (const auto& [window, line] : std::views::zip(anatomy.operands[0].windows, patch.lines())) {
     const std::int64_t extent = context.typical_count({window.position});
-    patches = patches / extent * ceil_div(extent, line.outputs());
+    patches = patches / extent * ceil_div(extent, line.outputs() * window.dilation) * window.dilation;
     channels /= line.taps();
   }
   const std::int64_t columns = context.typical_count(roles.columns);
