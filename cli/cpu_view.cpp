@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "compiler/cpu/limit.h"
 #include "compiler/cpu/outlook.h"
 #include "compiler/decoder.h"
 #include "link/kernel_arithmetics.h"
@@ -114,6 +115,31 @@ std::string outlook_text(const BudgetOutlook& outlook) {
                 " on this CPU: add --max-error 1e-2 --calibrate DIR");
 }
 
+void describe_limit(const Json& limit, Printout& out) {
+  if (limit.is_null()) return;
+  out.add_line(concat("By ", limit["basis"] == "race" ? "the log's times" : "estimate", ", the model runs at ",
+                      percent(limit["share"]), " of this CPU's limit",
+                      limit["furthest"].empty() ? "" : ". Furthest from it:"));
+  for (const Json& layer : limit["furthest"]) {
+    out.add_line(concat("  ", layer["label"].get<std::string>(), " (", printable(layer["node"].get<std::string>()),
+                        "): ", percent(layer["share_of_time"]), " of the time, at ", percent(layer["share_of_limit"])));
+  }
+}
+
+// What to try after a run that gained nothing, as the rest of a sentence.
+std::string advice_for(const Json& summary, Compilation& compilation) {
+  constexpr std::int64_t kTrialsForTask = 20;
+  const std::int64_t enough = kTrialsForTask * summary["task_count"].get<std::int64_t>();
+  const bool was_cut_short = summary["stopped_by"] == "trials" || summary["stopped_by"] == "time";
+  if (was_cut_short && summary["trials"] < enough) return concat(" in so few trials; try --trials ", enough);
+  const ModelOptions& given = compilation.options().model;
+  const bool has_sizes = !given.opt_shapes.empty() || !given.opt_dims.empty() || !given.inputs.empty();
+  if (!has_sizes && !compilation.backend().model().typical.front().empty())
+    return " at the guessed sizes; give real ones with --opt-shapes, or fix them with --input-shapes";
+  return compilation.options().budget ? "; try a larger --max-error, or more --threads"
+                                      : "; try --max-error, or more --threads";
+}
+
 class CpuView final : public View {
  public:
   explicit CpuView(Compilation& compilation) : compilation_(compilation) {}
@@ -126,7 +152,20 @@ class CpuView final : public View {
                         summary["raced"].get<bool>() ? "in a race of the whole model" : "as sums of kernel times"));
   }
 
+  void add_build(Printout& out) override { describe_limit(out.fields().at("limit"), out); }
+
+  void add_limit(Printout& out) override {
+    const Json limit = limit_fields(compilation_.resolution(), compilation_.testbed().cpu());
+    out.add_fields({{"limit", limit}});
+    describe_limit(limit, out);
+  }
+
   void add_outlook(const Json& summary, Printout& out) override {
+    constexpr double kLeastGain = 1.01;
+    if (summary["latency_ms"]["default"] < kLeastGain * summary["latency_ms"]["tuned"].get<double>()) {
+      out.add_line("Tuning gained nothing" + advice_for(summary, compilation_));
+      describe_limit(summary["limit"], out);
+    }
     if (!summary.contains("budget_outlook")) return;
     const Json& gains = summary["budget_outlook"];
     if (const std::string text = outlook_text({gains["in_16_bits"], gains["in_8_bits"]}); !text.empty())

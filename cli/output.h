@@ -18,6 +18,7 @@ void note(const Message& message);
 class Printout {
  public:
   void add_fields(const nlohmann::ordered_json& fields) { json_.update(fields, /*merge_objects=*/true); }
+  const nlohmann::ordered_json& fields() const { return json_; }
   void add_line(const std::string& line, const nlohmann::ordered_json& fields = nlohmann::ordered_json::object());
   // Set off by empty lines. One without rows is left out.
   void add_table(const std::vector<Column>& columns, const std::vector<Row>& rows);

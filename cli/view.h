@@ -28,6 +28,7 @@ class View {
   virtual void add_build(Printout& /*out*/) {}
   // For `tune inspect`, of a model and of a built library.
   virtual void add_tasks(const Tasks& tasks, Printout& out) = 0;
+  virtual void add_limit(Printout& /*out*/) {}
   virtual void add_library(Printout& /*out*/) {}
   virtual void add_bench(const BenchOptions& options, Printout& out) = 0;
 };

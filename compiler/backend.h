@@ -43,7 +43,7 @@ class Backend : public Tunable {
   // These add its own fields to the JSON of compiler/summary.h.
   virtual void summarise_tuning(const TuneResult& result, const Resolution& resolution,
                                 nlohmann::ordered_json& summary) const = 0;
-  virtual void summarise_build(nlohmann::ordered_json& /*summary*/) const {}
+  virtual void summarise_build(const Resolution& resolution, nlohmann::ordered_json& summary) const = 0;
 
   // Whether it computes in narrower types than the model's. Those hold only for data like its calibration's, and no
   // single node is expected to match the reference.

@@ -16,7 +16,7 @@ using Json = nlohmann::ordered_json;
 constexpr std::array kStopNames{"trials", "time", "no-gain", "exhausted"};
 
 void add_own_fields(Compilation& compilation, Json& summary) {
-  if (compilation.variants().empty()) return compilation.backend().summarise_build(summary);
+  if (compilation.variants().empty()) return compilation.backend().summarise_build(compilation.resolution(), summary);
   summary["variants"] = variant_fields(compilation);
 }
 

@@ -233,6 +233,11 @@ void Log::add(const Trade& trade) {
   connection.transaction([&] { insert(connection, trade); });
 }
 
+void Log::update_showings(const Selection& selection) {
+  Connection& connection = store_->whole();
+  connection.transaction([&] { update_choices(connection, selection); });
+}
+
 LogCounts Log::merge(const std::vector<Log>& others) {
   Connection& connection = store_->whole();
   LogCounts added;
@@ -280,6 +285,9 @@ LogCounts Log::prune(int keep) {
 std::string Log::to_json_lines() const {
   const Connection& connection = store_->whole();
   LogContents contents{.selections = selections(), .trades = trades()};
+  for (Selection& selection : contents.selections) {
+    for (Choice& choice : selection.choices) choice.showings.clear();
+  }
   std::ranges::sort(contents.selections, {},
                     [](const Selection& selection) { return std::pair(selection.target.key(), selection.graph); });
   std::ranges::sort(contents.trades, {}, [](const Trade& trade) {

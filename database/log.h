@@ -75,6 +75,8 @@ class Log {
   void add(const Record& record);
   void add(const Selection& selection);
   void add(const Trade& trade);
+  // Of a selection that the log holds.
+  void update_showings(const Selection& selection);
   // Adds what this log lacks, all or nothing, and returns how much that was.
   LogCounts merge(const std::vector<Log>& others);
   // Keeps the latest selections and trades, the records that selections name, and for each workload the best and at

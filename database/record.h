@@ -43,13 +43,21 @@ struct Record {
   Cost median_cost() const;  // Zero without samples.
 };
 
+// How a schedule has done inside the model, over some races.
+struct Showing {
+  Schedule schedule;
+  double relative_time = 1;  // As a share of the default schedule's.
+  std::int64_t races = 0;
+};
+
 struct Choice {
   WorkloadKey workload;
   Schedule schedule;
   // All uses of the workload in one run of the model, with the default schedule and with this one.
   std::int64_t default_nanoseconds = 0;
   std::int64_t tuned_nanoseconds = 0;
-  std::string own_site;  // As Workload's.
+  std::string own_site;           // As Workload's.
+  std::vector<Showing> showings;  // For later tuning runs, so an export leaves them out.
 };
 
 // The plan that won a race of whole models.

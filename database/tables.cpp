@@ -152,6 +152,12 @@ std::int64_t delete_superseded_selections(Connection& connection) {
   return connection.change(concat("DELETE FROM selections AS s WHERE ", kIsSuperseded));
 }
 
+void update_choices(Connection& connection, const Selection& selection) {
+  connection.change("UPDATE selections SET choices = ? WHERE structure = ? AND sizes = ? AND target = ? AND date = ?",
+                    to_column(selection.choices), selection.graph.structure, selection.graph.sizes,
+                    target_id(connection, selection.target), selection.stamp.date);
+}
+
 std::vector<Trade> read_trades(const Connection& connection, Superseded superseded,
                                const std::optional<std::string>& structure) {
   const std::string& where = connection.path();

@@ -35,6 +35,7 @@ std::optional<RecordRow> read_best(const Connection& connection, const WorkloadR
 enum class Superseded : std::uint8_t { kOmit, kInclude };
 std::vector<Selection> read_selections(const Connection& connection, Superseded superseded);
 std::int64_t delete_superseded_selections(Connection& connection);
+void update_choices(Connection& connection, const Selection& selection);
 // Likewise, where the weights and the budget are the same too. Without `structure`, those of every graph.
 std::vector<Trade> read_trades(const Connection& connection, Superseded superseded,
                                const std::optional<std::string>& structure = std::nullopt);

@@ -38,6 +38,8 @@ void put(Json& json, const Choice& choice) {
   json["schedule"] = json_of(choice.schedule);
   json["default_nanoseconds"] = choice.default_nanoseconds;
   json["tuned_nanoseconds"] = choice.tuned_nanoseconds;
+  for (const auto& [schedule, relative_time, races] : choice.showings)
+    json["showings"].push_back({{"schedule", json_of(schedule)}, {"relative_time", relative_time}, {"races", races}});
 }
 
 Json json_of(const Record& record) {

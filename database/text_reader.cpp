@@ -191,10 +191,30 @@ Stamp stamp_from(Fields& fields) {
   return {fields.text("date"), fields.text("tool"), static_cast<int>(fields.count("generator"))};
 }
 
+template <typename Part>
+std::vector<Part> parts_from(const Value& list, std::string_view key, Part (*read)(Fields&), const std::string& where) {
+  std::vector<Part> parts;
+  for (const Value& item : list_from(list, key, where)) {
+    Fields fields(item, where);
+    parts.push_back(read(fields));
+    fields.finish();
+  }
+  return parts;
+}
+
+Showing showing_from(Fields& fields) {
+  return {schedule_from(fields.take("schedule"), fields.where()), fields.positive("relative_time"),
+          std::max<std::int64_t>(fields.count("races"), 1)};
+}
+
 Choice choice_from(Fields& fields) {
-  return {workload_from(fields), schedule_from(fields.take("schedule"), fields.where()),
-          fields.count("default_nanoseconds"), fields.count("tuned_nanoseconds"),
-          fields.has("site") ? fields.text("site") : ""};
+  return {workload_from(fields),
+          schedule_from(fields.take("schedule"), fields.where()),
+          fields.count("default_nanoseconds"),
+          fields.count("tuned_nanoseconds"),
+          fields.has("site") ? fields.text("site") : "",
+          fields.has("showings") ? parts_from(fields.take("showings"), "showings", showing_from, fields.where())
+                                 : std::vector<Showing>{}};
 }
 
 Record record_from(Fields& fields, const Target& target) {
@@ -230,17 +250,6 @@ LayerTrade layer_from(Fields& fields) {
 }
 
 TradePoint point_from(Fields& fields) { return {fields.measure("rel_l2"), fields.count("nanoseconds")}; }
-
-template <typename Part>
-std::vector<Part> parts_from(const Value& list, std::string_view key, Part (*read)(Fields&), const std::string& where) {
-  std::vector<Part> parts;
-  for (const Value& item : list_from(list, key, where)) {
-    Fields fields(item, where);
-    parts.push_back(read(fields));
-    fields.finish();
-  }
-  return parts;
-}
 
 // Without its layers.
 Trade trade_from(Fields& fields, const Target& target) {

@@ -9,9 +9,11 @@
 #include <ranges>
 #include <span>
 
+#include "graph/workload.h"
 #include "link/dll/dll.h"
 #include "link/dll/model_sections.h"
 #include "link/model_object.h"
+#include "link/step_sizes.h"
 #include "measure/loaded_library.h"
 #include "measure/remote_model.h"
 #include "runtime/core/description.h"
@@ -131,6 +133,17 @@ class Elsewhere {
   std::optional<RemoteModel> remote_;
 };
 
+void use_sizes_that_ran(StepTime& step, std::size_t number, const SizeValues& sizes) {
+  if (!sizes.contains(step_size_name(number, "bytes"))) return;
+  step.operations = static_cast<double>(sizes.at(step_size_name(number, "operations")));
+  step.bytes = static_cast<double>(sizes.at(step_size_name(number, "bytes")));
+  Dims dims;
+  for (SizeValues::const_iterator extent;
+       (extent = sizes.find(step_size_name(number, std::to_string(dims.size())))) != sizes.end();)
+    dims.push_back(extent->second);
+  step.label = step.label.substr(0, step.label.rfind(' ') + 1) + dims_text(dims);
+}
+
 bool is_native(const File& file) {
   Elf64_Ehdr header{};
   file.read(sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
@@ -182,13 +195,17 @@ Profile Library::profile(const NamedArrays& inputs) const {
   const tilewright_model_info& raw = loaded_->raw;
   const CallResult result = loaded_->call(inputs, {.wants_profile = true});
   Profile profile;
-  for (const auto& [step, calls, seconds] :
-       std::views::zip(std::span(raw.steps, raw.step_count), result.step_calls, result.step_seconds)) {
-    if (calls > 0)
-      profile.steps.push_back({step.label, step.node, step.workload, step.operations, step.bytes, calls, seconds});
-  }
+  SizeValues of_steps;
   for (const auto& [name, value] : std::views::zip(std::span(raw.size_names, raw.size_count), result.sizes)) {
-    profile.sizes[name] = std::max(profile.sizes[name], value);
+    std::int64_t& size = (std::string_view(name).starts_with(kStepSizePrefix) ? of_steps : profile.sizes)[name];
+    size = std::max(size, value);
+  }
+  for (std::size_t k = 0; k < raw.step_count; ++k) {
+    const tilewright_step_info& step = raw.steps[k];
+    if (result.step_calls[k] == 0) continue;
+    profile.steps.push_back({step.label, step.node, step.workload, step.operations, step.bytes, result.step_calls[k],
+                             result.step_seconds[k]});
+    use_sizes_that_ran(profile.steps.back(), k, of_steps);
   }
   return profile;
 }

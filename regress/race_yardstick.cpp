@@ -106,7 +106,7 @@ class RaceYardstick final : public Yardstick {
   std::string blame_kernels(const NamedArrays& baseline_inputs) {
     const std::vector<RaceTimes> times =
         race({loaded_once(subject_.baseline, baseline_inputs), loaded_once(subject_.candidate, subject_.inputs)},
-             {.longest = Seconds(0.5), .times_steps = true});
+             {.longest = Seconds(0.5), .steps = StepTiming::kAlso});
     std::string text;
     for (const auto& [label, node, before, after] : find_losses(times[0].steps, times[1].steps)) {
       subject_.result["slower_kernels"].push_back(

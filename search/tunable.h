@@ -18,6 +18,20 @@ struct SampleInputs {
   bool are_generated = true;
 };
 
+// A task of a planned graph.
+struct PlannedStep {
+  std::string site;  // This and the next are of its output.
+  std::string layout;
+  std::vector<std::string> inputs;     // Their sites.
+  std::vector<std::string> workloads;  // Workload::id(), at each set of sizes.
+};
+
+struct PlannedGraph {
+  std::vector<PlannedStep> steps;
+  Rewrites
+      decisions;  // Each rewrite that changes the graph's tasks, at each site where it could, with what was chosen.
+};
+
 class Tunable {
  public:
   virtual ~Tunable() = default;
@@ -29,6 +43,9 @@ class Tunable {
   // The tasks that the backend runs under a plan, at all the sizes that are tuned, in order of first use. Counts are
   // for one run at each set of sizes.
   virtual std::vector<WorkloadUse> workloads(const Plan& plan) const = 0;
+
+  // Nothing if a search may not change the plan's rewrites.
+  virtual std::optional<PlannedGraph> planned_graph(const Plan& /*plan*/) const { return std::nullopt; }
 
   // These take any of those workloads.
   virtual std::shared_ptr<const SearchSpace> space(const Workload& workload) const = 0;

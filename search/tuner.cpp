@@ -24,7 +24,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kSmallestBatch = 4;
 constexpr std::size_t kLargestBatch = 8;
-constexpr std::size_t kFinalists = 2;
 constexpr double kShareOfDescent = 0.2;  // Of the trials, or of the time.
 // The share of the run's time that a close last race may add: the longer the run, the more a wrong verdict wastes.
 constexpr double kOvertimeShare = 1.0 / 15;
@@ -36,8 +35,8 @@ class Tuner {
       : target_(model.target()),
         options_(options),
         context_(context),
-        plans_(target_->has_exact_costs() ? summed_plans(model) : raced_plans(model, log)),
-        start_(plans_->start(options.time_budget)) {
+        plans_(target_->has_exact_costs() ? summed_plans(model) : raced_plans(model, log, options)),
+        start_(plans_->start()) {
     if (start_.obstacle) {
       observer_.on_warning(
           say("the model does not run on generated inputs, so its kernels are timed only one by one; "
@@ -70,9 +69,11 @@ class Tuner {
   }
 
   TuneResult run() {
+    const Plan& plan = start_.plan;
     observer_.on_stage(
         concat("Tuning ", count_of(std::ssize(entries_), "task"),
-               target_->has_exact_costs() ? "" : concat(" with ", name_of(start_.plan.layout_policy), " layouts")));
+               target_->has_exact_costs() ? "" : concat(" with ", name_of(plan.layout_policy), " layouts"),
+               plan.rewrites.empty() ? "" : " and " + count_of(std::ssize(plan.rewrites), "rewrite")));
     TuneResult result{.stop_reason = run_trials()};
     const Seconds overtime(options_.time_budget ? 0 : std::min(kOvertimeShare * elapsed(), kLongestOvertime));
     const std::optional<Selection> selection = plans_->finish(finalists(), overtime, observer_);
@@ -323,13 +324,13 @@ class Tuner {
     return std::ranges::all_of(entries_, is_finished) ? StopReason::kExhausted : StopReason::kNoGain;
   }
 
-  // Every workload's best schedule, then every workload's second best.
+  // Every workload's best schedule, then every workload's second best, and so on.
   std::vector<Plan> finalists() const {
-    std::vector<Plan> plans(kFinalists, start_.plan);
+    std::vector<Plan> plans(plans_->finalists_wanted(), start_.plan);
     for (const Entry& entry : entries_) {
-      const std::vector<Schedule> leaders = entry.search->proposer().leaders(kFinalists);
-      for (std::size_t i = 0; i < kFinalists && !leaders.empty(); ++i) {
-        plans[i].schedules[entry.search->use().workload.id()] = leaders[std::min(i, leaders.size() - 1)];
+      const std::vector<Schedule> leaders = entry.search->proposer().leaders(plans.size());
+      for (std::size_t i = 0; i < plans.size() && !leaders.empty(); ++i) {
+        plans[i].schedules[entry.search->use().workload.id()] = leaders[i % leaders.size()];
       }
     }
     return plans;

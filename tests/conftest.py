@@ -40,7 +40,7 @@ class Tune:
         for _ in range(8):
             (self.folder / "tuning.db").unlink(missing_ok=True)
             result = self(model, *arguments, "--json")
-            if "the tuned layouts lost" not in result.stderr:
+            if "lost the last race" not in result.stderr:
                 return json.loads(result.stdout)
         pytest.fail("the tuned layouts lost every time")
 

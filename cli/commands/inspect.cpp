@@ -98,6 +98,7 @@ void inspect_model(const Compiler& compiler, Printout& out, bool as_json) {
   Compilation& principal = compilation.principal();
   view_of(principal)->add_tasks(shown, out);
   add_totals(inspection.tasks, principal.testbed().target(), out);
+  view_of(principal)->add_limit(out);
   if (const std::optional<Trade>& trade = principal.trade()) add_budget(trade->budget, trade->error, out);
   add_variants(compilation, out);
 }

@@ -157,7 +157,7 @@ void AcceleratorBackend::summarise_tuning(const TuneResult& /*result*/, const Re
   summary.update(cycle_report(partition_, resolution.plan));
 }
 
-void AcceleratorBackend::summarise_build(nlohmann::ordered_json& summary) const {
+void AcceleratorBackend::summarise_build(const Resolution& /*resolution*/, nlohmann::ordered_json& summary) const {
   summary["offloaded_mac_share"] = partition_.mac_share();
   summary["region_count"] = partition_.regions.size();
 }

@@ -25,7 +25,7 @@ class AcceleratorBackend final : public Backend {
   void save_beside(const std::string& library) const override;
   void summarise_tuning(const TuneResult& result, const Resolution& resolution,
                         nlohmann::ordered_json& summary) const override;
-  void summarise_build(nlohmann::ordered_json& summary) const override;
+  void summarise_build(const Resolution& resolution, nlohmann::ordered_json& summary) const override;
   bool quantises() const override { return true; }
   std::vector<NodeResult> layer_errors(const NamedArrays& inputs) const override;
 

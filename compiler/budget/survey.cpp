@@ -114,7 +114,8 @@ std::vector<double> Survey::race_mixes(const std::vector<BuiltMix>& mixes) {
   all.append_range(mixes);
   std::vector<Entrant> entrants;
   for (const BuiltMix& mix : all) entrants.push_back({[&] { return mix.library; }, timing_inputs_});
-  const std::vector<RaceTimes> times = race(entrants, {.longest = Seconds(3), .most_rounds = 15, .times_steps = true});
+  const std::vector<RaceTimes> times =
+      race(entrants, {.longest = Seconds(3), .most_rounds = 15, .steps = StepTiming::kAlso});
 
   // The machine may have drifted since an earlier race, which the float32 build shows.
   if (float32_seconds_ == 0) float32_seconds_ = times.front().seconds;

@@ -7,6 +7,7 @@
 #include "compiler/cpu/compile.h"
 #include "compiler/cpu/cost_models.h"
 #include "compiler/cpu/evaluator.h"
+#include "compiler/cpu/limit.h"
 #include "compiler/cpu/outlook.h"
 #include "compiler/draws.h"
 #include "compiler/dump.h"
@@ -36,7 +37,8 @@ Graph CpuBackend::run_passes(const Rewrites& rewrites, const std::string& dump) 
   return graph;
 }
 
-const Graph& CpuBackend::graph_with(const Rewrites& rewrites) const {
+const Graph& CpuBackend::graph_with(Rewrites rewrites) const {
+  std::erase_if(rewrites, [](const Rewrite& rewrite) { return rewrite.name == kLayoutRewrite; });
   if (rewrites.empty()) return model_.graph;
   if (rewritten_.first != rewrites) rewritten_ = {rewrites, run_passes(rewrites)};
   return rewritten_.second;
@@ -46,6 +48,23 @@ std::vector<WorkloadUse> CpuBackend::workloads(const Plan& plan) const {
   const Graph& graph = graph_with(plan.rewrites);
   return list_workloads(graph, assign_layouts(graph, plan.layout_policy, testbed_.cpu().vector_bytes, plan.rewrites),
                         model_.typical);
+}
+
+// A trade's errors were measured on the rules' own graph.
+std::optional<PlannedGraph> CpuBackend::planned_graph(const Plan& plan) const {
+  if (model_.trade) return std::nullopt;
+  const Graph& graph = graph_with(plan.rewrites);
+  const std::vector<Layout> layouts =
+      assign_layouts(graph, plan.layout_policy, testbed_.cpu().vector_bytes, plan.rewrites);
+  PlannedGraph planned{.decisions = graph.decisions};
+  std::erase_if(planned.decisions, [](const Rewrite& decision) { return decision.name == "own-schedule"; });
+  for_each_step(graph.main, [&](const Step& step) {
+    if (!std::holds_alternative<RunTask>(step.action)) return;
+    PlannedStep& own = planned.steps.emplace_back(graph[step.outputs[0]].site, to_text(layouts[step.outputs[0]]));
+    for (const TensorId input : step.inputs) own.inputs.push_back(graph[input].site);
+    for (const SizeValues& sizes : model_.typical) own.workloads.push_back(workload_of(step, layouts, sizes).id());
+  });
+  return planned;
 }
 
 std::shared_ptr<const SearchSpace> CpuBackend::space(const Workload& workload) const {
@@ -93,6 +112,10 @@ std::optional<Message> CpuBackend::remark_on_limits(const Plan& plan) const {
                 "; only kernels that save multiplications can beat those");
 }
 
+void CpuBackend::summarise_build(const Resolution& resolution, nlohmann::ordered_json& summary) const {
+  summary["limit"] = limit_fields(resolution, testbed_.cpu());
+}
+
 void CpuBackend::summarise_tuning(const TuneResult& result, const Resolution& resolution,
                                   nlohmann::ordered_json& summary) const {
   const double default_ms = result.default_cost.amount / 1e6;
@@ -103,6 +126,7 @@ void CpuBackend::summarise_tuning(const TuneResult& result, const Resolution& re
                            {"kernels", result.kernel_cost.amount / 1e6}};
   summary["raced"] = result.is_raced;
   summary["layout_policy"] = result.layout_policy;
+  summarise_build(resolution, summary);
   if (options_.budget) return;
   const BudgetOutlook outlook = budget_outlook(resolution, testbed_.cpu());
   summary["budget_outlook"] = {{"in_16_bits", outlook.in_16_bits}, {"in_8_bits", outlook.in_8_bits}};

@@ -11,6 +11,7 @@ class CpuBackend final : public Backend {
   CpuBackend(Model model, const Testbed& testbed, const CompilerOptions& options);
 
   std::vector<WorkloadUse> workloads(const Plan& plan) const override;
+  std::optional<PlannedGraph> planned_graph(const Plan& plan) const override;
   std::shared_ptr<const SearchSpace> space(const Workload& workload) const override;
   std::unique_ptr<Evaluator> evaluator(const Workload& workload, bool has_run) const override;
   bool lends_schedules() const override { return true; }
@@ -18,6 +19,7 @@ class CpuBackend final : public Backend {
   CompiledModel compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const override;
   CostModel first_cost_model(const std::string& choice) const override;
   std::optional<Message> remark_on_limits(const Plan& plan) const override;
+  void summarise_build(const Resolution& resolution, nlohmann::ordered_json& summary) const override;
   void summarise_tuning(const TuneResult& result, const Resolution& resolution,
                         nlohmann::ordered_json& summary) const override;
 
@@ -28,7 +30,7 @@ class CpuBackend final : public Backend {
   Graph graph_to_compile(const Plan& plan, const std::string& dump, Randomness randomness) const;
   Graph run_passes(const Rewrites& rewrites, const std::string& dump = "") const;
   // Valid until it is asked for other rewrites.
-  const Graph& graph_with(const Rewrites& rewrites) const;
+  const Graph& graph_with(Rewrites rewrites) const;
 
   mutable std::pair<Rewrites, Graph> rewritten_;  // The latest that departed from the rules.
 };

@@ -15,18 +15,19 @@ std::string_view name_of(SpeedVerdict verdict) {
 }
 
 TimeRatio estimate_ratio(std::span<const double> rounds) {
-  check(rounds.size() >= TimeRatio::kLeastRounds, "a race has enough rounds for an interval");
+  check(!rounds.empty(), "a race has a round");
   std::vector<double> sorted(rounds.begin(), rounds.end());
   std::ranges::sort(sorted);
   const std::size_t count = sorted.size();
+  const double median = std::sqrt(sorted[(count - 1) / 2] * sorted[count / 2]);
+  if (count < TimeRatio::kLeastRounds) return {median, 0, INFINITY};
   // The chance that exactly k rounds lie below the true median.
   const auto chance = [n = static_cast<double>(count)](double k) {
     return std::exp(std::lgamma(n + 1) - std::lgamma(k + 1) - std::lgamma(n - k + 1) - n * std::log(2));
   };
   std::size_t outside = 0;
   for (double tail = chance(0) + chance(1); 2 * tail <= 1 - TimeRatio::kConfidence;) tail += chance(++outside + 1);
-  return {std::sqrt(sorted[(count - 1) / 2] * sorted[count / 2]), sorted[outside], sorted[count - 1 - outside],
-          sorted[count - 1 - count / 4] / sorted[count / 4]};
+  return {median, sorted[outside], sorted[count - 1 - outside]};
 }
 
 SpeedVerdict judge(const TimeRatio& ratio, double threshold_percent) {

@@ -13,12 +13,11 @@ std::string_view name_of(SpeedVerdict verdict);
 // One build's time over another's, with a confidence interval.
 struct TimeRatio {
   static constexpr double kConfidence = 0.99;
-  static constexpr int kLeastRounds = 8;  // Fewer cannot give that confidence.
+  static constexpr int kLeastRounds = 8;  // With fewer, the interval is unbounded.
 
   double median = 1;
   double low = 1;
   double high = 1;
-  double spread = 1;  // The upper quartile of the rounds' ratios, over the lower.
 };
 
 // The interval is the sign test's, so it assumes nothing about the noise but that the rounds are independent.

@@ -31,9 +31,16 @@ class Lane {
   }
 
   // Interference only ever adds time, so the shortest run is the one that says most about the code.
-  void take_turn(const Library& library, bool times_steps) {
+  void take_turn(const Library& library, StepTiming timing) {
+    const bool times_steps = timing != StepTiming::kNone;
     double total = 0;
     for (const auto& [inputs, samples] : std::views::zip(entrant_.input_sets, samples_)) {
+      if (timing == StepTiming::kInstead) {
+        const std::vector<StepTime> steps = library.profile(inputs).steps;
+        add_samples(steps, samples);
+        for (const StepTime& step : steps) total += step.seconds;
+        continue;
+      }
       // A long run needs no more warming up than the run that times its steps.
       const double first = times_steps && is_long_ ? INFINITY : library.time(inputs).front();
       if (times_steps) add_samples(library.profile(inputs).steps, samples);
@@ -74,7 +81,7 @@ void run_round(std::vector<Lane>& lanes, const std::vector<std::size_t>& running
   for (int turn = 0; turn < options.turns_per_round; ++turn) {
     for (const auto& [i, library] : std::views::zip(running, libraries)) {
       stop_if_interrupted();
-      lanes[i].take_turn(library, options.times_steps);
+      lanes[i].take_turn(library, options.steps);
     }
   }
 }
@@ -94,7 +101,7 @@ std::vector<RaceTimes> race(const std::vector<Entrant>& entrants, const RaceOpti
   for (std::size_t round = 1;; ++round) {
     run_round(lanes, running, options);
     std::ranges::rotate(running, running.begin() + 1);
-    if (round < TimeRatio::kLeastRounds) continue;
+    if (round < options.least_rounds) continue;
     if (!full_time && (round >= options.most_rounds || Clock::now() - start >= options.longest))
       full_time = Clock::now();
     // Every look at the verdicts is a chance to be fooled, so they get rarer.

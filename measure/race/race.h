@@ -19,14 +19,18 @@ struct Entrant {
   std::vector<NamedArrays> input_sets;  // One run is a call with each.
 };
 
-// A race has at least TimeRatio::kLeastRounds. It ends early once the fastest entrant's verdicts are settled.
+// Whether a turn has a run that times each step, besides those that time the whole or instead of them.
+enum class StepTiming : std::uint8_t { kNone, kAlso, kInstead };
+
+// A race ends early once the fastest entrant's verdicts are settled.
 struct RaceOptions {
   double threshold_percent = 0;  // The least difference that matters.
   Seconds longest{0};
+  std::size_t least_rounds = TimeRatio::kLeastRounds;
   std::size_t most_rounds = std::numeric_limits<std::size_t>::max();
   Seconds overtime{0};  // Past both limits, while a verdict is not settled.
   int turns_per_round = 1;
-  bool times_steps = false;
+  StepTiming steps = StepTiming::kNone;
 };
 
 struct RaceTimes {

@@ -6,6 +6,18 @@
 
 namespace tilewright {
 
+namespace {
+
+// Steps that share a kernel may run at different sizes, so the work of a call is their mean.
+void add_calls(StepTime& total, const StepTime& step) {
+  total.calls += step.calls;
+  const double share = static_cast<double>(step.calls) / static_cast<double>(total.calls);
+  total.operations = std::lerp(total.operations, step.operations, share);
+  total.bytes = std::lerp(total.bytes, step.bytes, share);
+}
+
+}  // namespace
+
 double quantile(std::vector<double> samples, double share) {
   std::ranges::sort(samples);
   const double rank = share * static_cast<double>(samples.size() - 1);
@@ -23,7 +35,7 @@ std::vector<StepTime> kernel_times(const Library& library, const NamedArrays& in
     for (const StepTime& step : library.profile(inputs).steps) {
       const std::string& key = step.workload.empty() ? step.label : step.workload;
       const auto [entry, is_new] = kernels.try_emplace(key, step, std::vector<double>(runs));
-      if (run == 0 && !is_new) entry->second.total.calls += step.calls;
+      if (run == 0 && !is_new) add_calls(entry->second.total, step);
       entry->second.seconds[run] += step.seconds;
     }
   }

@@ -5,7 +5,7 @@
 
 #include "database/log.h"
 #include "search/tunable.h"
-#include "tilewright/options.h"
+#include "tilewright/tuning.h"
 
 namespace tilewright {
 
@@ -22,8 +22,9 @@ class PlanSearch {
  public:
   virtual ~PlanSearch() = default;
 
-  // `budget` is the whole tuning run's.
-  virtual StartingPoint start(std::optional<Seconds> budget) = 0;
+  virtual StartingPoint start() = 0;
+  // How many of each workload's best schedules `finish` can try.
+  virtual std::size_t finalists_wanted() const { return 1; }
   // Roughly how long `finish` will take.
   virtual double seconds_to_finish() const = 0;
   // Makes the best plan of the finalists' schedules, and logs it. If that is close, it may take `overtime` more.
@@ -33,7 +34,7 @@ class PlanSearch {
 };
 
 // Measured times do not add up, since kernels share caches. So this one races whole builds.
-std::unique_ptr<PlanSearch> raced_plans(const Tunable& model, const Log& log);
+std::unique_ptr<PlanSearch> raced_plans(const Tunable& model, const Log& log, const TuneOptions& options);
 // Exact costs do add up.
 std::unique_ptr<PlanSearch> summed_plans(const Tunable& model);
 

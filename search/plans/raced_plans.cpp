@@ -2,225 +2,172 @@
 #include <cmath>
 #include <ranges>
 
-#include "measure/compare/comparison.h"
-#include "measure/interrupt.h"
-#include "measure/race/race.h"
+#include "search/plans/evidence.h"
+#include "search/plans/graph_search.h"
 #include "search/plans/plan_search.h"
 #include "search/plans/resolve.h"
-#include "support/error.h"
 #include "support/version.h"
 
 namespace tilewright {
 namespace {
 
-constexpr Seconds kRaceTime{4};
-constexpr std::size_t kMostRounds = 21;
-// Other layouts, a finalist other than the first, or a new selection must gain more than this.
-constexpr double kLeastGainPercent = 2;
-// In a race this uneven, the build that the log gave before stays unless it surely loses.
-constexpr double kNoisySpread = 1.15;
-// How far tuning may move an output away from the default build's. Integers may not move.
-constexpr Tolerance kLargestDeparture{.rel_l2 = 5e-5};
+using Clock = std::chrono::steady_clock;
 
-// Plans that give the same workloads the same schedules are the same build. Both must be complete.
-bool is_same_build(const Plan& a, const Plan& b) { return a.schedules == b.schedules && a.rewrites == b.rewrites; }
-
-bool has_same_graph(const Plan& a, const Plan& b) {
-  return a.layout_policy == b.layout_policy && a.rewrites == b.rewrites;
-}
-
-// Keeps the first of equals.
-void remove_repeats(std::vector<Plan>& plans) {
-  for (auto first = plans.begin(); first != plans.end(); ++first)
-    plans.erase(std::remove_if(first + 1, plans.end(), std::bind_front(is_same_build, std::cref(*first))), plans.end());
-}
-
-// By Workload::id(), for all uses in one run.
-std::map<std::string, double> workload_nanoseconds(const RaceTimes& times) {
-  std::map<std::string, double> totals;
-  for (const StepTime& step : times.steps) totals[step.workload] += step.seconds * 1e9;
-  return totals;
-}
-
-bool surely_beats(const RaceTimes& challenger, const RaceTimes& holder) {
-  return judge(challenger.over(holder), kLeastGainPercent) == SpeedVerdict::kFaster;
-}
+// Pricing rewrites takes as long as some hundred trials.
+constexpr std::int64_t kTrialsWorthRewrites = 100;
+constexpr std::int64_t kTrialsForEachHeat = 500;
+constexpr int kMostHeats = 4;
+constexpr int kFinalistsInHeat = 2;
+// Of a time budget.
+constexpr double kShareForGraph = 0.25;
+constexpr double kShareForHeats = 0.15;
+// What the evidence has to promise for a selection to be replaced, so that runs do not trade equal builds for ever.
+constexpr double kLeastPromise = 0.005;
 
 class RacedPlans final : public PlanSearch {
  public:
-  RacedPlans(const Tunable& model, const Log& log)
+  RacedPlans(const Tunable& model, const Log& log, const TuneOptions& options)
       : model_(model),
         log_(log),
+        options_(options),
         before_(resolve(model, log)),
-        has_selection_(log.selection(model.graph_key(), model.target()).has_value()) {}
+        last_selection_(log.selection(model.graph_key(), model.target())),
+        racer_(model, options.time_budget) {}
 
-  // Keeps the graph that the log has tuned, and else races the layout policies' default builds, if there is time.
-  StartingPoint start(std::optional<Seconds> budget) override {
-    build_untuned();
-    race_time_ = std::min(kRaceTime, budget.value_or(Seconds(1e9)) / 25);
-    std::vector<Plan> plans{untuned()};
-    const bool is_settled = has_selection_ || 2 * before_.count(Coverage::kTuned) > std::ssize(before_.workloads);
-    if (is_settled) {
-      start_.plan = before_.plan.unscheduled();
-      plans.push_back(completed(start_.plan));
-    } else if (!budget || budget->count() > 12 * build_seconds_) {
-      for (const LayoutPolicy policy : kLayoutPolicies) plans.push_back(completed({policy}));
-    }
+  StartingPoint start() override {
+    const bool is_settled = last_selection_ || 2 * before_.count(Coverage::kTuned) > std::ssize(before_.workloads);
+    if (is_settled) start_.plan = before_.plan.unscheduled();
+    start_.obstacle = racer_.obstacle();
     if (start_.obstacle) return start_;
 
-    const std::vector<RaceTimes> times = run_race(plans);
-    std::size_t chosen = is_settled ? plans.size() - 1 : winner_of(times);
-    // All the trials go to these layouts, so a lucky win would be dear.
-    if (!is_settled && !surely_beats(times[chosen], times.front())) chosen = 0;
-    start_ = {plans[chosen].unscheduled(), 1e9 * times[chosen].seconds, workload_nanoseconds(times[chosen]),
-              1e9 * times.front().seconds};
-    keep_builds_of({plans.front(), plans[chosen]});
+    // It leaves time for the last build and race of the search.
+    const auto can_afford = [&](int builds) {
+      const double needed = builds * (racer_.build_seconds() + racer_.race_seconds(2));
+      return Seconds(Clock::now() - start_time_).count() + needed < share_of_budget(kShareForGraph);
+    };
+    const ChosenGraph graph =
+        choose_graph(model_, racer_,
+                     {.settled = is_settled ? std::optional(start_.plan) : std::nullopt,
+                      .races_policies = can_afford(2),
+                      .tries_rewrites = options_.trials.value_or(kTrialsWorthRewrites) >= kTrialsWorthRewrites,
+                      .has_time = std::bind_front(can_afford, 2)});
+    defaults_ = graph.plan;
+    start_ = {defaults_.unscheduled(), 1e9 * graph.times.seconds, workload_nanoseconds(graph.times),
+              1e9 * graph.untuned_times.seconds};
     return start_;
   }
 
-  double seconds_to_finish() const override {
-    const double round = 3 * 2 * std::max(start_.untuned_cost * 1e-9, 0.003);  // Three builds, each run twice.
-    return 3 * build_seconds_ +
-           2 * std::clamp(race_time_.count(), TimeRatio::kLeastRounds * round, kMostRounds * round);
+  std::size_t finalists_wanted() const override {
+    return kFinalistsInHeat * static_cast<std::size_t>(std::max(heats(), 1));
   }
 
-  // Races the best mix against the default build and against what the log gave before.
+  // The last race has a build of its own, and so has the user afterwards.
+  double seconds_to_finish() const override {
+    return (heats() == 0 ? 0 : heats() + 1) * heat_seconds() + 2 * racer_.build_seconds() + racer_.race_seconds(4);
+  }
+
   std::optional<Selection> finish(const std::vector<Plan>& finalists, Seconds overtime,
                                   const TuneObserver& observer) override {
     if (start_.obstacle) return std::nullopt;
     observer.on_stage("Racing the tuned model against the default");
-    const Plan previous = within_accuracy(completed(before_.plan));
-    std::vector<Plan> ingredients;
-    for (const Plan& finalist : finalists) ingredients.push_back(completed(finalist));
-    ingredients.push_back(completed(start_.plan));
-    if (has_same_graph(previous, start_.plan)) ingredients.push_back(previous);
-    const Plan mix = within_accuracy(best_mix(std::move(ingredients)));
-    std::vector<Plan> plans{untuned(), previous, mix};
-    keep_builds_of(plans);
+    recall_evidence();
+    const Plan previous = racer_.within_accuracy(racer_.completed(before_.plan));
+    const Plan mix = racer_.within_accuracy(best_mix(finalists, previous));
+    const std::vector<Plan> plans{racer_.untuned(), previous, mix};
+    racer_.keep_builds_of(plans);
+    const std::vector<RaceTimes> times = racer_.settle(plans, overtime);
+    if (has_same_graph(mix, plans.front())) note_race({plans.front(), previous, mix}, times);
 
-    const std::vector<RaceTimes> times = run_race(plans, overtime);
-    const auto position_of = [&](const Plan& plan) -> std::size_t {
-      return std::ranges::find_if(plans, std::bind_front(is_same_build, std::cref(plan))) - plans.begin();
-    };
-    const std::size_t holder = position_of(previous);
-    std::size_t winner = winner_of(times);
-    // Another graph has had no trials, so a lucky win would throw the whole run away.
-    if (!has_same_graph(plans[winner], mix) && !surely_beats(times[winner], times[position_of(mix)]))
-      winner = position_of(mix);
-    if (const TimeRatio ratio = times[winner].over(times[holder]); ratio.spread > kNoisySpread && ratio.high >= 1) {
-      observer.on_warning(
-          say("this machine is too noisy to tell whether the new schedules are faster, so builds keep "
-              "the earlier ones; tune again with ",
-              Term::kTrials, " 0 when it is quiet"));
-      winner = holder;
-    }
-    // Otherwise every further run could trade a proven build for one that is as good now, and slower on another day.
-    const bool is_proven = has_selection_ && times[holder].seconds <= times.front().seconds;
-    if (is_proven && !surely_beats(times[winner], times[holder])) winner = holder;
-    if (!has_same_graph(plans[winner], start_.plan))
-      observer.on_warning("the tuned layouts lost the last race; tune again to tune those that won");
+    const std::size_t holder = times[1].seconds <= times[0].seconds ? 1 : 0;
+    const bool is_proven = last_selection_ && holder == 1;
+    const std::size_t winner = should_replace(plans[holder], is_proven, mix, times[2].over(times[holder])) ? 2 : holder;
+    if (!has_same_graph(plans[winner], mix))
+      observer.on_warning("the tuned layouts and fusions lost the last race, so builds keep the earlier ones");
     return logged(selection_of(plans[winner], times[winner], times.front()));
   }
 
  private:
-  struct Build {
-    Plan plan;  // Complete.
-    Library library;
-  };
+  double share_of_budget(double share) const {
+    return share * options_.time_budget.value_or(Seconds(INFINITY)).count();
+  }
+  double heat_seconds() const {
+    return kFinalistsInHeat * racer_.build_seconds() + racer_.race_seconds(kFinalistsInHeat + 1);
+  }
 
-  const Plan& untuned() const { return builds_.front().plan; }
+  // With the one in which the best two of each workload meet again.
+  int heats() const {
+    const std::int64_t earned =
+        options_.trials ? std::max<std::int64_t>(*options_.trials / kTrialsForEachHeat, 1) : kMostHeats;
+    const double affordable = share_of_budget(kShareForHeats) / heat_seconds() - 1;
+    return static_cast<int>(
+        std::clamp<double>(std::min<double>(affordable, static_cast<double>(earned)), 0, kMostHeats));
+  }
 
-  void build_untuned() {
-    const auto start = std::chrono::steady_clock::now();
-    const Library library = library_of(completed({}));
-    double run_seconds = 0;
-    SampleInputs inputs = model_.sample_inputs();
-    try {
-      for (const NamedArrays& set : inputs.sets) run_seconds += library.time(set).front();
-    } catch (const InputError& error) {
-      if (!inputs.are_generated || error.problem().where == Term::kWorker) throw;
-      start_.obstacle = error.message();
+  void recall_evidence() {
+    if (!last_selection_ || last_selection_->stamp.generator != kCodeGeneratorVersion) return;
+    for (const WorkloadUse& use : model_.workloads(defaults_)) {
+      const Choice* choice = last_selection_->choice_for(use.workload);
+      if (choice == nullptr) continue;
+      std::vector<Showing> showings = choice->showings;
+      std::erase_if(showings, [space = model_.space(use.workload)](const Showing& showing) {
+        return space->objection(showing.schedule).has_value();
+      });
+      evidence_.recall(use.workload.id(), std::move(showings));
     }
-    input_sets_ = std::move(inputs.sets);
-    // This includes sending it to a worker.
-    build_seconds_ = Seconds(std::chrono::steady_clock::now() - start).count() - run_seconds;
   }
 
-  // With a schedule for every workload, and for no other.
-  Plan completed(Plan plan) const {
-    Plan whole = plan.unscheduled();
-    for (const WorkloadUse& use : model_.workloads(plan)) {
-      auto given = plan.schedules.extract(use.workload.id());
-      whole.schedules[use.workload.id()] = given ? given.mapped() : model_.space(use.workload)->default_schedule();
+  // The first plan has the default schedules.
+  void note_race(const std::vector<Plan>& plans, const std::vector<RaceTimes>& times) {
+    for (const auto& [plan, own] : std::views::zip(plans, times)) {
+      const auto first = std::ranges::find_if(plans, std::bind_front(is_same_build, std::cref(plan)));
+      if (&*first == &plan && has_same_graph(plan, defaults_))
+        evidence_.add(plan, workload_nanoseconds(own), defaults_, workload_nanoseconds(times.front()));
     }
-    return whole;
   }
 
-  Library library_of(const Plan& plan) {
-    const auto known =
-        std::ranges::find_if(builds_, [&](const Build& build) { return is_same_build(build.plan, plan); });
-    return (known != builds_.end() ? *known : builds_.emplace_back(plan, model_.build_to_compare(plan))).library;
+  // Each build tries one schedule of every workload at once.
+  void run_heat(std::vector<Plan> plans) {
+    plans.insert(plans.begin(), defaults_);
+    racer_.keep_builds_of(plans);
+    note_race(plans, racer_.time_kernels(plans));
   }
 
-  void keep_builds_of(const std::vector<Plan>& plans) {
-    std::erase_if(builds_, [&](const Build& build) {
-      return std::ranges::none_of(plans, std::bind_front(is_same_build, std::cref(build.plan)));
-    });
-  }
-
-  // Each kernel has passed its own check, but a network can magnify errors that are small in every layer.
-  Plan within_accuracy(const Plan& plan) {
-    Plan fine = plan;
-    for (const WorkloadUse& use : model_.workloads(plan)) {
-      const std::string id = use.workload.id();
-      if (model_.space(use.workload)->rounds_coarsely(plan.schedules.at(id))) fine.schedules.erase(id);
+  // Every workload's schedule of this rank, or its best if it has fewer.
+  Plan ranked(std::size_t rank, Plan otherwise) const {
+    for (auto& [workload, schedule] : otherwise.schedules) {
+      const std::vector<Schedule> ranking = evidence_.ranking(workload);
+      if (!ranking.empty()) schedule = ranking[rank < ranking.size() ? rank : 0];
     }
-    const auto stays_close = [&](const NamedArrays& inputs) {
-      return std::ranges::equal(library_of(plan).run(inputs), library_of(untuned()).run(inputs),
-                                [](const NamedArray& actual, const NamedArray& expected) {
-                                  return compare(actual, expected.array, kLargestDeparture).passed();
-                                });
-    };
-    return is_same_build(fine, plan) || std::ranges::all_of(input_sets_, stays_close) ? plan : completed(fine);
+    return otherwise;
   }
 
-  // Drops repeated plans, and gives the times of those that remain. A large model is slow to load, so each loads once.
-  std::vector<RaceTimes> run_race(std::vector<Plan>& plans, Seconds overtime = {}) {
-    remove_repeats(plans);
-    std::vector<Entrant> entrants;
-    for (const Plan& plan : plans) {
-      stop_if_interrupted();
-      entrants.push_back({[library = library_of(plan)] { return library; }, input_sets_});
+  // Takes each workload's schedule by its time inside the model, where a kernel that won alone may lose.
+  Plan best_mix(std::vector<Plan> finalists, const Plan& previous) {
+    for (Plan& finalist : finalists) {
+      finalist.schedules.insert_range(defaults_.schedules);
     }
-    return race(entrants, {.threshold_percent = kLeastGainPercent,
-                           .longest = plans.size() > 1 ? race_time_ : Seconds{},
-                           .most_rounds = kMostRounds,
-                           .overtime = overtime,
-                           .times_steps = true});
+    if (heats() == 0) return finalists.front();
+    if (has_same_graph(previous, defaults_) && !is_same_build(previous, defaults_)) finalists.push_back(previous);
+    for (const auto heat : finalists | std::views::chunk(kFinalistsInHeat)) run_heat({std::from_range, heat});
+    if (heats() > 1) run_heat({ranked(0, defaults_), ranked(1, defaults_)});
+    return ranked(0, finalists.front());
   }
 
-  // Takes each workload's schedule from whichever plan runs it fastest inside the model.
-  Plan best_mix(std::vector<Plan> plans) {
-    remove_repeats(plans);
-    Plan mix = plans.front();
-    if (plans.size() == 1) return mix;
-    auto times = run_race(plans) | std::views::transform(workload_nanoseconds) | std::ranges::to<std::vector>();
-    for (auto& [workload, schedule] : mix.schedules) {
-      // Plans that share a schedule pool their times.
-      std::map<Schedule, std::pair<double, int>> totals;
-      for (std::size_t i = 0; i < plans.size(); ++i) {
-        auto& [sum, count] = totals[plans[i].schedules.at(workload)];
-        sum += times[i][workload];
-        ++count;
-      }
-      double to_beat = (1 - kLeastGainPercent / 100) * totals[schedule].first / totals[schedule].second;
-      for (const auto& [other, total] : totals) {
-        if (total.first / total.second >= to_beat) continue;
-        to_beat = total.first / total.second;
-        schedule = other;
-      }
-    }
-    return mix;
+  double expected_nanoseconds(const Plan& plan) const {
+    double total = 0;
+    for (const auto& [workload, time] : start_.workload_costs)
+      total += time *
+               (plan.schedules.contains(workload) ? evidence_.relative_time(workload, plan.schedules.at(workload)) : 1);
+    return total;
+  }
+
+  // One race of whole builds is noisier than the sum of the kernels' evidence, so it only has a veto.
+  bool should_replace(const Plan& holder, bool is_proven, const Plan& mix, const TimeRatio& raced) const {
+    if (judge(raced, kLeastGainPercent) == SpeedVerdict::kFaster) return true;
+    if (raced.low > 1) return false;
+    if (!has_same_graph(holder, mix) || heats() == 0) return raced.median < (is_proven ? 1 - kLeastPromise : 1);
+    const double promise = 1 - expected_nanoseconds(mix) / expected_nanoseconds(holder);
+    return promise > kLeastPromise || (!is_proven && raced.median < 1);
   }
 
   Selection selection_of(const Plan& plan, const RaceTimes& times, const RaceTimes& untuned_times) const {
@@ -232,52 +179,58 @@ class RacedPlans final : public PlanSearch {
                         .default_nanoseconds = std::llround(1e9 * untuned_times.seconds),
                         .tuned_nanoseconds = std::llround(1e9 * times.seconds),
                         .stamp = Stamp::now()};
-    // Another graph's default kernels ran only in the first race. The untuned build ran in both, which shows how the
+    // Another graph's default kernels ran only in earlier races. The untuned build ran in both, which shows how the
     // machine has drifted.
-    const bool is_untuned_graph = has_same_graph(plan, untuned());
+    const bool is_untuned_graph = has_same_graph(plan, racer_.untuned());
     const double drift = is_untuned_graph ? 1 : 1e9 * untuned_times.seconds / start_.untuned_cost;
     auto before = is_untuned_graph ? workload_nanoseconds(untuned_times) : start_.workload_costs;
     auto after = workload_nanoseconds(times);
     for (const WorkloadUse& use : model_.workloads(plan)) {
       const std::string id = use.workload.id();
       selection.choices.push_back({key_of(use.workload), plan.schedules.at(id), std::llround(drift * before[id]),
-                                   std::llround(after[id]), use.workload.own_site});
+                                   std::llround(after[id]), use.workload.own_site, evidence_.best_showings(id)});
     }
     std::ranges::sort(selection.choices, {},
                       [](const Choice& choice) { return std::tie(choice.workload, choice.own_site); });
     return selection;
   }
 
-  // Adds it to the log, unless it is the log's selection already.
+  // If it is the log's selection already, only its evidence is new.
   Selection logged(Selection selection) {
-    const std::optional<Selection> last = log_.selection(selection.graph, selection.target);
+    std::optional<Selection> last = log_.selection(selection.graph, selection.target);
     // The latest date wins, and another machine's clock may have been ahead of ours.
     if (last && last->stamp.date >= selection.stamp.date) selection.stamp.date = just_after(last->stamp.date);
     const auto chosen = [](const Choice& choice) {
       return std::tie(choice.workload, choice.own_site, choice.schedule);
     };
-    const bool is_logged = last && last->stamp.generator == kCodeGeneratorVersion &&
-                           last->rewrites == selection.rewrites &&
-                           std::ranges::equal(last->choices, selection.choices, {}, chosen, chosen);
-    if (!is_logged) log_.add(selection);
+    if (!last || last->stamp.generator != kCodeGeneratorVersion || last->rewrites != selection.rewrites ||
+        !std::ranges::equal(last->choices, selection.choices, {}, chosen, chosen)) {
+      log_.add(selection);
+      return selection;
+    }
+    for (auto [old, latest] : std::views::zip(last->choices, selection.choices)) {
+      if (!latest.showings.empty()) old.showings = latest.showings;
+    }
+    log_.update_showings(*last);
     return selection;
   }
 
+  const Clock::time_point start_time_ = Clock::now();
   const Tunable& model_;
   Log log_;
+  const TuneOptions& options_;
   const Resolution before_;
-  const bool has_selection_;  // An earlier race has chosen this model's plan.
-  std::vector<NamedArrays> input_sets_;
-  std::vector<Build> builds_;  // The untuned one comes first.
-  double build_seconds_ = 0;
-  Seconds race_time_{};
+  const std::optional<Selection> last_selection_;  // Of an earlier run, for this model and target.
+  PlanRacer racer_;
   StartingPoint start_;
+  Plan defaults_;  // The starting point's plan, complete.
+  Evidence evidence_;
 };
 
 }  // namespace
 
-std::unique_ptr<PlanSearch> raced_plans(const Tunable& model, const Log& log) {
-  return std::make_unique<RacedPlans>(model, log);
+std::unique_ptr<PlanSearch> raced_plans(const Tunable& model, const Log& log, const TuneOptions& options) {
+  return std::make_unique<RacedPlans>(model, log, options);
 }
 
 }  // namespace tilewright

@@ -8,7 +8,7 @@ class SummedPlans final : public PlanSearch {
  public:
   explicit SummedPlans(const Tunable& model) : model_(model) {}
 
-  StartingPoint start(std::optional<Seconds> /*budget*/) override {
+  StartingPoint start() override {
     StartingPoint point;
     const std::vector<WorkloadUse> uses = model_.workloads(point.plan);
     std::vector<double> costs(uses.size());

@@ -24,7 +24,7 @@ TEST(Race, FindsTheWinnerDropsALoserAndKeepsTheFirst) {
                         {generate_inputs(input_ports(graph), {})}});
   }
   const std::vector<RaceTimes> times =
-      race(entrants, {.threshold_percent = 5, .longest = Seconds(600), .times_steps = true});
+      race(entrants, {.threshold_percent = 5, .longest = Seconds(600), .steps = StepTiming::kAlso});
   EXPECT_EQ(winner_of(times), 1);
   EXPECT_EQ(judge(times[1].over(times[0]), 5), SpeedVerdict::kFaster);
   EXPECT_EQ(times[0].rounds.size(), times[1].rounds.size());

@@ -12,7 +12,7 @@ from decoders import POSITIONS, SIZE, WIDTH, Decoder
 
 import tilewright
 from tilewright._library import Input, Output
-from tilewright._tensors import to_input
+from tilewright._tensors import set_input
 
 KINDS = ["grouped", "concatenated", "scattered", "written out"]
 STEPS = list(itertools.pairwise([0, 70, 71, 72, 73]))
@@ -108,11 +108,11 @@ def test_a_concatenated_cache_grows_in_one_buffer_through_the_c_api(tmp_path):
             for name, buffer, past in zip(decoder.caches(), buffers, pasts, strict=True)
         }
         keep, library = [], session._library
-        inputs = [
-            to_input(name, session._description.input_types, array, keep) for name, array in (step | views).items()
-        ]
+        inputs = (Input * 5)()
+        for slot, (name, array) in enumerate((step | views).items()):
+            set_input(inputs, slot, name, session._description.input_types, array, keep)
         outputs = (Output * 5)(Output(), *(Output(None, buffer.ctypes.data, buffer.nbytes) for buffer in buffers))
-        library.check(library.run(session._session, (Input * 5)(*inputs), 5, outputs, ctypes.c_size_t(5)))
+        library.check(library.run(session._session, inputs, 5, outputs, ctypes.c_size_t(5)))
         library.release(outputs, 5)
 
     buffers = [np.resize(past, present.size) for past, present in zip(pasts, expected, strict=True)]
@@ -184,7 +184,7 @@ def test_a_decoder_is_tuned_and_timed_with_no_options(tune, tmp_path, run_onnxru
     model = decoder.save(tmp_path / "model.onnx")
     result = tune(model, "--trials", 60, "-o", "m.so")
     assert "guessed" not in result.stderr
-    assert "warning" not in result.stderr.replace("warning: this machine is too noisy", "")
+    assert "warning" not in result.stderr.replace("warning: the tuned layouts and fusions lost", "")
     token, prompt = (line for line in result.stderr.splitlines() if "this decoder gets kernels" in line)
     assert "n=1," in token
     # The usual prompt is longer than the table of rotary positions.
