@@ -1,2 +1,5 @@
 add_executable(emulator_speed EXCLUDE_FROM_ALL emulator_speed.cpp)
 target_link_libraries(emulator_speed PRIVATE tw_emulator_files)
+
+add_executable(modelled_threads EXCLUDE_FROM_ALL modelled_threads.cpp)
+target_link_libraries(modelled_threads PRIVATE tw_compiler)

@@ -29,6 +29,18 @@ def tune(*arguments: object) -> Any:
     return json.loads(subprocess.check_output([TUNE, *map(str, arguments), "--json"]))
 
 
+def race_libraries(libraries: dict[str, Path], folder: Path, threads: int) -> dict[str, list[float]]:
+    entrants = {title: Entrant(Path(sys.executable), "tilewright", path) for title, path in libraries.items()}
+    latencies: dict[str, list[float]] = {title: [] for title in entrants}
+    with tempfile.TemporaryDirectory() as work:
+        inputs = Path(work, "inputs")
+        inputs.write_bytes(pickle.dumps(read_inputs(folder / "model.onnx", folder / "test_data_set_0")))
+        for _ in range(COPIES):
+            for title, rounds in race(entrants, inputs, threads, ROUNDS, TURN_SECONDS)[0].items():
+                latencies[title] += rounds
+    return latencies
+
+
 def measure(folder: Path, work: Path, options: argparse.Namespace) -> tuple[dict[str, list[float]], dict[str, str]]:
     """Each search's speed in each round, and other facts about the model."""
     inputs = read_inputs(folder / "model.onnx", folder / "test_data_set_0")
@@ -40,12 +52,7 @@ def measure(folder: Path, work: Path, options: argparse.Namespace) -> tuple[dict
         search = ["--strategy", strategy, "--trials", trials, "--seed", options.seed, "--threads", options.threads]
         tune(*model, *search, "--db", work / f"{strategy}.db", "-o", library)
 
-    (work / "inputs").write_bytes(pickle.dumps(inputs))
-    entrants = {title: Entrant(Path(sys.executable), "tilewright", path) for title, path in libraries.items()}
-    latencies: dict[str, list[float]] = {title: [] for title in entrants}
-    for _ in range(COPIES):
-        for title, rounds in race(entrants, work / "inputs", options.threads, ROUNDS, TURN_SECONDS)[0].items():
-            latencies[title] += rounds
+    latencies = race_libraries(libraries, folder, options.threads)
     yardstick, *others = latencies
     speeds = {title: tables.speedups({"latency_ms": latencies}, title, [yardstick]) for title in others}
     _, short, blind = others
