@@ -107,6 +107,15 @@ MODELS = {
         )
         for rate in (2, 4, 12, 36)
     },
+    **{
+        f"{mode}_pad_of_open_rows_{before}": Model(
+            f'(float[2,h,w] x) => (y) {{ y = Pad<mode="{mode}">(x, pads) }}',
+            [[(2, 9, 70)], [(2, 4, 4)]],
+            {"pads": integers(0, 2, before, 0, 1, 3)},
+        )
+        for mode in ("reflect", "wrap")
+        for before in (0, 2)
+    },
     "appends_of_growing_length": Model(
         """(float[m] x, int64 n) => (y) { none = SequenceEmpty() first = SequenceInsert(none, x)
             last, all = Loop<body = b (int64 i, bool c, float[?] v, seq(float[?]) s) => (c, u, t) {

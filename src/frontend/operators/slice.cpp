@@ -124,6 +124,37 @@ Expr repeated_index(const Node& node, std::string_view mode, const Expr& index, 
   return cut + min(folded, 2 * last - folded);
 }
 
+// A vector cannot divide its indices. So where the last axis would, only its margins do, in tensors of their own.
+Tensor with_margins_apart(const Node& node, const Shape& shape, const Margins& margins,
+                          const std::function<Expr(const Exprs&)>& element,
+                          const std::function<Expr(const Exprs&)>& inner_element) {
+  const int last = static_cast<int>(shape.size()) - 1;
+  const Expr end = shape.back() - margins.after;
+  const Tensor before = node.compute(replaced(shape, last, margins.before), element);
+  const Tensor after = node.compute(replaced(shape, last, margins.after),
+                                    [&](const Exprs& i) { return element(replaced(i, last, i.back() + end)); });
+  return node.compute(shape, [&](const Exprs& i) {
+    return select(i.back() < margins.before, before(i),
+                  select(i.back() < end, inner_element(i), after(replaced(i, last, i.back() - end))));
+  });
+}
+
+Tensor repeating_pad(const Node& node, std::string_view mode, const Shape& shape, const std::vector<Margins>& margins) {
+  const Tensor& x = node.input(0);
+  const auto source_of = [&](Exprs i) {
+    for (int axis = 0; axis < x.rank(); ++axis)
+      i[axis] = repeated_index(node, mode, i[axis], x.extent(axis), margins[axis]);
+    return i;
+  };
+  const auto element = [&](const Exprs& i) { return x(source_of(i)); };
+  if (x.rank() == 0 || !source_of(axes_of(shape)).back()->contains(Op::kFloorMod) ||
+      x.shape.back().op() == Op::kConstant || !(0 <= margins.back().before && 0 <= margins.back().after).is(1))
+    return node.compute(shape, element);
+  return with_margins_apart(node, shape, margins.back(), element, [&](const Exprs& i) {
+    return x(replaced(source_of(i), x.rank() - 1, i.back() - margins.back().before));
+  });
+}
+
 Tensor lower_pad(const Node& node) {
   const Tensor& x = node.input(0);
   const std::string mode = node.choice("mode", {"constant", "reflect", "edge", "wrap"});
@@ -136,13 +167,10 @@ Tensor lower_pad(const Node& node) {
     const Expr growth = margins[axis].before + margins[axis].after;
     shape[axis] = (0 <= growth).is(1) ? shape[axis] + growth : size_of(node, shape[axis] + growth);
   }
+  if (mode != "constant") return repeating_pad(node, mode, shape, margins);
   return node.compute(shape, [&](Exprs i) {
     Expr inside = true;
     for (int axis = 0; axis < x.rank(); ++axis) {
-      if (mode != "constant") {
-        i[axis] = repeated_index(node, mode, i[axis], x.extent(axis), margins[axis]);
-        continue;
-      }
       i[axis] = i[axis] - margins[axis].before;
       inside = inside && inside_margins(i[axis], x.extent(axis), margins[axis].before, margins[axis].after);
     }

@@ -164,10 +164,11 @@ bool is_tangled(const Stage& stage, const Graph& graph) {
   });
 }
 
-// A copy that is tangled anyway may as well be made by its reader, unless that reads each element many times.
+// A copy that is tangled anyway may as well be made by its reader, unless that has much more work to do.
 bool loses_vectors(const Stage& producer, const Stage& reader, const Expr& fused, const Graph& graph) {
   return fused->contains(Op::kSize) && is_tangled({reader.shape, fused}, graph) && !is_tangled(reader, graph) &&
-         (fused->contains(Op::kReduce) || !is_tangled(producer, graph));
+         (fused->contains(Op::kReduce) || !is_tangled(producer, graph) ||
+          nominal_count(reader.shape) > 2 * nominal_count(producer.shape));
 }
 
 // Whether the reader looks up whole rows of a transposition's result, which would be scattered in its source.
