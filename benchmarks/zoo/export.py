@@ -134,7 +134,7 @@ OPEN: dict[str, tuple[Callable[[], Example], dict[int, str], list[tuple[int, ...
 
 
 def download_kokoro(folder: Path) -> None:
-    """It adds noise to its speech, so no two engines give the same."""
+    """It takes the phases of empty frequencies, so rounding changes its waveform, even within ONNX Runtime."""
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), folder / "model.onnx")
     session, rng = open_session(folder / "model.onnx"), np.random.default_rng(0)
