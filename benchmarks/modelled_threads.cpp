@@ -1,10 +1,10 @@
 // Models how untuned networks would speed up on more cores than this machine has:
 //   cmake --build build --target modelled_threads && build/bin/modelled_threads FOLDER...
 //
-// Each kernel is compiled for the number of threads, and one core then times its work items. Every thread's share starts
-// with cold private caches. The times are replayed through the pool's rule for taking and stealing items. Each phase also
-// costs the hand-over that two threads here take, for each doubling of the threads. Threads that compete for memory or
-// the last cache are not modelled.
+// Each kernel is compiled for the number of threads, and one core then times its work items. Every thread's share
+// starts with cold private caches. The times are replayed through the pool's rule for taking and stealing items. Each
+// phase also costs the hand-over that two threads here take, for each doubling of the threads. Threads that compete for
+// memory or the last cache are not modelled.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -67,7 +67,8 @@ double replayed(const std::vector<double>& items, int threads) {
     while (shares[victim].empty()) victim = (victim + 1) % threads;
     std::span<const double>& share = shares[victim];
     const std::size_t portion = std::max(share.size() / 4, 1UZ);
-    clocks[thread] += std::ranges::fold_left(victim == thread ? share.first(portion) : share.last(portion), 0.0, std::plus{});
+    clocks[thread] +=
+        std::ranges::fold_left(victim == thread ? share.first(portion) : share.last(portion), 0.0, std::plus{});
     share = victim == thread ? share.subspan(portion) : share.first(share.size() - portion);
   }
   return std::ranges::max(clocks);
@@ -76,11 +77,15 @@ double replayed(const std::vector<double>& items, int threads) {
 class TimedKernel {
  public:
   TimedKernel(Kernel kernel, const CpuTarget& target)
-      : kernel_(std::move(kernel)), target_(target), image_(compile_image(kernel_, kernel_.run, target)), code_(image_.bytes) {
+      : kernel_(std::move(kernel)),
+        target_(target),
+        image_(compile_image(kernel_, kernel_.run, target)),
+        code_(image_.bytes) {
     for (const Buffer& buffer : kernel_.buffers) {
       const Array& array = buffers_.emplace_back(zeroed_buffer(buffer.type, evaluate_size(buffer.elements, {})));
       // Pages that were never written would all be one page.
-      buffer.type == DType::kFloat32 ? void(std::ranges::fill(array.elements<float>(), 0.01F)) : void(std::ranges::fill(array.bytes(), std::byte{0}));
+      std::ranges::fill(array.bytes(), std::byte{0});
+      if (buffer.type == DType::kFloat32) std::ranges::fill(array.elements<float>(), 0.01F);
       pointers_.push_back(array.bytes().data());
     }
   }
@@ -100,9 +105,11 @@ class TimedKernel {
     const Pages scratch(evaluate_size(kernel_.run[phase].scratch_bytes, {}) + 1);
     const PhaseFunction function = code_.entry(image_.entries[phase]);
     std::vector<double> least(count, INFINITY);
-    for (const auto [repeat, thread] : std::views::cartesian_product(std::views::iota(0, kRepeats), std::views::iota(0, target_.threads))) {
+    for (const auto [repeat, thread] :
+         std::views::cartesian_product(std::views::iota(0, kRepeats), std::views::iota(0, target_.threads))) {
       for (std::size_t line = 0; line < evictor_.size(); line += kCacheLineBytes) ++evictor_[line];
-      for (std::int64_t item = first_of_share(count, thread, target_.threads); item < first_of_share(count, thread + 1, target_.threads); ++item) {
+      for (std::int64_t item = first_of_share(count, thread, target_.threads);
+           item < first_of_share(count, thread + 1, target_.threads); ++item) {
         const auto run = [&] { function(pointers_.data(), nullptr, scratch.data(), item, item + 1, &math_table()); };
         least[item] = std::min(least[item], seconds_of(run));
       }
@@ -127,7 +134,8 @@ std::vector<std::pair<std::string, double>> modelled(const Model& model, int thr
   const ScheduledGraph graph = schedule_graph(model.graph, model.typical, defaults, target, "");
   std::vector<std::pair<std::string, double>> times;
   for (const WorkloadUse& use : list_workloads(model.graph, graph.layouts, model.typical))
-    times.emplace_back(use.label, use.count * TimedKernel(graph.lower(use.workload), target).modelled_seconds(hand_over));
+    times.emplace_back(use.label,
+                       use.count * TimedKernel(graph.lower(use.workload), target).modelled_seconds(hand_over));
   return times;
 }
 
@@ -136,7 +144,9 @@ void print_row(const std::filesystem::path& folder, double hand_over) {
   const ModelSource source((folder / "model.onnx").string());
   const Notes quiet = [](const Message&) {};
   const Model model = load_model(source, {.dims = load_model(source, {}, quiet).typical.front()}, quiet);
-  const auto total = [](const auto& times) { return std::ranges::fold_left(times | std::views::values, 0.0, std::plus{}); };
+  const auto total = [](const auto& times) {
+    return std::ranges::fold_left(times | std::views::values, 0.0, std::plus{});
+  };
   const auto alone = modelled(model, 1, hand_over);
   std::string row = std::format("| {} | {:.3g} ms |", folder.filename().string(), 1e3 * total(alone));
   for (const int threads : kThreads) {
@@ -144,7 +154,8 @@ void print_row(const std::filesystem::path& folder, double hand_over) {
     row += std::format(" {:.1f}x |", total(alone) / total(times));
     if (threads != kThreadsExplained) continue;
     std::vector order(std::from_range, std::views::iota(0UZ, times.size()));
-    std::ranges::sort(order, std::greater{}, [&](std::size_t k) { return times[k].second - alone[k].second / threads; });
+    std::ranges::sort(order, std::greater{},
+                      [&](std::size_t k) { return times[k].second - alone[k].second / threads; });
     for (const std::size_t k : order | std::views::take(kKernelsNamed)) {
       std::cerr << std::format("  on {} threads, {}: {:.0f}% of the time, at {:.1f}x\n", threads, times[k].first,
                                100 * times[k].second / total(times), alone[k].second / times[k].second);
@@ -158,7 +169,8 @@ void print_row(const std::filesystem::path& folder, double hand_over) {
 
 int main(int count, char** arguments) try {
   const double hand_over = tilewright::hand_over_seconds();
-  std::cout << std::format("A hand-over between two threads takes {:.2f} microseconds.\n\n| Model | One thread |", 1e6 * hand_over);
+  std::cout << std::format("A hand-over between two threads takes {:.2f} microseconds.\n\n| Model | One thread |",
+                           1e6 * hand_over);
   for (const int threads : tilewright::kThreads) std::cout << ' ' << threads << " threads, modelled |";
   std::cout << "\n| --- | --: |";
   for (std::size_t column = 0; column < tilewright::kThreads.size(); ++column) std::cout << " --: |";

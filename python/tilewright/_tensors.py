@@ -6,7 +6,7 @@ import functools
 import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -99,7 +99,7 @@ def _numbers(name: str, code: int, value: Any) -> NDArray[Any]:
 
 def _address_of(array: NDArray[Any]) -> int:
     try:
-        return ctypes.addressof(_Nothing.from_buffer(array))  # In a third of the time that NumPy takes.
+        return ctypes.addressof(_Nothing.from_buffer(cast(Any, array)))  # In a third of the time that NumPy takes.
     except (TypeError, ValueError):  # It is read-only, or of a type that the buffer protocol lacks.
         return array.ctypes.data
 
@@ -181,7 +181,8 @@ def from_output(library: Library, output: Output) -> NDArray[Any]:
     if output.type == STRING:
         result = _texts(output).reshape(shape)
     elif output.bytes <= ctypes.sizeof(_SmallResult):
-        result = np.ndarray(shape, dtype_of(output.type), _SmallResult.from_address(output.data)).copy()
+        memory: Any = _SmallResult.from_address(output.data)
+        result = np.ndarray(shape, dtype_of(output.type), memory).copy()
     else:
         return np.asarray(_Result(library, output)).view(dtype_of(output.type)).reshape(shape)
     library.release(output, 1)

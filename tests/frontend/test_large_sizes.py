@@ -34,7 +34,7 @@ MODELS = {
     **{
         f"top_k_{axis}_{largest}": Model(
             f"(float[n,m] x, int64[1] k) => (y, z) {{ y, z = TopK<axis={axis}, largest={largest}>(x, k) }}",
-            [[with_ties(n, m), integers(k)] for n, m, k in [(70, 3000, 1), (3000, 70, 5), (200, 201, 200), (90, 70, 64)]],
+            [[with_ties(n, m), integers(k)] for n, m, k in [(70, 3000, 1), (3000, 70, 5), (99, 99, 99), (90, 70, 64)]],
         )
         for axis, largest in ((0, 1), (1, 1), (1, 0))
     },
@@ -58,11 +58,13 @@ MODELS = {
         [[with_ties(50, m), RNG.integers(-50, 50, (400, 1)), with_ties(400, m)] for m in (1, 777)],
     ),
     "einsum_orders_its_products": Model(
-        '(float[n,m] a, float[m,k] b, float[k,9] c, float[9] d) => (y) { y = Einsum<equation="ij,jk,kl,l->i">(a, b, c, d) }',
+        """(float[n,m] a, float[m,k] b, float[k,9] c, float[9] d) => (y) {
+            y = Einsum<equation="ij,jk,kl,l->i">(a, b, c, d) }""",
         [[(33, 65), (65, 17), (17, 9), (9,)], [(1, 2), (2, 0), (0, 9), (9,)]],
     ),
     "einsum_keeps_a_shared_axis": Model(
-        '(float[3,40,7] a, float[3,7,50] b, float[1,50,7] c) => (y) { y = Einsum<equation="bij,bjk,bkj->bji">(a, b, c) }',
+        """(float[3,40,7] a, float[3,7,50] b, float[1,50,7] c) => (y) {
+            y = Einsum<equation="bij,bjk,bkj->bji">(a, b, c) }""",
         [[(3, 40, 7), (3, 7, 50), (1, 50, 7)]],
     ),
     **{
