@@ -225,7 +225,10 @@ void Log::add(const Record& record) {
 
 void Log::add(const Selection& selection) {
   Connection& connection = store_->whole();
-  connection.transaction([&] { insert(connection, selection); });
+  connection.transaction([&] {
+    delete_provisional_selections(connection, selection.graph, selection.target);
+    insert(connection, selection);
+  });
 }
 
 void Log::add(const Trade& trade) {

@@ -74,6 +74,9 @@ struct Selection {
   std::int64_t tuned_nanoseconds = 0;
   Stamp stamp;
 
+  // A run that departs from the default rewrites logs them before its trials, so that builds find those trials if it is
+  // stopped early. Such a selection has no choices, and gives way to any that has.
+  bool is_provisional() const { return choices.empty() && !rewrites.empty(); }
   // Null if there is none.
   const Choice* choice_for(const Workload& workload) const;
 };

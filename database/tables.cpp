@@ -22,7 +22,8 @@ constexpr std::string_view kRecords =
 
 constexpr std::string_view kIsSuperseded =
     "EXISTS (SELECT 1 FROM selections later WHERE (later.structure, later.sizes, later.target) = "
-    "(s.structure, s.sizes, s.target) AND later.date > s.date)";
+    "(s.structure, s.sizes, s.target) AND "
+    "(later.choices != '[]', later.date) > (s.choices != '[]', s.date))";
 
 constexpr std::string_view kTradeColumns =
     "structure, sizes, model, weights, max_error, metric, command, error, samples, float32_nanoseconds, nanoseconds, "
@@ -150,6 +151,12 @@ std::vector<Selection> read_selections(const Connection& connection, Superseded 
 
 std::int64_t delete_superseded_selections(Connection& connection) {
   return connection.change(concat("DELETE FROM selections AS s WHERE ", kIsSuperseded));
+}
+
+void delete_provisional_selections(Connection& connection, const GraphKey& graph, const Target& target) {
+  connection.change(
+      "DELETE FROM selections WHERE structure = ? AND sizes = ? AND target = ? AND choices = '[]' AND rewrites != '[]'",
+      graph.structure, graph.sizes, target_id(connection, target));
 }
 
 void update_choices(Connection& connection, const Selection& selection) {

@@ -31,10 +31,12 @@ std::int64_t extend_catalogue(Catalogue& catalogue, const Connection& connection
 std::vector<RecordRow> read_records(const Connection& connection, const WorkloadRow& workload);  // Oldest first.
 std::optional<RecordRow> read_best(const Connection& connection, const WorkloadRow& workload);
 
-// Newest first. A selection is superseded by a later one for the same graph, sizes and target.
+// Newest first. A selection is superseded by a later one for the same graph, sizes and target, and a provisional one
+// by any other.
 enum class Superseded : std::uint8_t { kOmit, kInclude };
 std::vector<Selection> read_selections(const Connection& connection, Superseded superseded);
 std::int64_t delete_superseded_selections(Connection& connection);
+void delete_provisional_selections(Connection& connection, const GraphKey& graph, const Target& target);
 void update_choices(Connection& connection, const Selection& selection);
 // Likewise, where the weights and the budget are the same too. Without `structure`, those of every graph.
 std::vector<Trade> read_trades(const Connection& connection, Superseded superseded,

@@ -87,7 +87,8 @@ bool describe_kernels(Findings& findings, Compilation& compilation, const Wordin
   const CpuTarget& target = testbed.cpu();
   const Log& log = compilation.log();
   const Resolution& resolution = compilation.resolution();
-  const std::optional<Selection> selection = log.selection(compilation.backend().graph_key(), target);
+  std::optional<Selection> selection = log.selection(compilation.backend().graph_key(), target);
+  if (selection && selection->is_provisional()) selection.reset();
   const bool has_trials = std::ranges::any_of(findings.tasks, [](const auto& task) { return !task.trials.empty(); });
   findings.unit = "ms";
   findings.cost_remark = selection ? "Latencies are from a race of the whole model."

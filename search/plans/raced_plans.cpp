@@ -54,6 +54,9 @@ class RacedPlans final : public PlanSearch {
     defaults_ = graph.plan;
     start_ = {defaults_.unscheduled(), 1e9 * graph.times.seconds, workload_nanoseconds(graph.times),
               1e9 * graph.untuned_times.seconds};
+    // Another tuner may have logged a selection meanwhile.
+    if (!is_settled && !defaults_.rewrites.empty() && !log_.selection(model_.graph_key(), model_.target()))
+      log_.add(selection_of_graph(defaults_, graph.times, graph.untuned_times));
     return start_;
   }
 
@@ -79,7 +82,7 @@ class RacedPlans final : public PlanSearch {
     if (has_same_graph(mix, plans.front())) note_race({plans.front(), previous, mix}, times);
 
     const std::size_t holder = times[1].seconds <= times[0].seconds ? 1 : 0;
-    const bool is_proven = last_selection_ && holder == 1;
+    const bool is_proven = last_selection_ && !last_selection_->is_provisional() && holder == 1;
     const std::size_t winner = should_replace(plans[holder], is_proven, mix, times[2].over(times[holder])) ? 2 : holder;
     if (!has_same_graph(plans[winner], mix))
       observer.on_warning("the tuned layouts and fusions lost the last race, so builds keep the earlier ones");
@@ -170,15 +173,19 @@ class RacedPlans final : public PlanSearch {
     return promise > kLeastPromise || (!is_proven && raced.median < 1);
   }
 
+  Selection selection_of_graph(const Plan& plan, const RaceTimes& times, const RaceTimes& untuned_times) const {
+    return {.graph = model_.graph_key(),
+            .target = model_.target(),
+            .model = model_.model_name(),
+            .layout_policy = plan.layout_policy,
+            .rewrites = plan.rewrites,
+            .default_nanoseconds = std::llround(1e9 * untuned_times.seconds),
+            .tuned_nanoseconds = std::llround(1e9 * times.seconds),
+            .stamp = Stamp::now()};
+  }
+
   Selection selection_of(const Plan& plan, const RaceTimes& times, const RaceTimes& untuned_times) const {
-    Selection selection{.graph = model_.graph_key(),
-                        .target = model_.target(),
-                        .model = model_.model_name(),
-                        .layout_policy = plan.layout_policy,
-                        .rewrites = plan.rewrites,
-                        .default_nanoseconds = std::llround(1e9 * untuned_times.seconds),
-                        .tuned_nanoseconds = std::llround(1e9 * times.seconds),
-                        .stamp = Stamp::now()};
+    Selection selection = selection_of_graph(plan, times, untuned_times);
     // Another graph's default kernels ran only in earlier races. The untuned build ran in both, which shows how the
     // machine has drifted.
     const bool is_untuned_graph = has_same_graph(plan, racer_.untuned());

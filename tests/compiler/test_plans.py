@@ -100,9 +100,11 @@ def test_one_of_two_equal_layers_can_differ(tune, twins):
     tune("verify", twins, "--test-data", tune.folder, *apart)
 
 
-def test_tuning_continues_from_a_log_s_rewrites(tune, twins):
+@pytest.mark.parametrize("edit", [lambda choices: choices, lambda _: []], ids=["finished", "stopped"])
+def test_tuning_continues_from_a_log_s_rewrites(tune, twins, edit):
     rewrites, tasks = dumped_plan(tune, twins)
-    log_with(tune, twins, [("fuse-epilogue", next(row[1] for row in rewrites if row[0] == "fuse-epilogue"), "off")])
+    site = next(row[1] for row in rewrites if row[0] == "fuse-epilogue")
+    log_with(tune, twins, [("fuse-epilogue", site, "off")], edit)
     planned = tune.json("inspect", twins, "--db", "plan.jsonl")["tasks"]
     assert {task["workload"] for task in planned} != {row[3] for row in tasks}
     tune("db", "import", "plan.jsonl")

@@ -125,6 +125,23 @@ TEST_F(LogTest, MergingIsIdempotentAndItsOrderDoesNotMatter) {
   EXPECT_EQ(selected(other), numbered(1));
 }
 
+TEST_F(LogTest, AStoppedRunNeverDisplacesAFinishedOne) {
+  Selection provisional = selection(0, "2026-03-01");
+  provisional.choices.clear();
+  provisional.rewrites = {{"fuse-epilogue", "0123", "off"}};
+  Log stopped = Log::open_to_write(new_path());
+  stopped.add(provisional);
+  EXPECT_EQ(exported(stopped).selections().at(0).rewrites, provisional.rewrites);
+
+  log.add(selection(1, "2026-01-01"));
+  log.merge({stopped});
+  EXPECT_EQ(log.selections().size(), 1);
+  EXPECT_EQ(selected(log), numbered(1));
+
+  stopped.add(selection(2, "2026-04-01"));
+  EXPECT_EQ(stopped.counts().selections, 1);
+}
+
 TEST_F(LogTest, PruningKeepsTheBestTheSelectedAndASpread) {
   for (std::int64_t i = 0; i < 40; ++i) log.add(record(i, 0.5 + 0.01 * static_cast<double>(i)));
   log.add(selection(3, "2026-01-01"));
