@@ -125,8 +125,8 @@ def _strings(name: str, array: NDArray[Any], keep: list[Any]) -> NDArray[np.intp
     keep.append(characters)
     views = np.empty((array.size, 2), np.intp)
     starts = zeros[:-1] + 1
-    views[:, 0] = starts + ctypes.addressof(_Nothing.from_buffer(characters))
-    views[:, 1] = zeros[1:] - starts
+    np.add(starts, ctypes.addressof(_Nothing.from_buffer(characters)), views[:, 0])
+    np.subtract(zeros[1:], starts, views[:, 1])
     return views
 
 

@@ -17,6 +17,7 @@
 #include "runtime/core/arena.h"
 #include "runtime/core/session.h"
 #include "runtime/core/spare_blocks.h"
+#include "runtime/core/string_table.h"
 #include "runtime/os/linux/system_files.h"
 #include "runtime/os/linux/topology.h"
 #include "runtime/os/machine.h"
@@ -269,6 +270,18 @@ TEST(SpareBlocks, NeverGiveOneBlockToTwoThreads) {
         spares.give_back(block);
       }
     });
+  }
+}
+
+TEST(StringTable, TextsThatDifferInOneByteOrInLengthHaveOtherHandles) {
+  std::vector<std::string> texts;
+  for (std::size_t length = 0; length < 27; ++length) {
+    texts.emplace_back(length, '\0');
+    for (std::size_t position = 0; position < length; ++position) texts.emplace_back(length, '\0')[position] = '\xff';
+  }
+  StringTable table;
+  for (int round = 0; round < 2; ++round) {
+    for (const auto& [handle, text] : std::views::enumerate(texts)) ASSERT_EQ(table.intern(text), handle);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -18,11 +19,27 @@ inline std::vector<HashSlot> empty_slots(std::size_t keys) {
   return std::vector(std::bit_ceil(4 * keys + 1), kEmptySlot);
 }
 
-// FNV-1a.
+// Texts of one length up to this have equal digests only if they are equal.
+inline constexpr std::size_t kLongestExactDigest = 8;
+
+// Every byte of a text that short, in a few loads that may overlap.
+inline std::uint64_t word_of_text(std::string_view text) {
+  const auto at = [&](std::size_t position, auto part) -> std::uint64_t {
+    std::memcpy(&part, text.data() + position, sizeof part);
+    return part;
+  };
+  const std::size_t size = text.size();
+  if (size >= 4) return at(0, std::uint32_t{}) | at(size - 4, std::uint32_t{}) << 32;
+  if (size == 0) return 0;
+  return at(0, std::uint8_t{}) | at(size / 2, std::uint8_t{}) << 8 | at(size - 1, std::uint8_t{}) << 16;
+}
+
 inline std::uint64_t digest_of(std::string_view text) {
-  std::uint64_t digest = 0xcbf29ce484222325;
-  for (const char byte : text) digest = (digest ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  return digest;
+  constexpr std::uint64_t kOdd = 0xd6e8feb86659fd93;
+  std::uint64_t digest = text.size() * kOdd;
+  for (; text.size() > kLongestExactDigest; text.remove_prefix(kLongestExactDigest))
+    digest = std::rotl((digest ^ word_of_text(text.substr(0, kLongestExactDigest))) * kOdd, 32);
+  return (digest ^ word_of_text(text)) * kOdd;
 }
 
 // The slot whose position `is_wanted` accepts, or else the empty one where that belongs. An integer is its own digest.

@@ -36,7 +36,10 @@ class StringTable {
     std::uint64_t digest;
     std::string_view text;
 
-    bool operator==(const Entry&) const = default;
+    bool operator==(const Entry& other) const {
+      return digest == other.digest && text.size() == other.text.size() &&
+             (text.size() <= kLongestExactDigest || text == other.text);
+    }
   };
 
   HashSlot& slot_of(const Entry& entry);
