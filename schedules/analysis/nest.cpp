@@ -123,7 +123,31 @@ void partition_into(const Nest& nest, std::size_t depth, std::size_t budget, con
   pieces.push_back(canonical(nest, context));
 }
 
+bool copies_row_to_every_other_element(const Nest& nest) {
+  if (nest.writes.size() != 1 || nest.axes.empty() || nest.value().op() != Op::kLoad || nest.value()->operands.empty())
+    return false;
+  return stride_along(nest.value()->operands.back(), nest.axes.back()) == 1 &&
+         stride_along(nest.destination()[0], nest.axes.back()) == 2;
+}
+
+bool alternate(const Nest& even, const Nest& odd) {
+  return copies_row_to_every_other_element(even) && copies_row_to_every_other_element(odd) && even.axes == odd.axes &&
+         odd.destination()[0] == even.destination()[0] + 1;
+}
+
 }  // namespace
+
+std::vector<Nest> with_pairs_joined(std::vector<Nest> pieces) {
+  std::vector<Nest> joined;
+  for (Nest& piece : pieces) {
+    if (!joined.empty() && alternate(joined.back(), piece)) {
+      joined.back().writes.append_range(piece.writes);
+    } else {
+      joined.push_back(std::move(piece));
+    }
+  }
+  return joined;
+}
 
 std::optional<Expr> Nest::reduction() const { return reduction_in(value()); }
 

@@ -53,5 +53,7 @@ std::vector<std::int64_t> boundaries(const Expr& value, const Expr& axis);
 // Canonical nests that together do the same, cut at the boundaries of the first `depth` axes. A concatenation becomes
 // a copy for each piece, and padding becomes an interior and its borders.
 std::vector<Nest> partition(const Nest& nest, std::size_t depth, const Context& context);
+// Makes one nest of two pieces that fill the even and the odd elements of a row, so that whole vectors can be stored.
+std::vector<Nest> with_pairs_joined(std::vector<Nest> pieces);
 
 }  // namespace tilewright

@@ -229,16 +229,34 @@ class PhaseEmitter : ValueBuilder {
 
   void emit(const Statements& statements) {
     std::size_t last_kind = std::variant_npos;
-    for (const Statement& statement : statements) {
+    for (std::span rest(statements); !rest.empty(); rest = rest.subspan(1)) {
+      const Statement& statement = rest.front();
       if (starts_another_step(statement, statements)) separate_loads();
       if (std::exchange(last_kind, statement.index()) != statement.index()) {
-        const std::span rest(&statement, std::to_address(statements.end()));
         const bool shares_loads = instructions_.multiplies_by_lane && std::holds_alternative<Assign>(statement);
         transpositions_ = shares_loads ? neighbouring_scalars_in(rest) : transpositions_in(rest);
       }
-      std::visit(*this, statement);
+      if (starts_with_interleaved_stores(rest)) {
+        store_interleaved(std::get<Store>(statement), std::get<Store>(rest[1]));
+        rest = rest.subspan(1);
+      } else {
+        std::visit(*this, statement);
+      }
     }
     transpositions_.clear();
+  }
+
+  void store_interleaved(const Store& even, const Store& odd) {
+    const Access access = access_to(even.buffer, even.offset);
+    Value* first = broadcast(value(even.value), access.lanes);
+    Value* both = interleaved(first, broadcast(value(odd.value), access.lanes));
+    Value* guard = broadcast(value(even.guard), access.lanes);
+    if (even.guard.is(1)) {
+      ir.CreateAlignedStore(both, access.address, access.alignment);
+    } else {
+      ir.CreateMaskedStore(both, access.address, access.alignment, interleaved(guard, guard));
+    }
+    if (std::ranges::contains(buffers_read_, even.buffer)) forget();
   }
 
   void loop(const Expr& axis, Value* begin, Value* end, const Statements& body) {

@@ -54,6 +54,18 @@ std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statem
   return in_groups(strided);
 }
 
+bool starts_with_interleaved_stores(std::span<const Statement> statements) {
+  if (statements.size() < 2) return false;
+  const auto* even = std::get_if<Store>(statements.data());
+  const auto* odd = std::get_if<Store>(&statements[1]);
+  if (even == nullptr || odd == nullptr || even->buffer != odd->buffer || even->guard != odd->guard) return false;
+  const std::optional<Expr> lane = lane_in(even->offset);
+  if (!lane || reads_memory(even->offset) || stride_along(even->offset, *lane) != 2) return false;
+  const auto is_overwritten = [&](const Expr& read) { return read->id() == even->buffer; };
+  return odd->offset == even->offset + 1 && even->value.type() != DType::kBool &&
+         std::ranges::none_of(collect(Exprs{odd->value, odd->guard}, Op::kRead), is_overwritten);
+}
+
 std::unordered_map<Expr, Transposition> neighbouring_scalars_in(std::span<const Statement> statements) {
   Exprs values;
   for (const Statement& statement : statements) {

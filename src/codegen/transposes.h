@@ -22,6 +22,10 @@ std::unordered_map<Expr, Transposition> transpositions_in(std::span<const Statem
 // The same for the scalars that the assignments at its start read.
 std::unordered_map<Expr, Transposition> neighbouring_scalars_in(std::span<const Statement> statements);
 
+// Whether its first two statements store the even and the odd elements of one run of memory. One plain store of both is
+// far cheaper than two masked ones.
+bool starts_with_interleaved_stores(std::span<const Statement> statements);
+
 // The axis `lane(n)`, if the expression mentions it.
 std::optional<Expr> lane_in(const Expr& expr);
 

@@ -301,9 +301,12 @@ Value* ValueBuilder::across_lanes(Reducer reducer, DType element, Value* vector)
   return ir.CreateExtractElement(vector, std::uint64_t{0});
 }
 
+Value* ValueBuilder::interleaved(Value* even, Value* odd) {
+  return ir.CreateShuffleVector(even, odd, llvm::createInterleaveMask(lanes_of(even), 2));
+}
+
 Value* ValueBuilder::spaced(Value* vector) {
-  return ir.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()),
-                                llvm::createInterleaveMask(lanes_of(vector), 2));
+  return interleaved(vector, llvm::Constant::getNullValue(vector->getType()));
 }
 
 Value* ValueBuilder::even_lanes(Value* vector) {

@@ -34,6 +34,7 @@ class ValueBuilder {
   llvm::Value* unary(Op op, DType element, llvm::Value* x);
   llvm::Value* binary(Op op, DType element, llvm::Value* a, llvm::Value* b);
   llvm::Value* across_lanes(Reducer reducer, DType element, llvm::Value* vector);
+  llvm::Value* interleaved(llvm::Value* even, llvm::Value* odd);
   // Twice as many lanes, with a zero after each, and back.
   llvm::Value* spaced(llvm::Value* vector);
   llvm::Value* even_lanes(llvm::Value* vector);

@@ -232,9 +232,8 @@ class DirectForm {
 
   // A nest that is no contraction chooses its own vector axis, piece by piece.
   void add_pieces(const Nest& nest, const Schedule& schedule) {
-    for (const Nest& piece : partition(nest, nest.reduction() ? 0 : nest.axes.size(), context_)) {
+    for (const Nest& piece : with_pairs_joined(partition(nest, nest.reduction() ? 0 : nest.axes.size(), context_)))
       phase_.nests.push_back({piece, make_tiling(piece, schedule, context_)});
-    }
   }
 
   const Anatomy& anatomy_;

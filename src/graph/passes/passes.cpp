@@ -40,6 +40,7 @@ constexpr auto kPasses = std::to_array<GraphPass>({
     {"fold-constants", fold_constants},
     {"merge-equal-stages", merge_equal_stages},
     {.name = "join-siblings", .rewrite = join_siblings},
+    {.name = "undo-shuffle", .rewrite = undo_shuffles},
     {.name = "cancel-reshapes", .rewrite = cancel_reshapes},
     // Before inlining, so that an activation joins its producer rather than its reader.
     {.name = "fuse-epilogue", .rewrite = fuse_epilogues},

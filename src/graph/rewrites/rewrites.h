@@ -12,6 +12,9 @@ using IsWanted = std::function<bool(TensorId)>;
 
 // Makes one product of a decoder's packed ones that read the same rows. At the first of them.
 void join_siblings(Graph& graph, const IsWanted& is_wanted);
+// Lets a layer read the pieces of a shuffled concatenation where they lie, and copies only what other readers need. At
+// the shuffled tensor.
+void undo_shuffles(Graph& graph, const IsWanted& is_wanted);
 // Inlines the element-wise stages between a product and a reshape that restores its shape. At that reshape.
 void cancel_reshapes(Graph& graph, const IsWanted& is_wanted);
 // Moves a reduction into the last element-wise stage that is all that depends on it. At the reduction.
