@@ -111,16 +111,22 @@ Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& a
   decisions[decision::kBatchParts] = std::min(batches, kMostParts);
   const std::int64_t wanted = ceil_div(copies ? items : fine_items(context), batches);
   const std::int64_t kept_bytes = decision::kCopyOutput.of(start) * context.typical_count(root.axes) * kFloatBytes;
-  if (weight_bytes / batches <= l2 / 4 && row_bytes >= weight_bytes) {
+  // Each further part of the rows reads all the weights again, or copies them, which only a tall part can afford.
+  constexpr std::int64_t kTallPart = 96;
+  const bool copies_weights = !context.is_constant(anatomy.operands[weights].value) &&
+                              decisions[weights == 0 ? decision::kCopyFirst : decision::kCopySecond] != 0;
+  const std::int64_t tall_parts = context.typical_count(roles.rows) / kTallPart;
+  const std::int64_t fewest_parts = std::min<std::int64_t>(wanted, context.target.threads);
+  const bool copies_too_often =
+      copies_weights && tall_parts < fewest_parts && context.typical_count(roles.columns) >= kTallPart;
+  if (weight_bytes / batches <= l2 / 4 && row_bytes >= weight_bytes && !copies_too_often) {
+    const std::int64_t parts = std::max(wanted, (row_bytes + kept_bytes) / batches / (l2 / 8));
     decisions[decision::kRowParts] =
-        shared_evenly(std::max(wanted, (row_bytes + kept_bytes) / batches / (l2 / 8)), context);
+        shared_evenly(copies_weights ? std::clamp(tall_parts / 2, fewest_parts, parts) : parts, context);
     decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
     return schedule;
   }
-  // Each further part of the rows reads all the weights again, which only a tall part can afford.
-  constexpr std::int64_t kTallPart = 96;
   const auto parts_of = [&](std::int64_t bytes) { return ceil_div(row_bytes / batches, bytes); };
-  const std::int64_t tall_parts = context.typical_count(roles.rows) / kTallPart;
   const std::int64_t row_parts =
       weight_bytes > 2 * row_bytes ? parts_of(2 * l2) : std::clamp(tall_parts, parts_of(l2 / 2), parts_of(l2 / 4));
   const std::int64_t steps = context.typical_count(roles.reduced) / (anatomy.narrows ? anatomy.instruction->dot.k : 1);
@@ -128,8 +134,13 @@ Schedule gemm_schedule(std::int64_t rows, std::int64_t vectors, const Anatomy& a
   if (context.typical_count(roles.rows) > rows)
     decisions[decision::kChunks] = std::clamp<std::int64_t>(panel_bytes / (l2 / 8) / 2 * 2, 1, 16);
   decisions[decision::kRowParts] = shared_evenly(row_parts, context);
-  decisions[decision::kColumnParts] = shared_evenly(
-      ceil_div(copies ? std::min<std::int64_t>(wanted, context.target.threads) : wanted, row_parts), context);
+  const std::int64_t to_share = ceil_div(copies ? fewest_parts : wanted, row_parts);
+  // Open rows may turn out too few to share.
+  const std::int64_t in_reserve =
+      has_fixed_extents(roles.rows)
+          ? 1
+          : std::min<std::int64_t>(weight_bytes / batches / (l2 / 2), items / kItemsPerThread);
+  decisions[decision::kColumnParts] = shared_evenly(std::max(to_share, in_reserve), context);
   decisions[decision::kTileOrder] = std::to_underlying(LoopOrder::kRowsInnermost);
   decisions[decision::kItemOrder] = std::to_underlying(LoopOrder::kRowsOutermost);
   decisions[decision::kPrefetch] = 1;

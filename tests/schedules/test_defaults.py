@@ -53,3 +53,12 @@ def test_small_parts_of_the_columns_do_not_each_transform_the_image(tune, make_m
     graph = f"g ({shape} x) => ({shape} y) {{ y = Conv<pads=[1,1,1,1]>(x, w) }}"
     decisions = default_of_conv(tune, make_model(graph, {"w": (channels, channels, 3, 3)}))
     assert decisions["unfused"] == 1 or decisions["parts.columns"] <= 2
+
+
+def test_a_transposed_operand_is_not_copied_again_for_every_few_rows(tune, make_model):
+    graph = """g (float[m,k] a, float[n,k] b) => (float[m,n] y) {
+        turned = Transpose(b)
+        y = MatMul(a, turned)
+    }"""
+    (task,) = tune.json("inspect", make_model(graph), "--target", "x86-64-v3", "--threads", 2)["tasks"]
+    assert "parts.rows=1 " in task["schedule"]

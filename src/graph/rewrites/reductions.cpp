@@ -4,6 +4,7 @@
 #include "graph/dataflow.h"
 #include "graph/rewrites/rewrites.h"
 #include "ir/analysis.h"
+#include "support/text.h"
 
 namespace tilewright {
 namespace {
@@ -47,8 +48,14 @@ std::optional<Stage> partial_results(const Expr& reduction) {
   Exprs axes = reduction_axes(reduction);
   const Expr length = product(extents_of(axes));
   if (length->bounds.max < kWorthSharing) return std::nullopt;
-  if (axes.size() > 1)
-    return stage_over({axes[0]}, reduce(reduction->reducer(), {axes.begin() + 1, axes.end()}, reduction[0]));
+  if (axes.size() > 1) {
+    // An open axis may be a batch of one, so the next joins it if that leaves long rows.
+    constexpr std::int64_t kLongRow = 128;
+    const bool takes_two = axes.size() > 2 && extent_of(axes[0]).op() != Op::kConstant &&
+                           nominal_count(extents_of({axes.begin() + 2, axes.end()})) >= kLongRow;
+    const auto rest = axes.begin() + (takes_two ? 2 : 1);
+    return stage_over({axes.begin(), rest}, reduce(reduction->reducer(), {rest, axes.end()}, reduction[0]));
+  }
   if (!floor_mod(length, kParts).is(0)) return std::nullopt;
   const Expr part = axis("part", kParts);
   const Expr within = axis(axes[0]->name, floor_div(length, kParts));
@@ -78,8 +85,9 @@ void split_reductions(Graph& graph, const IsWanted& is_wanted) {
           partial && is_wanted(step.outputs[0])) {
         const TensorId id = graph.add_tensor({.type = partial->type()});
         set_body(steps.emplace_back(Step{.outputs = {id}, .origins = step.origins}), partial->body);
-        const Expr part = axis("r0", partial->shape[0]);
-        const Expr total = reduce((*reduction)->reducer(), {part}, load(reduction->type(), id, {part}));
+        Exprs parts;
+        for (const Expr& extent : partial->shape) parts.push_back(axis(concat("r", parts.size()), extent));
+        const Expr total = reduce((*reduction)->reducer(), parts, load(reduction->type(), id, parts));
         set_body(step, replace(compute->body, *reduction, total));
       }
       steps.push_back(std::move(step));

@@ -142,9 +142,9 @@ BYTE_LAYERS = {
         (13, 23, 3, 3),
     ),
     "grouped": (
-        "(uint8[1,22,9,7] x) => (int32[1,26,4,3] y) { y = ConvInteger<group=2, strides=[2,2]>(x, w) }",
-        (1, 22, 9, 7),
-        (26, 11, 3, 3),
+        "(uint8[1,30,9,7] x) => (int32[1,26,4,3] y) { y = ConvInteger<group=2, strides=[2,2]>(x, w) }",
+        (1, 30, 9, 7),
+        (26, 15, 3, 3),
     ),
 }
 
