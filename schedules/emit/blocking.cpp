@@ -156,27 +156,45 @@ class Placement {
 // An open axis that is longer than typical gives more items rather than larger ones. One that is much shorter still
 // gives every thread some.
 Expr tiles_in_open_block(const Expr& axis, std::int64_t tile, std::int64_t typical_tiles, std::int64_t parts,
-                         const Context& context) {
+                         std::int64_t parts_for_threads) {
   constexpr std::int64_t kWorthAnItem = 8;
   if (parts == 1) return tile > 1 ? std::max(typical_tiles, kWorthAnItem) : typical_tiles;
-  const std::int64_t fewest_parts = std::min<std::int64_t>(parts, 2L * context.target.threads);
+  const std::int64_t fewest_parts = std::min(parts, parts_for_threads);
   if (extent_of(axis)->contains(Op::kAxis)) return ceil_div(typical_tiles, parts);
   return clamp(ceil_div(extent_of(axis), tile * fewest_parts), 1, ceil_div(typical_tiles, parts));
 }
 
 }  // namespace
 
-void cut(const Exprs& axes, std::int64_t parts, const Tiling& tiling, const Context& context, Blocks& blocks) {
+void cut(const Exprs& axes, std::int64_t parts, const Tiling& tiling, const Context& context, Blocks& blocks,
+         std::int64_t other_parts) {
+  const std::int64_t parts_for_threads = ceil_div(2L * context.target.threads, other_parts);
   for (const Expr& axis : axes) {
     const std::int64_t tile = tiling.points_along(axis);
     const std::int64_t tiles = ceil_div(context.typical_count({axis}), tile);
     if (extent_of(axis).op() == Op::kConstant) {
       if (parts > 1 && tiles > 1) blocks[axis->name] = ceil_div(tiles, parts) * tile;
     } else if (parts > 1 || axis == axes.front()) {
-      blocks[axis->name] = tiles_in_open_block(axis, tile, tiles, parts, context) * tile;
+      blocks[axis->name] = tiles_in_open_block(axis, tile, tiles, parts, parts_for_threads) * tile;
     }
     parts = ceil_div(parts, tiles);
   }
+}
+
+void cut_when_large(const Exprs& axes, const Nest& nest, const Tiling& tiling, const Context& context, Blocks& blocks) {
+  constexpr std::int64_t kPointsWorthAnItem = 1 << 15;
+  const auto tiles_along = [&](const Expr& axis) {
+    return ceil_div(context.typical_count({axis}), tiling.points_along(axis));
+  };
+  const auto outermost = std::ranges::find_if(axes, [&](const Expr& axis) { return tiles_along(axis) > 1; });
+  if (outermost == axes.end() || blocks.contains((*outermost)->name)) return;
+  Exprs inside(std::ranges::find(nest.axes, *outermost) + 1, nest.axes.end());
+  inside.append_range(nest.reduced_axes());
+  if (has_fixed_extents(inside) && has_fixed_extents({*outermost})) return;
+  const std::int64_t tile = tiling.points_along(*outermost);
+  const std::int64_t typical = std::max<std::int64_t>(context.typical_count(inside), 1);
+  const std::int64_t tiles = std::max(tiles_along(*outermost), kPointsWorthAnItem / (tile * typical));
+  blocks[(*outermost)->name] = clamp(floor_div(tiles * typical, max(product(extents_of(inside)), 1)), 1, tiles) * tile;
 }
 
 Blocked block(const Nest& nest, const Blocks& blocks, const Exprs& item_order) {

@@ -13,6 +13,7 @@ namespace tilewright {
 namespace {
 
 constexpr std::int64_t kLongestChunkedStrip = 32;
+constexpr std::int64_t kTransposedRows = 4;  // Code generation turns so many strided reads into one transposition.
 
 // The lengths that the last, short tile can have, with -1 for one that is known only at run time.
 void add_tail_lengths(const Expr& extent, std::int64_t tile, std::set<std::int64_t>& lengths) {
@@ -71,10 +72,7 @@ class NestEmitter {
     const Expr full_tiles = floor_div(extent, points);
     const bool in_strips = level + 1 == axes_.size() && !strip_.is(0);
     const auto body = [&](const Expr& tile, std::int64_t count, bool is_ragged) {
-      spans_.push_back({whole, tile, tile * points, count, is_ragged});
-      Statements statements = loops(level + 1);
-      spans_.pop_back();
-      return statements;
+      return loops_inside({whole, tile, tile * points, count, is_ragged});
     };
 
     Statements out;
@@ -90,6 +88,11 @@ class NestEmitter {
     add_tail_lengths(extent, points, lengths);
     if (lengths.empty()) return out;
     const bool is_ragged = lengths.size() > 1 || lengths.contains(-1);
+    const Expr has_tail = 0 < floor_mod(extent, points) && 0 < extent;
+    if (is_ragged && !nest_.reduction() && !tiling_.holds_vectors(whole) && points > kTransposedRows) {
+      append_if(has_tail, tail_of_transposition(level), out);
+      return out;
+    }
     // A name for the tile keeps the addresses of its body linear.
     const Expr tile = full_tiles.op() == Op::kConstant ? full_tiles : axis(whole->name + "_tail", full_tiles + 1);
     Statements tail;
@@ -101,8 +104,30 @@ class NestEmitter {
       longer = {If{floor_mod(extent, points) <= count, body(tile, count, true), std::move(longer)}};
     tail.append_range(std::move(longer));
     const Expr is_in_strip = in_strips ? eq(strip_, floor_div(full_tiles, strip_length_)) : Expr(true);
-    append_if(0 < floor_mod(extent, points) && 0 < extent && is_in_strip, std::move(tail), out);
+    append_if(has_tail && is_in_strip, std::move(tail), out);
     return out;
+  }
+
+  // Rows that repeat the last one would be gathered. So these go four at a time, and the last four overlap the others.
+  Statements tail_of_transposition(std::size_t level) {
+    const Expr& whole = axes_[level];
+    const Expr& extent = extent_of(whole);
+    const std::int64_t points = tiling_.points_along(whole);
+    const Expr left = floor_mod(extent, points);
+    const Expr group = axis(whole->name + "_group", ceil_div(points, kTransposedRows));
+    const Expr first = axis(whole->name + "_first", max(extent - (kTransposedRows - 1), 1));
+    Statements rows{Assign{first, min(extent - left + group * kTransposedRows, extent - kTransposedRows)}};
+    rows.append_range(loops_inside({whole, group, first, kTransposedRows, false}));
+    return {If{kTransposedRows <= extent,
+               {For{group, 0, ceil_div(left, kTransposedRows), std::move(rows)}},
+               loops_inside({whole, 0, 0, kTransposedRows - 1, true})}};
+  }
+
+  Statements loops_inside(const Span& span) {
+    spans_.push_back(span);
+    Statements statements = loops(spans_.size());
+    spans_.pop_back();
+    return statements;
   }
 
   const Nest& nest_;

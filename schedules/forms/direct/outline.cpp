@@ -8,6 +8,7 @@
 #include "schedules/emit/padding.h"
 #include "schedules/emit/split_reduction.h"
 #include "schedules/forms/direct/direct.h"
+#include "schedules/forms/rules_of_thumb.h"
 #include "schedules/instructions/words.h"
 #include "support/arithmetic.h"
 
@@ -44,12 +45,7 @@ class DirectForm {
       tiling.skips_padding = true;
       tiling.share_of_steps = share_on_image(anatomy_.operands[0], context_);
     }
-    Blocks blocks;
-    for (const auto& [axes, parts] : {std::pair{&roles.batch, decision::kBatchParts},
-                                      {&roles.rows, decision::kRowParts},
-                                      {&roles.columns, decision::kColumnParts}}) {
-      cut(axes_shared_with_locals(*axes, root, anatomy_), parts.of(schedule_), tiling, context_, blocks);
-    }
+    const Blocks blocks = blocks_of(root, roles, tiling);
     const Exprs item_order = in_order(root.axes, roles, order_of(schedule_, decision::kItemOrder));
     if (anatomy_.producer) prepare_operands_of(*anatomy_.producer);
     if (anatomy_.narrows) {
@@ -89,6 +85,19 @@ class DirectForm {
   }
 
  private:
+  Blocks blocks_of(const Nest& root, const Roles& roles, const Tiling& tiling) const {
+    const auto divisible = [&](const Exprs& axes) { return axes_shared_with_locals(axes, root, anatomy_); };
+    const std::int64_t batches = decision::kBatchParts.of(schedule_);
+    Blocks blocks;
+    cut(divisible(roles.batch), batches, tiling, context_, blocks);
+    const std::int64_t other_parts = blocks.empty() ? 1 : batches;
+    cut(divisible(roles.rows), decision::kRowParts.of(schedule_), tiling, context_, blocks, other_parts);
+    cut(divisible(roles.columns), decision::kColumnParts.of(schedule_), tiling, context_, blocks, other_parts);
+    if (is_tiny(context_) && context_.target.threads > 1)
+      cut_when_large(divisible(root.axes), root, tiling, context_, blocks);
+    return blocks;
+  }
+
   // Returns the reader, with its loads of the locals placed.
   Nest add_locals(const Nest& reader) {
     std::vector<Nest> nests = place_locals(locals_, reader, context_, outline_);
