@@ -20,6 +20,7 @@ constexpr double kEveryOtherCost = 4;
 constexpr double kGatherCost = 24;
 constexpr double kScatterCost = 40;
 constexpr double kAcrossLanesCost = 8;
+constexpr double kSharersInTile = 8;
 
 double access_cost(const Expr& load, const Expr& axis, double strided_cost, const Context& context) {
   if (!depends_on(load, axis)) return 0;
@@ -32,8 +33,10 @@ double factor_cost(const Nest& nest, const Expr& factor, const Expr& axis, const
   if (!depends_on(factor, axis)) return 0;
   Exprs sharing = nest.axes;
   std::erase_if(sharing, [&](const Expr& other) { return depends_on(factor, other); });
-  const double copied =
-      context.is_constant(factor) ? 1 : 1 + kGatherCost / static_cast<double>(context.typical_count(sharing));
+  const auto sharers = static_cast<double>(context.typical_count(sharing));
+  // In a product with a vector, no other row of the register tile shares a gather either.
+  const double gathered = sharing.empty() ? kGatherCost * kSharersInTile / 2 : kGatherCost / sharers;
+  const double copied = context.is_constant(factor) ? 1 : 1 + gathered;
   double cost = 1;
   for (const Expr& load : collect(factor, Op::kLoad)) cost = std::max(cost, access_cost(load, axis, copied, context));
   return cost;
@@ -45,7 +48,7 @@ double step_cost(const Nest& nest, const Expr& reduction, const Expr& axis, cons
   if (is_contraction(reduction)) {
     for (const Expr& factor : reduction[0]->operands) cost += factor_cost(nest, factor, axis, context);
     // The register tile shares these loads, so they matter less than empty lanes do.
-    return 1 + cost / 8;
+    return 1 + cost / kSharersInTile;
   }
   for (const Expr& load : collect(reduction, Op::kLoad)) cost += access_cost(load, axis, kGatherCost, context);
   return cost;

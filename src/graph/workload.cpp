@@ -1,6 +1,7 @@
 #include "graph/workload.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "ir/analysis.h"
@@ -24,6 +25,16 @@ std::string label_of(const Step& step, const Workload& workload) {
 }
 
 Expr real(const Expr& count) { return cast(DType::kFloat64, count); }
+
+// At most, of each input and then of each stage. A lookup in a large table, or a slice, touches only a part of it.
+Exprs elements_loaded(const Task& task) {
+  Exprs counts(task.inputs.size() + task.stages.size(), 0.0);
+  for (const Stage& stage : task.stages) {
+    for (const Expr& load : collect(stage.body, Op::kLoad))
+      counts[load->id()] = counts[load->id()] + real(product(extents_of(axes_in(load))));
+  }
+  return counts;
+}
 
 double evaluated(const Expr& formula, const SizeValues& values) {
   return substitute(formula, Bindings(values.begin(), values.end())).as_real().value();
@@ -79,10 +90,8 @@ Expr Workload::bytes_formula() const {
   const auto count = [](const TensorType& type) { return real(product(type.shape)); };
   const TensorType output = task->output();
   Expr total = count(output) * bytes_of(output.element);
-  // A lookup in a large table, or a slice, touches only a part of its input.
-  const Expr most_read = max(operations_formula(), count(output));
   const std::int64_t weight_bytes = std::min(bytes_of(task->arithmetic->factors), bytes_of(task->arithmetic->weights));
-  for (const TaskInput& input : task->inputs) {
+  for (const auto& [input, most_read] : std::views::zip(task->inputs, elements_loaded(*task))) {
     const bool is_weight = input.is_constant && input.type.element == DType::kFloat32;
     total = total + min(count(input.type), most_read) * (is_weight ? weight_bytes : bytes_of(input.type.element));
   }

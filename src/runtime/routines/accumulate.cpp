@@ -30,7 +30,7 @@ void accumulate_lines(const T* x, T* y, const Lines& lines) {
 }  // namespace
 
 void accumulate(const RoutineCall& call) {
-  constexpr std::int64_t kFewestLinesInItem = 64;
+  constexpr std::int64_t kFewestLinesInItem = 256;  // At every step, neighbouring items write to one cache line.
   const TensorView& x = call.inputs[0];
   const TensorView y = call.outputs.allocate(0, x.dims);
   const AroundAxis around(x.dims, call.inputs[1].elements<std::int64_t>()[0]);
