@@ -187,7 +187,7 @@ void cut_when_large(const Exprs& axes, const Nest& nest, const Tiling& tiling, c
     return ceil_div(context.typical_count({axis}), tiling.points_along(axis));
   };
   const auto outermost = std::ranges::find_if(axes, [&](const Expr& axis) { return tiles_along(axis) > 1; });
-  if (outermost == axes.end() || blocks.contains((*outermost)->name)) return;
+  if (outermost == axes.end()) return;
   Exprs inside(std::ranges::find(nest.axes, *outermost) + 1, nest.axes.end());
   inside.append_range(nest.reduced_axes());
   if (has_fixed_extents(inside) && has_fixed_extents({*outermost})) return;

@@ -16,7 +16,8 @@ using Blocks = std::map<std::string, Expr>;
 void cut(const Exprs& axes, std::int64_t parts, const Tiling& tiling, const Context& context, Blocks& blocks,
          std::int64_t other_parts = 1);
 
-// For a nest that is too small to share at its typical sizes. If open ones turn out far larger, it still gets many items.
+// For a nest that is too small to share at its typical sizes. If open ones turn out far larger, it still gets many
+// items.
 void cut_when_large(const Exprs& axes, const Nest& nest, const Tiling& tiling, const Context& context, Blocks& blocks);
 
 struct Blocked {

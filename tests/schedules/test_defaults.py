@@ -62,3 +62,11 @@ def test_a_transposed_operand_is_not_copied_again_for_every_few_rows(tune, make_
     }"""
     (task,) = tune.json("inspect", make_model(graph), "--target", "x86-64-v3", "--threads", 2)["tasks"]
     assert "parts.rows=1 " in task["schedule"]
+
+
+def test_the_steps_of_a_small_recurrence_stay_on_one_thread(tune, make_model):
+    graph = "g (float[length,batch,256] x) => (float[length,1,batch,64] y) { y = LSTM<hidden_size=64>(x, w, r) }"
+    model = make_model(graph, {"w": (1, 256, 256), "r": (1, 256, 64)})
+    tasks = tune.json("inspect", model, "--target", "x86-64-v3", "--threads", 2)["tasks"]
+    (step,) = (task["schedule"] for task in tasks if task["label"] == "LSTM 1x256")
+    assert "parts.columns=1 " in step

@@ -88,12 +88,14 @@ class DirectForm {
   Blocks blocks_of(const Nest& root, const Roles& roles, const Tiling& tiling) const {
     const auto divisible = [&](const Exprs& axes) { return axes_shared_with_locals(axes, root, anatomy_); };
     const std::int64_t batches = decision::kBatchParts.of(schedule_);
+    const std::int64_t rows = decision::kRowParts.of(schedule_);
+    const std::int64_t columns = decision::kColumnParts.of(schedule_);
     Blocks blocks;
     cut(divisible(roles.batch), batches, tiling, context_, blocks);
     const std::int64_t other_parts = blocks.empty() ? 1 : batches;
-    cut(divisible(roles.rows), decision::kRowParts.of(schedule_), tiling, context_, blocks, other_parts);
-    cut(divisible(roles.columns), decision::kColumnParts.of(schedule_), tiling, context_, blocks, other_parts);
-    if (is_tiny(context_) && context_.target.threads > 1)
+    cut(divisible(roles.rows), rows, tiling, context_, blocks, other_parts);
+    cut(divisible(roles.columns), columns, tiling, context_, blocks, other_parts);
+    if (batches * rows * columns == 1 && is_tiny(context_) && context_.target.threads > 1)
       cut_when_large(divisible(root.axes), root, tiling, context_, blocks);
     return blocks;
   }
