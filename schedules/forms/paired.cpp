@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include "graph/dataflow.h"
 #include "ir/analysis.h"
@@ -238,29 +239,29 @@ Outline paired_outline(const Anatomy& anatomy, const Schedule& schedule, const C
   return PairedForm(anatomy, along_columns, context, repairs).outline();
 }
 
-// Where work items divide the columns, they would all balance the same inputs, so a phase before them does. With enough
-// rows, each thread then multiplies those that it has balanced.
-Schedule paired_schedule(std::int64_t vectors, const Anatomy& anatomy, const Context& context) {
-  constexpr std::int64_t kRowsForThread = 48;
-  const std::int64_t rows = (context.target.vector_registers - 4) / vectors - 2;
-  Schedule schedule = gemm_schedule(rows, vectors, anatomy, context);
-  auto& decisions = schedule.decisions;
-  for (const Decision& unused : {decision::kCopyFirst, decision::kCopySecond, decision::kBatchParts})
-    decisions.erase(unused);
-  decisions[decision::kUnroll] = 2 * kStepsWithPair;
-  if (decision::kColumnParts.of(schedule) == 1) return schedule;
-  decisions[decision::kUnfused] = 1;
-  const std::int64_t threads = context.target.threads;
-  if (context.typical_count(roles_of(anatomy.roots[0], context).rows) >= kRowsForThread * threads)
-    decisions[decision::kRowParts] = round_up(decision::kRowParts.of(schedule), threads);
-  return schedule;
-}
-
+// A phase before the product balances the inputs once. With enough rows, each thread then multiplies those that it has
+// balanced, and they stay in the second-level cache while the weights stream past. With 32 registers, measurements
+// favour a tile of 8 by 2 and no unrolling over every larger one.
 std::vector<Schedule> defaults(const Anatomy& anatomy, const Context& context) {
-  std::vector<Schedule> found;
-  for (std::int64_t vectors = 2; vectors <= context.target.vector_registers / 8; ++vectors)
-    found.push_back(paired_schedule(vectors, anatomy, context));
-  return found;
+  constexpr std::int64_t kRowsForThread = 48;
+  const std::int64_t registers = context.target.vector_registers;
+  const Roles roles = roles_of(anatomy.roots[0], context);
+  const std::int64_t threads = context.target.threads;
+  const std::int64_t rows = context.typical_count(roles.rows);
+  const std::int64_t row_bytes = rows * context.typical_count(roles.reduced) * kFloatBytes;
+  const std::int64_t to_fit = ceil_div(row_bytes, context.target.l2_bytes);
+  const std::int64_t row_parts =
+      shared_evenly(std::max(to_fit, rows >= kRowsForThread * threads ? threads : 1), context);
+  using namespace decision;
+  return {{.decisions = {{kRows, registers / 4},
+                         {kVectors, 2},
+                         {kUnroll, registers > 16 ? kStepsWithPair : 2 * kStepsWithPair},
+                         {kUnfused, 1},
+                         {kRowParts, row_parts},
+                         {kColumnParts, std::min(ceil_div(least_items(context), row_parts), kMostParts)},
+                         {kTileOrder, std::to_underlying(LoopOrder::kRowsInnermost)},
+                         {kItemOrder, std::to_underlying(LoopOrder::kRowsOutermost)},
+                         {kPrefetch, 1}}}};
 }
 
 // A pair holds the weights of both its steps, a row's two inputs, and their two sums.
