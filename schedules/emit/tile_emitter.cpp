@@ -13,7 +13,6 @@ namespace tilewright {
 namespace {
 
 constexpr std::int64_t kLongestChunkedStrip = 32;
-constexpr std::int64_t kTransposedRows = 4;  // Code generation turns so many strided reads into one transposition.
 
 // The lengths that the last, short tile can have, with -1 for one that is known only at run time.
 void add_tail_lengths(const Expr& extent, std::int64_t tile, std::set<std::int64_t>& lengths) {
@@ -89,7 +88,7 @@ class NestEmitter {
     if (lengths.empty()) return out;
     const bool is_ragged = lengths.size() > 1 || lengths.contains(-1);
     const Expr has_tail = 0 < floor_mod(extent, points) && 0 < extent;
-    if (is_ragged && !nest_.reduction() && !tiling_.holds_vectors(whole) && points > kTransposedRows) {
+    if (is_ragged && !nest_.reduction() && !tiling_.holds_vectors(whole) && points > kTransposedReads) {
       append_if(has_tail, tail_of_transposition(level), out);
       return out;
     }
@@ -114,13 +113,13 @@ class NestEmitter {
     const Expr& extent = extent_of(whole);
     const std::int64_t points = tiling_.points_along(whole);
     const Expr left = floor_mod(extent, points);
-    const Expr group = axis(whole->name + "_group", ceil_div(points, kTransposedRows));
-    const Expr first = axis(whole->name + "_first", max(extent - (kTransposedRows - 1), 1));
-    Statements rows{Assign{first, min(extent - left + group * kTransposedRows, extent - kTransposedRows)}};
-    rows.append_range(loops_inside({whole, group, first, kTransposedRows, false}));
-    return {If{kTransposedRows <= extent,
-               {For{group, 0, ceil_div(left, kTransposedRows), std::move(rows)}},
-               loops_inside({whole, 0, 0, kTransposedRows - 1, true})}};
+    const Expr group = axis(whole->name + "_group", ceil_div(points, kTransposedReads));
+    const Expr first = axis(whole->name + "_first", max(extent - (kTransposedReads - 1), 1));
+    Statements rows{Assign{first, min(extent - left + group * kTransposedReads, extent - kTransposedReads)}};
+    rows.append_range(loops_inside({whole, group, first, kTransposedReads, false}));
+    return {If{kTransposedReads <= extent,
+               {For{group, 0, ceil_div(left, kTransposedReads), std::move(rows)}},
+               loops_inside({whole, 0, 0, kTransposedReads - 1, true})}};
   }
 
   Statements loops_inside(const Span& span) {

@@ -9,8 +9,6 @@
 
 namespace tilewright {
 
-inline constexpr int kTransposedReads = 4;
-
 struct Transposition {
   std::optional<Expr> lane;  // Absent if the reads are scalars, which are then the lanes of one load.
   Exprs reads;               // By rising offset.

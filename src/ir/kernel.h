@@ -13,6 +13,9 @@
 
 namespace tilewright {
 
+// Code generation makes one transposition of so many strided reads of neighbouring words.
+inline constexpr int kTransposedReads = 4;
+
 Expr lane(int count);
 Expr variable(std::string name, DType type, int lanes);
 Expr read(DType type, int buffer, const Expr& offset, const Expr& guard);
