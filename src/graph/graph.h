@@ -87,6 +87,7 @@ struct BindSize {
 struct Require {
   Expr condition;
   std::string message;
+  bool guards_dead_end = false;  // It stands for a path of the model that could not be compiled.
 };
 
 // The only input is a bool scalar. The outputs are the results of blocks[0] if it is true, and else of blocks[1].

@@ -34,6 +34,8 @@ enum class DType : std::uint8_t {
   kFloat8E8M0 = 24,
   kUInt2 = 25,
   kInt2 = 26,
+  kFloat6E2M3 = 27,
+  kFloat6E3M2 = 28,
 };
 
 // Kernels can only move and reinterpret kOpaque elements. A string is a 64-bit handle, and a type narrower than a
@@ -46,7 +48,7 @@ struct TypeFacts {
   TypeKind kind = TypeKind::kOpaque;
 };
 
-inline constexpr std::array<TypeFacts, 27> kTypeFacts{{
+inline constexpr std::array<TypeFacts, 29> kTypeFacts{{
     {},
     {"float32", 4, TypeKind::kFloat},
     {"uint8", 1, TypeKind::kUnsigned},
@@ -74,6 +76,8 @@ inline constexpr std::array<TypeFacts, 27> kTypeFacts{{
     {"float8e8m0", 1},
     {"uint2", 1},
     {"int2", 1},
+    {"float6e2m3", 1},
+    {"float6e3m2", 1},
 }};
 
 constexpr const TypeFacts& facts_of(DType type) { return kTypeFacts[static_cast<std::size_t>(type)]; }

@@ -39,7 +39,9 @@ enum {
   TILEWRIGHT_FLOAT4E2M1 = 23,
   TILEWRIGHT_FLOAT8E8M0 = 24,
   TILEWRIGHT_UINT2 = 25,
-  TILEWRIGHT_INT2 = 26
+  TILEWRIGHT_INT2 = 26,
+  TILEWRIGHT_FLOAT6E2M3 = 27,
+  TILEWRIGHT_FLOAT6E3M2 = 28
 };
 
 /* UTF-8. In an output, a zero byte follows that `size` does not count. */
