@@ -1,5 +1,6 @@
 // The small operators of ai.onnx.ml: mappers, encoders, scalers, normalisers and linear models.
 #include "frontend/operators/calls.h"
+#include "frontend/operators/scores.h"
 #include "frontend/operators/strings.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
@@ -8,13 +9,6 @@ namespace tilewright::frontend {
 namespace {
 
 constexpr DType kFloat = DType::kFloat32;
-
-// As float32 [example, feature].
-Tensor examples_of(const Node& node, const Tensor& x) {
-  if (x.rank() == 0) node.fail("its input must not be a scalar");
-  const Shape shape = x.rank() == 1 ? Shape{1, x.extent(0)} : Shape{x.extent(0), product(part(x.shape, 1))};
-  return reshaped(node, converted(node.builder(), x, kFloat), shape);
-}
 
 // The value that goes with each element's key, or else the one of `otherwise`.
 Tensor looked_up(const Node& node, const Array& keys, const Array& values, const Array& otherwise) {
@@ -144,32 +138,23 @@ Tensor linear_scores(const Node& node, std::int64_t count) {
   return node.apply("Gemm", operands, {{"transB", 1}});
 }
 
-Tensor post_transformed(const Node& node, const Tensor& scores) {
-  const std::string transform = node.choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC"});
-  if (transform == "NONE") return scores;
-  return transform == "SOFTMAX" ? softmax(node, scores, {false, true}) : mapped(node, scores, sigmoid);
-}
-
 Values lower_linear_classifier(const Node& node) {
   node.ignore("multi_class");  // It says how the model was trained.
-  const Tensor labels = node.builder().constant(node.has_attribute("classlabels_strings")
-                                                    ? list_array(node.texts("classlabels_strings"))
-                                                    : list_array(node.integers("classlabels_ints")));
-  Tensor scores = linear_scores(node, node.has_attribute("intercepts") ? std::ssize(node.reals("intercepts"))
-                                                                       : labels.extent(0).as_integer().value());
+  const Tensor labels = class_labels(node, "classlabels_ints");
+  const std::string transform = post_transform_of(node);
+  const Tensor scores = linear_scores(node, node.has_attribute("intercepts") ? std::ssize(node.reals("intercepts"))
+                                                                             : labels.extent(0).as_integer().value());
   if (!scores.extent(1).is(1) || !labels.extent(0).is(2)) {
-    require_shape(node, labels, {scores.extent(1)}, "the list of labels");
-    const Tensor best = node.apply("ArgMax", scores, {{"axis", 1}, {"keepdims", 0}});
-    return Tensors{node.apply("Gather", {labels, best}), post_transformed(node, scores)};
+    return Tensors{best_labels(node, labels, scores), post_transformed(node, scores, transform)};
   }
   // One score decides between two classes.
   const Tensor chosen = node.compute(
       {scores.extent(0)}, [&](const Exprs& i) { return select(scores({i[0], 0}) > 0, labels({1}), labels({0})); });
-  const bool is_raw = node.text("post_transform", "NONE") == "NONE";
+  const bool is_probability = transform == "NONE" || transform == "PROBIT";
   const Tensor both = node.compute({scores.extent(0), 2}, [&](const Exprs& i) {
-    return select(eq(i[1], 0), (is_raw ? 1 : 0) - scores({i[0], 0}), scores({i[0], 0}));
+    return select(eq(i[1], 0), (is_probability ? 1 : 0) - scores({i[0], 0}), scores({i[0], 0}));
   });
-  return Tensors{chosen, post_transformed(node, both)};
+  return Tensors{chosen, post_transformed(node, both, transform)};
 }
 
 }  // namespace
@@ -191,8 +176,9 @@ void add_classical_operators(OperatorTable& table) {
   add("Imputer", lower_imputer);
   add("LabelEncoder", lower_label_encoder);
   add("LinearClassifier", lower_linear_classifier);
-  add("LinearRegressor",
-      [](const Node& node) { return post_transformed(node, linear_scores(node, node.integer("targets", 1))); });
+  add("LinearRegressor", [](const Node& node) {
+    return post_transformed(node, linear_scores(node, node.integer("targets", 1)), post_transform_of(node));
+  });
   add("Normalizer", lower_normalizer);
   add("OneHotEncoder", lower_one_hot_encoder);
   add("Scaler", lower_scaler);
