@@ -36,7 +36,7 @@ Ort::ConstTensorTypeAndShapeInfo tensor_type_of(const Ort::ConstValueInfo& value
 
 bool has_packed_elements(const Ort::ConstValueInfo& value) {
   const Ort::ConstTensorTypeAndShapeInfo tensor = tensor_type_of(value);
-  return tensor != nullptr && frontend::elements_per_byte(static_cast<DType>(tensor.GetElementType())) > 1;
+  return tensor != nullptr && frontend::packed_bits(static_cast<DType>(tensor.GetElementType())).has_value();
 }
 
 }  // namespace tilewright::provider

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "frontend/onnx/model.h"
@@ -35,8 +36,8 @@ class WeightFiles {
   std::map<std::string, std::string_view> lent_;
 };
 
-// Files pack the narrow types, lowest bits first. In memory each element has a byte to itself.
-int elements_per_byte(DType type);
+// The width of a type that files pack, lowest bits first. In memory each such element has a byte to itself.
+std::optional<int> packed_bits(DType type);
 
 // These take large tensors out of the message instead of copying them.
 Array take_array(onnx::TensorProto& tensor, WeightFiles& weights);

@@ -27,26 +27,31 @@ std::string describe(const onnx::TensorProto& tensor) {
   throw InputError({.cause = concat(describe(tensor), " ", cause), .fix = std::move(fix)});
 }
 
-Array unpacked(const Array& packed, const Dims& dims) {
+Array unpacked(const Array& packed, const Dims& dims, std::size_t bits) {
   Array array(packed.type(), dims);
-  const auto per_byte = static_cast<std::size_t>(elements_per_byte(array.type()));
-  const std::size_t bits = 8 / per_byte;
   const auto mask = static_cast<std::byte>((1U << bits) - 1);
   const std::span<std::byte> from = packed.bytes();
-  const std::span<std::byte> to = array.bytes();
-  for (std::size_t i = 0; i < to.size(); ++i) to[i] = (from[i / per_byte] >> (i % per_byte * bits)) & mask;
+  for (std::size_t bit = 0; std::byte& element : array.bytes()) {
+    element = from[bit / 8] >> bit % 8;
+    if (bit % 8 + bits > 8) element |= from[bit / 8 + 1] << (8 - bit % 8);
+    element &= mask;
+    bit += bits;
+  }
   return array;
 }
 
 std::string packed_bytes(const Array& array) {
   const std::span<std::byte> from = array.bytes();
-  const auto per_byte = static_cast<std::size_t>(elements_per_byte(array.type()));
-  if (per_byte == 1) return {reinterpret_cast<const char*>(from.data()), from.size()};
-  const std::size_t bits = 8 / per_byte;
+  const std::size_t bits = packed_bits(array.type()).value_or(8);
+  if (bits == 8) return {reinterpret_cast<const char*>(from.data()), from.size()};
   const auto mask = static_cast<std::byte>((1U << bits) - 1);
-  std::string bytes((from.size() + per_byte - 1) / per_byte, '\0');
+  std::string bytes((from.size() * bits + 7) / 8, '\0');
   const std::span<std::byte> to = std::as_writable_bytes(std::span(bytes));
-  for (std::size_t i = 0; i < from.size(); ++i) to[i / per_byte] |= (from[i] & mask) << (i % per_byte * bits);
+  for (std::size_t bit = 0; const std::byte element : from) {
+    to[bit / 8] |= (element & mask) << bit % 8;
+    if (bit % 8 + bits > 8) to[bit / 8 + 1] |= (element & mask) >> (8 - bit % 8);
+    bit += bits;
+  }
   return bytes;
 }
 
@@ -141,9 +146,11 @@ std::string locate_weights(const onnx::TensorProto& tensor, const fs::path& owne
 
 }  // namespace
 
-int elements_per_byte(DType type) {
-  if (type == DType::kInt2 || type == DType::kUInt2) return 4;
-  return type == DType::kInt4 || type == DType::kUInt4 || type == DType::kFloat4E2M1 ? 2 : 1;
+std::optional<int> packed_bits(DType type) {
+  if (type == DType::kInt2 || type == DType::kUInt2) return 2;
+  if (type == DType::kInt4 || type == DType::kUInt4 || type == DType::kFloat4E2M1) return 4;
+  if (type == DType::kFloat6E2M3 || type == DType::kFloat6E3M2) return 6;
+  return std::nullopt;
 }
 
 std::shared_ptr<std::byte> WeightFiles::find(const onnx::TensorProto& tensor, std::int64_t bytes) {
@@ -180,8 +187,11 @@ Array take_array(onnx::TensorProto& tensor, WeightFiles& weights) {
   if (!type) refuse(tensor, concat("has the element type ", tensor.data_type(), ", which is unknown or complex"));
   const Dims dims(tensor.dims().begin(), tensor.dims().end());
   check_tensor_size(describe(tensor), *type, dims);
-  if (const int per_byte = elements_per_byte(*type); per_byte > 1) {
-    return unpacked(take_stored(tensor, *type, {ceil_div(element_count(dims), per_byte)}, weights), dims);
+  if (const std::optional<int> bits = packed_bits(*type)) {
+    // In a list of numbers, a 6-bit element has an entry to itself.
+    const bool is_listed = !tensor.has_raw_data() && tensor.data_location() != onnx::TensorProto::EXTERNAL;
+    if (*bits == 6 && is_listed) return from_typed_field(tensor, *type, dims);
+    return unpacked(take_stored(tensor, *type, {ceil_div(element_count(dims) * *bits, 8)}, weights), dims, *bits);
   }
   return with_plain_bools(take_stored(tensor, *type, dims, weights));
 }

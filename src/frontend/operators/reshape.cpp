@@ -231,8 +231,11 @@ Tensor lower_space_to_depth(const Node& node) {
                x, " must be multiples of ", block);
   const Shape shape{x.extent(0), x.extent(1) * block * block, floor_div(x.extent(2), block),
                     floor_div(x.extent(3), block)};
+  const bool depth_is_inner = node.choice("mode", {"DCR", "CRD"}) == "DCR";
   return node.compute(shape, [&](const Exprs& i) {
-    const Exprs cell = unflatten_index(i[1], {block, block, x.extent(1)});
+    Exprs cell =
+        unflatten_index(i[1], depth_is_inner ? Shape{block, block, x.extent(1)} : Shape{x.extent(1), block, block});
+    if (!depth_is_inner) std::ranges::rotate(cell, cell.begin() + 1);
     return x({i[0], cell[2], i[2] * block + cell[0], i[3] * block + cell[1]});
   });
 }

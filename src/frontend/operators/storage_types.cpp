@@ -34,6 +34,10 @@ std::optional<SmallFloat> small_float(DType type) {
           .mantissa_bits = 2, .bias = 15, .largest = 0x7b, .overflow = 0x7c, .nan = 0x7e, .has_infinity = true};
     case DType::kFloat8E5M2FNUZ:
       return SmallFloat{.mantissa_bits = 2, .bias = 16, .largest = 0x7f, .overflow = 0x80, .nan = 0x80};
+    case DType::kFloat6E2M3:
+      return SmallFloat{.sign = 0x20, .mantissa_bits = 3, .bias = 1, .largest = 0x1f, .overflow = 0x1f, .nan = 0x20};
+    case DType::kFloat6E3M2:
+      return SmallFloat{.sign = 0x20, .mantissa_bits = 2, .bias = 3, .largest = 0x1f, .overflow = 0x1f, .nan = 0x20};
     case DType::kFloat4E2M1:
       return SmallFloat{.sign = 0x8, .mantissa_bits = 1, .bias = 1, .largest = 0x7, .overflow = 0x7, .nan = 0x8};
     default:

@@ -1,4 +1,4 @@
-// The types that kernels can only store (8-bit and 4-bit floats, 4-bit and 2-bit integers), as arithmetic on bits.
+// The types that kernels can only store (floats of 8, 6 and 4 bits, integers of 4 and 2), as arithmetic on bits.
 #pragma once
 
 #include <cstdint>
