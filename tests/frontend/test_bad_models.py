@@ -16,7 +16,7 @@ BAD_FILES = {
     "external_missing": ["weights.bin", "missing"],
     "external_outside": ["../external_outside.bin", "outside the model's folder"],
     "external_short": ["weights.bin", "128 bytes", "has 100"],
-    "future_opset": ["opset 99", "newest supported is 27"],
+    "future_opset": ["opset 99", "newest supported is 29"],
     "html_page": ["not an ONNX model"],
     "lfs_pointer": ["Git LFS pointer", "git lfs pull"],
     "matmul_mismatch": ["'MatMul_1' (MatMul)", "[2,8]", "[7,4]"],

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 #include <set>
+#include <tuple>
 
 #include "frontend/onnx/onnx_proto.h"
 #include "frontend/onnx/schemas.h"
+#include "frontend/onnx/signatures.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -34,18 +37,42 @@ bool accepts(const Schema::FormalParameter& formal, DType element) {
   return std::ranges::any_of(formal.GetTypes(), [&](const std::string* type) { return *type == name; });
 }
 
-std::string accepted_types(const Schema::FormalParameter& formal) {
-  std::vector<std::string_view> names;
+Signature::Input input_of(const Schema::FormalParameter& formal) {
+  Signature::Input input{formal.GetName(), formal.GetIsHomogeneous() ? formal.GetTypeStr() : ""};
   for (std::int64_t number = 0; number < std::ssize(kTypeFacts); ++number) {
-    if (const auto type = element_type(number); type && accepts(formal, *type)) names.push_back(name_of(*type));
+    if (const auto type = element_type(number); type && accepts(formal, *type)) input.types.insert(*type);
   }
-  return names.empty() ? "no tensor" : join(names, ", ");
+  return input;
 }
 
-void check_count(std::string_view what, const Names& names, int least, int most) {
+std::optional<Signature> linked_signature(const NodeDef& node, int opset) {
+  const Schema* schema = Registry::Schema(node.op_type, opset, node.domain);
+  // Some files use an operator before the opset that introduced it, such as LayerNormalization at 13.
+  if (schema == nullptr) schema = Registry::Schema(node.op_type, node.domain);
+  if (schema == nullptr) return std::nullopt;
+  return Signature{{std::from_range, schema->inputs() | std::views::transform(input_of)},
+                   {schema->min_input(), schema->max_input()},
+                   {schema->min_output(), schema->max_output()}};
+}
+
+// Null if ONNX does not define the operator. Every node asks, so the answers are kept.
+const Signature* signature_of(const NodeDef& node, int opset) {
+  thread_local std::map<std::tuple<std::string, std::string, int>, std::optional<Signature>> known;
+  const auto [entry, is_new] = known.try_emplace({node.domain, node.op_type, opset});
+  std::optional<Signature>& signature = entry->second;
+  if (is_new) signature = linked_signature(node, opset);
+  if (is_new && node.domain.empty()) signature = revised_signature(node.op_type, opset, std::move(signature));
+  return signature ? &*signature : nullptr;
+}
+
+std::string listed(const std::set<DType>& types) {
+  return types.empty() ? "no tensor" : join(types | std::views::transform(name_of), ", ");
+}
+
+void check_count(std::string_view what, const Names& names, const Signature::Count& allowed) {
   const auto count = std::ssize(names);
-  if (count < least) refuse(concat("it has ", count, " ", what, ", but needs at least ", least));
-  if (count > most) refuse(concat("it has ", count, " ", what, ", but takes at most ", most));
+  if (count < allowed.least) refuse(concat("it has ", count, " ", what, ", but needs at least ", allowed.least));
+  if (count > allowed.most) refuse(concat("it has ", count, " ", what, ", but takes at most ", allowed.most));
 }
 
 onnx::AttributeProto to_proto(const std::string& name, const Attribute& attribute) {
@@ -105,9 +132,11 @@ onnx::FunctionProto build_body(const Schema& schema, const onnx::NodeProto& node
 }  // namespace
 
 std::optional<int> newest_opset(const std::string& domain) {
-  const auto& ranges = Registry::DomainToVersionRange::Instance().Map();
-  const auto range = ranges.find(domain);
-  return range == ranges.end() ? std::nullopt : std::optional(range->second.second);
+  // Those of ONNX 1.24. A later opset may change what an operator means, whichever release is linked.
+  static const Opsets kReviewed{
+      {"", 29}, {"ai.onnx.ml", 5}, {"ai.onnx.preview", 1}, {"ai.onnx.preview.training", 1}, {"ai.onnx.training", 1}};
+  const auto found = kReviewed.find(domain);
+  return found == kReviewed.end() ? std::nullopt : std::optional(found->second);
 }
 
 void check_opset(const std::string& domain, std::int64_t version) {
@@ -119,25 +148,23 @@ void check_opset(const std::string& domain, std::int64_t version) {
 }
 
 void check_signature(const NodeDef& node, int opset, const InputTypes& types) {
-  const Schema* schema = Registry::Schema(node.op_type, opset, node.domain);
-  // Some files use an operator before the opset that introduced it, such as LayerNormalization at 13.
-  if (schema == nullptr) schema = Registry::Schema(node.op_type, node.domain);
-  if (schema == nullptr) return;
-  check_count("inputs", node.inputs, schema->min_input(), schema->max_input());
-  check_count("outputs", node.outputs, schema->min_output(), schema->max_output());
+  const Signature* signature = signature_of(node, opset);
+  if (signature == nullptr) return;
+  check_count("inputs", node.inputs, signature->input_count);
+  check_count("outputs", node.outputs, signature->output_count);
 
   std::map<std::string, DType> bound;  // By type parameter.
   for (std::size_t position = 0; position < types.size(); ++position) {
     const std::optional<DType> type =
         types[position].transform([](const TensorType& tensor) { return tensor.element; });
     if (!type) continue;
-    const Schema::FormalParameter& formal = schema->inputs()[std::min(position, schema->inputs().size() - 1)];
-    const auto described = [&] { return concat("input ", position, " (", formal.GetName(), ") is ", name_of(*type)); };
-    if (!accepts(formal, *type)) {
-      refuse(concat(described(), ", but at opset ", opset, " it takes ", accepted_types(formal)));
+    const Signature::Input& formal = signature->inputs[std::min(position, signature->inputs.size() - 1)];
+    const auto described = [&] { return concat("input ", position, " (", formal.name, ") is ", name_of(*type)); };
+    if (!formal.types.contains(*type)) {
+      refuse(concat(described(), ", but at opset ", opset, " it takes ", listed(formal.types)));
     }
-    if (!formal.GetIsHomogeneous()) continue;
-    if (const DType earlier = bound.emplace(formal.GetTypeStr(), *type).first->second; earlier != *type) {
+    if (formal.type_parameter.empty()) continue;
+    if (const DType earlier = bound.emplace(formal.type_parameter, *type).first->second; earlier != *type) {
       refuse(concat(described(), ", but must have the type of an earlier input, ", name_of(earlier)));
     }
   }

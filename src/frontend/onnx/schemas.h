@@ -1,4 +1,4 @@
-// What ONNX's own library knows about operators.
+// What ONNX defines of operators: mostly from its own library, and from signatures.h where that is too old.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace tilewright::frontend {
 // The type of each input that is a tensor.
 using InputTypes = std::vector<std::optional<TensorType>>;
 
-// Nothing, if ONNX does not define the domain.
+// The newest whose operators have been reviewed. Nothing, if ONNX does not define the domain.
 std::optional<int> newest_opset(const std::string& domain);
 // Throws InputError if the version is newer than that.
 void check_opset(const std::string& domain, std::int64_t version);

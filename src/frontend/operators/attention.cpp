@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "frontend/onnx/limits.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
@@ -24,13 +25,18 @@ Expr with_mask(const Expr& score, const Expr& mask) {
   return mask.type() == DType::kBool ? select(mask, score, -INFINITY) : score + mask;
 }
 
+// How many keys come before a sequence's first query.
+Expr keys_before(const Attention& attention, const Expr& sequence) {
+  if (attention.past_length) return *attention.past_length;
+  return attention.key_counts ? (*attention.key_counts)({sequence}) - attention.query.extent(2) : Expr(0);
+}
+
 Tensor masked(const Node& node, const Attention& attention, const Tensor& scores) {
   const std::optional<Tensor>& key_counts = attention.key_counts;
   if (!attention.is_causal && !attention.mask && !key_counts && !attention.sees) return scores;
   if (key_counts) require_shape(node, *key_counts, {scores.extent(0)}, "the list of key counts");
   return node.compute(scores.shape, [&](const Exprs& i) {
-    const Expr past = attention.past_length.value_or(key_counts ? (*key_counts)({i[0]}) - scores.extent(2) : Expr(0));
-    Expr is_visible = attention.is_causal ? i[3] <= i[2] + past : Expr(true);
+    Expr is_visible = attention.is_causal ? i[3] <= i[2] + keys_before(attention, i[0]) : Expr(true);
     if (key_counts) is_visible = is_visible && i[3] < (*key_counts)({i[0]});
     if (attention.sees) is_visible = is_visible && attention.sees(i[0], i[2], i[3]);
     const Expr score = attention.mask ? with_mask(scores(i), mask_at(node, *attention.mask, scores, i)) : scores(i);
@@ -79,6 +85,14 @@ Tensor with_past(const Node& node, int input, int past) {
   return node.has_input(past) ? concatenated(node, {node.input_of_rank(past, 4), fresh}, 2) : fresh;
 }
 
+// How many keys on one side of its own position a query sees, unless there is no limit.
+std::optional<std::int64_t> window_size(const Node& node, std::string_view attribute) {
+  const std::int64_t size = node.integer(attribute, -1);
+  if (size < -1) node.fail("the attribute '", attribute, "' is ", size, ", but must be -1 or more");
+  // No tensor has that many keys, and positions plus such a size could overflow.
+  return size == -1 || size > kMostTensorBytes ? std::nullopt : std::optional(size);
+}
+
 Values lower_attention(const Node& node) {
   node.ignore("softmax_precision");  // It is never below float32.
   Attention attention{.query = by_head(node, kQuery, "q_num_heads"),
@@ -90,6 +104,14 @@ Values lower_attention(const Node& node) {
   if (node.has_input(kMask)) attention.mask = node.input_of_rank(kMask, 1, 4);
   if (node.has_input(kPastKey)) attention.past_length = node.input(kPastKey).extent(2);
   if (node.has_attribute("scale")) attention.scale = node.real("scale");
+  const std::optional<std::int64_t> left = window_size(node, "left_window_size");
+  const std::optional<std::int64_t> right = window_size(node, "right_window_size");
+  if (left || right) {
+    attention.sees = [&](const Expr& sequence, const Expr& query, const Expr& key) {
+      const Expr position = query + keys_before(attention, sequence);
+      return (left ? position - *left <= key : Expr(true)) && (right ? key <= position + *right : Expr(true));
+    };
+  }
   const auto [y, scores] = attend(node, attention);
 
   const std::int64_t shown = node.integer("qk_matmul_output_mode", 0);

@@ -75,9 +75,31 @@ Tensor lower_is_inf(const Node& node) {
 }
 
 Expr modulo(const Node& node, const Expr& a, const Expr& b) {
-  if (node.flag("fmod")) return is_float(a.type()) ? math(MathFunction::kFmod, a, b) : a - a / b * b;
-  if (is_float(a.type())) node.fail("floats need the attribute fmod=1");
-  return floor_mod(a, b);
+  const bool truncates = node.flag("fmod");
+  if (!is_float(a.type())) return truncates ? a - a / b * b : floor_mod(a, b);
+  const Expr rest = math(MathFunction::kFmod, a, b);
+  if (truncates) return rest;
+  if (node.opset() < 28) node.fail("before opset 28, floats need the attribute fmod=1");
+  // The result has the divisor's sign, even if it is zero.
+  return select(eq(rest, 0), select(b < 0, -abs(rest), abs(rest)), select(eq(rest < 0, b < 0), rest, rest + b));
+}
+
+// Near zero, where the subtraction would cancel, it is a Taylor series.
+Expr exp_minus_one(const Node& /*node*/, const Expr& x) {
+  Expr series = Expr::real(x.type(), 1);
+  for (int power = x.type() == DType::kFloat64 ? 15 : 9; power > 1; --power) series = series * (x * (1.0 / power)) + 1;
+  return select(abs(x) < 0.5, x * series, exp(x) - 1);
+}
+
+Expr swish(const Node& node, const Expr& x) { return x * sigmoid(x * node.real("alpha", 1)); }
+
+// The activation is a stage of its own, as where exporters write the two operators, so that both give the same tasks.
+void add_gated(OperatorTable& table, std::string op_type, Formula activation) {
+  table.add(std::move(op_type), [activation](const Node& node) {
+    require_shape(node, node.input(1), node.input(0).shape, "the linear input");
+    const Tensor gate = mapped(node, node.input(0), [&](const Expr& x) { return activation(node, x); });
+    return node.compute(gate.shape, [&](const Exprs& i) { return gate(i) * node.input(1)(i); });
+  });
 }
 
 // Equal strings have the same handle.
@@ -136,9 +158,9 @@ Values lower_dropout(const Node& node) {
 void add_functions(OperatorTable& table) {
   using enum MathFunction;
   const std::initializer_list<std::pair<const char*, MathFunction>> functions{
-      {"Acos", kAcos},   {"Acosh", kAcosh}, {"Asin", kAsin}, {"Asinh", kAsinh}, {"Atan", kAtan},
-      {"Atanh", kAtanh}, {"Cos", kCos},     {"Cosh", kCosh}, {"Erf", kErf},     {"Exp", kExp},
-      {"Log", kLog},     {"Sin", kSin},     {"Sinh", kSinh}, {"Tan", kTan},     {"Tanh", kTanh}};
+      {"Acos", kAcos}, {"Acosh", kAcosh}, {"Asin", kAsin}, {"Asinh", kAsinh}, {"Atan", kAtan}, {"Atanh", kAtanh},
+      {"Cos", kCos},   {"Cosh", kCosh},   {"Erf", kErf},   {"Exp", kExp},     {"Log", kLog},   {"Log1p", kLog1p},
+      {"Sin", kSin},   {"Sinh", kSinh},   {"Tan", kTan},   {"Tanh", kTanh}};
   for (const auto& [op_type, function] : functions) {
     table.add(op_type, [function](const Node& node) {
       return mapped(node, node.input(0), [&](const Expr& x) {
@@ -172,6 +194,7 @@ void add_activations(OperatorTable& table) {
   });
   add_unary(table, "Elu",
             [](const Node& node, const Expr& x) { return select(x < 0, (exp(x) - 1) * node.real("alpha", 1), x); });
+  add_gated(table, "GeGLU", gelu);
   add_unary(table, "Gelu", gelu);
   add_unary(table, "HardSigmoid", [](const Node& node, const Expr& x) {
     return clamp(x * node.real("alpha", 0.2F) + node.real("beta", 0.5F), 0, 1);
@@ -187,7 +210,8 @@ void add_activations(OperatorTable& table) {
   add_unary(table, "Softplus",
             [](const Node&, const Expr& x) { return max(x, 0) + math(MathFunction::kLog1p, exp(-abs(x))); });
   add_unary(table, "Softsign", [](const Node&, const Expr& x) { return x / (abs(x) + 1); });
-  add_unary(table, "Swish", [](const Node& node, const Expr& x) { return x * sigmoid(x * node.real("alpha", 1)); });
+  add_unary(table, "Swish", swish);
+  add_gated(table, "SwiGLU", swish);
   add_unary(table, "ThresholdedRelu",
             [](const Node& node, const Expr& x) { return select(x > node.real("alpha", 1), x, 0); });
 }
@@ -198,6 +222,7 @@ void add_elementwise_operators(OperatorTable& table) {
   add_functions(table);
   add_primitives(table);
   add_activations(table);
+  add_unary(table, "Expm1", exp_minus_one);
   table.add("IsInf", lower_is_inf, Halves::kKept);
   add_unary(table, "IsNaN", [](const Node& node, const Expr& x) {
     const Expr real = as_number(node, x);

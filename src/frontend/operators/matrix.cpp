@@ -1,4 +1,4 @@
-// Matrix products: MatMul, Gemm and Einsum.
+// Matrix products: MatMul, Gemm, GroupedMatMul and Einsum.
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -17,28 +17,51 @@ Expr scaled(const Expr& value, float factor) {
   return cast(value.type(), cast(DType::kFloat64, value) * factor);
 }
 
+// With the last two swapped, if there are two.
+Exprs oriented(bool is_transposed, Exprs axes) {
+  if (is_transposed && axes.size() >= 2) std::swap(axes[axes.size() - 2], axes.back());
+  return axes;
+}
+
 Tensor lower_gemm(const Node& node) {
-  const Tensor& a = node.input_of_rank(0, 2);
+  const Tensor& a = node.opset() < 29 ? node.input_of_rank(0, 2) : node.input_of_rank(0, 1, Node::kAnyRank);
   const Tensor& b = node.input_of_rank(1, 2);
-  const auto oriented = [](bool is_transposed, const Exprs& pair) {
-    return is_transposed ? Exprs{pair[1], pair[0]} : pair;
-  };
   const bool trans_a = node.flag("transA");
   const bool trans_b = node.flag("transB");
   const Shape left = oriented(trans_a, a.shape);
   const Shape right = oriented(trans_b, b.shape);
-  const Expr k = axis(
-      "r0", same_extent(node, left[1], right[0], "cannot multiply ", a, trans_a ? " transposed" : "", " by ", b,
-                        trans_b ? " transposed" : "", ": the inner extents ", left[1], " and ", right[0], " differ"));
-  const Shape shape{left[0], right[1]};
+  const int last = a.rank() - 1;
+  const Expr k = axis("r0", same_extent(node, left[last], right[0], "cannot multiply ", a, trans_a ? " transposed" : "",
+                                        " by ", b, trans_b ? " transposed" : "", ": the inner extents ", left[last],
+                                        " and ", right[0], " differ"));
+  const Shape shape = replaced(left, last, right[1]);
   const float beta = node.real("beta", 1);
   if (beta == 0) node.ignore_input(2);
   const std::optional<Tensor> c = beta == 0 ? std::nullopt : node.optional_input(2);
   if (c) require_broadcasts_to(node, *c, shape);
   return node.compute(shape, [&](const Exprs& i) {
-    const Expr total =
-        scaled(sum({k}, a(oriented(trans_a, {i[0], k})) * b(oriented(trans_b, {k, i[1]}))), node.real("alpha", 1));
+    const Expr term = a(oriented(trans_a, replaced(i, last, k))) * b(oriented(trans_b, {k, i[last]}));
+    const Expr total = scaled(sum({k}, term), node.real("alpha", 1));
     return c ? total + scaled(broadcast_at(*c, shape, i), beta) : total;
+  });
+}
+
+Tensor lower_grouped_matmul(const Node& node) {
+  const Tensor& x = node.input_of_rank(0, 2);
+  const Tensor& weights = node.input_of_rank(1, 3);
+  const Tensor& groups = node.input_of_rank(2, 2);
+  const std::optional<Tensor> bias = node.optional_input(3);
+  const bool is_transposed = node.flag("transB");
+  const Shape stack = oriented(is_transposed, weights.shape);
+  const Expr k =
+      axis("r0", same_extent(node, x.extent(1), stack[1], "cannot multiply ", x, " by the matrices of ", weights));
+  require_shape(node, groups, {x.extent(0), groups.extent(1)}, "the table of group indices");
+  if (bias) require_shape(node, *bias, {stack[0], stack[2]}, "the bias");
+  node.require(0 < stack[0] || eq(product(groups.shape), 0), "there is no group to choose in ", weights);
+  return node.compute({x.extent(0), groups.extent(1), stack[2]}, [&](const Exprs& i) {
+    const Expr group = checked_index(cast(DType::kInt64, groups({i[0], i[1]})), stack[0]);
+    const Expr total = sum({k}, x({i[0], k}) * weights(oriented(is_transposed, {group, k, i[2]})));
+    return bias ? total + (*bias)({group, i[2]}) : total;
   });
 }
 
@@ -217,6 +240,7 @@ Tensor lower_einsum(const Node& node) {
 void add_matrix_operators(OperatorTable& table) {
   table.add("Einsum", lower_einsum);
   table.add("Gemm", lower_gemm);
+  table.add("GroupedMatMul", lower_grouped_matmul);
   table.add("MatMul", [](const Node& node) { return matmul(node, node.input(0), node.input(1)); });
 }
 

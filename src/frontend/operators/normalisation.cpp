@@ -121,6 +121,17 @@ Values lower_batch_normalization(const Node& node) {
   return running;
 }
 
+Tensor lower_mean_variance_normalization(const Node& node) {
+  const Tensor& x = node.input(0);
+  const Dims axes = node.has_attribute("axes") ? node.integers("axes") : Dims{0, 2, 3};
+  const AxisFlags flags =
+      axes.empty() ? axis_range(0, x.rank(), x.rank()) : listed_axes(node, {axes.begin(), axes.end()}, x.rank());
+  const Tensor centred = combined(node, Op::kSub, x, mean_of(node, x, flags));
+  const Tensor deviation = mapped(node, mean_square(node, centred, flags),
+                                  [&](const Expr& variance) { return sqrt(variance) + node.real("epsilon", 1e-9F); });
+  return combined(node, Op::kDiv, centred, deviation);
+}
+
 Tensor lower_lp_normalization(const Node& node) {
   const Tensor& x = node.input(0);
   const int axis = node.axis("axis", x.rank(), -1);
@@ -159,6 +170,7 @@ void add_normalisation_operators(OperatorTable& table) {
   table.add("LayerNormalization", lower_layer_normalization, Halves::kKept);
   table.add("LpNormalization", lower_lp_normalization);
   table.add("LRN", lower_lrn);
+  table.add("MeanVarianceNormalization", lower_mean_variance_normalization);
   table.add("RMSNormalization", lower_rms_normalization, Halves::kKept);
 }
 

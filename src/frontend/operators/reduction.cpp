@@ -90,8 +90,13 @@ Tensor lower_log_softmax(const Node& node) {
   const Tensor& x = node.input(0);
   const AxisFlags flags = softmax_axes(node);
   const Tensor shifted = combined(node, Op::kSub, x, reduced(node, Reducer::kMax, x, flags));
+  // Each maximum's term is 1. Keeping those out of the sum preserves a logarithm too near 0 for 1 + x to show it.
+  const Tensor maxima = reduced(node, x.shape, flags, x.rank(), [&](const ReductionSite& site) {
+    return sum(site.axes, select(eq(shifted(site.at), 0), Expr::real(x.type, 1), 0));
+  });
   const Tensor total = reduced(node, x.shape, flags, x.rank(), [&](const ReductionSite& site) {
-    return logarithm(sum(site.axes, exp(shifted(site.at))));
+    const Expr others = sum(site.axes, select(eq(shifted(site.at), 0), 0, exp(shifted(site.at))));
+    return math(MathFunction::kLog1p, others + (maxima(site.kept) - 1));
   });
   return combined(node, Op::kSub, shifted, total);
 }

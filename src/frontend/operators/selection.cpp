@@ -77,19 +77,51 @@ Tensor lower_non_max_suppression(const Node& node) {
                 {node.flag("center_point_box"), node.has_input(4)}, {{kIndex, {node.builder().fresh_size(), 3}}})[0];
 }
 
-Tensor scattered(const Node& node, std::string routine, const Dims& more_options,
+// Combines updates with data at the node's indices.
+using Scatter = std::function<Tensor(Combination how, const Tensor& data, const Tensor& updates)>;
+
+// The mean of each element and its updates. That of integers rounds down.
+Tensor scattered_mean(const Node& node, const Scatter& scatter) {
+  const Tensor data = node.widened(node.input(0));
+  const Tensor updates = node.widened(node.input(2));
+  if (!is_float(data.type) && !is_integer(data.type)) node.fail("there is no mean of ", data);
+  const auto totals = [&](const std::function<Expr(const Expr&)>& term) {
+    return scatter(Combination::kAdd, mapped(node, data, term), mapped(node, updates, term));
+  };
+  const Tensor counts = totals([](const Expr&) { return Expr(1); });
+  if (is_float(data.type)) {
+    return mapped(node, Tensors{scatter(Combination::kAdd, data, updates), counts},
+                  [](const Exprs& v) { return v[0] / cast(v[0].type(), v[1]); });
+  }
+  // The upper and lower 32 bits are summed apart, so that no sum overflows. Then it is a long division.
+  constexpr std::int64_t kBase = std::int64_t{1} << 32;
+  const DType wide = is_signed(data.type) ? DType::kInt64 : DType::kUInt64;
+  const Tensor upper = totals([&](const Expr& x) { return cast(kIndex, binary(Op::kShiftRight, cast(wide, x), 32)); });
+  const Tensor lower = totals([&](const Expr& x) { return cast(kIndex, cast(wide, x) && (kBase - 1)); });
+  return node.compute(data.shape, [&](const Exprs& i) {
+    const Expr rest = floor_mod(upper(i), counts(i)) * kBase + lower(i);
+    return cast(data.type, floor_div(upper(i), counts(i)) * kBase + floor_div(rest, counts(i)));
+  });
+}
+
+Tensor scattered(const Node& node, const std::string& routine, const Dims& more_options,
                  const std::vector<TensorType>& workspaces) {
-  const std::vector<std::string_view> names{"none", "add", "mul", "min", "max"};  // In the order of Combination.
-  Dims options{std::ranges::find(names, node.choice("reduction", names)) - names.begin()};
-  options.append_range(more_options);
-  GraphBuilder& builder = node.builder();
+  const Tensor indices = converted(node.builder(), node.input(1), kIndex);
+  const Scatter scatter = [&](Combination how, const Tensor& data, const Tensor& updates) {
+    Dims options{static_cast<int>(how)};
+    options.append_range(more_options);
+    std::vector<TensorType> outputs{{data.type, data.shape}};
+    outputs.append_range(workspaces);
+    return called(node, routine, {data, indices, updates}, options, outputs)[0];
+  };
+  // All but the last are in the order of Combination.
+  const std::vector<std::string_view> names{"none", "add", "mul", "min", "max", "mean"};
+  const std::string reduction = node.choice("reduction", names);
   const Tensor& data = node.input(0);
-  const DType type = is_half(data.type) && options[0] != 0 ? DType::kFloat32 : data.type;
-  const Tensors inputs{converted(builder, data, type), converted(builder, node.input(1), kIndex),
-                       converted(builder, node.input(2), type)};
-  std::vector<TensorType> outputs{{type, data.shape}};
-  outputs.append_range(workspaces);
-  return node.rounded(called(node, std::move(routine), inputs, options, outputs)[0], data.type);
+  if (reduction == "none") return scatter(Combination::kReplace, data, node.input(2));
+  if (reduction == "mean") return node.rounded(scattered_mean(node, scatter), data.type);
+  const auto how = static_cast<Combination>(std::ranges::find(names, reduction) - names.begin());
+  return node.rounded(scatter(how, node.widened(data), node.widened(node.input(2))), data.type);
 }
 
 Tensor lower_scatter_elements(const Node& node) {
@@ -124,6 +156,16 @@ Tensor lower_cumulative(const Node& node, Combination how) {
                 {static_cast<int>(how), node.flag("exclusive"), node.flag("reverse")}, {{x.type, x.shape}})[0];
 }
 
+// In float64, since along a long axis each step would add less than a float32 can show.
+Tensor lower_log_cumulative_sum_exp(const Node& node) {
+  const Tensor& x = node.input(0);
+  const Tensors inputs{converted(node.builder(), x, DType::kFloat64),
+                       scalar_tensor(node, kIndex, node.axis("axis", x.rank(), 0))};
+  const Tensor totals = called(node, "accumulate", inputs, {static_cast<int>(Combination::kLogAddExp), 0, 0},
+                               {{DType::kFloat64, x.shape}})[0];
+  return converted(node.builder(), totals, x.type);
+}
+
 Tensor lower_det(const Node& node) {
   const Tensor& x = node.input_of_rank(0, 2, Node::kAnyRank);
   const int rows = x.rank() - 2;
@@ -140,6 +182,7 @@ void add_selection_operators(OperatorTable& table) {
   table.add("CumProd", [](const Node& node) { return lower_cumulative(node, Combination::kMultiply); });
   table.add("CumSum", [](const Node& node) { return lower_cumulative(node, Combination::kAdd); });
   table.add("Det", lower_det);
+  table.add("LogCumSumExp", lower_log_cumulative_sum_exp);
   table.add("NonMaxSuppression", lower_non_max_suppression);
   table.add("NonZero", [](const Node& node) { return non_zero(node, node.input(0)); });
   table.add("Scatter", lower_scatter_elements, Halves::kMoved);

@@ -103,8 +103,9 @@ Tensor lower_stft(const Node& node) {
   const Tensor signal = given.rank() == 3 ? given : reshaped(node, given, joined(given.shape, {1}));
   const Expr step = size_input(node, 1);
   const std::optional<Tensor> window = node.optional_input(2);
-  if (!window && !node.has_input(3)) node.fail("it needs a window or a frame length");
-  const Expr length = window ? node.input_of_rank(2, 1).extent(0) : size_input(node, 3);
+  const Expr length = window              ? node.input_of_rank(2, 1).extent(0)
+                      : node.has_input(3) ? size_input(node, 3)
+                                          : signal.extent(1);
   if (node.has_input(3)) node.require(eq(length, size_input(node, 3)), "its window and its frame length differ");
   node.require(0 < step && length <= signal.extent(1), "the signal ", given,
                " needs a positive step and at least one whole frame");
@@ -120,10 +121,27 @@ Tensor lower_stft(const Node& node) {
                       .is_one_sided = node.flag("onesided", true)});
 }
 
-// Triangles whose corners are evenly spaced on the mel scale, then rounded down to frequency bins.
-Tensor lower_mel_weight_matrix(const Node& node) {
+DType output_type(const Node& node) {
   const DType type = node.element_type("output_datatype", DType::kFloat32);
   if (!is_float(type) && !is_integer(type)) node.fail("the attribute 'output_datatype' must be a numeric type");
+  return type;
+}
+
+Tensor lower_hamming_window(const Node& node) {
+  const bool has_coefficients = node.opset() >= 29;
+  const float alpha = has_coefficients ? node.real("alpha", 0.54F) : 25.0F / 46;
+  const float beta = has_coefficients ? node.real("beta", 0.46F) : 21.0F / 46;
+  const Expr size = size_input(node, 0);
+  const Expr period = cast(DType::kFloat64, node.flag("periodic", true) ? size : size - 1);
+  return node.compute({size}, [&](const Exprs& i) {
+    const Expr angle = cast(DType::kFloat64, i[0]) * (2 * std::numbers::pi) / period;
+    return cast(output_type(node), alpha - math(MathFunction::kCos, angle) * beta);
+  });
+}
+
+// Triangles whose corners are evenly spaced on the mel scale, then rounded down to frequency bins.
+Tensor lower_mel_weight_matrix(const Node& node) {
+  const DType type = output_type(node);
   const Expr bands = size_input(node, 0);
   const Expr length = size_input(node, 1);
   const auto real = [](const Expr& value) { return cast(DType::kFloat64, value); };
@@ -146,6 +164,7 @@ Tensor lower_mel_weight_matrix(const Node& node) {
 
 void add_signal_operators(OperatorTable& table) {
   table.add("DFT", lower_dft);
+  table.add("HammingWindow", lower_hamming_window, Halves::kKept);
   table.add("MelWeightMatrix", lower_mel_weight_matrix, Halves::kKept);
   table.add("STFT", lower_stft);
 }

@@ -20,8 +20,10 @@ OperatorTable all_operators() {
   add_fused_operators(table);
   add_fused_quantised_operators(table);
   add_gather_operators(table);
+  add_gguf_operators(table);
   add_matrix_operators(table);
   add_normalisation_operators(table);
+  add_packing_operators(table);
   add_pooling_operators(table);
   add_quantised_operators(table);
   add_random_operators(table);
@@ -34,6 +36,7 @@ OperatorTable all_operators() {
   add_sequence_operators(table);
   add_signal_operators(table);
   add_slice_operators(table);
+  add_stateful_operators(table);
   add_string_operators(table);
   return table;
 }

@@ -54,8 +54,10 @@ void add_fused_attention_operators(OperatorTable& table);
 void add_fused_operators(OperatorTable& table);
 void add_fused_quantised_operators(OperatorTable& table);
 void add_gather_operators(OperatorTable& table);
+void add_gguf_operators(OperatorTable& table);
 void add_matrix_operators(OperatorTable& table);
 void add_normalisation_operators(OperatorTable& table);
+void add_packing_operators(OperatorTable& table);
 void add_pooling_operators(OperatorTable& table);
 void add_quantised_operators(OperatorTable& table);
 void add_random_operators(OperatorTable& table);
@@ -68,6 +70,7 @@ void add_selection_operators(OperatorTable& table);
 void add_sequence_operators(OperatorTable& table);
 void add_signal_operators(OperatorTable& table);
 void add_slice_operators(OperatorTable& table);
+void add_stateful_operators(OperatorTable& table);
 void add_string_operators(OperatorTable& table);
 
 }  // namespace tilewright::frontend

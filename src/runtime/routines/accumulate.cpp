@@ -27,6 +27,15 @@ void accumulate_lines(const T* x, T* y, const Lines& lines) {
     std::transform(y, y + count, terms, y + step, [](T total, T term) { return combined<How>(total, term); });
 }
 
+template <typename T>
+auto accumulator_for(Combination how) {
+  if constexpr (std::same_as<T, double>) {
+    if (how == Combination::kLogAddExp) return &accumulate_lines<Combination::kLogAddExp, T>;
+  }
+  return how == Combination::kAdd ? &accumulate_lines<Combination::kAdd, T>
+                                  : &accumulate_lines<Combination::kMultiply, T>;
+}
+
 }  // namespace
 
 void accumulate(const RoutineCall& call) {
@@ -40,9 +49,7 @@ void accumulate(const RoutineCall& call) {
       round_up(ceil_div(around.inner, ceil_div(call.pool.threads(), around.outer)), kFewestLinesInItem);
   const std::int64_t bands = ceil_div(around.inner, width);
   with_number_type(x.type, [&]<typename T>(T) {
-    const auto run = static_cast<Combination>(call.options[0]) == Combination::kAdd
-                         ? accumulate_lines<Combination::kAdd, T>
-                         : accumulate_lines<Combination::kMultiply, T>;
+    const auto run = accumulator_for<T>(static_cast<Combination>(call.options[0]));
     share_if_large(call.pool, around.outer * bands, x.size(), [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t item = begin; item < end; ++item) {
         const std::int64_t first = item % bands * width;

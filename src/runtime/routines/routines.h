@@ -24,7 +24,8 @@ void non_zero(const RoutineCall& call);
 // boxes are centres and sizes, there is a least score -> int64 [count, 3]
 void non_max_suppression(const RoutineCall& call);
 
-enum class Combination : std::uint8_t { kReplace, kAdd, kMultiply, kMin, kMax };
+// The last is log(exp(a) + exp(b)), which only `accumulate` takes, of float64.
+enum class Combination : std::uint8_t { kReplace, kAdd, kMultiply, kMin, kMax, kLogAddExp };
 
 // data, int64 indices, updates; combination, axis -> data
 void scatter_elements(const RoutineCall& call);

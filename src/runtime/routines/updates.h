@@ -18,6 +18,10 @@ T combined(T a, T b) {
   if constexpr (How == Combination::kMultiply) return static_cast<T>(static_cast<Wide>(a) * static_cast<Wide>(b));
   if constexpr (How == Combination::kMin) return b < a || std::isnan(b) ? b : a;
   if constexpr (How == Combination::kMax) return b > a || std::isnan(b) ? b : a;
+  if constexpr (How == Combination::kLogAddExp) {
+    // Equal infinities have no difference.
+    return std::max(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
+  }
   return b;
 }
 
