@@ -50,6 +50,11 @@ MODELS = {
             y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, k, bias, mask, extra) }""",
         [[(2, 3, 8), (2, 5, 8), MASK, (1, 2, 3, 5)]], {"bias": (24,)},
     ),
+    "packed_mask_and_shown_scores": Model(
+        """(float[b,n,8] q, int32[m] ends) => (y, float[b,2,n,n] scores) {
+            y, k, v, scores = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, q, q, , ends) }""",
+        [[(2, 4, 8), np.int32([4, 2, 0, 4, 8, 0, 4, 8])], [(2, 4, 8), np.int32([4, 3])]],
+    ),
     "products_with_activations": Model(
         """(float[4,2,3] x, float[1,2,5,5] image, float[3,4] m) => (y, z, w) {
             y = com.microsoft.FusedMatMul<transA=1, transBatchA=1, transBatchB=1, alpha=0.5>(x, x)

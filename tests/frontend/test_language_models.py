@@ -51,6 +51,19 @@ MODELS = {
             w = com.microsoft.RotaryEmbedding<num_heads=2, rotary_embedding_dim=16>(x, places, cos, sin) }""",
         [[(2, 3, 48), (2, 3, 3, 16), integers([0, 1, 2], [11, 5, 5]), integers(4)]], TABLES,
     ),
+    "shown_scores": Model(
+        f"""({SEPARATE}, float[b,1,n,t] bias) => (y, float[b,4,n,t] before, z, float[b,4,n,t] after) {{
+            y, k1, v1, before = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, qk_output=1, softcap=2.0,
+                local_window_size=3>(q, k, v, pk, pv, last, total, , , , bias)
+            z, k2, v2, after = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, qk_output=2>(
+                q, k, v, pk, pv, last, total) }}""",
+        [[*call(3, 4, [7]), (1, 1, 3, 7)], [*call(1, 9, [7, 7]), (2, 1, 1, 7)]],
+    ),
+    "wide_and_scaled_tables": Model(
+        """(float[b,n,32] x, int64[b,n] places) => (y) {
+            y = com.microsoft.RotaryEmbedding<num_heads=2, rotary_embedding_dim=6, scale=2.0>(x, places, cos, sin) }""",
+        [[(1, 3, 32), integers([0, 11, 5])]], TABLES,
+    ),
     "quantised_tables": Model(
         """(int64[b,n] ids) => (a, c, d, e, f) {
             a = com.microsoft.GatherBlockQuantized<block_size=16>(signed, ids, scales)
@@ -63,6 +76,11 @@ MODELS = {
          "points": four_bits(TensorProto.UINT4, 5, 6), "bytes": codes(np.uint8, 5, 48), "scales": (5, 6),
          "packed_points": codes(np.uint8, 5, 3), "wide": codes(np.uint8, 5, 96)},
         opset=21,
+    ),
+    "sparse_mixer": Model(
+        """(float[n,8] x, float[n,4] r) => (y) { y = com.microsoft.MoE<k=2, use_sparse_mixer=1,
+            normalize_routing_weights=1, activation_type="swiglu", swiglu_fusion=1>(x, r, w1, , w2) }""",
+        [[(5, 8), (5, 4)]], {"w1": (4, 12, 8), "w2": (4, 8, 6)},
     ),
     "bitsandbytes": Model(
         """(float[b,n,21] x) => (y, z) {

@@ -1,6 +1,9 @@
 // ONNX Runtime's operators on weights of a few bits, which have a scale for each block.
 #include "frontend/operators/block_quantised.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "frontend/operators/calls.h"
 #include "frontend/operators/fused.h"
 #include "frontend/operators/table.h"
@@ -9,8 +12,18 @@
 namespace tilewright::frontend {
 namespace {
 
-Expr bit_field(const Expr& byte, const Expr& first, std::int64_t bits) {
-  return binary(Op::kShiftRight, byte, cast(DType::kUInt8, first)) && ((1 << bits) - 1);
+Expr bit_field(const Expr& word, const Expr& first, std::int64_t bits) {
+  return binary(Op::kShiftRight, word, cast(word.type(), first)) && ((1 << bits) - 1);
+}
+
+std::int64_t code_bits(const Node& node) {
+  const std::int64_t bits = node.integer("bits", 4);
+  if (bits != 2 && bits != 4 && bits != 8) node.fail("the attribute 'bits' must be 2, 4 or 8");
+  return bits;
+}
+
+Expr bytes_for(const Expr& count, std::int64_t bits) {
+  return 8 % bits == 0 ? ceil_div(count, 8 / bits) : ceil_div(count * bits, 8);
 }
 
 // Gathers first and dequantises afterwards, so that the table stays quantised.
@@ -18,9 +31,8 @@ Tensor lower_gather(const Node& node) {
   const int rank = node.input_of_rank(0, 2, Node::kAnyRank).rank();
   const int gathered_axis = node.axis("gather_axis", rank, 0);
   const int block_axis = node.axis("quantize_axis", rank, 1);
-  const std::int64_t bits = node.integer("bits", 4);
+  const std::int64_t bits = code_bits(node);
   const bool is_packed = node.input(0).type == DType::kUInt8;
-  if (bits != 2 && bits != 4 && bits != 8) node.fail("the attribute 'bits' must be 2, 4 or 8");
   if (is_packed && (gathered_axis == rank - 1 || block_axis != rank - 1)) {
     node.fail("a table of uint8 must have its blocks along the last axis, and be gathered along another");
   }
@@ -69,7 +81,6 @@ std::vector<float> four_bit_values(const Node& node) {
 // The weights are one list in the order [column, depth], with two codes to a byte and the first in the high bits.
 Tensor lower_matmul_bnb4(const Node& node) {
   node.ignore("training_mode");
-  if (!node.flag("transB", true)) node.fail("the attribute 'transB' must be 1");
   const Tensor& a = node.input(0);
   const Expr depth = node.integer("K");
   const Expr columns = node.integer("N");
@@ -87,19 +98,44 @@ Tensor lower_matmul_bnb4(const Node& node) {
     const Expr code = bit_field(bytes({floor_div(at, 2)}), 4 - 4 * floor_mod(at, 2), 4);
     return cast(a.type, values({cast(DType::kInt64, code)})) * cast(a.type, scales({floor_div(at, block)}));
   });
-  return node.apply("MatMul", {a, weights});
+  return node.apply("MatMul", {a, node.flag("transB", true) ? weights : transposed(node, weights, {1, 0})});
+}
+
+// GPTQ quantises the steps of the depth in an order of its own, but in blocks of the usual size. This finds an order of
+// the steps in which the blocks are runs again, if the groups are such.
+std::optional<Tensor> order_of_blocks(const Node& node, const BlockQuantised& weights, std::int64_t depth) {
+  const std::optional<Array> groups = node.builder().graph()[weights.groups->id].constant;
+  if (!groups || groups->size() != depth || depth % weights.block != 0) return std::nullopt;
+  Dims order(depth);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](std::int64_t step) { return groups->integer_at(step); });
+  for (std::int64_t place = 0; place < depth; ++place) {
+    if (groups->integer_at(order[place]) != place / weights.block) return std::nullopt;
+  }
+  return node.builder().constant(list_array(order));
 }
 
 Tensor lower_matmul_n_bits(const Node& node) {
-  const Tensor& a = node.input(0);
-  const Expr depth = node.integer("K");
+  Tensor a = node.input_of_rank(0, 1, Node::kAnyRank);
+  const std::int64_t depth = node.integer("K");
   const Expr columns = node.integer("N");
-  if (node.has_input(4)) node.fail("reordered groups (g_idx) are not supported");
   if (node.flag("weight_prepacked")) node.fail("its weights are packed for another runtime's kernels");
-  const BlockQuantised stored{node.input(1), node.input(2), node.optional_input(3), node.integer("bits", 4),
-                              node.integer("block_size")};
-  node.require(0 < Expr(stored.block) && 0 <= depth && 0 <= columns,
+  BlockQuantised stored{
+      node.input(1),         node.input(2), node.optional_input(3), code_bits(node), node.integer("block_size"),
+      node.optional_input(4)};
+  node.require(0 < Expr(stored.block) && 0 <= Expr(depth) && 0 <= columns,
                "the attributes 'K', 'N' and 'block_size' must be positive");
+  if (stored.groups && !is_integer(stored.groups->type))
+    node.fail("its groups must be integers, but are ", *stored.groups);
+  if (const std::optional<Tensor> order = stored.groups ? order_of_blocks(node, stored, depth) : std::nullopt) {
+    // The codes are constant, so only the other factor is reordered at run time, and the usual kernels apply.
+    const auto reordered = [&](const Tensor& x) { return node.apply("Gather", {x, *order}, {{"axis", -1}}); };
+    require_shape(node, a, replaced(a.shape, a.rank() - 1, depth), "its input");
+    const Tensor bytes = node.apply("Reshape", {stored.codes, shape_tensor(node, {columns, -1})});
+    stored.codes = packed(node, reordered(unpacked(node, bytes, stored.bits, depth)), stored.bits);
+    stored.groups.reset();
+    a = reordered(a);
+  }
   const Tensor weights = dequantised(node, stored, {columns}, depth, a.type);
   return plus_input(node, node.apply("MatMul", {a, transposed(node, weights, {1, 0})}), 5);
 }
@@ -108,24 +144,46 @@ Tensor lower_matmul_n_bits(const Node& node) {
 
 Tensor unpacked(const Node& node, const Tensor& bytes, std::int64_t bits, const Expr& count) {
   const int last = bytes.rank() - 1;
-  const std::int64_t per_byte = 8 / bits;
-  node.require(Expr(bytes.type == DType::kUInt8) && eq(bytes.extent(last), ceil_div(count, per_byte)), bytes,
+  node.require(Expr(bytes.type == DType::kUInt8) && eq(bytes.extent(last), bytes_for(count, bits)), bytes,
                " must be uint8, with rows that hold ", count, " numbers of ", bits, " bits");
   return node.compute(replaced(bytes.shape, last, count), [&](const Exprs& i) {
-    return bit_field(bytes(replaced(i, last, floor_div(i[last], per_byte))), floor_mod(i[last], per_byte) * bits, bits);
+    const auto byte = [&](const Expr& place) { return bytes(replaced(i, last, place)); };
+    const std::int64_t per_byte = 8 / bits;
+    if (8 % bits == 0) return bit_field(byte(floor_div(i[last], per_byte)), floor_mod(i[last], per_byte) * bits, bits);
+    const Expr first = i[last] * bits;
+    const Expr word = cast(DType::kInt32, byte(floor_div(first, 8))) +
+                      cast(DType::kInt32, byte(floor_div(first + bits - 1, 8))) * 256;
+    return cast(DType::kUInt8, bit_field(word, floor_mod(first, 8), bits));
+  });
+}
+
+Tensor packed(const Node& node, const Tensor& numbers, std::int64_t bits) {
+  const int last = numbers.rank() - 1;
+  const std::int64_t per_byte = 8 / bits;
+  node.require(eq(floor_mod(numbers.extent(last), per_byte), 0), "the rows of ", numbers, " do not fill whole bytes");
+  return node.compute(replaced(numbers.shape, last, floor_div(numbers.extent(last), per_byte)), [&](const Exprs& i) {
+    Expr byte = numbers(replaced(i, last, i[last] * per_byte));
+    for (std::int64_t k = 1; k < per_byte; ++k) {
+      byte = byte + numbers(replaced(i, last, i[last] * per_byte + k)) * (1 << (k * bits));
+    }
+    return byte;
   });
 }
 
 Tensor dequantised(const Node& node, const BlockQuantised& weights, const Shape& columns, const Expr& depth,
                    DType type) {
-  const auto& [codes, scales, zero_points, bits, block] = weights;
-  if (bits != 2 && bits != 4 && bits != 8) node.fail("its weights must have 2, 4 or 8 bits, but have ", bits);
+  const auto& [codes, scales, zero_points, bits, block, groups] = weights;
+  if ((bits < 2 || bits > 4) && bits != 8) node.fail("its weights must have 2, 3, 4 or 8 bits, but have ", bits);
+  if (groups) {
+    node.require(groups->rank() == 1 ? depth <= groups->extent(0) : Expr(false), "its list of groups ", *groups,
+                 " must have ", depth, " elements");
+  }
   const Expr blocks = ceil_div(depth, block);
   const auto by_column = [&](const Tensor& x, const Expr& count) {
     return node.apply("Reshape", {x, shape_tensor(node, joined(columns, {count}))});
   };
   const auto numbers = [&](const Tensor& bytes, const Expr& count) {
-    return unpacked(node, by_column(bytes, ceil_div(count, 8 / bits)), bits, count);
+    return unpacked(node, by_column(bytes, bytes_for(count, bits)), bits, count);
   };
   const Tensor steps = numbers(codes, blocks * block);
   const Tensor factors = by_column(scales, blocks);
@@ -133,7 +191,9 @@ Tensor dequantised(const Node& node, const BlockQuantised& weights, const Shape&
                        : is_float(zero_points->type) ? by_column(*zero_points, blocks)
                                                      : numbers(*zero_points, blocks);
   Tensor result = node.compute(joined(columns, {depth}), [&](const Exprs& i) {
-    const Exprs at = replaced(i, static_cast<int>(columns.size()), floor_div(i.back(), block));
+    const Expr own_block =
+        groups ? checked_index(cast(DType::kInt64, (*groups)({i.back()})), blocks) : floor_div(i.back(), block);
+    const Exprs at = replaced(i, static_cast<int>(columns.size()), own_block);
     return (cast(type, steps(i)) - cast(type, broadcast_at(zeros, factors.shape, at))) * cast(type, factors(at));
   });
   // Level 4 allows the other factor of a product to be rounded to 8 bits. The lower ones would gain us nothing.

@@ -1,8 +1,10 @@
 // The operators of ONNX Runtime that language models are published with, in terms of ONNX's own.
 #include <array>
 #include <cmath>
+#include <functional>
 
 #include "frontend/operators/attention.h"
+#include "frontend/operators/cache_codes.h"
 #include "frontend/operators/fused.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
@@ -10,11 +12,9 @@
 namespace tilewright::frontend {
 namespace {
 
-// Rotary position embedding (RoPE) of the leading features. The inputs from `tables` on hold the cosines and the sines,
-// as [position, pair].
-Tensor rotated(const Node& node, const Tensor& x, const Tensor& positions, int tables, bool is_interleaved) {
-  const Tensor& cosines = node.input_of_rank(tables, 2);
-  const Tensor& sines = node.input(tables + 1);
+// Rotary position embedding (RoPE) of the leading features. The tables are [position, pair].
+Tensor rotated(const Node& node, const Tensor& x, const Tensor& positions, const Tensor& cosines, const Tensor& sines,
+               bool is_interleaved) {
   const Expr& pairs = cosines.extent(1);
   require_shape(node, sines, cosines.shape, "the table of sines");
   require_shape(node, positions, {x.extent(0), x.extent(2)}, "the list of positions");
@@ -45,23 +45,34 @@ Tensor rotated(const Node& node, const Tensor& x, const Tensor& positions, int t
 Tensor lower_rotary_embedding(const Node& node) {
   node.ignore("is_packed_batching");  // It only lifts a check on the length of the tables.
   node.ignore("num_heads");           // It is needed only where the shapes do not tell.
-  if (node.real("scale", 1) != 1) node.fail("the attribute 'scale' must be 1");
+  node.ignore("scale");               // No kernel of ONNX Runtime applies it.
   const Tensor& given = node.input_of_rank(0, 3, 4);
-  const Expr turned = 2 * node.input_of_rank(2, 2).extent(1);
+  const Expr covered = 2 * node.input_of_rank(2, 2).extent(1);
   const std::int64_t asked = node.integer("rotary_embedding_dim", 0);
-  node.require(Expr(asked == 0) || eq(turned, asked), "the attribute 'rotary_embedding_dim' is ", asked,
-               ", but its tables turn ", turned, " features");
   const Tensor x = given.rank() == 4 ? given
                                      : split_into_heads(node, given,
-                                                        asked == 0 ? floor_div(given.extent(2), turned)
+                                                        asked == 0 ? floor_div(given.extent(2), covered)
                                                                    : Expr(node.integer("num_heads")));
+  const bool can_be_narrowed = asked > 0 && asked % 2 == 0;
+  node.require(
+      Expr(asked == 0) || eq(covered, asked) || (can_be_narrowed && eq(covered, x.extent(3)) && asked < covered),
+      "the attribute 'rotary_embedding_dim' is ", asked, ", but its tables turn ", covered, " features");
+  // Tables may be as wide as a whole head. ONNX Runtime then reads their elements as if the rows were no longer than
+  // they need to be.
+  const auto table = [&](int input) {
+    Tensor whole = node.input_of_rank(input, 2);
+    if (asked == 0 || covered.is(asked)) return whole;
+    require_shape(node, whole, node.input(2).shape, "the table of sines");
+    return node.compute({whole.extent(0), asked / 2},
+                        [&](const Exprs& i) { return whole(unflatten_index(i[0] * (asked / 2) + i[1], whole.shape)); });
+  };
   Tensor positions = node.input_of_rank(1, 0, 2);
   if (!is_integer(positions.type)) node.fail("its positions must be integers, but are ", positions);
   if (positions.rank() < 2) {
     const Expr first = cast(DType::kInt64, only_element(node, positions));
     positions = node.compute({x.extent(0), x.extent(2)}, [&](const Exprs& i) { return first + i[1]; });
   }
-  const Tensor y = rotated(node, x, positions, 2, node.flag("interleaved"));
+  const Tensor y = rotated(node, x, positions, table(2), table(3), node.flag("interleaved"));
   return given.rank() == 4 ? y : merged_heads(node, y);
 }
 
@@ -69,25 +80,29 @@ Tensor lower_rotary_embedding(const Node& node) {
 class GroupQueryAttention {
  public:
   explicit GroupQueryAttention(const Node& node) : node_(node), query_(node.input_of_rank(kQuery, 3)) {
-    if (node.text("k_quant_type", "NONE") != "NONE" || node.text("v_quant_type", "NONE") != "NONE") {
-      node.fail("a quantised cache is not supported");
-    }
-    if (node.flag("sliding_window_cache")) node.fail("the attribute 'sliding_window_cache' must be 0");
-    node.ignore("kv_cache_bit_width");
-    for (const int input : {kKeyScale, kValueScale}) node.ignore_input(input);
-    node.ignore("qk_output");  // It chooses what an unsupported output holds.
+    const bool is_windowed = node.flag("sliding_window_cache");
     total_ = size_of(node, cast(DType::kInt64, scalar_of(node, node.input(kTotalLength))));
-    node.require(fresh() <= total_, "its total length is less than the length of the query ", query_);
+    node.require(is_windowed || fresh() <= total_, "its total length is less than the length of the query ", query_);
     room_ = node.has_input(kPastKey) ? max(total_, node.input_of_rank(kPastKey, 4).extent(2)) : total_;
 
     last_positions_ = for_each_sequence(kLastPositions);
     if (node.has_input(kQueryLengths)) query_lengths_ = for_each_sequence(kQueryLengths);
     past_lengths_ = node.compute({batch()}, [&](const Exprs& i) {
       const Expr length = select(is_first_prompt(), 0, last_positions_(i) + 1 - query_length(i[0]));
-      return checked_index(length, min(stored(), query_lengths_ ? total_ : total_ - fresh()) + 1);
+      const Expr longest = query_lengths_ ? total_ : total_ - fresh();
+      return checked_index(length, (is_windowed ? longest : min(stored(), longest)) + 1);
     });
-    node.require(0 < new_keys() || eq(fresh(), 0) || total_ <= stored(),
-                 "with no keys of its own, it needs a cache that holds all of them");
+    if (is_windowed) {
+      node.require(0 < Expr(window()) && window() <= stored(),
+                   "a windowed cache needs a positive 'local_window_size', and room for that many rows");
+      room_ = stored() + new_keys();
+      evicted_ = node.compute({batch()}, [&](const Exprs& i) {
+        return evicted_by(select(0 < new_keys(), past_lengths_(i), last_positions_(i) + 1));
+      });
+    } else {
+      node.require(0 < new_keys() || eq(fresh(), 0) || total_ <= stored(),
+                   "with no keys of its own, it needs a cache that holds all of them");
+    }
   }
 
   Values lower() const {
@@ -104,12 +119,27 @@ class GroupQueryAttention {
       const Tensor places = positions();
       for (Tensor* x : {&query, &key}) {
         const Tensor own = x->extent(2) == fresh() ? places : sliced(node_, places, 1, 0, x->extent(2));
-        *x = rotated(node_, *x, own, kCosines, node_.flag("rotary_interleaved"));
+        *x = rotated(node_, *x, own, node_.input_of_rank(kCosines, 2), node_.input(kSines),
+                     node_.flag("rotary_interleaved"));
       }
     }
-    const Tensor keys = cached(key, kPastKey);
-    const Tensor values = cached(value, kPastValue);
-    return Tensors{merged_heads(node_, attended(query, keys, values)), keys, values};
+    const std::optional<CacheCodes> key_codes = codes_of(key, "k_quant_type", kKeyScale);
+    const std::optional<CacheCodes> value_codes = codes_of(value, "v_quant_type", kValueScale);
+    const Tensor keys = cached(key_codes ? key_codes->encoded(key) : key, kPastKey);
+    const Tensor values = cached(value_codes ? value_codes->encoded(value) : value, kPastValue);
+
+    const auto attended_rows = [&](const Tensor& cache, const std::optional<CacheCodes>& codes) {
+      const Tensor rows = sliced(node_, cache, 2, 0, key_count());
+      return codes ? codes->unscaled(rows, query.type) : rows;
+    };
+    const Tensor key_rows = attended_rows(keys, key_codes);
+    const Tensor value_rows = attended_rows(values, value_codes);
+    const Attended y = attend(node_, attention_of(key_codes ? key_codes->scaled(query) : query, key_rows, value_rows));
+    Tensors results{merged_heads(node_, value_codes ? value_codes->scaled(y.result) : y.result), after_eviction(keys),
+                    after_eviction(values)};
+    node_.ignore("qk_output");
+    if (node_.has_output(3)) results.push_back(shown_scores(y));
+    return results;
   }
 
  private:
@@ -139,6 +169,20 @@ class GroupQueryAttention {
   Expr stored() const { return node_.has_input(kPastKey) ? node_.input(kPastKey).extent(2) : Expr(0); }
   // A layer that shares an earlier one's cache brings none: the rows of its queries are in the past already.
   Expr new_keys() const { return node_.has_input(kKey) ? node_.input_of_rank(kKey, 3).extent(1) : fresh(); }
+
+  std::int64_t window() const { return node_.integer("local_window_size", -1); }
+  Expr key_count() const { return evicted_ ? room_ : total_; }
+  // In the whole sequence, of a row of the cache.
+  Expr position_of(const Expr& sequence, const Expr& row) const {
+    return evicted_ ? (*evicted_)({sequence}) + row : row;
+  }
+
+  // How many rows a windowed cache has dropped from a sequence of this length. When it overflows, it drops all that
+  // have left the window.
+  Expr evicted_by(const Expr& length) const {
+    const Expr at_once = stored() - window() + 1;
+    return at_once * ceil_div(max(length - stored(), 0), at_once);
+  }
 
   // Prefill with no past: the query is the whole sequence, and shorter sequences are padded at the end.
   Expr is_first_prompt() const { return query_lengths_ ? Expr(false) : eq(total_, fresh()); }
@@ -192,57 +236,104 @@ class GroupQueryAttention {
     });
   }
 
-  // The new KV cache: each sequence's past, then `x`, then zeros.
+  std::optional<CacheCodes> codes_of(const Tensor& x, std::string_view attribute, int scales) const {
+    node_.ignore("kv_cache_bit_width");
+    node_.ignore_input(scales);
+    if (node_.choice(attribute, {"NONE", "PER_TENSOR", "PER_CHANNEL"}) == "NONE") return std::nullopt;
+    return CacheCodes(node_, node_.input(scales), node_.integer("kv_cache_bit_width"), x.extent(1), x.extent(3));
+  }
+
+  // The new KV cache: each sequence's past, then `x`, then zeros. A windowed one has dropped nothing yet.
   Tensor cached(const Tensor& x, int past_input) const {
     const std::optional<Tensor> past = node_.optional_input(past_input);
     if (past.has_value() != node_.has_input(kPastKey))
       node_.fail("it needs both past keys and past values, or neither");
     if (past) require_shape(node_, *past, replaced(x.shape, 2, node_.input(kPastKey).extent(2)), "the past");
+    if (past && past->type != x.type && !(is_float(past->type) && is_float(x.type))) {
+      node_.fail("its past must be ", name_of(x.type), ", but is ", *past);
+    }
     if (past && x.extent(2).is(0)) return *past;
     return node_.compute(replaced(x.shape, 2, room_), [&](const Exprs& i) {
-      const Expr step = i[2] - past_lengths_({i[0]});
-      const Expr is_kept =
-          x.extent(2) == fresh() ? step < 0 : i[2] < select(0 < x.extent(2), past_lengths_({i[0]}), total_);
+      const Expr position = position_of(i[0], i[2]);
+      const Expr step = position - past_lengths_({i[0]});
+      Expr is_kept =
+          x.extent(2) == fresh() ? step < 0 : position < select(0 < x.extent(2), past_lengths_({i[0]}), total_);
+      if (evicted_) is_kept = is_kept && i[2] < stored();
       const Expr old = past ? select(is_kept, cast(x.type, (*past)(i)), 0) : 0;
       return select(within(step, min(query_length(i[0]), x.extent(2))), x(replaced(i, 2, step)), old);
     });
   }
 
-  Tensor attended(const Tensor& query, const Tensor& keys, const Tensor& values) const {
-    const bool is_causal = node_.flag("causal", true);
-    const std::int64_t window = node_.integer("local_window_size", -1);
-    if (!is_causal && window >= 0) node_.fail("the attribute 'local_window_size' needs 'causal' to be 1");
+  Tensor after_eviction(const Tensor& cache) const {
+    if (!evicted_) return cache;
+    const Tensor dropped =
+        node_.compute({batch()}, [&](const Exprs& i) { return evicted_by(last_positions_(i) + 1) - (*evicted_)(i); });
+    return node_.compute(replaced(cache.shape, 2, stored()), [&](const Exprs& i) {
+      const Expr row = i[2] + dropped({i[0]});
+      return select(within(row, room_), cache(replaced(i, 2, row)), 0);
+    });
+  }
+
+  Expr sees(const Expr& sequence, const Expr& query, const Expr& row) const {
+    const Expr key = position_of(sequence, row);
+    const Expr age = past_lengths_({sequence}) + query - key;
+    return key <= last_positions_({sequence}) && (node_.flag("causal", true) ? 0 <= age : true) &&
+           (window() < 0 ? true : age < window());
+  }
+
+  // For each row of the cache.
+  Tensor bias(const Tensor& query) const {
+    Tensor given = node_.input_of_rank(kBias, 4);
+    const Shape scores = replaced(query.shape, 3, total_);
+    require_broadcasts_to(node_, given, scores);
+    node_.require(eq(given.extent(3), total_), "its bias ", given, " must have an element for each key");
+    if (!evicted_) return given;
+    return node_.compute(replaced(scores, 3, room_), [&](const Exprs& i) {
+      const Expr key = position_of(i[0], i[3]);
+      return select(within(key, total_), broadcast_at(given, scores, replaced(i, 3, key)), zero_of(node_, given.type));
+    });
+  }
+
+  Attention attention_of(const Tensor& query, const Tensor& keys, const Tensor& values) const {
+    if (!node_.flag("causal", true) && window() >= 0) {
+      node_.fail("the attribute 'local_window_size' needs 'causal' to be 1");
+    }
     Attention attention{.query = query,
-                        .key = sliced(node_, keys, 2, 0, total_),
-                        .value = sliced(node_, values, 2, 0, total_),
+                        .key = keys,
+                        .value = values,
+                        .sees = std::bind_front(&GroupQueryAttention::sees, this),
                         .softcap = node_.real("softcap", 0),
                         .hidden_rows = HiddenRows::kZeroUnlessScoresAreNan};
-    attention.sees = [&](const Expr& sequence, const Expr& row, const Expr& key) {
-      const Expr age = past_lengths_({sequence}) + row - key;
-      return key <= last_positions_({sequence}) && (is_causal ? 0 <= age : true) && (window < 0 ? true : age < window);
-    };
-    if (node_.has_input(kBias)) {
-      attention.mask = node_.input_of_rank(kBias, 4);
-      require_broadcasts_to(node_, *attention.mask, replaced(query.shape, 3, total_));
-      node_.require(eq(attention.mask->extent(3), total_), "its bias ", *attention.mask,
-                    " must have an element for each key");
-    }
+    if (node_.has_input(kBias)) attention.mask = bias(query);
     const std::optional<Tensor> sinks = node_.optional_input(kSinks);
     if (sinks) require_shape(node_, *sinks, {query.extent(1)}, "the list of sinks");
     if (node_.integer("smooth_softmax", 0) == 1 || sinks)
-      attention.sink = [&](const Expr& head) { return cast(query.type, sinks ? (*sinks)({head}) : 0); };
+      attention.sink = [sinks, type = query.type](const Expr& head) {
+        return cast(type, sinks ? (*sinks)({head}) : 0);
+      };
     if (node_.real("scale", 0) != 0) attention.scale = node_.real("scale");
-    return attend(node_, attention).result;
+    return attention;
+  }
+
+  // Before or after the softmax, and either way zero for a key that the query does not see.
+  Tensor shown_scores(const Attended& attended) const {
+    const std::int64_t choice = node_.integer("qk_output", 0);
+    if (choice != 1 && choice != 2) node_.fail("the output 'output_qk' needs the attribute 'qk_output' to be 1 or 2");
+    if (evicted_) node_.fail("a windowed cache cannot give the output 'output_qk'");
+    if (choice == 2) return attended.scores[3];
+    const Tensor& scores = attended.scores[2];
+    return node_.compute(scores.shape, [&](const Exprs& i) { return select(sees(i[0], i[2], i[3]), scores(i), 0); });
   }
 
   const Node& node_;
   Tensor query_;
   Expr total_;  // The longest sequence, with its past.
-  Expr room_;   // The new cache's capacity: that of the old one, if that is longer.
+  Expr room_;  // The new cache's capacity: that of the old one, if that is longer. Before eviction, for a windowed one.
   // For each sequence: the position of its last token, how many of its queries are not padding, and its old length.
   Tensor last_positions_;
   std::optional<Tensor> query_lengths_;
   Tensor past_lengths_;
+  std::optional<Tensor> evicted_;  // For a windowed cache, how many rows it had dropped before this step.
 };
 
 }  // namespace

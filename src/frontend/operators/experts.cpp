@@ -5,6 +5,7 @@
 #include "frontend/operators/block_quantised.h"
 #include "frontend/operators/calls.h"
 #include "frontend/operators/fused.h"
+#include "frontend/operators/storage_types.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
@@ -21,7 +22,7 @@ class Experts {
       : node_(node), inputs_of_layer_(inputs_of_layer), weights_(std::move(weights)) {}
 
   Tensor lower(std::optional<Tensor> own_shares, bool normalises) {
-    if (node_.flag("use_sparse_mixer")) node_.fail("the attribute 'use_sparse_mixer' must be 0");
+    node_.ignore("use_sparse_mixer");  // ONNX Runtime's CPU kernels route in the usual way whatever it says.
     const Tensor& x = node_.input_of_rank(0, 2, 3);
     const Tensor& scores = node_.input_of_rank(1, 2);
     const Expr tokens = product(part(x.shape, 0, x.rank() - 1));
@@ -107,29 +108,82 @@ Tensor lower_moe(const Node& node) {
   return Experts(node, 2, weights).lower({}, node.flag("normalize_routing_weights"));
 }
 
+enum QuantisedInput : std::uint8_t { kZeroPoints = 11, kRouterWeights = 14, kGlobalScales = 15 };
+
+std::int64_t weight_bits(const Node& node, int layer) {
+  return node.integer(concat("fc", layer + 1, "_expert_weight_bits"), node.integer("expert_weight_bits", 4));
+}
+
+bool is_prepacked(const Node& node) { return node.integer("weights_prepacked", 0) > 0; }
+
+// Prepacked weights may state their shape as [expert, input, output / 2], but their bytes do not follow it.
+Tensor prepacked_codes(const Node& node, int layer, const Expr& depth) {
+  const Shape rows = part(node.input_of_rank(3 + 3 * layer, 3).shape, 0, 2);
+  const Tensor shape = shape_tensor(node, joined(rows, {ceil_div(depth, 2)}));
+  return unpacked(node, node.apply("Reshape", {node.input(2 + 3 * layer), shape}), 4, depth);
+}
+
+// CUTLASS's layout for Ampere has tiles of 4 outputs by 64 inputs, in which each 32 inputs are transposed as 4 by 8.
+Tensor untiled(const Node& node, const Tensor& codes) {
+  const Expr groups = floor_div(codes.extent(1), 4);
+  const Expr tiles = floor_div(codes.extent(2), 64);
+  require_shape(node, codes, {codes.extent(0), 4 * groups, 64 * tiles}, "a prepacked layer");
+  const Tensor tiled = reshaped(node, codes, {codes.extent(0) * groups, tiles, 4, 2, 8, 4});
+  return reshaped(node, transposed(node, tiled, {0, 2, 1, 3, 5, 4}), codes.shape);
+}
+
+Tensor integer_weights(const Node& node, int layer, const Expr& depth) {
+  Tensor codes = node.input_of_rank(2 + 3 * layer, 3);
+  const Tensor& scales = node.input_of_rank(3 + 3 * layer, 2, 3);
+  const Expr block = scales.rank() == 2 ? depth : floor_div(depth, scales.extent(2));
+  if (!block.as_integer()) node.fail("the width of its input must be fixed");
+  if (is_prepacked(node)) {
+    if (weight_bits(node, layer) != 4) node.fail("prepacked weights must have 4 bits");
+    codes = packed(node, untiled(node, prepacked_codes(node, layer, depth)), 4);
+  }
+  BlockQuantised stored{codes, scales, node.optional_input(kZeroPoints + layer), weight_bits(node, layer),
+                        block->integer};
+  // With one block, neighbouring columns' zero points share their bytes.
+  if (stored.zero_points && scales.rank() == 2)
+    stored.zero_points =
+        converted(node.builder(), unpacked(node, *stored.zero_points, stored.bits, codes.extent(1)), scales.type);
+  return dequantised(node, stored, part(codes.shape, 0, 2), depth, node.input(0).type);
+}
+
+// MXFP4 or NVFP4: floats of 4 bits, with one of 8 bits for each block and perhaps a float32 for each expert.
+Tensor small_float_weights(const Node& node, int layer, const Expr& depth, std::int64_t block) {
+  if (!is_prepacked(node) || weight_bits(node, layer) != 4 || layer > 1) {
+    node.fail("weights in small floats need 'weights_prepacked' to be 1, 4 bits, and no third layer");
+  }
+  node.ignore("accuracy_level");
+  const Tensor codes = prepacked_codes(node, layer, depth);
+  const Tensor& scales = node.input(3 + 3 * layer);
+  const std::optional<Tensor> of_expert = node.optional_input(kGlobalScales + layer);
+  require_shape(node, scales, replaced(codes.shape, 2, ceil_div(depth, block)), "a layer's table of scales");
+  if (of_expert) require_shape(node, *of_expert, {codes.extent(0)}, "a layer's list of global scales");
+  return node.compute(codes.shape, [&](const Exprs& i) {
+    const auto real = [&](const Expr& stored) { return cast(node.input(0).type, as_number(node, stored)); };
+    const Expr weight =
+        real(bitcast(DType::kFloat4E2M1, codes(i))) * real(scales(replaced(i, 2, floor_div(i[2], block))));
+    return of_expert ? weight * real((*of_expert)({i[0]})) : weight;
+  });
+}
+
 Tensor lower_quantised_moe(const Node& node) {
-  constexpr int kZeroPoints = 11;
-  constexpr int kRouterWeights = 14;
-  node.choice("quant_type", {"int"});
-  if (node.integer("weights_prepacked", 0) > 0) node.fail("its weights are packed for another runtime's kernels");
+  const std::string format = node.choice("quant_type", {"int", "fp4", "nvfp4"});
+  node.ignore("block_size");  // The scales tell.
   const auto weights = [&](int layer, const Expr& depth) {
-    const Tensor& codes = node.input_of_rank(2 + 3 * layer, 3);
-    const Tensor& scales = node.input_of_rank(3 + 3 * layer, 2, 3);
-    const Expr block = scales.rank() == 2 ? depth : floor_div(depth, scales.extent(2));
-    node.ignore("block_size");  // The scales tell.
-    if (!block.as_integer()) node.fail("the width of its input must be fixed");
-    BlockQuantised stored{
-        codes, scales, node.optional_input(kZeroPoints + layer),
-        node.integer(concat("fc", layer + 1, "_expert_weight_bits"), node.integer("expert_weight_bits", 4)),
-        block->integer};
-    // With one block, neighbouring columns' zero points share their bytes.
-    if (stored.zero_points && scales.rank() == 2)
-      stored.zero_points =
-          converted(node.builder(), unpacked(node, *stored.zero_points, stored.bits, codes.extent(1)), scales.type);
-    return dequantised(node, stored, part(codes.shape, 0, 2), depth, node.input(0).type);
+    return format == "int" ? integer_weights(node, layer, depth)
+                           : small_float_weights(node, layer, depth, format == "fp4" ? 32 : 16);
   };
-  // ONNX Runtime takes a softmax of the chosen scores alone, whatever the attribute says.
-  const bool normalises = node.flag("normalize_routing_weights") || !node.has_input(kRouterWeights);
+  // ONNX Runtime's usual kernel takes a softmax of the chosen scores alone, whatever the attribute says. Its kernel for
+  // prepacked and 3-bit weights obeys the attribute, but never rescales the router's own weights.
+  const bool has_own_shares = node.has_input(kRouterWeights);
+  const bool is_asked = node.flag("normalize_routing_weights");
+  const bool is_usual = !is_prepacked(node) && weight_bits(node, 0) != 3 && weight_bits(node, 1) != 3;
+  if (!is_usual && node.flag("use_sparse_mixer"))
+    node.fail("with such weights, the attribute 'use_sparse_mixer' must be 0");
+  const bool normalises = is_usual ? is_asked || !has_own_shares : is_asked && !has_own_shares;
   return Experts(node, 3, weights).lower(node.optional_input(kRouterWeights), normalises);
 }
 

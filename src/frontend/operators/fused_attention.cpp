@@ -17,13 +17,14 @@ Tensor mask_bias(const Node& node, const Tensor& mask, const Shape& scores, cons
   const Expr& batch = scores[0];
   if (!is_integer(mask.type)) node.fail("its mask must hold integers, but is ", mask);
   if (mask.rank() == 1) {
-    // The ends of the sequences, and after them perhaps their starts.
+    // The ends of the sequences. After them may come their starts, or 2 * batch + 2 offsets that only CUDA needs.
     const Expr has_starts = eq(mask.extent(0), 2 * batch);
-    node.require(eq(mask.extent(0), batch) || has_starts, "its mask ", mask,
-                 " must hold one or two values for each sequence");
+    node.require(eq(mask.extent(0), batch) || has_starts || eq(mask.extent(0), 3 * batch + 2), "its mask ", mask,
+                 " must hold one or two values for each sequence, or three and two more");
     return node.compute({batch, 1, 1, scores[3]}, [&](const Exprs& i) {
       const auto at = [&](const Expr& place) { return cast(DType::kInt64, mask({place})); };
-      const Expr start = mask.extent(0) == batch ? Expr(0) : select(has_starts, at(batch + i[0]), 0);
+      const Expr start =
+          mask.extent(0) == batch || has_starts.is(0) ? Expr(0) : select(has_starts, at(batch + i[0]), 0);
       return select(start <= i[3] && i[3] < at(i[0]), 0, hidden);
     });
   }
@@ -53,19 +54,53 @@ struct AttentionInputs {
   std::optional<Tensor> past_value;
   int mask_input;
   std::optional<Tensor> bias;
+  // For a cache with room, which is updated in place: how many of its rows are filled.
+  std::optional<Expr> filled;
+  // In a beam search, which beam of its group holds each of a sequence's past rows, as [group, beam, row].
+  std::optional<Tensor> beams;
 };
 
-// The result, and the keys and values with their past.
+// The keys or values with their past.
+Tensor present(const Node& node, const AttentionInputs& in, const Tensor& fresh, const std::optional<Tensor>& past) {
+  if (!past) return fresh;
+  if (!in.filled) return node.apply("Concat", {*past, fresh}, {{"axis", 2}});
+  node.require(past->rank() == 4 ? *in.filled + fresh.extent(2) <= past->extent(2) : Expr(false), "its cache ", *past,
+               " has no room for ", fresh, " after the rows that are filled");
+  const Tensor starts = node.compute({fresh.extent(0)}, [&](const Exprs&) { return *in.filled; });
+  return node.apply("TensorScatter", {*past, fresh, starts});
+}
+
+// The rows of `present` that the queries attend to.
+Tensor attended_rows(const Node& node, const AttentionInputs& in, const Tensor& fresh, const Tensor& present) {
+  if (!in.filled) return present;
+  Tensor rows = sliced(node, present, 2, 0, *in.filled + fresh.extent(2));
+  if (!in.beams) return rows;
+  const Tensor& beams = *in.beams;
+  const Expr& width = beams.extent(1);
+  node.require(
+      Expr(is_integer(beams.type)) && eq(beams.extent(0) * width, rows.extent(0)) && *in.filled <= beams.extent(2),
+      "its cache indirection ", beams, " must have an integer for each filled row of ", present);
+  return node.compute(rows.shape, [&](const Exprs& i) {
+    const Expr group = floor_div(i[0], width);
+    const Expr beam = checked_index(cast(DType::kInt64, beams({group, floor_mod(i[0], width), i[2]})), width);
+    // ONNX Runtime follows the beams only in a step of one token.
+    return select(i[2] < *in.filled && eq(in.query.extent(1), 1), rows(replaced(i, 0, group * width + beam)), rows(i));
+  });
+}
+
+// The result, the keys and values with their past, and the masked scores.
 Tensors attended(const Node& node, const AttentionInputs& in) {
   const std::int64_t heads = node.integer("num_heads");
+  Tensors presents;
   const auto by_head = [&](const Tensor& x, const std::optional<Tensor>& past) {
     const Tensor fresh = x.rank() == 4 ? x : split_into_heads(node, x, heads);
-    return past ? node.apply("Concat", {*past, fresh}, {{"axis", 2}}) : fresh;
+    presents.push_back(present(node, in, fresh, past));
+    return attended_rows(node, in, fresh, presents.back());
   };
-  Attention attention{.query = by_head(in.query, {}),
+  Attention attention{.query = split_into_heads(node, in.query, heads),
                       .key = by_head(in.key, in.past_key),
                       .value = by_head(in.value, in.past_value),
-                      .past_length = in.past_key ? in.past_key->extent(2) : Expr(0),
+                      .past_length = in.filled.value_or(in.past_key ? in.past_key->extent(2) : Expr(0)),
                       .hidden_rows = HiddenRows::kNan};
   if (node.real("scale", 0) != 0) attention.scale = node.real("scale");
   if (!is_float(in.query.type)) node.fail("its query must be float, but is ", in.query);
@@ -78,9 +113,9 @@ Tensors attended(const Node& node, const AttentionInputs& in) {
   }
   if (node.flag("unidirectional")) {
     // An ordinary causal mask is equivalent if there is one new key for each query, and no bias or padding can push a
-    // visible score as low as a masked one.
+    // visible score as low as a masked one, and nothing reads the scores.
     const bool is_square = scores[3] == *attention.past_length + scores[2];
-    attention.is_causal = is_square && !in.bias && (!mask || hidden > kLowest);
+    attention.is_causal = is_square && !in.bias && !node.has_output(3) && (!mask || hidden > kLowest);
     if (!attention.is_causal) mask = with_causal_mask(node, mask, scores, *attention.past_length, in.query.type);
   }
   if (in.bias) {
@@ -88,14 +123,15 @@ Tensors attended(const Node& node, const AttentionInputs& in) {
                  *in.bias, " must have an element for each key");
     mask = mask ? node.apply("Add", {*in.bias, *mask}) : in.bias;
   }
-  return {merged_heads(node, attend(node, attention).result), attention.key, attention.value};
+  const Attended y = attend(node, attention);
+  return {merged_heads(node, y.result), presents[0], presents[1], y.scores[2]};
 }
 
 // `projected` holds the query, the key and the value side by side. The past holds keys and values along its first axis.
 Values self_attention(const Node& node, const Tensor& projected, int mask_input, int past_input,
                       const std::optional<Tensor>& bias) {
-  if (node.flag("do_rotary") || node.flag("past_present_share_buffer")) {
-    node.fail("the attributes 'do_rotary' and 'past_present_share_buffer' are not supported");
+  if (node.flag("past_present_share_buffer") && node.has_input(past_input)) {
+    node.fail("the attribute 'past_present_share_buffer' must be 0");
   }
   if (projected.rank() != 3) node.fail("its input must have rank 3");
   const Dims given = node.integers("qkv_hidden_sizes");
@@ -113,19 +149,21 @@ Values self_attention(const Node& node, const Tensor& projected, int mask_input,
 }
 
 Values lower_attention(const Node& node) {
+  if (node.flag("do_rotary")) node.fail("the attribute 'do_rotary' must be 0");
+  node.ignore("rotary_embedding_dim");
   const Tensor projected = plus_input(node, node.apply("MatMul", {node.input(0), node.input(1)}), 2);
   node.ignore_input(6);  // The length of a cache that is updated in place.
   return self_attention(node, projected, 3, 4, node.optional_input(5));
 }
 
 Values lower_quantised_attention(const Node& node) {
+  node.ignore("do_rotary");  // It comes with the schema of Attention, but ONNX Runtime rotates nothing here.
   const Tensor product = quantised_product(node, {node.input(0), node.input(3), node.value(6)},
                                            {node.input(1), node.input(4), node.value(7)});
   return self_attention(node, plus_input(node, product, 2), 5, 8, {});
 }
 
 Values lower_multi_head_attention(const Node& node) {
-  if (node.has_input(8) || node.has_input(9)) node.fail("a cache that is updated in place is not supported");
   Tensors parts{node.input_of_rank(0, 3), node.input_of_rank(1, 3, 4), node.input_of_rank(2, 3, 4)};
   Expr start = 0;
   for (Tensor& x : parts) {
@@ -136,8 +174,18 @@ Values lower_multi_head_attention(const Node& node) {
     x = node.apply("Add", {x, sliced(node, bias, 0, start, x.extent(2))});
     start = start + x.extent(2);
   }
-  return attended(
-      node, {parts[0], parts[1], parts[2], node.optional_input(6), node.optional_input(7), 4, node.optional_input(5)});
+  AttentionInputs in{
+      parts[0], parts[1], parts[2], node.optional_input(6), node.optional_input(7), 4, node.optional_input(5)};
+  if (in.past_key.has_value() != in.past_value.has_value()) {
+    node.fail("it needs both past keys and past values, or neither");
+  }
+  // Cross attention is given these too, but has no past for them to describe.
+  for (const int input : {8, 9}) node.ignore_input(input);
+  if (in.past_key && node.has_input(8)) {
+    in.filled = size_of(node, cast(DType::kInt64, scalar_of(node, node.input(8))));
+    if (node.has_input(9)) in.beams = node.input_of_rank(9, 3);
+  }
+  return attended(node, in);
 }
 
 }  // namespace
