@@ -150,10 +150,7 @@ Values lower_linear_classifier(const Node& node) {
   // One score decides between two classes.
   const Tensor chosen = node.compute(
       {scores.extent(0)}, [&](const Exprs& i) { return select(scores({i[0], 0}) > 0, labels({1}), labels({0})); });
-  const bool is_probability = transform == "NONE" || transform == "PROBIT";
-  const Tensor both = node.compute({scores.extent(0), 2}, [&](const Exprs& i) {
-    return select(eq(i[1], 0), (is_probability ? 1 : 0) - scores({i[0], 0}), scores({i[0], 0}));
-  });
+  const Tensor both = with_opposite_class(node, scores, transform == "NONE" || transform == "PROBIT");
   return Tensors{chosen, post_transformed(node, both, transform)};
 }
 

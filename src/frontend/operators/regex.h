@@ -1,17 +1,13 @@
-// RegexFullMatch takes RE2's syntax, and built libraries have only the C library's POSIX expressions.
+// Compiles regular expressions in RE2's syntax to the programs that runtime/routines/matcher.h runs.
 #pragma once
 
-#include <string>
 #include <string_view>
+
+#include "support/array.h"
 
 namespace tilewright::frontend {
 
-struct PosixPattern {
-  std::string expression;  // In the extended syntax. It matches whole strings only.
-  bool ignores_case = false;
-};
-
-// Throws InputError for a pattern that has no POSIX equivalent.
-PosixPattern to_posix(std::string_view pattern);
+// As int32 [instruction, 3]. Throws InputError for a pattern that is malformed, too large or not supported.
+Array compile_regex(std::string_view pattern);
 
 }  // namespace tilewright::frontend

@@ -53,6 +53,12 @@ Tensor best_labels(const Node& node, const Tensor& labels, const Tensor& scores)
   return node.apply("Gather", {labels, node.apply("ArgMax", scores, {{"axis", 1}, {"keepdims", 0}})});
 }
 
+Tensor with_opposite_class(const Node& node, const Tensor& scores, bool is_probability) {
+  return node.compute({scores.extent(0), 2}, [&](const Exprs& i) {
+    return select(eq(i[1], 0), (is_probability ? 1 : 0) - scores({i[0], 0}), scores({i[0], 0}));
+  });
+}
+
 std::string post_transform_of(const Node& node) {
   return node.choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"});
 }

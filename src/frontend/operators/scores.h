@@ -16,6 +16,8 @@ Tensor examples_of(const Node& node, const Tensor& x);
 Tensor class_labels(const Node& node, std::string_view integers_attribute);
 // The label of each example's highest score, given [example, class]. Ties go to the first.
 Tensor best_labels(const Node& node, const Tensor& labels, const Tensor& scores);
+// From the second class's score as [example, 1], those of both. The first's is 1 minus a probability, or else negated.
+Tensor with_opposite_class(const Node& node, const Tensor& scores, bool is_probability);
 
 // The attribute 'post_transform': NONE, SOFTMAX, LOGISTIC, SOFTMAX_ZERO or PROBIT.
 std::string post_transform_of(const Node& node);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "frontend/operators/calls.h"
+#include "frontend/operators/fused.h"
 #include "frontend/operators/regex.h"
 #include "frontend/operators/storage_types.h"
 #include "frontend/operators/table.h"
@@ -100,14 +101,40 @@ Tensor lower_normalizer(const Node& node) {
   return reshaped(node, kept, replaced(x.shape, x.rank() - 1, kept.extent(0)));
 }
 
+Tensor pattern_tensor(const Node& node, std::string_view pattern) {
+  return node.builder().constant(compile_regex(pattern));
+}
+
 Tensor lower_full_match(const Node& node) {
-  const PosixPattern pattern = to_posix(node.text("pattern", ""));
-  const auto matches = [&](const Tensor& x) {
-    return called(node, "match_strings", {x, text_tensor(node, pattern.expression)}, {pattern.ignores_case},
-                  {{DType::kBool, x.shape}})[0];
-  };
-  matches(text_tensor(node, ""));  // Refuses a bad pattern now.
-  return matches(node.input(0));
+  const Tensor& x = node.input(0);
+  return called(node, "match_strings", {x, pattern_tensor(node, node.text("pattern", ""))}, {},
+                {{DType::kBool, x.shape}})[0];
+}
+
+Tensor lower_tokenizer(const Node& node) {
+  const Tensor& x = node.input_of_rank(0, 1, 2);
+  if (x.type != kString) node.fail("its input must hold strings, but is ", x);
+  const std::int64_t least_characters = node.integer("mincharnum");
+  if (least_characters < 1) node.fail("the attribute 'mincharnum' must be positive");
+  const Names separators = node.texts("separators");
+  const std::string token = node.text("tokenexp", "");
+  if (separators.empty() && token.empty()) node.fail("it needs the attribute 'separators' or 'tokenexp'");
+  const bool takes_characters = separators.empty() ? token == "." : separators == Names{""};
+  const bool separates = !separators.empty() && !takes_characters;
+
+  Tensors inputs{x, text_tensor(node, node.text("pad_value"))};
+  for (const std::string& pattern : separates ? separators : Names{takes_characters ? "(?s)." : token}) {
+    inputs.push_back(pattern_tensor(node, pattern));
+  }
+  return called(node, "tokenise_strings", inputs, {separates, least_characters, node.flag("mark")},
+                {{kString, joined(x.shape, {node.builder().fresh_size()})}})[0];
+}
+
+Tensor lower_murmur_hash(const Node& node) {
+  const Tensor& x = node.input(0);
+  if (bytes_of(x.type) < 4) node.fail("its input must hold strings or numbers of 32 or 64 bits, but is ", x);
+  const DType type = node.flag("positive", true) ? DType::kUInt32 : DType::kInt32;
+  return called(node, "murmur_hash", {x}, {node.integer("seed", 0)}, {{type, x.shape}})[0];
 }
 
 // The n-grams of the pool in ascending order, each with its column of the result. A token is represented by its first
@@ -200,6 +227,8 @@ void add_string_operators(OperatorTable& table) {
   table.add("StringNormalizer", lower_normalizer);
   table.add("StringSplit", lower_split);
   table.add("TfIdfVectorizer", lower_tf_idf);
+  table.add_to_domain(kMicrosoftDomain, "MurmurHash3", lower_murmur_hash, Halves::kKept);
+  table.add_to_domain(kMicrosoftDomain, "Tokenizer", lower_tokenizer);
 }
 
 }  // namespace tilewright::frontend

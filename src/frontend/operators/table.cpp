@@ -13,6 +13,7 @@ OperatorTable all_operators() {
   add_control_operators(table);
   add_convolution_operators(table);
   add_decoder_operators(table);
+  add_distance_operators(table);
   add_elementwise_operators(table);
   add_experimental_operators(table);
   add_expert_operators(table);
@@ -38,6 +39,7 @@ OperatorTable all_operators() {
   add_slice_operators(table);
   add_stateful_operators(table);
   add_string_operators(table);
+  add_support_vector_operators(table);
   return table;
 }
 

@@ -47,6 +47,7 @@ void add_classical_operators(OperatorTable& table);
 void add_control_operators(OperatorTable& table);
 void add_convolution_operators(OperatorTable& table);
 void add_decoder_operators(OperatorTable& table);
+void add_distance_operators(OperatorTable& table);
 void add_elementwise_operators(OperatorTable& table);
 void add_experimental_operators(OperatorTable& table);
 void add_expert_operators(OperatorTable& table);
@@ -72,5 +73,6 @@ void add_signal_operators(OperatorTable& table);
 void add_slice_operators(OperatorTable& table);
 void add_stateful_operators(OperatorTable& table);
 void add_string_operators(OperatorTable& table);
+void add_support_vector_operators(OperatorTable& table);
 
 }  // namespace tilewright::frontend

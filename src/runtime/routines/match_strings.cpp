@@ -1,11 +1,11 @@
+#include "runtime/routines/matcher.h"
 #include "runtime/routines/strings.h"
 
 namespace tilewright::routines {
 
 void match_strings(const RoutineCall& call) {
-  const LocaleScope locale(alphabet_of(call));
-  const std::string& expression = call.strings.text(call.inputs[1].elements<StringHandle>()[0]);
-  convert_strings<bool>(call, compile_pattern(expression, call.options[0] != 0));
+  Matcher matcher(call.inputs[1]);
+  convert_strings<bool>(call, [&](std::string_view text) { return matcher.matches_whole(text); });
 }
 
 }  // namespace tilewright::routines

@@ -38,6 +38,8 @@ void determinant(const RoutineCall& call);
 // float32 or float64 [..., 1 or 2 parts], int64 period and then the shape of the result; axis, inverse
 // -> the discrete Fourier transform, workspace[n]. A result of one part is the inverse of half a spectrum.
 void fourier(const RoutineCall& call);
+// float32 [n, pairs], the probability of the first class of each pair; classes -> float32 [n, classes]
+void couple_pairs(const RoutineCall& call);
 // int64 shape; seed, Seeding -> float32 or float64 in [0, 1)
 void random_uniform(const RoutineCall& call);
 
@@ -53,6 +55,8 @@ void find_keys(const RoutineCall& call);
 // int64 tokens[rows, n], ascending n-grams[count, longest] padded with -1, their columns;
 // columns, least length, most length, most tokens to skip -> float32 counts[rows, columns]
 void count_ngrams(const RoutineCall& call);
+// strings, or numbers of 4 or 8 bytes; seed -> int32 or uint32
+void murmur_hash(const RoutineCall& call);
 
 enum class LetterCase : std::uint8_t { kUnchanged, kLower, kUpper };
 
@@ -62,8 +66,11 @@ void concat_strings(const RoutineCall& call);
 void split_strings(const RoutineCall& call);
 // x[n], stop words; letter case, stop words are case sensitive -> strings[at least 1]
 void normalise_strings(const RoutineCall& call);
-// x, a POSIX extended expression; ignore case -> bool
+// x, a pattern (see matcher.h) -> bool, whether it matches the whole string
 void match_strings(const RoutineCall& call);
+// x, padding, patterns to apply in turn; they match separators, least characters of a token, marks both ends
+// -> tokens[..., most tokens]
+void tokenise_strings(const RoutineCall& call);
 // float64, int64 or uint64 -> strings
 void print_numbers(const RoutineCall& call);
 // strings -> float64, int64 or uint64
