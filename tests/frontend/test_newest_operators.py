@@ -34,6 +34,13 @@ def gguf_model(name, elements, size):
     return f"(uint8[{300 * size}] x) => (y) {{ {node} }}", [[codes(np.uint8, 300 * size)]]
 
 
+def gguf_product_model(name, elements, size):
+    stored = codes(np.uint8, 40 * 512 // elements * size) & 0x37  # So that every scale is finite and small.
+    graph = f"""(float[n,512] x) => (y) <uint8[{stored.size}] stored = {{{",".join(map(str, stored))}}}> {{
+        w = DequantizePacked<format="gguf:{name}", shape=[40,512]>(stored) y = Gemm<transB=1>(x, w) }}"""
+    return graph, [[np.eye(512, dtype=np.float32)[rows]] for rows in ([300], slice(None))]
+
+
 def packing_model(radix, size, word):
     spelling = f"bits={radix.bit_length() - 1}" if size is None else f"radix={radix}, group_size={size}"
     graph = f"""(uint8[n,m] x, int64 count) => (y, z) {{
@@ -90,6 +97,7 @@ PAST = ", float[b,2,p,8] pk, float[b,2,p,8] pv"
 # By name: the graph, and the inputs of each run.
 MODELS = {
     **{name: gguf_model(name, *block) for name, block in GGUF_BLOCKS.items()},
+    **{f"product_with_{name}": gguf_product_model(name, *block) for name, block in GGUF_BLOCKS.items()},
     **{"packing_{}_{}_{}".format(*grouping): packing_model(*grouping) for grouping in GROUPINGS},
     "scattered_mean_of_floats": scatter_model("float", np.float32),
     "scattered_mean_of_int8": scatter_model("int8", np.int8),
@@ -153,6 +161,12 @@ def cases(tmp_path_factory):
 def test_one_library_agrees_with_the_reference(name, cases, tune):
     tune("build", cases / name / "model.onnx", "-o", "model.so")
     tune("verify", "model.so", "--test-data", cases / name, "--rtol", "1e-5", "--atol", "2e-6")
+
+
+@pytest.mark.parametrize("name", sorted(GGUF_BLOCKS.keys() - {"q4_1", "q5_1", "q2_k", "q4_k", "q5_k"}))
+def test_weights_without_minimums_stay_packed(name, cases, tune):
+    [task] = tune.json("db", "explain", cases / f"product_with_{name}/model.onnx")["tasks"]
+    assert task["schedule"].startswith("panels")
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])

@@ -1,11 +1,13 @@
 // DequantizePacked: the block formats of GGUF files, each as a formula of a block's bytes.
+//
+// A format without minimums is written as code * scale, in which form a product keeps its weights packed
+// (graph/patterns/stored_weights.h).
 #include <cmath>
 #include <map>
 #include <ranges>
 
 #include "frontend/onnx/limits.h"
 #include "frontend/operators/calls.h"
-#include "frontend/operators/storage_types.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
@@ -16,6 +18,11 @@ constexpr DType kCode = DType::kInt32;
 
 Expr real(const Expr& code) { return cast(DType::kFloat32, code); }
 Expr shifted(Op op, const Expr& code, const Expr& bits) { return binary(op, code, cast(kCode, bits)); }
+
+// The mask changes nothing, but shows how wide the code is.
+Expr joined_bits(const Expr& low, int low_bits, const Expr& high, int high_bits) {
+  return (low || shifted(Op::kShiftLeft, high, low_bits)) && ((1 << (low_bits + high_bits)) - 1);
+}
 
 // The fields of one block, at offsets in bytes.
 struct Block {
@@ -47,7 +54,7 @@ struct Block {
 using Element = Expr (*)(const Block& block, const Expr& k);
 
 Expr five_bits(const Block& b, int offset, const Expr& k) {
-  return b.code(offset + 4, 4, 16, k) + b.code(offset, 1, 1, k) * 16;
+  return joined_bits(b.code(offset + 4, 4, 16, k), 4, b.code(offset, 1, 1, k), 1);
 }
 
 Expr non_linear(const Block& b, const Expr& code) {
@@ -68,7 +75,7 @@ Expr q2_k(const Block& b, const Expr& k) {
 Expr q3_k(const Block& b, const Expr& k) {
   const Expr part = floor_div(k, 16);
   const Expr scale = b.code(96, 4, 8, part) + b.code(104, 2, 4, part) * 16 - 32;
-  return b.half(108) * real(scale) * real(b.code(32, 2, 32, k) + b.code(0, 1, 32, k) * 4 - 4);
+  return real(joined_bits(b.code(32, 2, 32, k), 2, b.code(0, 1, 32, k), 1) - 4) * (b.half(108) * real(scale));
 }
 
 // For Q4_K and Q5_K, where each 32 elements have a scale and a minimum of 6 bits. The first four of either kind have a
@@ -85,14 +92,14 @@ Expr scaled_with_minimum(const Block& b, const Expr& k, const Expr& code) {
 }
 
 Expr q6_k(const Block& b, const Expr& k) {
-  const Expr code = b.code(0, 4, 64, k) + b.code(128, 2, 32, k) * 16 - 32;
-  return b.half(208) * real(b.signed_byte(192 + floor_div(k, 16))) * real(code);
+  const Expr code = joined_bits(b.code(0, 4, 64, k), 4, b.code(128, 2, 32, k), 2) - 32;
+  return real(code) * (b.half(208) * real(b.signed_byte(192 + floor_div(k, 16))));
 }
 
 Expr iq4_xs(const Block& b, const Expr& k) {
   const Expr part = floor_div(k, 32);
   const Expr scale = b.code(4, 4, 1, part) + b.code(2, 2, 1, part) * 16 - 32;
-  return b.half(0) * real(scale) * non_linear(b, b.code(8, 4, 16, k));
+  return non_linear(b, b.code(8, 4, 16, k)) * (b.half(0) * real(scale));
 }
 
 // A byte is a fraction of 256, whose first ternary digits are codes. Runs of 32, 16 and 4 bytes hold 5, 5 and 4 each.
@@ -101,23 +108,26 @@ Expr tq1_0(const Block& b, const Expr& k) {
     const Expr place = cast(kCode, b.looked_up({1, 3, 9, 27, 81}, floor_mod(floor_div(position, run), 5)));
     return shifted(Op::kShiftRight, ((b.byte(offset + floor_mod(position, run)) * place) && 255) * 3, 8);
   };
-  return b.half(52) *
-         real(select(k < 160, digit(0, 32, k), select(k < 240, digit(32, 16, k - 160), digit(48, 4, k - 240))) - 1);
+  const Expr code = select(k < 160, digit(0, 32, k), select(k < 240, digit(32, 16, k - 160), digit(48, 4, k - 240)));
+  return real((code && 3) - 1) * b.half(52);
 }
 
 // Unlike a float8e8m0, the scale has no NaN.
 Expr mxfp4(const Block& b, const Expr& k) {
   std::vector<float> halved_scales(256);
   for (int exponent = -128; float& scale : halved_scales) scale = std::ldexp(1.0F, exponent++);
-  return b.looked_up(halved_scales, b.byte(0)) * doubled_float4(b, b.code(1, 4, 16, k));
+  return doubled_float4(b, b.code(1, 4, 16, k)) * b.looked_up(halved_scales, b.byte(0));
 }
 
-// The scales are float8e4m3fn without the sign. The code of NaN stands for zero, and with the sign bit for 480.
+// A scale has 4 bits of exponent and 3 of mantissa. Its highest bit is no sign, and 0x7f stands for zero.
 Expr nvfp4(const Block& b, const Expr& k) {
-  const Expr code = b.byte(floor_div(k, 16));
-  const Expr magnitude = as_number(b.node, bitcast(DType::kFloat8E4M3FN, cast(DType::kUInt8, code && 0x7f)));
-  const Expr scale = select(eq(code, 0x7f), 0, select(eq(code, 0xff), 480, magnitude));
-  return scale * 0.5 * doubled_float4(b, b.code(4, 4, 8, k));
+  std::vector<float> halved_scales(256);
+  for (int code = 0; code < 256; ++code) {
+    const int exponent = code / 8 % 16;
+    const int significand = code % 8 + (exponent > 0 ? 8 : 0);
+    if (code != 0x7f) halved_scales[code] = std::ldexp(static_cast<float>(significand), std::max(exponent, 1) - 11);
+  }
+  return doubled_float4(b, b.code(4, 4, 8, k)) * b.looked_up(halved_scales, b.byte(floor_div(k, 16)));
 }
 
 struct Format {
@@ -130,14 +140,16 @@ const std::map<std::string_view, Format>& formats() {
   using B = const Block&;
   using K = const Expr&;
   static const std::map<std::string_view, Format> kFormats{
-      {"gguf:q1_0", {128, 18, [](B b, K k) { return b.half(0) * real(b.code(2, 1, 1, k) * 2 - 1); }}},
-      {"gguf:q2_0", {64, 18, [](B b, K k) { return b.half(0) * real(b.code(2, 2, 1, k) - 1); }}},
-      {"gguf:q4_0", {32, 18, [](B b, K k) { return b.half(0) * real(b.code(2, 4, 16, k) - 8); }}},
+      {"gguf:q1_0",
+       {128, 18,
+        [](B b, K k) { return real(select(eq(b.code(2, 1, 1, k), 0), Expr::integer(kCode, -1), 1)) * b.half(0); }}},
+      {"gguf:q2_0", {64, 18, [](B b, K k) { return real(b.code(2, 2, 1, k) - 1) * b.half(0); }}},
+      {"gguf:q4_0", {32, 18, [](B b, K k) { return real(b.code(2, 4, 16, k) - 8) * b.half(0); }}},
       {"gguf:q4_1", {32, 20, [](B b, K k) { return b.half(0) * real(b.code(4, 4, 16, k)) + b.half(2); }}},
-      {"gguf:q5_0", {32, 22, [](B b, K k) { return b.half(0) * real(five_bits(b, 2, k) - 16); }}},
+      {"gguf:q5_0", {32, 22, [](B b, K k) { return real(five_bits(b, 2, k) - 16) * b.half(0); }}},
       {"gguf:q5_1", {32, 24, [](B b, K k) { return b.half(0) * real(five_bits(b, 4, k)) + b.half(2); }}},
-      {"gguf:q8_0", {32, 34, [](B b, K k) { return b.half(0) * real(b.signed_byte(2 + k)); }}},
-      {"gguf:q8_1", {32, 36, [](B b, K k) { return b.half(0) * real(b.signed_byte(4 + k)); }}},
+      {"gguf:q8_0", {32, 34, [](B b, K k) { return real(b.signed_byte(2 + k)) * b.half(0); }}},
+      {"gguf:q8_1", {32, 36, [](B b, K k) { return real(b.signed_byte(4 + k)) * b.half(0); }}},
       {"gguf:q2_k", {256, 84, q2_k}},
       {"gguf:q3_k", {256, 110, q3_k}},
       {"gguf:q4_k", {256, 144, [](B b, K k) { return scaled_with_minimum(b, k, b.code(16, 4, 32, k)); }}},
@@ -145,11 +157,11 @@ const std::map<std::string_view, Format>& formats() {
        {256, 176,
         [](B b, K k) { return scaled_with_minimum(b, k, b.code(48, 4, 32, k) + b.code(16, 1, 32, k) * 16); }}},
       {"gguf:q6_k", {256, 210, q6_k}},
-      {"gguf:q8_k", {256, 292, [](B b, K k) { return b.single(0) * real(b.signed_byte(4 + k)); }}},
-      {"gguf:iq4_nl", {32, 18, [](B b, K k) { return b.half(0) * non_linear(b, b.code(2, 4, 16, k)); }}},
+      {"gguf:q8_k", {256, 292, [](B b, K k) { return real(b.signed_byte(4 + k)) * b.single(0); }}},
+      {"gguf:iq4_nl", {32, 18, [](B b, K k) { return non_linear(b, b.code(2, 4, 16, k)) * b.half(0); }}},
       {"gguf:iq4_xs", {256, 136, iq4_xs}},
       {"gguf:tq1_0", {256, 54, tq1_0}},
-      {"gguf:tq2_0", {256, 66, [](B b, K k) { return b.half(64) * real(b.code(0, 2, 32, k) - 1); }}},
+      {"gguf:tq2_0", {256, 66, [](B b, K k) { return real(b.code(0, 2, 32, k) - 1) * b.half(64); }}},
       {"gguf:mxfp4", {32, 17, mxfp4}},
       {"gguf:nvfp4", {64, 36, nvfp4}},
   };
@@ -171,13 +183,15 @@ Tensor lower_dequantize_packed(const Node& node) {
     node.fail("the attribute 'shape' must end with a multiple of ", format.elements, ", the elements of a block");
   const Shape shape = shape_of(node, {dims.begin(), dims.end()});
   check_tensor_size("its result", type, dims);
-  const Expr blocks = floor_div(product(shape), format.elements);
+  Shape in_blocks = shape;
+  in_blocks.back() = dims.back() / format.elements;
   const Tensor& bytes = node.input(0);
-  require_shape(node, bytes, {blocks * format.bytes}, "its input");
-  const Tensor values = node.compute({blocks, format.elements}, [&](const Exprs& i) {
-    return format.element({node, bytes, i[0] * format.bytes}, i[1]);
+  require_shape(node, bytes, {product(in_blocks) * format.bytes}, "its input");
+  return node.compute(shape, [&](const Exprs& i) {
+    const int last = static_cast<int>(shape.size()) - 1;
+    const Expr block = flatten_index(replaced(i, last, floor_div(i[last], format.elements)), in_blocks);
+    return cast(type, format.element({node, bytes, block * format.bytes}, floor_mod(i[last], format.elements)));
   });
-  return converted(node.builder(), reshaped(node, values, shape), type);
 }
 
 }  // namespace

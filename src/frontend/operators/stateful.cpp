@@ -53,7 +53,7 @@ class LinearAttention {
     const Tensor initial =
         state_or_zeros(node_, kPastState, {batch, heads_, key_width_, value_width_}, DType::kFloat32);
     const Iteration last = looped(node_, tokens, true, initial, [&](const Expr& token, const Values& carried) {
-      const Tensor state = updated(decayed(std::get<Tensor>(carried[0]), token), token);
+      const Tensor state = updated(std::get<Tensor>(carried[0]), token);
       Iteration next{state, {read_out(state, token)}};
       if (node_.has_output(2)) next.collected.push_back(state);
       return next;
@@ -109,27 +109,31 @@ class LinearAttention {
     return key_({sequence, token, floor_div(head, heads_ / key_heads_) * key_width_ + feature});
   }
 
-  Tensor decayed(const Tensor& state, const Expr& token) const {
-    if (!decay_) return state;
-    const Tensor& decay = *decay_;
-    const Tensor factors = node_.compute(part(state.shape, 0, 3), [&](const Exprs& i) {
-      return exp(decay({i[0], token, select(eq(decay.extent(2), heads_), i[1], i[1] * key_width_ + i[2])}));
+  // What remains of each row of the state, as [batch, head, key feature].
+  std::optional<Tensor> retained(const Expr& token) const {
+    return decay_.transform([&](const Tensor& decay) {
+      return node_.compute({decay.extent(0), heads_, key_width_}, [&](const Exprs& i) {
+        return exp(decay({i[0], token, select(eq(decay.extent(2), heads_), i[1], i[1] * key_width_ + i[2])}));
+      });
     });
-    return node_.compute(state.shape, [&](const Exprs& i) { return state(i) * factors(part(i, 0, 3)); });
   }
 
-  // Adds the outer product of the key and the value. The delta rule first subtracts what the state recalls for the key.
+  // Decays the state, and adds the outer product of the key and the value. The delta rule first takes from the value
+  // what the decayed state recalls for the key. Decaying the key instead spares that a pass over the state.
   Tensor updated(const Tensor& state, const Expr& token) const {
+    const std::optional<Tensor> factors = retained(token);
+    const auto decayed = [&](const Expr& x, const Exprs& i) { return factors ? x * (*factors)(part(i, 0, 3)) : x; };
+    const auto key = [&](const Exprs& i) { return key_at(i[0], token, i[1], i[2]); };
+    const Tensor cue = node_.compute(part(state.shape, 0, 3), [&](const Exprs& i) { return decayed(key(i), i); });
     const Tensor written = node_.compute({state.extent(0), heads_, value_width_}, [&](const Exprs& i) {
-      const Expr value = value_({i[0], token, i[1] * value_width_ + i[2]});
-      if (!beta_) return Expr(value);
+      Expr value = value_({i[0], token, i[1] * value_width_ + i[2]});
+      if (!beta_) return value;
       const Expr feature = axis("r0", key_width_);
-      const Expr recalled = sum({feature}, key_at(i[0], token, i[1], feature) * state({i[0], i[1], feature, i[2]}));
+      const Expr recalled = sum({feature}, cue({i[0], i[1], feature}) * state({i[0], i[1], feature, i[2]}));
       return (value - recalled) * (*beta_)({i[0], token, select(eq(beta_->extent(2), 1), 0, i[1])});
     });
-    return node_.compute(state.shape, [&](const Exprs& i) {
-      return state(i) + key_at(i[0], token, i[1], i[2]) * written({i[0], i[1], i[3]});
-    });
+    return node_.compute(state.shape,
+                         [&](const Exprs& i) { return decayed(state(i), i) + key(i) * written({i[0], i[1], i[3]}); });
   }
 
   Tensor read_out(const Tensor& state, const Expr& token) const {
