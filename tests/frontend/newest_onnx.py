@@ -37,7 +37,8 @@ def install(folder):
 
 
 def run_with_newest_onnx(script, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(cached("package", install))}
+    paths = [cached("package", install), Path(__file__).parents[2] / "python"]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
     subprocess.run([sys.executable, script, *arguments], env=environment, check=True)
 
 

@@ -13,6 +13,8 @@ import onnx
 import pytest
 from newest_onnx import run_with_newest_onnx, write_case
 
+import tilewright
+
 RNG = np.random.default_rng(5)
 
 
@@ -182,6 +184,15 @@ def test_expm1_is_precise_at_every_magnitude(name, dtype, make_model, tune, tmp_
         "y.npy",
     )
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), list(map(math.expm1, x)), rtol=4 * np.finfo(dtype).eps)
+
+
+def test_python_takes_and_gives_six_bit_floats(make_model):
+    model = onnx.load(make_model("g (float[n] x) => (y) { y = Cast<to=28>(x) }", opset=28))
+    model.graph.input[0].type.tensor_type.elem_type = 27
+    x = every(ml_dtypes.float6_e2m3fn)
+    [y] = tilewright.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    assert y.dtype == ml_dtypes.float6_e3m2fn
+    assert y.tobytes() == x.astype(np.float32).astype(y.dtype).tobytes()
 
 
 def test_a_remainder_of_zero_has_the_sign_of_the_divisor(make_model, tune, tmp_path):
