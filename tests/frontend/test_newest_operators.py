@@ -186,6 +186,15 @@ def test_expm1_is_precise_at_every_magnitude(name, dtype, make_model, tune, tmp_
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), list(map(math.expm1, x)), rtol=4 * np.finfo(dtype).eps)
 
 
+def test_log_softmax_is_precise_at_every_margin(make_model, tune, tmp_path):
+    x = -np.abs(normal(200, 37)) - np.linspace(0, 60, 200, dtype=np.float32)[:, None]
+    x[:, 5] = 0
+    np.save(tmp_path / "x.npy", x)
+    tune("run", make_model("g (float[n,m] x) => (y) { y = LogSoftmax(x) }"), "--inputs", "x.npy", "--outputs", "y.npy")
+    others = np.exp(np.delete(x, 5, axis=1).astype(np.float64)).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), x - np.log1p(others), rtol=1e-6)
+
+
 def test_python_takes_and_gives_six_bit_floats(make_model):
     model = onnx.load(make_model("g (float[n] x) => (y) { y = Cast<to=28>(x) }", opset=28))
     model.graph.input[0].type.tensor_type.elem_type = 27

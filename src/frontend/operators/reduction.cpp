@@ -90,13 +90,14 @@ Tensor lower_log_softmax(const Node& node) {
   const Tensor& x = node.input(0);
   const AxisFlags flags = softmax_axes(node);
   const Tensor shifted = combined(node, Op::kSub, x, reduced(node, Reducer::kMax, x, flags));
-  // Each maximum's term is 1. Keeping those out of the sum preserves a logarithm too near 0 for 1 + x to show it.
-  const Tensor maxima = reduced(node, x.shape, flags, x.rank(), [&](const ReductionSite& site) {
-    return sum(site.axes, select(eq(shifted(site.at), 0), Expr::real(x.type, 1), 0));
-  });
+  // The maximum's term is 1, and adding tiny ones to that would lose them. So each term is split into a coarse part,
+  // which is 1 at the maximum and 0 well below it, and the rest. Unlike a test for the maximum, this is continuous.
+  const auto coarse = [&](const Exprs& at) { return max(shifted(at) + 1, 0); };
+  const Tensor coarse_sum = reduced(node, x.shape, flags, x.rank(),
+                                    [&](const ReductionSite& site) { return sum(site.axes, coarse(site.at)); });
   const Tensor total = reduced(node, x.shape, flags, x.rank(), [&](const ReductionSite& site) {
-    const Expr others = sum(site.axes, select(eq(shifted(site.at), 0), 0, exp(shifted(site.at))));
-    return math(MathFunction::kLog1p, others + (maxima(site.kept) - 1));
+    const Expr rest = sum(site.axes, exp(shifted(site.at)) - coarse(site.at));
+    return math(MathFunction::kLog1p, max(rest + (coarse_sum(site.kept) - 1), 0));
   });
   return combined(node, Op::kSub, shifted, total);
 }

@@ -94,8 +94,11 @@ Exprs EdgeFinder::operands_at_edge(const Expr& operation) {
     case Op::kMath:
       switch (operation->function()) {
         using enum MathFunction;
-        case kLog:
         case kLog1p:
+          // Its domain ends at -1, far from a value that is clamped at 0.
+          if (all[0].op() == Op::kMax && all[0][1].as_real() >= 0) return {};
+          [[fallthrough]];
+        case kLog:
           return unless(all[0], Clearance::kPositive);
         case kPow:
           return unless(all[0], Clearance::kPlusEpsilon);
