@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "frontend/operators/calls.h"
 #include "frontend/operators/fused.h"
@@ -37,16 +38,19 @@ std::uint64_t digest_of(std::int64_t key) { return key; }
 using tilewright::digest_of;
 
 template <typename Key>
-Tensor hashed_positions(const Node& node, const Tensor& x, const std::vector<Key>& keys) {
+Tensor slots_of(const Node& node, const std::vector<Key>& keys) {
   std::vector<HashSlot> slots = empty_slots(keys.size());
   for (HashSlot position = 0; position < std::ssize(keys); ++position) {
     HashSlot& slot =
         find_slot(slots, digest_of(keys[position]), [&](HashSlot other) { return keys[other] == keys[position]; });
     if (slot == kEmptySlot) slot = position;
   }
-  GraphBuilder& builder = node.builder();
-  const Tensors inputs{x, builder.constant(list_array(keys)),
-                       builder.constant(Array::of(DType::kInt32, {std::ssize(slots)}, slots))};
+  return node.builder().constant(Array::of(DType::kInt32, {std::ssize(slots)}, slots));
+}
+
+template <typename Key>
+Tensor hashed_positions(const Node& node, const Tensor& x, const std::vector<Key>& keys) {
+  const Tensors inputs{x, node.builder().constant(list_array(keys)), slots_of(node, keys)};
   return called(node, "find_keys", inputs, {}, {{DType::kInt64, x.shape}})[0];
 }
 
@@ -137,9 +141,13 @@ Tensor lower_murmur_hash(const Node& node) {
   return called(node, "murmur_hash", {x}, {node.integer("seed", 0)}, {{type, x.shape}})[0];
 }
 
-// The n-grams of the pool in ascending order, each with its column of the result. A token is represented by its first
-// position in the pool.
-std::map<Dims, std::int64_t> ngram_columns(const Node& node, const Array& pool) {
+// The n-grams of the pool, as count_ngrams takes them. A token is represented by its first position in the pool.
+struct Trie {
+  Dims edges;
+  Dims columns;
+};
+
+Trie ngram_trie(const Node& node, const Array& pool) {
   std::map<std::string, std::int64_t> first_positions;
   Dims tokens;
   for (std::int64_t k = 0; k < pool.size(); ++k) {
@@ -150,7 +158,8 @@ std::map<Dims, std::int64_t> ngram_columns(const Node& node, const Array& pool) 
   Dims starts = node.integers("ngram_counts");
   starts.push_back(pool.size());
   const Dims columns = node.integers("ngram_indexes");
-  std::map<Dims, std::int64_t> ngrams;
+  Trie trie;
+  std::map<std::int64_t, std::int64_t> places;
   auto column = columns.begin();
   for (std::int64_t n = 1; n < std::ssize(starts); ++n) {
     if (starts[n - 1] < 0 || starts[n] < starts[n - 1] || starts[n] > pool.size() ||
@@ -160,13 +169,19 @@ std::map<Dims, std::int64_t> ngram_columns(const Node& node, const Array& pool) 
     for (std::int64_t first = starts[n - 1]; first < starts[n]; first += n) {
       if (column == columns.end() || *column < 0)
         node.fail("the attribute 'ngram_indexes' needs a column for each n-gram");
-      Dims ngram(tokens.begin() + first, tokens.begin() + first + n);
-      ngram.resize(starts.size() - 1, -1);
-      ngrams.emplace(std::move(ngram), *column++);
+      std::int64_t place = -1;
+      for (const std::int64_t token : std::span(tokens).subspan(first, n)) {
+        const auto [entry, is_new] = places.emplace(routines::trie_edge(place, token), places.size());
+        if (is_new) trie.edges.push_back(entry->first);
+        place = entry->second;
+      }
+      trie.columns.resize(trie.edges.size(), -1);
+      if (trie.columns[place] < 0) trie.columns[place] = *column;
+      ++column;
     }
   }
-  if (ngrams.empty()) node.fail("its pool of n-grams is empty");
-  return ngrams;
+  if (trie.edges.empty()) node.fail("its pool of n-grams is empty");
+  return trie;
 }
 
 Tensor lower_tf_idf(const Node& node) {
@@ -174,20 +189,15 @@ Tensor lower_tf_idf(const Node& node) {
   const Tensor& x = node.input_of_rank(0, 1, 2);
   const Array pool =
       x.type == kString ? list_array(node.texts("pool_strings")) : list_array(node.integers("pool_int64s"));
-  Dims table;
-  Dims columns;
-  for (const auto& [ngram, column] : ngram_columns(node, pool)) {
-    table.append_range(ngram);
-    columns.push_back(column);
-  }
+  const Trie trie = ngram_trie(node, pool);
   const std::int64_t width = std::ranges::max(node.integers("ngram_indexes")) + 1;
   const Expr rows = x.rank() == 2 ? x.extent(0) : 1;
   const Tensor counts = called(
       node, "count_ngrams",
-      {reshaped(node, positions_among(node, x, pool), {rows, x.shape.back()}),
-       builder.constant(list_array(table).reshaped({std::ssize(columns), std::ssize(table) / std::ssize(columns)})),
-       builder.constant(list_array(columns))},
-      {width, node.integer("min_gram_length"), node.integer("max_gram_length"), node.integer("max_skip_count")},
+      {reshaped(node, positions_among(node, x, pool), {rows, x.shape.back()}), builder.constant(list_array(trie.edges)),
+       slots_of(node, trie.edges), builder.constant(list_array(trie.columns))},
+      {width, pool.size(), node.integer("min_gram_length"), node.integer("max_gram_length"),
+       node.integer("max_skip_count")},
       {{DType::kFloat32, {rows, width}}})[0];
 
   const std::string mode = node.choice("mode", {"TF", "IDF", "TFIDF"});

@@ -52,8 +52,13 @@ void split_sequence(const RoutineCall& call);
 // x, keys, both int64 or both strings, and the int32 slots of the keys (see core/slots.h)
 // -> int64 positions among the keys, or their count for any other value
 void find_keys(const RoutineCall& call);
-// int64 tokens[rows, n], ascending n-grams[count, longest] padded with -1, their columns;
-// columns, least length, most length, most tokens to skip -> float32 counts[rows, columns]
+
+// The n-grams make a trie, whose nodes are numbered like the edges that lead to them. The root is -1.
+constexpr std::int64_t trie_edge(std::int64_t parent, std::int64_t token) { return ((parent + 1) << 32) + token; }
+
+// int64 tokens[rows, n], the edges, their slots, the column of each node or -1;
+// columns, the token that is in no n-gram, least length, most length, most tokens to skip
+// -> float32 counts[rows, columns]
 void count_ngrams(const RoutineCall& call);
 // strings, or numbers of 4 or 8 bytes; seed -> int32 or uint32
 void murmur_hash(const RoutineCall& call);
