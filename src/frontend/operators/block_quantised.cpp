@@ -103,16 +103,45 @@ Tensor lower_matmul_bnb4(const Node& node) {
 
 // GPTQ quantises the steps of the depth in an order of its own, but in blocks of the usual size. This finds an order of
 // the steps in which the blocks are runs again, if the groups are such.
-std::optional<Tensor> order_of_blocks(const Node& node, const BlockQuantised& weights, std::int64_t depth) {
+std::optional<Dims> order_of_blocks(const Node& node, const BlockQuantised& weights, std::int64_t depth) {
   const std::optional<Array> groups = node.builder().graph()[weights.groups->id].constant;
-  if (!groups || groups->size() != depth || depth % weights.block != 0) return std::nullopt;
+  if (!groups || depth == 0 || groups->size() != depth || depth % weights.block != 0) return std::nullopt;
   Dims order(depth);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::int64_t step) { return groups->integer_at(step); });
   for (std::int64_t place = 0; place < depth; ++place) {
     if (groups->integer_at(order[place]) != place / weights.block) return std::nullopt;
   }
-  return node.builder().constant(list_array(order));
+  return order;
+}
+
+// Rows of packed codes, each with its codes in this order. They must be a plain constant, or kernels would not find
+// the blocks.
+Array reordered_codes(const Array& bytes, const Dims& order, std::int64_t bits) {
+  const Array result(DType::kUInt8, bytes.dims());
+  const auto from = bytes.elements<std::uint8_t>();
+  const auto to = result.elements<std::uint8_t>();
+  const std::int64_t depth = std::ssize(order);
+  for (std::int64_t first = 0; first < bytes.size() * 8 / bits; first += depth) {
+    for (std::int64_t step = 0; step < depth; ++step) {
+      const std::int64_t source = (first + order[step]) * bits;
+      const std::int64_t target = (first + step) * bits;
+      to[target / 8] |= ((from[source / 8] >> (source % 8)) & ((1 << bits) - 1)) << (target % 8);
+    }
+  }
+  return result;
+}
+
+// Turns groups into ordinary blocks where that is possible, and gives `a` with its steps in the same order.
+Tensor without_groups(const Node& node, BlockQuantised& weights, const Tensor& a, std::int64_t depth) {
+  if (!is_integer(weights.groups->type)) node.fail("its groups must be integers, but are ", *weights.groups);
+  const std::optional<Array> bytes = node.builder().graph()[weights.codes.id].constant;
+  const std::optional<Dims> order = order_of_blocks(node, weights, depth);
+  if (!order || !bytes || bytes->type() != DType::kUInt8 || bytes->size() * 8 / weights.bits % depth != 0) return a;
+  require_shape(node, a, replaced(a.shape, a.rank() - 1, depth), "its input");
+  weights.codes = node.builder().constant(reordered_codes(*bytes, *order, weights.bits));
+  weights.groups.reset();
+  return node.apply("Gather", {a, node.builder().constant(list_array(*order))}, {{"axis", -1}});
 }
 
 Tensor lower_matmul_n_bits(const Node& node) {
@@ -125,17 +154,7 @@ Tensor lower_matmul_n_bits(const Node& node) {
       node.optional_input(4)};
   node.require(0 < Expr(stored.block) && 0 <= Expr(depth) && 0 <= columns,
                "the attributes 'K', 'N' and 'block_size' must be positive");
-  if (stored.groups && !is_integer(stored.groups->type))
-    node.fail("its groups must be integers, but are ", *stored.groups);
-  if (const std::optional<Tensor> order = stored.groups ? order_of_blocks(node, stored, depth) : std::nullopt) {
-    // The codes are constant, so only the other factor is reordered at run time, and the usual kernels apply.
-    const auto reordered = [&](const Tensor& x) { return node.apply("Gather", {x, *order}, {{"axis", -1}}); };
-    require_shape(node, a, replaced(a.shape, a.rank() - 1, depth), "its input");
-    const Tensor bytes = node.apply("Reshape", {stored.codes, shape_tensor(node, {columns, -1})});
-    stored.codes = packed(node, reordered(unpacked(node, bytes, stored.bits, depth)), stored.bits);
-    stored.groups.reset();
-    a = reordered(a);
-  }
+  if (stored.groups) a = without_groups(node, stored, a, depth);
   const Tensor weights = dequantised(node, stored, {columns}, depth, a.type);
   return plus_input(node, node.apply("MatMul", {a, transposed(node, weights, {1, 0})}), 5);
 }
@@ -173,7 +192,7 @@ Tensor packed(const Node& node, const Tensor& numbers, std::int64_t bits) {
 Tensor dequantised(const Node& node, const BlockQuantised& weights, const Shape& columns, const Expr& depth,
                    DType type) {
   const auto& [codes, scales, zero_points, bits, block, groups] = weights;
-  if ((bits < 2 || bits > 4) && bits != 8) node.fail("its weights must have 2, 3, 4 or 8 bits, but have ", bits);
+  if (bits != 2 && bits != 4 && bits != 8) node.fail("its weights must have 2, 4 or 8 bits, but have ", bits);
   if (groups) {
     node.require(groups->rank() == 1 ? depth <= groups->extent(0) : Expr(false), "its list of groups ", *groups,
                  " must have ", depth, " elements");

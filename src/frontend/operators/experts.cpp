@@ -143,6 +143,13 @@ Tensor integer_weights(const Node& node, int layer, const Expr& depth) {
   }
   BlockQuantised stored{codes, scales, node.optional_input(kZeroPoints + layer), weight_bits(node, layer),
                         block->integer};
+  if (stored.bits == 3) {
+    // Kernels read packed weights of 4 bits, and would widen these to 8.
+    if (stored.zero_points) node.fail("weights of 3 bits take no zero points");
+    const Tensor centred = mapped(node, unpacked(node, codes, 3, depth), [](const Expr& code) { return code + 4; });
+    stored.codes = packed(node, centred, 4);
+    stored.bits = 4;
+  }
   // With one block, neighbouring columns' zero points share their bytes.
   if (stored.zero_points && scales.rank() == 2)
     stored.zero_points =
