@@ -82,7 +82,9 @@ class GroupQueryAttention {
   explicit GroupQueryAttention(const Node& node) : node_(node), query_(node.input_of_rank(kQuery, 3)) {
     const bool is_windowed = node.flag("sliding_window_cache");
     total_ = size_of(node, cast(DType::kInt64, scalar_of(node, node.input(kTotalLength))));
-    node.require(is_windowed || fresh() <= total_, "its total length is less than the length of the query ", query_);
+    const bool may_pad_past_total = is_windowed && node.has_input(kQueryLengths);
+    node.require(may_pad_past_total || fresh() <= total_, "its total length is less than the length of the query ",
+                 query_);
     room_ = node.has_input(kPastKey) ? max(total_, node.input_of_rank(kPastKey, 4).extent(2)) : total_;
 
     last_positions_ = for_each_sequence(kLastPositions);
@@ -95,10 +97,9 @@ class GroupQueryAttention {
     if (is_windowed) {
       node.require(0 < Expr(window()) && window() <= stored(),
                    "a windowed cache needs a positive 'local_window_size', and room for that many rows");
-      room_ = stored() + new_keys();
-      evicted_ = node.compute({batch()}, [&](const Exprs& i) {
-        return evicted_by(select(0 < new_keys(), past_lengths_(i), last_positions_(i) + 1));
-      });
+      node.require(eq(new_keys(), fresh()), "a windowed cache needs a new key for each query");
+      room_ = stored() + fresh();
+      evicted_ = mapped(node, past_lengths_, [&](const Expr& length) { return evicted_by(length); });
     } else {
       node.require(0 < new_keys() || eq(fresh(), 0) || total_ <= stored(),
                    "with no keys of its own, it needs a cache that holds all of them");
