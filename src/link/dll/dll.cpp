@@ -107,11 +107,7 @@ void link_dll(const CompiledModel& model, const std::string& path, const File& o
   const MappedFile elf = map_file(model.object.proc_path());
   check_fits(path, elf);
   CoffObject coff;
-  const std::vector<std::string> routines = copy_model({elf.data.get(), elf.size}, coff);
-  if (std::ranges::any_of(routines, [](const std::string& symbol) { return symbol.contains("match_strings"); })) {
-    throw InputError({path, "the model uses RegexFullMatch, and Windows has no regular expressions for a DLL to call",
-                      "match the strings in the calling program instead"});
-  }
+  copy_model({elf.data.get(), elf.size}, coff);
   const ExportTable exports(model.name, file_name(path), coff);
   const File object = coff.write();
   const File stub = dos_stub(model.name);

@@ -41,7 +41,7 @@ std::string_view name_in_dll(std::span<const std::byte> section, const ModelSect
 
 }  // namespace
 
-std::vector<std::string> copy_model(std::span<const std::byte> object, CoffObject& coff) {
+void copy_model(std::span<const std::byte> object, CoffObject& coff) {
   const auto source = cantFail(llvm::object::ELF64LEObjectFile::create(as_buffer(object)));
   const ModelSections model = find_model_sections(object).value();
 
@@ -57,11 +57,8 @@ std::vector<std::string> copy_model(std::span<const std::byte> object, CoffObjec
     return (cantFail(symbol.getFlags()) & flag) != 0;
   };
   const auto section_of = [&](const SymbolRef& symbol) { return copies.at(*cantFail(symbol.getSection())); };
-  std::vector<std::string> needed;
   for (const SymbolRef& symbol : source.symbols()) {
-    if (has_flag(symbol, SymbolRef::SF_Undefined)) {
-      needed.emplace_back(cantFail(symbol.getName()));
-    } else if (has_flag(symbol, SymbolRef::SF_Global)) {
+    if (!has_flag(symbol, SymbolRef::SF_Undefined) && has_flag(symbol, SymbolRef::SF_Global)) {
       coff.define(cantFail(symbol.getName()), section_of(symbol), cantFail(symbol.getValue()));
     }
   }
@@ -77,7 +74,6 @@ std::vector<std::string> copy_model(std::span<const std::byte> object, CoffObjec
                     cantFail(symbol.getValue()) + cantFail(relocation.getAddend()));
     }
   }
-  return needed;
 }
 
 std::optional<ModelSections> find_dll_sections(std::span<const std::byte> dll) {

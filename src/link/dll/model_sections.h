@@ -13,9 +13,8 @@
 
 namespace tilewright {
 
-// `object` is that of a CompiledModel for x86-64. It must last as long as `coff`. Returns the symbols that it needs
-// from the runtime.
-std::vector<std::string> copy_model(std::span<const std::byte> object, CoffObject& coff);
+// `object` is that of a CompiledModel for x86-64. It must last as long as `coff`.
+void copy_model(std::span<const std::byte> object, CoffObject& coff);
 
 // Empty for a DLL that is damaged, or is not a model.
 std::optional<ModelSections> find_dll_sections(std::span<const std::byte> dll);

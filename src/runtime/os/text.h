@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,8 +11,8 @@ namespace tilewright {
 
 enum class Alphabet : std::uint8_t { kAscii, kUnicode };
 
-// Sets this thread's locale, so that a result does not depend on the one that the program has chosen. The functions
-// below need one. Throws RunError if the system has no locale for the alphabet.
+// Sets this thread's locale, so that a result does not depend on the one that the program has chosen. The function
+// below needs one. Throws RunError if the system has no locale for the alphabet.
 class LocaleScope {
  public:
   explicit LocaleScope(Alphabet alphabet);
@@ -28,9 +27,5 @@ class LocaleScope {
 
 // Empty unless the text is valid UTF-8.
 std::optional<std::string> change_case(std::string_view text, bool to_upper);
-
-// Whether a text has a match for an extended POSIX expression. Throws RunError for one that cannot be used.
-using Pattern = std::move_only_function<bool(const std::string& text) const>;
-Pattern compile_pattern(const std::string& expression, bool ignores_case);
 
 }  // namespace tilewright

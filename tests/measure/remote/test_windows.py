@@ -84,17 +84,18 @@ def test_an_accelerator_s_emulator(assert_same_on_both, make_model):
 
 def test_text(assert_same_on_both, make_model):
     graph = """g (string[n] words, string[n] numbers, double[n] x)
-        => (string[m] upper, double[n] read, string[n] written) {
+        => (string[m] upper, double[n] read, string[n] written, bool[n] is_word) {
         upper = StringNormalizer<case_change_action="UPPER", stopwords=["ÉTÉ"]>(words)
         read = Cast<to=11>(numbers)
         written = Cast<to=8>(x)
+        is_word = RegexFullMatch<pattern="[a-zà-ÿ]+">(words)
     }"""
     feed = {
         "words": np.array(["été", "naïve", "λόγος", ""], object),
         "numbers": np.array(["1.5", "-2e-300", "INF", "0.1"], object),
         "x": np.array([0.1, -1e100, np.inf, 3]),
     }
-    assert_same_on_both(make_model(graph), feed)
+    assert_same_on_both(make_model(graph, opset=20), feed)
 
 
 def test_functions_of_the_c_library_are_called_rightly(tune, wine, make_model, tmp_path):
@@ -177,8 +178,6 @@ def test_the_worker_survives_faulty_kernels(wine, windows_worker, tune_program):
     assert result.returncode == 0 and "OK ] RunnerTest.SurvivesACrash" in result.stdout, result.stdout
 
 
-def test_refusals(tune, small_model, make_model):
+def test_refusals(tune, small_model):
     for command in (("build", small_model, "-o", "m.dll"), ("worker", "-o", "w.exe")):
         assert "built only for x86-64" in tune.refuses(*command, "--target", "cortex-a72")
-    graph = 'g (string[n] x) => (bool[n] y) { y = RegexFullMatch<pattern="a+">(x) }'
-    assert "RegexFullMatch" in tune.refuses("build", make_model(graph, path="regex.onnx", opset=20), "-o", "m.dll")

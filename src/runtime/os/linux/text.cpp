@@ -1,7 +1,5 @@
 #include "runtime/os/text.h"
 
-#include <regex.h>
-
 #include <algorithm>
 #include <array>
 #include <climits>
@@ -12,32 +10,6 @@
 #include "runtime/core/run_error.h"
 
 namespace tilewright {
-namespace {
-
-class PosixPattern {
- public:
-  PosixPattern(const std::string& expression, bool ignores_case) {
-    const int status =
-        regcomp(&compiled_, expression.c_str(), REG_EXTENDED | REG_NOSUB | (ignores_case ? REG_ICASE : 0));
-    if (status == 0) return;
-    std::array<char, 128> cause{};
-    regerror(status, &compiled_, cause.data(), cause.size());
-    refuse("its pattern is not valid: ", cause.data());
-  }
-  PosixPattern(const PosixPattern&) = delete;
-  PosixPattern& operator=(const PosixPattern&) = delete;
-  ~PosixPattern() { regfree(&compiled_); }
-
-  bool operator()(const std::string& text) const {
-    regmatch_t whole{0, static_cast<regoff_t>(text.size())};
-    return regexec(&compiled_, text.c_str(), 0, &whole, REG_STARTEND) == 0;
-  }
-
- private:
-  regex_t compiled_{};
-};
-
-}  // namespace
 
 struct LocaleScope::State {
   locale_t own = nullptr;
@@ -69,10 +41,6 @@ std::optional<std::string> change_case(std::string_view text, bool to_upper) {
     changed.append(bytes.data(), std::wcrtomb(bytes.data(), static_cast<wchar_t>(other), &state));
   }
   return changed;
-}
-
-Pattern compile_pattern(const std::string& expression, bool ignores_case) {
-  return Pattern(std::in_place_type<PosixPattern>, expression, ignores_case);
 }
 
 }  // namespace tilewright

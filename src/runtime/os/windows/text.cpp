@@ -55,8 +55,4 @@ std::optional<std::string> change_case(std::string_view text, bool to_upper) {
   });
 }
 
-Pattern compile_pattern(const std::string& /*expression*/, bool /*ignores_case*/) {
-  throw RunError("Windows has no regular expressions", RunFailure::kSystem);
-}
-
 }  // namespace tilewright
