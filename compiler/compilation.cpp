@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "compiler/budget/logged_trades.h"
 #include "compiler/budget/promise.h"
@@ -12,6 +13,17 @@
 
 namespace tilewright {
 namespace {
+
+// A library lists only the model's names, and does not say which dimensions of one name it needs to be equal.
+void separate_conflicting_uses(std::vector<Port>& ports, const NamedShapes& shapes) {
+  SizeValues sizes;
+  for (Port& port : ports) {
+    if (!shapes.contains(port.name)) continue;
+    for (const auto& [extent, given] : std::views::zip(port.type.shape, shapes.at(port.name))) {
+      if (extent.op() == Op::kSize && sizes.emplace(extent->name, given).first->second != given) extent = given;
+    }
+  }
+}
 
 // For a library, the options' shapes choose the sizes of the inputs.
 NamedArrays generate_library_inputs(const Library& library, const CompilerOptions& options) {
@@ -27,8 +39,9 @@ NamedArrays generate_library_inputs(const Library& library, const CompilerOption
   }
   NamedShapes shapes = given.input_shapes;
   if (!given.opt_shapes.empty()) shapes.insert_range(given.opt_shapes.front());
-  return generate_inputs(ports, typical_sizes(ports, given_sizes(ports, shapes, given.opt_dims), options.on_note),
-                         options.seed);
+  separate_conflicting_uses(ports, shapes);
+  const SizeValues sizes = typical_sizes(ports, given_sizes(ports, shapes, given.opt_dims), options.on_note);
+  return with_valid_sequences(generate_inputs(ports, sizes, options.seed), containers_in(library.info().metadata));
 }
 
 std::ptrdiff_t count(const Tasks& tasks, Coverage coverage) {
@@ -158,7 +171,8 @@ NamedArrays Compilation::inputs_for(const Library& library) {
   const std::string& given = options_.model.inputs;
   if (given.empty()) note(say("the inputs are generated; give real ones with ", Term::kInputs));
   if (!is_library()) return sample_inputs(backend().model(), options_.seed);
-  return given.empty() ? generate_library_inputs(library, options_) : read_tensors(given);
+  return given.empty() ? generate_library_inputs(library, options_)
+                       : read_tensors(given, containers_in(library.info().metadata));
 }
 
 std::string_view name_of(Coverage coverage) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <initializer_list>
+#include <ranges>
 #include <set>
 
 #include "runtime/core/routine.h"
@@ -66,8 +67,11 @@ std::vector<std::string> guess_missing(const std::vector<Port>& ports, SizeValue
     for (std::size_t axis = 0; axis < port.type.shape.size(); ++axis) {
       const Expr& extent = port.type.shape[axis];
       if (extent.op() != Op::kSize || sizes.contains(extent->name)) continue;
-      sizes[extent->name] = guess_extent(port, axis);
-      guessed.push_back(extent->name);
+      // Dimensions of one name are typically equal.
+      const auto namesake = std::ranges::find(sizes, declared_name(extent->name),
+                                              [](const auto& size) { return declared_name(size.first); });
+      if (namesake == sizes.end() || std::ranges::contains(guessed, namesake->first)) guessed.push_back(extent->name);
+      sizes[extent->name] = namesake != sizes.end() ? namesake->second : guess_extent(port, axis);
     }
   }
   return guessed;
@@ -75,9 +79,7 @@ std::vector<std::string> guess_missing(const std::vector<Port>& ports, SizeValue
 
 void note_guesses(const std::vector<std::string>& guessed, const SizeValues& sizes, const Notes& on_note) {
   if (guessed.empty() || !on_note) return;
-  std::vector<std::string> parts;
-  for (const std::string& name : guessed) parts.push_back(concat(name, "=", sizes.at(name)));
-  on_note(say("taking ", join(parts, ", "), " as typical; choose other sizes with ", Term::kOptShapes));
+  on_note(say("taking ", sizes_text(guessed, sizes), " as typical; choose other sizes with ", Term::kOptShapes));
 }
 
 // Looks for the nearest value of one size at which every condition on it holds.
@@ -128,17 +130,20 @@ std::vector<Port> input_ports(const Graph& graph) {
 }
 
 SizeValues given_sizes(const std::vector<Port>& ports, const NamedShapes& shapes, const SizeValues& dims) {
-  std::set<std::string> open;
+  std::set<std::string> symbols;
   for (const Port& port : ports) {
-    for (const Expr& size : collect(port.type.shape, Op::kSize)) open.insert(size->name);
+    for (const Expr& size : collect(port.type.shape, Op::kSize)) symbols.insert(size->name);
   }
+  const std::set<std::string> open(std::from_range, symbols | std::views::transform(declared_name));
   SizeValues sizes = sizes_implied(ports, shapes);
   for (const auto& [name, value] : dims) {
     if (!open.contains(name)) {
       throw InputError({Term::kOptDims, concat("no input has an open dimension named '", name, "'"),
                         open.empty() ? "leave the option out" : concat("use one of: ", join(open, ", "))});
     }
-    sizes.emplace(name, value);
+    for (const std::string& symbol : symbols) {
+      if (declared_name(symbol) == name) sizes.emplace(symbol, value);
+    }
   }
   return sizes;
 }
@@ -187,6 +192,32 @@ NamedArrays regenerated(NamedArrays earlier, const std::vector<Port>& ports, con
     if (array.dims() != evaluate_sizes(port.type.shape, sizes)) array = generate_inputs({port}, sizes).front().array;
   }
   return earlier;
+}
+
+NamedArrays with_valid_sequences(NamedArrays inputs, const ContainerPorts& containers) {
+  constexpr std::int64_t kItems = 2;
+  constexpr std::int64_t kOpenExtent = 16;
+  for (const ContainerPort& port : containers) {
+    if (port.role != TensorRole::kInput || port.kind != ContainerKind::kSequence || port.is_optional) continue;
+    Dims dims = port.shape.value_or(Dims{-1});
+    std::ranges::replace(dims, -1, kOpenExtent);
+    std::vector<Array> items;
+    for (const NamedArray& item :
+         generate_inputs(std::vector(kItems, Port{.type = {port.element, {dims.begin(), dims.end()}}}), {}))
+      items.push_back(item.array);
+    for (const NamedArray& part : parts_of(port, items))
+      *std::ranges::find(inputs, part.name, &NamedArray::name) = part;
+  }
+  return inputs;
+}
+
+std::string sizes_text(const std::vector<std::string>& symbols, const SizeValues& sizes) {
+  std::vector<std::string> parts;
+  for (const std::string& symbol : symbols) {
+    std::string part = concat(declared_name(symbol), "=", sizes.at(symbol));
+    if (!std::ranges::contains(parts, part)) parts.push_back(std::move(part));
+  }
+  return join(parts, ", ");
 }
 
 }  // namespace tilewright

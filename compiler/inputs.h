@@ -29,5 +29,10 @@ SizeValues typical_sizes(const Graph& graph, SizeValues sizes, const Notes& on_n
 NamedArrays generate_inputs(const std::vector<Port>& ports, const SizeValues& sizes, std::uint64_t seed = 0);
 // The same, but keeps those of `earlier` whose shapes still fit.
 NamedArrays regenerated(NamedArrays earlier, const std::vector<Port>& ports, const SizeValues& sizes);
+// Generated inputs, in which the two parts of each sequence fit together.
+NamedArrays with_valid_sequences(NamedArrays inputs, const ContainerPorts& containers);
+
+// As "batch=1, sequence=128". Each name is there once, however many dimensions share it.
+std::string sizes_text(const std::vector<std::string>& symbols, const SizeValues& sizes);
 
 }  // namespace tilewright

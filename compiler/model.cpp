@@ -1,10 +1,12 @@
 #include "compiler/model.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "codegen/codegen.h"
 #include "compiler/bound_sizes.h"
 #include "compiler/cpu/compile.h"
+#include "compiler/dead_ends.h"
 #include "compiler/decoder.h"
 #include "compiler/integer_values.h"
 #include "graph/passes/caches.h"
@@ -37,9 +39,8 @@ SizeValues observe_sizes(const Model& model) {
 }
 
 void note_decoder_sizes(const SizeValues& sizes, const Notes& on_note) {
-  std::vector<std::string> parts;
-  for (const auto& [name, value] : sizes) parts.push_back(concat(name, "=", value));
-  on_note(say("this decoder gets kernels for ", join(parts, ", "), "; choose other sizes with ", Term::kOptDims));
+  on_note(say("this decoder gets kernels for ", sizes_text({std::from_range, std::views::keys(sizes)}, sizes),
+              "; choose other sizes with ", Term::kOptDims));
 }
 
 // Returns whether the inputs now hold lengths. A decoder's have to fill its caches, or its attention would be idle.
@@ -86,14 +87,15 @@ Model load_model(const ModelSource& source, const ModelOptions& options, const N
   if (options.inputs.empty()) model.import.sample_inputs = samples;
   model.graph = import_model(source, model.import);
   if (const SizeValues implied = sizes_implied_for_caches(model.graph); !implied.empty()) {
-    model.import.dims.insert_range(implied);
+    for (const auto& [symbol, value] : implied) model.import.dims.emplace(declared_name(symbol), value);
     model.graph = import_model(source, model.import);
   }
+  if (on_note) report_dead_ends(model.graph, on_note);
   model.graph = optimise(std::move(model.graph), model.passes);
   model.hash = model_hash(source);
   NamedShapes given_shapes;
   if (!options.inputs.empty()) {
-    model.given_inputs = match_names(read_tensors(options.inputs), model.graph.input_names);
+    model.given_inputs = read_inputs(options.inputs, model.graph);
     for (const auto& [name, array] : model.given_inputs) given_shapes[name] = array.dims();
   }
   for (const NamedShapes& shapes : options.opt_shapes.empty() ? std::vector{given_shapes} : options.opt_shapes) {
@@ -141,7 +143,7 @@ NamedArrays sample_inputs(const Model& model, std::uint64_t seed, std::size_t se
   if (!model.given_inputs.empty()) return model.given_inputs;
   NamedArrays inputs = generate_inputs(input_ports(model.graph), model.typical.at(set), seed);
   choose_lengths(model.graph, inputs, model.typical.at(set));
-  return inputs;
+  return with_valid_sequences(std::move(inputs), containers_in(model.graph.metadata));
 }
 
 }  // namespace tilewright

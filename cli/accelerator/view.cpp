@@ -82,8 +82,7 @@ class AcceleratorView final : public View {
       const Model& model = backend().model();
       const std::string sample = calibration_samples(compilation_.options().calibrate).front();
       add_layer_errors(
-          backend().layer_errors(model.given_inputs.empty() ? match_names(read_tensors(sample), model.graph.input_names)
-                                                            : model.given_inputs),
+          backend().layer_errors(model.given_inputs.empty() ? read_inputs(sample, model.graph) : model.given_inputs),
           out);
     }
     add_regions(partition(), out);

@@ -25,7 +25,7 @@ ExitStatus run(const RunCommand& command) {
     throw InputError({"tune run", "--inputs is required", "give an .npz or .npy file, or a folder of input_K.pb"});
   }
   const NamedArrays outputs = library.run(has_inputs ? compiler.compilation().inputs_for(library) : NamedArrays{});
-  write_tensors(command.outputs, outputs);
+  write_tensors(command.outputs, outputs, containers_in(library.info().metadata));
 
   auto listed = nlohmann::ordered_json::array();
   std::vector<Row> rows;

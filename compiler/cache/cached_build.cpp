@@ -4,6 +4,7 @@
 #include "compiler/cache/key.h"
 #include "compiler/cache/settings.h"
 #include "compiler/cache/store.h"
+#include "compiler/dead_ends.h"
 #include "support/hash.h"
 
 namespace tilewright {
@@ -13,6 +14,7 @@ namespace {
 File build_in_memory(const Compiler& compiler, const CacheOptions& options) {
   File library = File::in_memory();
   compiler.build(library.proc_path(), {.require_tuned = options.require_tuned});
+  if (options.on_warning) report_dead_ends(compiler.compilation().float32_backend().model().graph, options.on_warning);
   return library;
 }
 

@@ -21,10 +21,11 @@ std::vector<std::string> names_of(const std::vector<Port>& ports) {
 }
 
 DataSet read_data_set(const std::string& folder, const LibraryInfo& model) {
-  const NamedArrays expected = read_tensors(folder, TensorRole::kOutput);
+  const ContainerPorts containers = containers_in(model.metadata);
+  const NamedArrays expected = read_tensors(folder, containers, TensorRole::kOutput);
   if (expected.empty()) throw InputError({folder, "the folder holds no output_0.pb, so there is nothing to compare"});
   return {.name = fs::canonical(folder).filename(),
-          .inputs = match_names(read_tensors(folder), names_of(model.inputs)),
+          .inputs = match_names(read_tensors(folder, containers), names_of(model.inputs)),
           .expected = match_names(expected, names_of(model.outputs), TensorRole::kOutput)};
 }
 

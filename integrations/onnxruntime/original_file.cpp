@@ -27,13 +27,13 @@ bool has_same_ports(const Ort::ConstGraph& graph, const onnx::GraphProto& file) 
   for (const std::string& name : names_in(file.initializer())) required.erase(name);
   Names read;
   for (const Ort::ConstValueInfo& input : graph.GetInputs()) {
-    if (has_packed_elements(input)) return false;
+    if (has_packed_elements(input) || is_container(input)) return false;
     if (input.IsRequiredGraphInput() && (input.GetConsumers().empty() || !read.insert(input.GetName()).second))
       return false;
   }
   const Values outputs = graph.GetOutputs();
   return read == required && Names(std::from_range, names_of(outputs)) == names_in(file.output()) &&
-         std::ranges::none_of(outputs, has_packed_elements);
+         std::ranges::none_of(outputs, has_packed_elements) && std::ranges::none_of(outputs, is_container);
 }
 
 // A program can give its own tensors in place of external ones. That is ruled out only for those that ONNX Runtime

@@ -34,6 +34,13 @@ Ort::ConstTensorTypeAndShapeInfo tensor_type_of(const Ort::ConstValueInfo& value
   return Ort::ConstTensorTypeAndShapeInfo(tensor);
 }
 
+bool is_container(const Ort::ConstValueInfo& value) {
+  const OrtTypeInfo* type = nullptr;
+  if (!Ort::Status(Ort::GetApi().GetValueInfoTypeInfo(value, &type)).IsOK() || type == nullptr) return false;
+  const ONNXType kind = Ort::ConstTypeInfo(type).GetONNXType();
+  return kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_OPTIONAL || kind == ONNX_TYPE_MAP;
+}
+
 bool has_packed_elements(const Ort::ConstValueInfo& value) {
   const Ort::ConstTensorTypeAndShapeInfo tensor = tensor_type_of(value);
   return tensor != nullptr && frontend::packed_bits(static_cast<DType>(tensor.GetElementType())).has_value();

@@ -50,6 +50,9 @@ std::vector<std::string> names_of(const Values& values);
 // Null unless the value is known to be a tensor.
 Ort::ConstTensorTypeAndShapeInfo tensor_type_of(const Ort::ConstValueInfo& value);
 
+// A sequence, an optional or a map.
+bool is_container(const Ort::ConstValueInfo& value);
+
 // ONNX Runtime packs several such elements into a byte, where a library gives each its own.
 bool has_packed_elements(const Ort::ConstValueInfo& value);
 

@@ -56,6 +56,8 @@ std::map<std::size_t, Message> objections_to(const Ort::ConstGraph& graph, const
     }
     if (std::ranges::any_of(crossing, has_packed_elements))
       objections[node.GetId()] = "it would exchange elements of less than a byte with ONNX Runtime";
+    if (std::ranges::any_of(crossing, is_container))
+      objections[node.GetId()] = "it would give ONNX Runtime a sequence, an optional or a map";
   }
   const Submodel model = submodel_of(graph, nodes, outputs, options);
   for (const auto& [node, support] :

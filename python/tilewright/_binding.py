@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewright._containers import refuse_containers
 from tilewright._errors import InputError
 from tilewright._library import Input, Library, Output, encode
 from tilewright._tensors import ELEMENT_TYPES, code_of, dtype_of, from_output, set_input
@@ -117,6 +118,7 @@ class IOBinding:
 
     def __init__(self, session: "InferenceSession") -> None:
         self._library = session._library
+        self._description = session._description
         self._input_types = session._description.input_types
         self._output_types = session._description.output_types
         # The C API's arrays are kept up to date, so that a run does not go over every cache again.
@@ -136,6 +138,7 @@ class IOBinding:
         self._results: dict[str, OrtValue | None] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
+        refuse_containers([name], self._description.input_containers)
         owners: list[Any] = []
         slot = self._input_slots.get(name, len(self._input_slots))
         set_input(self._inputs, slot, name, self._input_types, arr_on_cpu, owners)
@@ -192,6 +195,7 @@ class IOBinding:
     def _bind_output(self, name: str, value: OrtValue | None) -> None:
         if name not in self._output_types:
             raise InputError(f"the model has no output {name!r}; it has {', '.join(map(repr, self._output_types))}")
+        refuse_containers([name], self._description.output_containers)
         bound = Output(encode(name))
         if value is not None:
             array, expected = value.numpy(), dtype_of(self._output_types[name])

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tilewright._containers import CONTAINERS_KEY, Container
 from tilewright._library import ModelInfo, TensorInfo, decode
 from tilewright._tensors import ELEMENT_TYPES
 
 # src/frontend/onnx/declarations.h describes it. The libraries of version 0.1 lack it.
 _DECLARATIONS_KEY = "tilewright.model"
+_ROUNDING_KEY = "tilewright.rounding"
 _NO_VERSION = 2**63 - 1  # As ONNX Runtime reports it.
 
 
@@ -47,6 +49,11 @@ def _describe(tensor: TensorInfo, unnamed: set[str], declared: Sequence[str] = (
     return NodeArg(decode(tensor.name), f"tensor({element})", [extent(axis) for axis in range(tensor.rank)])
 
 
+def _describe_container(container: Container) -> NodeArg:
+    shape = (container.shape or []) if container.kind == "tensor" else []
+    return NodeArg(container.name, container.type_text(), [extent if extent >= 0 else None for extent in shape])
+
+
 class Description:
     """Each call makes its result afresh, since callers change them."""
 
@@ -59,15 +66,35 @@ class Description:
         # What the compiler calls the dimensions that the model gives no name.
         self._unnamed = {f"{decode(tensor.name)}[{axis}]" for tensor in self._inputs for axis in range(tensor.rank)}
         self._metadata = {decode(item.key): decode(item.value) for item in info.metadata[: info.metadata_count]}
+        self._metadata.pop(_ROUNDING_KEY, None)
         self._declared = json.loads(self._metadata.pop(_DECLARATIONS_KEY, "{}"))
+        containers = [Container(**entry) for entry in json.loads(self._metadata.pop(CONTAINERS_KEY, "[]"))]
+        self.input_containers = {one.name: one for one in containers if one.role == "input"}
+        self.output_containers = {one.name: one for one in containers if one.role == "output"}
+        for one in containers:  # Second parts come last, and are none of the model's own.
+            if one.second_part:
+                (self._inputs if one.role == "input" else self._outputs).pop()
+        self.output_names = [decode(tensor.name) for tensor in self._outputs]
         self._output_dims = self._declared.pop("output_dims", [()] * len(self._outputs))
 
-    def inputs(self, *, optional: bool) -> list[NodeArg]:
-        return [_describe(tensor, self._unnamed) for tensor in self._inputs if bool(tensor.is_optional) == optional]
+    def inputs(self, *, overridable: bool) -> list[NodeArg]:
+        described = []
+        for tensor in self._inputs:
+            container = self.input_containers.get(decode(tensor.name))
+            if overridable == bool(tensor.is_optional and not container):
+                described.append(_describe_container(container) if container else _describe(tensor, self._unnamed))
+        return described
 
     def outputs(self) -> list[NodeArg]:
-        pairs = zip(self._outputs, self._output_dims, strict=True)
-        return [_describe(tensor, self._unnamed, declared) for tensor, declared in pairs]
+        return [
+            _describe_container(self.output_containers[name])
+            if name in self.output_containers
+            else _describe(tensor, self._unnamed, declared)
+            for name, tensor, declared in zip(self.output_names, self._outputs, self._output_dims, strict=True)
+        ]
+
+    def required_inputs(self) -> list[str]:
+        return [decode(tensor.name) for tensor in self._inputs if not tensor.is_optional]
 
     def metadata(self) -> ModelMetadata:
         known = {field.name for field in fields(ModelMetadata)}  # A later compiler may declare more.

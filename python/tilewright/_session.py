@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, SupportsIndex, Unpack
 
-from numpy.typing import NDArray
-
 from tilewright._binding import IOBinding, OrtValue
+from tilewright._containers import refuse_containers
 from tilewright._description import Description, ModelMetadata, NodeArg
 from tilewright._environment import OWN_PROVIDER
 from tilewright._errors import InputError
@@ -80,12 +79,12 @@ class InferenceSession:
         raise TypeError("a session cannot be copied or pickled; make another from the same library")
 
     def get_inputs(self) -> list[NodeArg]:
-        """The inputs that every run needs."""
-        return self._description.inputs(optional=False)
+        """Those that have no default."""
+        return self._description.inputs(overridable=False)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default."""
-        return self._description.inputs(optional=True)
+        return self._description.inputs(overridable=True)
 
     def get_outputs(self) -> list[NodeArg]:
         return self._description.outputs()
@@ -123,11 +122,30 @@ class InferenceSession:
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
-    ) -> list[NDArray[Any]]:
-        """Returns the named outputs, or all of them. They are the caller's own, and outlive the session."""
+    ) -> list[Any]:
+        """Returns the named outputs, or all of them. They are the caller's own, and outlive the session.
+
+        A tensor is an array, a sequence a list, a map a dict, and an absent optional None.
+        """
         stop_if_terminated(run_options)
         if isinstance(output_names, str):
             raise InputError(f"output_names has to be a list, such as [{output_names!r}], or None")
+        has_containers = self._description.input_containers or self._description.output_containers
+        results = (self._run_on_containers if has_containers else self._run_on_tensors)(output_names, input_feed)
+        stop_if_terminated(run_options)
+        return results
+
+    def _run_on_containers(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        inputs, outputs = self._description.input_containers, self._description.output_containers
+        feed: dict[str, Any] = {}
+        for name, value in input_feed.items():
+            feed |= inputs[name].take_apart(value) if name in inputs else {name: value}
+        names = output_names or self._description.output_names
+        wanted = [*names, *filter(None, (outputs[name].second_part for name in names if name in outputs))]
+        parts = dict(zip(wanted, self._run_on_tensors(wanted, feed), strict=True))
+        return [outputs[name].put_together(parts) if name in outputs else parts[name] for name in names]
+
+    def _run_on_tensors(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         keep: list[Any] = []
         inputs = (Input * len(input_feed))()
         for slot, (name, value) in enumerate(input_feed.items()):
@@ -137,9 +155,7 @@ class InferenceSession:
         else:
             outputs = (Output * self._library.info.output_count)()
         self._library.check(self._library.run(self._session, inputs, len(inputs), outputs, len(outputs)))
-        results = [from_output(self._library, output) for output in outputs]
-        stop_if_terminated(run_options)
-        return results
+        return [from_output(self._library, output) for output in outputs]
 
     def run_with_ort_values(
         self,
@@ -147,19 +163,20 @@ class InferenceSession:
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
+        refuse_containers(output_names or self._description.output_names, self._description.output_containers)
         return [OrtValue(result) for result in self.run(output_names, input_dict_ort_values, run_options)]
 
     def run_async(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        callback: Callable[[list[NDArray[Any]], Any, str], object],
+        callback: Callable[[list[Any], Any, str], object],
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
         """Calls `callback(results, user_data, error)` on another thread. `error` is empty if the run succeeded."""
         feed = dict(input_feed)  # The caller may reuse its own at once.
-        if missing := [needed.name for needed in self.get_inputs() if needed.name not in feed]:
+        if missing := [name for name in self._description.required_inputs() if name not in feed]:
             raise InputError(f"input '{missing[0]}' is missing")
 
         def run_and_report() -> None:

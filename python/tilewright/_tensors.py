@@ -99,6 +99,11 @@ def _numbers(name: str, code: int, value: Any) -> NDArray[Any]:
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
+def as_array(name: str, code: int, value: Any) -> NDArray[Any]:
+    """Of the input's own type."""
+    return np.asarray(value, dtype=object) if code == STRING else _numbers(name, code, value)
+
+
 def _address_of(array: NDArray[Any]) -> int:
     try:
         return ctypes.addressof(_Nothing.from_buffer(cast(Any, array)))  # In a third of the time that NumPy takes.

@@ -68,11 +68,12 @@ Tensor GraphBuilder::compute(Shape shape, const std::function<Expr(const Exprs&)
   const Expr body = with_standard_reduction_axes(element(axes_of(shape)));
   const TensorIds inputs = loaded_tensors(body);
   const Tensor result = add_step({.action = Compute{body}, .inputs = inputs}, {{body.type(), std::move(shape)}})[0];
-  const auto is_known = [&](TensorId id) { return graph_[id].constant || bodies_.contains(id); };
+  if (std::ranges::all_of(inputs, [&](TensorId id) { return is_known(id); })) known_.insert(result.id);
+  const auto has_body = [&](TensorId id) { return graph_[id].constant || bodies_.contains(id); };
   // A shape may be put together from sizes and data, and its other entries stay known.
   const bool may_be_shape =
       is_integer(result.type) && product(result.shape)->bounds.max <= kLongestShape && arithmetic_cost(body) <= 1;
-  if (may_be_shape || std::ranges::all_of(inputs, is_known)) bodies_.emplace(result.id, body);
+  if (may_be_shape || std::ranges::all_of(inputs, has_body)) bodies_.emplace(result.id, body);
   return result;
 }
 
@@ -103,8 +104,8 @@ std::vector<Tensor> GraphBuilder::add_step(Step step, const std::vector<TensorTy
   return made;
 }
 
-void GraphBuilder::require(const Expr& condition, std::string message) {
-  if (!condition.is(1)) add_step({.action = Require{condition, std::move(message)}}, {});
+void GraphBuilder::require(Require requirement) {
+  if (!requirement.condition.is(1)) add_step({.action = std::move(requirement)}, {});
 }
 
 // No model can use the name, because the importer's names for dimensions never start with '#'.
@@ -158,6 +159,23 @@ Exprs GraphBuilder::elements(const Tensor& tensor) {
   return values;
 }
 
+GraphBuilder::Mark GraphBuilder::mark() const {
+  return {open_blocks_.back().steps.size(), static_cast<TensorId>(graph_.tensors.size()), fresh_sizes_};
+}
+
+void GraphBuilder::rewind(const Mark& mark) {
+  open_blocks_.back().steps.resize(mark.steps);
+  std::erase_if(open_sizes_.back(), [&](const auto& bound) { return is_newer(bound.second, mark); });
+}
+
+bool GraphBuilder::is_newer(const Expr& expr, const Mark& mark) {
+  const auto is_new_size = [&](const Expr& size) {
+    return depends_on_data(size) && std::stoi(size->name.substr(1)) >= mark.fresh_sizes;
+  };
+  return std::ranges::any_of(collect(expr, Op::kSize), is_new_size) ||
+         std::ranges::any_of(loaded_tensors(expr), [&](TensorId id) { return id >= mark.tensors; });
+}
+
 void GraphBuilder::open_block() {
   open_blocks_.emplace_back();
   open_sizes_.emplace_back();
@@ -175,6 +193,11 @@ Graph GraphBuilder::finish(const std::vector<Tensor>& outputs) && {
   check(open_blocks_.size() == 1, "every nested block is closed");
   graph_.main = close_block(outputs);
   return std::move(graph_);
+}
+
+bool depends_on_data(const Expr& size) {
+  return std::ranges::any_of(collect(size, Op::kSize),
+                             [](const Expr& symbol) { return symbol->name.starts_with('#'); });
 }
 
 }  // namespace tilewright

@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "graph/graph.h"
@@ -43,7 +44,7 @@ class GraphBuilder {
 
   // Adds any other step, and returns its outputs.
   std::vector<Tensor> add_step(Step step, const std::vector<TensorType>& outputs);
-  void require(const Expr& condition, std::string message);
+  void require(Require requirement);
 
   // A symbol that nothing has used yet, for an extent that a later step binds.
   Expr fresh_size();
@@ -55,6 +56,20 @@ class GraphBuilder {
   Expr resolve(const Expr& expr);
   // Every element of a tensor of constant shape, resolved.
   Exprs elements(const Tensor& tensor);
+
+  // Whether a tensor follows from constants and sizes alone.
+  bool is_known(TensorId id) const { return graph_[id].constant || known_.contains(id); }
+
+  // A point in the open block, to which a lowering that is given up can return.
+  struct Mark {
+    std::size_t steps = 0;
+    TensorId tensors = 0;
+    int fresh_sizes = 0;
+  };
+  Mark mark() const;
+  void rewind(const Mark& mark);
+  // Whether an expression holds a tensor or a size that was made after the mark.
+  static bool is_newer(const Expr& expr, const Mark& mark);
 
   // Steps go to the innermost open block.
   void open_block();
@@ -76,6 +91,10 @@ class GraphBuilder {
   int fresh_sizes_ = 0;
   std::unordered_map<TensorId, Expr> bodies_;  // Of the tensors that `resolve` looks through.
   std::unordered_map<Expr, Expr> resolved_;
+  std::unordered_set<TensorId> known_;
 };
+
+// Whether a size holds one that `GraphBuilder::fresh_size` gave.
+bool depends_on_data(const Expr& size);
 
 }  // namespace tilewright

@@ -6,6 +6,7 @@
 #include "ir/interpreter.h"
 #include "runtime/core/arrays.h"
 #include "runtime/core/run_error.h"
+#include "support/elements.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -37,7 +38,6 @@ std::unordered_map<TensorId, const Step*> last_readers(const Block& block) {
   return readers;
 }
 
-// The parts, which have one type and shape, along a new first axis.
 // Along their first axis.
 Array joined(const Arrays& parts) {
   Dims dims = parts.front().dims();
@@ -45,16 +45,13 @@ Array joined(const Arrays& parts) {
   for (const Array& part : parts) dims[0] += part.dims()[0];
   Array whole(parts.front().type(), dims);
   for (std::int64_t start = 0; const Array& part : parts) {
-    if (part.type() == DType::kString) {
-      std::ranges::copy(part.elements<std::string>(), whole.elements<std::string>().begin() + start);
-    } else {
-      std::ranges::copy(part.bytes(), whole.bytes().begin() + start * bytes_of(part.type()));
-    }
+    copy_elements(part, 0, whole, start, part.size());
     start += part.size();
   }
   return whole;
 }
 
+// Along a new first axis.
 Array stack(const Arrays& parts) {
   Dims dims = parts.front().dims();
   dims.insert(dims.begin(), 1);
@@ -183,11 +180,14 @@ class GraphInterpreter {
   void define(TensorId id, const Array& value) {
     const TensorType& type = graph_[id].type;
     const std::string& name = graph_[id].name;
-    bool fits = value.type() == type.element && value.dims().size() == type.shape.size();
+    Dims dims = value.dims();
+    if (dims.size() < type.shape.size() && std::ranges::contains(graph_.main.results, id))
+      dims.insert(dims.begin(), type.shape.size() - dims.size(), 1);  // An output whose rank varies.
+    bool fits = value.type() == type.element && dims.size() == type.shape.size();
     for (std::size_t axis = 0; fits && axis < type.shape.size(); ++axis) {
-      if (is_unbound(type.shape[axis])) bind_size(type.shape[axis], value.dims()[axis]);
+      if (is_unbound(type.shape[axis])) bind_size(type.shape[axis], dims[axis]);
     }
-    fits = fits && evaluate_sizes(type.shape, sizes_) == value.dims();
+    fits = fits && evaluate_sizes(type.shape, sizes_) == dims;
     if (!fits) throw InputError({.cause = concat("'", name, "' must be ", type, ", but is ", type_text(value))});
     values_[id] = value;
   }

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "graph/patterns/cache_update.h"
+#include "graph/ports.h"
 #include "ir/algebra.h"
 #include "link/step_sizes.h"
 #include "link/unpacking_compiler.h"
@@ -83,7 +84,8 @@ bytecode::Port port_for(const std::string& name, const Shape& shape, ValueId val
   bytecode::Port port{.name = name, .value = value};
   for (const Expr& extent : shape) {
     port.shape.push_back(extent.as_integer().value_or(-1));
-    port.dim_names.push_back(extent.op() == Op::kSize && !extent->name.starts_with('#') ? extent->name : "");
+    port.dim_names.push_back(extent.op() == Op::kSize && !extent->name.starts_with('#') ? declared_name(extent->name)
+                                                                                        : "");
   }
   return port;
 }

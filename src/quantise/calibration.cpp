@@ -79,7 +79,7 @@ void for_each_sample(const Graph& graph, const std::vector<std::string>& samples
                      const std::function<void(const NamedArrays&)>& use) {
   for (const std::string& sample : samples) {
     try {
-      use(match_names(read_tensors(sample), graph.input_names));
+      use(read_inputs(sample, graph));
     } catch (const InputError& error) {
       Problem problem = error.problem();
       if (problem.where == Term::kWorker) throw;

@@ -16,7 +16,7 @@ TEST(TypicalSizes, GuessesMeetTheModelsRequirements) {
   GraphBuilder builder;
   const Tensor cache = builder.parameter({kInt, {size_symbol("batch"), size_symbol("past")}});
   const Tensor mask = builder.parameter({kInt, {size_symbol("batch"), size_symbol("total")}});
-  builder.require(eq(mask.extent(1), cache.extent(1) + 1), "the mask is one longer");
+  builder.require({eq(mask.extent(1), cache.extent(1) + 1), "the mask is one longer"});
   Graph graph = std::move(builder).finish({mask});
   graph.input_names = {"cache", "mask"};
   EXPECT_EQ(typical_sizes(graph, {}), (SizeValues{{"batch", 1}, {"past", 128}, {"total", 129}}));

@@ -121,10 +121,10 @@ TEST(NodeSupport, SurvivesARecursiveFunction) {
               ElementsAre(HasSubstr("nest deeper"), "yes"));
 }
 
-TEST(NodeSupport, RefusesARankThatVariesFromRunToRun) {
-  const ModelSource open = model_of("g (float[n,3] x) => (float[] y) { y = Squeeze(x) }");
-  EXPECT_THAT(answers(open), ElementsAre(HasSubstr("open extent is 1")));
-  EXPECT_THAT(answers(open, {.dims = {{"n", 1}}}), ElementsAre("yes"));
+TEST(NodeSupport, TakesARankThatVariesFromRunToRun) {
+  EXPECT_THAT(answers(model_of("g (float[n,3] x) => (float[] y) { y = Squeeze(x) }")), ElementsAre("yes"));
+  EXPECT_THAT(answers(model_of("g (float[n,3] x) => (float[] y) { a = Squeeze(x)  b = my.Magic(x)  y = Neg(a) }")),
+              ElementsAre("yes", HasSubstr("Magic"), "yes"));
   EXPECT_THAT(answers(model_of(R"(g (float[n,3] x) => (float[m] y) <int64[1] flat = {-1}> {
     a = Squeeze(x)
     y = Reshape(a, flat)
@@ -137,12 +137,12 @@ TEST(NodeSupport, TakesAnIfWhoseReaderAcceptsOnlyOneRank) {
     a = If(c) <then_branch = t () => (float[] p) { p = Squeeze(x, zero) },
                else_branch = e () => (float[] q) { q = Identity(x) }>)";
   EXPECT_THAT(answers(model_of(branches + " y = Gemm(a, a) }")), ElementsAre("yes", "yes"));
-  EXPECT_THAT(answers(model_of(branches + " y = Neg(a) }")).at(0), HasSubstr("which branch"));
+  EXPECT_THAT(answers(model_of(branches + " y = Neg(a) }")), ElementsAre("yes", "yes"));
 }
 
-TEST(NodeSupport, RefusesAnOutputThatIsNoTensor) {
+TEST(NodeSupport, TakesAnOutputThatIsNoTensor) {
   EXPECT_THAT(answers(model_of("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }")),
-              ElementsAre(HasSubstr("must be tensors")));
+              ElementsAre("yes"));
 }
 
 TEST(NodeSupport, KeepsTheTermsOfAReason) {

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle_models import Model, floats, integers
+from oracle_models import Model, integers
 
 ZERO = {"zero": np.int64(0), "one": np.int64(1), "front": integers(0), "yes": np.bool_(True)}
 
@@ -146,18 +146,9 @@ def test_recurrent_layers_agree_with_onnx_runtime(layer, directions, attributes,
 
 
 REFUSALS = {
-    "it takes a branch that cannot run: node 'b' (Reshape): cannot reshape": Model(
-        MODELS["branch_that_these_shapes_cannot_take"].graph, [[False, (4,)]], ZERO
-    ),
-    "(If): its branches give float32[] and float32[n] for output 0": Model(
-        """(float[n] x) => (y) { n = Size(x) c = Equal(n, one)
-            y = If<then_branch = t () => (a) { a = Squeeze(x, front) },
-                   else_branch = e () => (b) { b = Neg(x) }>(c) }""",
-        [[floats(1, 2)]], ZERO,
-    ),
-    "(Loop): carried value 0 changes from float32[2] to float32[1,2]": Model(
+    "(Loop): carried value 0 changes from float32[2] to int64[1], but must keep its type": Model(
         """(int64 n, float[2] x) => (y) {
-            y = Loop<body = b (int64 i, bool c, v) => (c, u) { u = Unsqueeze(v, front) }>(n, yes, x) }""",
+            y = Loop<body = b (int64 i, bool c, v) => (c, u) { u = Shape(v) }>(n, yes, x) }""",
         [[3, (2,)]], ZERO,
     ),
     "(SequenceAt): the position is out of range": Model(

@@ -96,15 +96,6 @@ def test_a_squeeze_without_axes_costs_an_ordinary_model_nothing(graph, make_mode
 
 
 REFUSALS = {
-    "(Squeeze): an open extent of its input float32[n,5] is 1": Model(
-        "(float[n,5] x) => (y) { p = Squeeze(x) y = Relu(p) }", [[(1, 5)]]
-    ),
-    "cannot run without it: node 'make_y' (Gemm)": Model(
-        "(float[n,5] x) => (y) { p = Squeeze(x) y = Gemm(p, w) }", [[(1, 5)]], {"w": (5, 2)}
-    ),
-    "(Squeeze): what follows needs an open extent of its input to be 1": Model(
-        MODELS["only_the_lower_rank_suits"].graph, [[(2, 5), (2,)]]
-    ),
     "(Reshape): an extent of its shape comes to 0": Model(
         """(float[n,3,4] x) => (y) { n = Shape<end=1>(x) shape = Concat<axis=0>(all, n) y = Reshape(x, shape) }""",
         [[(0, 3, 4)]], LISTS,

@@ -127,7 +127,7 @@ TEST_F(BytecodeTest, SizesFromDataAreCheckedBeforeAnythingIsAllocated) {
 TEST_F(BytecodeTest, ShapesAndIndicesAreRefusedWithTheirValues) {
   const Tensor table = builder.parameter({kInt, {n}});
   const Tensor indices = builder.parameter({kInt, {n}});
-  builder.require(n < 4, "too long");
+  builder.require({n < 4, "too long"});
   build({builder.compute({n}, [&](const Exprs& i) { return table({checked_index(indices(i), n)}); })});
   expect_refused({ints({1, 2}), ints({0})}, "input 'in1' is int64[1], but the model expects int64[n=2]");
   expect_refused({ints({1, 2, 3, 4}), ints({0, 0, 0, 0})}, "node 'the_node' (Op): too long; here n is 4");
@@ -141,7 +141,7 @@ TEST_F(BytecodeTest, ABranchThatIsNotTakenMayHaveAnImpossibleShape) {
   const Tensor condition = builder.parameter({DType::kBool, {}});
   const Tensor outer = plus(x, 10);
   builder.open_block();
-  builder.require(n >= 3, "too short");
+  builder.require({n >= 3, "too short"});
   const Tensor tail = builder.compute({n - 3}, [&](const Exprs& i) { return outer({i[0] + 3}); });
   const Block then = builder.close_block({plus(tail, 1)});
   builder.open_block();

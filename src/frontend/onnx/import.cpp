@@ -1,8 +1,12 @@
 #include "frontend/onnx/import.h"
 
+#include <ranges>
+
 #include "frontend/onnx/census.h"
 #include "frontend/onnx/importer.h"
 #include "frontend/onnx/inputs.h"
+#include "frontend/onnx/shared_names.h"
+#include "frontend/operators/boundary.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -23,37 +27,77 @@ void check_operators(const ModelDef& model, const std::string& path) {
       {path, cause, "export the model with the operators of docs/operators.md, or define these as functions in it"});
 }
 
-// Makes the graph's parameters, and gives the scope that names them.
-Scope bind_inputs(const ModelDef& model, const ImportOptions& options, Importer& importer) {
-  const std::vector<ValueDef> inputs = callers_inputs(model, options);
-  const SizeValues sizes = fixed_sizes(inputs, options);
-  Scope scope{.opsets = &model.opsets};
-  for (const ValueDef& input : inputs) bind_input(input, model, options, sizes, importer.builder(), scope);
-  return scope;
+// Makes the graph's parameters, and names them in the scope.
+ContainerPorts bind_inputs(const ModelDef& model, const ImportOptions& options, Importer& importer, Scope& scope,
+                           SharedNames* shared) {
+  InputBinder binder(model, options, importer, scope);
+  for (const ValueDef& input : callers_inputs(model, options)) binder.bind(input, shared);
+  return binder.bind_containers();
+}
+
+SharedNames survey_names(const ModelDef& model, const ImportOptions& options) {
+  SharedNames shared;
+  try {
+    Importer importer(model);
+    Scope scope{.opsets = &model.opsets};
+    bind_inputs(model, options, importer, scope, &shared);
+    importer.shared_names = &shared;
+    if (!shared.are_all_unified()) importer.survey(model.graph, std::move(scope));
+  } catch (const InputError&) {
+    shared.unify_all();  // The real import may do better for knowing that, or else gives the error.
+  }
+  shared.restart();
+  return shared;
+}
+
+// Names the outputs in the graph, and describes those that are no plain tensors.
+Tensors output_tensors(const ModelDef& model, const Values& values, Importer& importer, ContainerPorts& containers) {
+  Tensors tensors;
+  std::vector<std::pair<std::string, Tensor>> second_parts;
+  Names& names = importer.builder().graph().output_names;
+  for (const auto& [output, value] : std::views::zip(model.graph.outputs, values)) {
+    names.push_back(output.name);
+    if (const auto* tensor = std::get_if<Tensor>(&value)) {
+      tensors.push_back(*tensor);
+      continue;
+    }
+    ContainerPort port{.name = output.name, .role = TensorRole::kOutput, .position = tensors.size()};
+    Tensors parts;
+    importer.lower_as_node({.name = output.name, .op_type = "Output", .outputs = {output.name}},
+                           {.opsets = &model.opsets},
+                           [&](const Node& node) { parts = parts_of_output(node, value, output.type, port); });
+    tensors.push_back(parts.front());
+    if (parts.size() > 1) {
+      port.second_part = second_part_name(port, model.graph.outputs);
+      second_parts.emplace_back(port.second_part, parts.back());
+    }
+    if (port.kind != ContainerKind::kTensor || port.is_optional) containers.push_back(std::move(port));
+  }
+  names.append_range(second_parts | std::views::keys);
+  tensors.append_range(second_parts | std::views::values);
+  return tensors;
 }
 
 Graph import_main_graph(const ModelDef& model, const ImportOptions& options) {
+  SharedNames shared = survey_names(model, options);
   Importer importer(model);
-  Graph& graph = importer.builder().graph();
-  graph.metadata = model.metadata;
   importer.recorded_nodes = options.recorded_nodes;
-  Tensors outputs;
-  for (const Value& value : importer.import_graph(model.graph, bind_inputs(model, options, importer))) {
-    const std::string& name = model.graph.outputs[outputs.size()].name;
-    if (!std::holds_alternative<Tensor>(value)) {
-      throw InputError({concat("output '", name, "'"),
-                        "it is a sequence, an optional or a map, but a model's outputs must be tensors"});
-    }
-    outputs.push_back(std::get<Tensor>(value));
-    graph.output_names.push_back(name);
-  }
-  return std::move(importer.builder()).finish(outputs);
+  Scope scope{.opsets = &model.opsets};
+  ContainerPorts containers = bind_inputs(model, options, importer, scope, &shared);
+  const Tensors outputs =
+      output_tensors(model, importer.import_graph(model.graph, std::move(scope)), importer, containers);
+  Graph graph = std::move(importer.builder()).finish(outputs);
+  graph.metadata = model.metadata;
+  describe_containers(containers, graph.metadata);
+  return graph;
 }
 
 std::vector<InputError> problems_of(const ModelDef& model, const ImportOptions& options) {
   try {
     Importer importer(model);
-    return importer.problems_of(model.graph, bind_inputs(model, options, importer));
+    Scope scope{.opsets = &model.opsets};
+    bind_inputs(model, options, importer, scope, nullptr);
+    return importer.problems_of(model.graph, std::move(scope));
   } catch (const InputError& error) {
     return {error};
   }

@@ -44,7 +44,8 @@ struct ImportOptions {
 };
 
 // Each extent of an input is a constant or a bare size symbol: the model's name for the dimension, or "INPUT[AXIS]"
-// if it has none. Inputs with a default come last. External weights stay mapped while the graph uses them.
+// if it has none (see also graph/ports.h). Inputs with a default come last, and then the second parts of sequences and
+// maps (see tensors/container_ports.h). External weights stay mapped while the graph uses them.
 Graph import_model(const ModelSource& source, const ImportOptions& options = {});
 
 // The model's file, unless it is given as bytes, then the files of its external weights.

@@ -5,6 +5,8 @@
 
 #include "frontend/onnx/limits.h"
 #include "frontend/onnx/schemas.h"
+#include "frontend/onnx/shared_names.h"
+#include "frontend/operators/ranks.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 #include "frontend/tensors/file_contents.h"
@@ -13,17 +15,10 @@
 namespace tilewright::frontend {
 namespace {
 
-[[noreturn]] void refuse(std::string cause) { throw InputError({.cause = std::move(cause)}); }
+// Past this, a case split takes no followers along, so that nested splits cannot multiply without limit.
+constexpr std::int64_t kMostSpeculatedNodes = 20'000;
 
-Values inputs_of(const NodeDef& node, const Scope& scope) {
-  Values inputs;
-  for (const std::string& name : node.inputs) {
-    const Value* value = look_up(name, scope);
-    if (value == nullptr && !name.empty()) refuse(concat("nothing produces its input '", name, "'"));
-    inputs.push_back(value != nullptr ? *value : Value{});
-  }
-  return inputs;
-}
+[[noreturn]] void refuse(std::string cause) { throw InputError({.cause = std::move(cause)}); }
 
 // The node as one call of its function sees it: with the caller's attributes, and without what the caller left out.
 NodeDef with_arguments(NodeDef node, const Attributes& arguments, const Values& inputs) {
@@ -69,15 +64,31 @@ void resolve_if_shape(GraphBuilder& builder, const Tensor& tensor) {
 
 }  // namespace
 
+Remainder Remainder::of(const GraphDef& graph) {
+  Remainder rest;
+  for (const NodeDef& node : graph.nodes) rest.nodes.push_back(&node);
+  for (const ValueDef& output : graph.outputs) rest.outputs.push_back(output.name);
+  return rest;
+}
+
+const NodeDef* Remainder::take() {
+  const NodeDef* node = nodes.front();
+  nodes.pop_front();
+  return node;
+}
+
 Values Importer::import_graph(const GraphDef& graph, Scope scope) {
   if (scope.depth > kDeepestNesting) {
     refuse(concat("subgraphs and function calls nest deeper than the limit of ", kDeepestNesting));
   }
   bind_initializers(graph, scope);
   const Origin caller = origin_;
-  Pending pending;
-  for (const NodeDef& node : graph.nodes) pending.push_back(&node);
-  while (!pending.empty()) import_next(graph, pending, scope);
+  try {
+    import_all(Remainder::of(graph), scope);
+  } catch (const InputError&) {
+    set_origin(caller);  // An If goes on without this branch.
+    throw;
+  }
   set_origin(caller);
 
   Values outputs;
@@ -91,11 +102,47 @@ Values Importer::import_graph(const GraphDef& graph, Scope scope) {
   return outputs;
 }
 
-void Importer::import_next(const GraphDef& graph, Pending& pending, Scope& scope) {
-  const NodeDef& node = *pending.front();
-  pending.pop_front();
-  if (is_squeeze_without_axes(node)) return import_squeeze(node, graph, pending, scope);
-  record(node, scope, [&] { is_if(node) ? import_if(node, graph, pending, scope) : import_node(node, scope); });
+void Importer::import_all(Remainder rest, Scope& scope) {
+  while (!rest.nodes.empty()) import_next(rest, scope);
+}
+
+void Importer::import_next(Remainder& rest, Scope& scope) {
+  const NodeDef& node = *rest.take();
+  if (std::optional<CaseSplit> split = try_to_import(node, scope)) import_cases(node, *std::move(split), rest, scope);
+}
+
+std::optional<CaseSplit> Importer::try_to_import(const NodeDef& node, Scope& scope) {
+  const GraphBuilder::Mark mark = builder_.mark();
+  const std::int64_t nodes_before = node_count_;
+  try {
+    record(node, scope, [&] { import_node(node, scope); });
+    return std::nullopt;
+  } catch (const CaseSplit& split) {
+    builder_.rewind(mark);
+    speculated_node_count_ += node_count_ - nodes_before;
+    const auto is_own = [&](const Case& one) { return GraphBuilder::is_newer(one.condition, mark); };
+    if (std::ranges::none_of(split.cases, is_own)) return split;
+    throw InputError({describe_node(scope.prefix + node.name, node.op_type),
+                      concat("it has to be known to compile whether ", split.cases.front().meaning),
+                      say("fix the sizes with ", Term::kInputShapes, " or ", Term::kDims)});
+  }
+}
+
+bool Importer::may_speculate() const { return speculated_node_count_ < kMostSpeculatedNodes; }
+
+void Importer::lower_as_node(const NodeDef& node, const Scope& scope, const std::function<void(const Node&)>& lower) {
+  set_origin(node, scope);
+  try {
+    record(node, scope, [&] { lower(Node(*this, scope, node, 0, {})); });
+  } catch (const InputError& error) {
+    throw located(error, describe_node(node.name, node.op_type));
+  }
+}
+
+void Importer::survey(const GraphDef& graph, Scope scope) {
+  bind_initializers(graph, scope);
+  for (Remainder rest = Remainder::of(graph); !rest.nodes.empty() && !shared_names->are_all_unified();)
+    import_next(rest, scope);
 }
 
 Values Importer::import_subgraph(const GraphDef& graph, const Values& inputs, const Scope& outer) {
@@ -114,9 +161,7 @@ std::vector<InputError> Importer::problems_of(const GraphDef& graph, Scope scope
   const auto imports = [&](const NodeDef& node) {
     if (!is_supported(model_, node) || std::ranges::any_of(names_read_by(node), is_unknown)) return false;
     try {
-      const int before = dropped_branch_count_ + kept_extent_count_;
-      import_node(node, scope);
-      return dropped_branch_count_ + kept_extent_count_ == before;
+      return !try_to_import(node, scope);
     } catch (const InputError& error) {
       problems.push_back(error);
       return false;
@@ -135,7 +180,8 @@ void Importer::bind_initializers(const GraphDef& graph, Scope& scope) {
 }
 
 void Importer::import_node(const NodeDef& node, Scope& scope) {
-  if (!scope.is_standard_function) set_origin({scope.prefix + node.name, node.op_type});
+  set_origin(node, scope);
+  if (open_speculations_ > 0) ++speculated_node_count_;
   try {
     if (++node_count_ > kMostNodes) refuse(concat("the model has more nodes than the limit of ", kMostNodes));
     if (node.outputs.empty()) refuse("it has no outputs");
@@ -156,6 +202,19 @@ void Importer::import_node(const NodeDef& node, Scope& scope) {
     if (scope.is_standard_function) throw;
     throw located(error, describe_node(scope.prefix + node.name, node.op_type));
   }
+}
+
+Values Importer::inputs_of(const NodeDef& node, const Scope& scope) {
+  Values inputs;
+  for (const std::string& name : node.inputs) {
+    const Value* value = look_up(name, scope);
+    if (value == nullptr && !name.empty()) refuse(concat("nothing produces its input '", name, "'"));
+    Value& input = inputs.emplace_back(value != nullptr ? *value : Value{});
+    if (const auto* any = as<AnyRank>(input)) input = at_chosen_rank(Node(*this, scope, node, 0, {}), *any, name);
+    if (auto* tensor = std::get_if<Tensor>(&input); tensor != nullptr && shared_names != nullptr)
+      tensor->shape = shared_names->unified(tensor->shape);
+  }
+  return inputs;
 }
 
 void Importer::bind(const std::string& name, Value value, Scope& scope) {
@@ -236,6 +295,10 @@ Values Importer::call_function(const FunctionDef& function, bool is_standard, co
 void Importer::set_origin(const Origin& origin) {
   origin_ = origin;
   builder_.set_origin(origin);
+}
+
+void Importer::set_origin(const NodeDef& node, const Scope& scope) {
+  if (!scope.is_standard_function) set_origin({scope.prefix + node.name, node.op_type});
 }
 
 const Value* look_up(const std::string& name, const Scope& innermost) {

@@ -5,6 +5,7 @@
 
 #include "frontend/onnx/import.h"
 #include "frontend/onnx/importer.h"
+#include "frontend/tensors/container_ports.h"
 
 namespace tilewright::frontend {
 
@@ -21,10 +22,31 @@ void take_ranks_from_samples(ModelDef& model, const ImportOptions& options);
 SizeValues fixed_sizes(const std::vector<ValueDef>& inputs, const ImportOptions& options);
 
 // Of a value that declares its rank. An open extent that `sizes` does not fix becomes a size symbol.
-Shape declared_shape(const ValueDef& value, const SizeValues& sizes);
+Shape declared_shape(const ValueDef& value, const SizeValues& sizes, SharedNames* shared = nullptr);
 
-// Adds the input to the graph as a parameter, and to the scope.
-void bind_input(const ValueDef& input, const ModelDef& model, const ImportOptions& options, const SizeValues& sizes,
-                GraphBuilder& builder, Scope& scope);
+// Makes the graph's parameters, and names the inputs in the scope.
+class InputBinder {
+ public:
+  InputBinder(const ModelDef& model, const ImportOptions& options, Importer& importer, Scope& scope);
+
+  // With `shared`, each use of a dimension's name gets its size from there.
+  void bind(const ValueDef& input, SharedNames* shared = nullptr);
+  // After all inputs, since the second parts of sequences and maps come last.
+  ContainerPorts bind_containers();
+
+ private:
+  Tensor add_parameter(const std::string& name, const TensorType& type);
+  void add_container(const ValueDef& input);
+
+  const ModelDef& model_;
+  const ImportOptions& options_;
+  Importer& importer_;
+  Scope& scope_;
+  SizeValues sizes_;
+  ContainerPorts containers_;
+};
+
+// For the second part of one of `values`: its name and the suffix, unless that is taken.
+std::string second_part_name(const ContainerPort& port, const std::vector<ValueDef>& values);
 
 }  // namespace tilewright::frontend

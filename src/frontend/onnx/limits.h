@@ -14,6 +14,9 @@ inline constexpr std::int64_t kMostNodes = 1'000'000;  // Counting those of a fu
 inline constexpr int kDeepestNesting = 30;             // Of subgraphs and function calls together.
 inline constexpr std::int64_t kLongestList = 65'536;   // Of a tensor that holds a shape, axes or the like.
 
+// Each rank or length that only run time knows is compiled for each of its values, up to this.
+inline constexpr std::int64_t kHighestLateRank = 8;
+
 // Throws InputError if such a tensor is too large, or has a negative extent. `what` names it.
 void check_tensor_size(const std::string& what, DType type, const Dims& dims);
 // Counts symbolic extents as 1.

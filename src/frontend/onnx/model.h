@@ -33,6 +33,7 @@ struct DeclaredType {
   std::vector<Wrapper> wrappers;  // Around the tensor, outermost first.
   std::optional<DType> element;
   std::optional<std::vector<DeclaredExtent>> shape;
+  std::optional<DType> key;  // Of a map.
 };
 
 struct ValueDef {
@@ -118,13 +119,6 @@ std::vector<const GraphDef*> subgraphs_of(const NodeDef& node);
 Names names_read_by(const NodeDef& node);
 
 inline std::string domain_name(const NodeDef& node) { return node.domain.empty() ? "ai.onnx" : node.domain; }
-
-inline bool is_if(const NodeDef& node) { return node.domain.empty() && node.op_type == "If"; }
-
-inline bool is_squeeze_without_axes(const NodeDef& node) {
-  return node.domain.empty() && node.op_type == "Squeeze" && node.attributes.empty() && node.outputs.size() == 1 &&
-         (node.inputs.size() == 1 || (node.inputs.size() == 2 && node.inputs[1].empty()));
-}
 
 // As "node 'stem/conv' (Conv)".
 std::string describe_node(const std::string& name, const std::string& op_type);

@@ -29,14 +29,15 @@ void frontend::Importer::record(const NodeDef& node, const Scope& scope, const s
       entry.attributes.emplace(name, scope.arguments->at(reference->name));
     }
   }
-  std::vector<ModelNode>* nodes = std::exchange(recorded_nodes, nullptr);
-  import();
-  recorded_nodes = nodes;
+  {
+    const Unrecorded inner(*this);
+    import();
+  }
   Names outputs = node.outputs;
   std::erase(outputs, "");
   entry.outputs = tensors_of(outputs);
   entry.end_tensor = tensor_count();
-  nodes->push_back(std::move(entry));
+  recorded_nodes->push_back(std::move(entry));
 }
 
 ImportedModel import_with_nodes(const ModelSource& source, ImportOptions options) {

@@ -5,6 +5,8 @@
 #include "frontend/onnx/importer.h"
 #include "frontend/onnx/limits.h"
 #include "frontend/onnx/schemas.h"
+#include "frontend/onnx/shared_names.h"
+#include "frontend/operators/containers.h"
 #include "frontend/operators/sizes.h"
 #include "support/error.h"
 
@@ -51,7 +53,7 @@ const Tensor& Node::input(int position) const {
   read_inputs_.insert(position);
   if (!has_input(position)) fail("input ", position, " is missing");
   const auto* tensor = std::get_if<Tensor>(&inputs_[position]);
-  if (tensor == nullptr) fail("input ", position, " must be a tensor, not a sequence or an optional");
+  if (tensor == nullptr) fail("input ", position, " must be a tensor, not a sequence, an optional or a map");
   return *tensor;
 }
 
@@ -176,36 +178,49 @@ Values Node::import_graph(const GraphDef& graph, const Values& inputs) const {
   return importer_.import_subgraph(graph, inputs, scope_);
 }
 
-void Node::report_differing_ranks() const { importer_.report_differing_ranks(); }
+void Node::report_dead_end(const InputError& error) const { importer_.report_dead_end(error); }
 
-void Node::report_failed_branch(const InputError& error) const {
-  // Such a branch fails because the later nodes cannot take its rank, so no runtime could run it.
-  if (!scope_.has_duplicated_tail) importer_.report_failed_branch(error);
+bool Node::reads_no_data() const {
+  return std::ranges::all_of(names_read_by(definition_), [&](const std::string& name) {
+    const Value* value = look_up(name, scope_);
+    return value == nullptr || is_known(builder(), *value);
+  });
 }
 
-std::optional<bool> Node::squeezes(const Expr& extent) const {
-  const auto choices = scope_.squeezed_extents.find(definition_.outputs.front());
-  if (choices == scope_.squeezed_extents.end() || !choices->second.contains(extent)) return std::nullopt;
-  return choices->second.at(extent);
+std::size_t Node::choose(const CaseSplit& split) const {
+  CaseSplit open{{}, split.unit_extent, split.any_case_serves};
+  std::size_t last_open = 0;
+  for (std::size_t k = 0; k < split.cases.size(); ++k) {
+    if (assumes(split.cases[k].condition)) return k;
+    if (split.cases[k].condition.is(0)) continue;
+    open.cases.push_back(split.cases[k]);
+    last_open = k;
+  }
+  if (open.cases.size() > 1) throw std::move(open);  // NOLINT(hicpp-exception-baseclass): it is no error.
+  return last_open;
 }
 
-void Node::keep_open_extent(const Expr& extent) const {
-  require(ne(extent, 1), "an open extent of its input ", input(0),
-          " is 1, and the lower rank that this gives was not compiled; fix the sizes with ", Term::kInputShapes, " or ",
-          Term::kDims, ", or export the model with the axes to squeeze");
-  importer_.report_kept_extent();
+bool Node::assumes(const Expr& condition) const {
+  for (const Scope* scope = &scope_; scope != nullptr; scope = scope->outer) {
+    if (scope->assumptions.contains(condition)) return true;
+  }
+  return condition.is(1);
 }
+
+bool Node::may_speculate() const { return importer_.may_speculate(); }
+std::int64_t Node::nodes_lowered() const { return importer_.node_count(); }
 
 void Node::fail_with_fix(Message cause, Message fix) const {
   throw InputError({.cause = std::move(cause), .fix = std::move(fix)});
 }
 
-void Node::add_requirement(const Expr& condition, const Message& cause) const {
+void Node::add_requirement(const Expr& condition, const Message& cause, bool guards_dead_end) const {
   const Expr resolved = builder().resolve(condition);
   if (resolved.is(0)) fail(cause);
   if (resolved.is(1)) return;
-  builder().require(is_size(resolved) ? resolved : eq(builder().as_size(select(resolved, 1, 0)), 1),
-                    cause.text(plain_wording));
+  if (importer_.shared_names != nullptr && !guards_dead_end) importer_.shared_names->meet(resolved);
+  builder().require({is_size(resolved) ? resolved : eq(builder().as_size(select(resolved, 1, 0)), 1),
+                     cause.text(plain_wording), guards_dead_end});
 }
 
 int normalised_axis(const Node& node, std::int64_t axis, int rank) {

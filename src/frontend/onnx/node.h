@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "frontend/onnx/cases.h"
 #include "frontend/onnx/model.h"
 #include "graph/builder.h"
 #include "support/error.h"
@@ -28,7 +29,7 @@ namespace tilewright::frontend {
 
 using Tensors = std::vector<Tensor>;
 
-// A sequence or an optional. Only their own operators look inside.
+// A sequence, an optional, a map, or a value of any rank. Only their own operators look inside.
 struct Container;
 
 // What a name of the model stands for. The first alternative is an input or output that was left out.
@@ -107,14 +108,18 @@ class Node {
   // Adds a subgraph's steps to the open block, and gives its outputs. It sees the names that this node sees. The same
   // subgraph may be imported any number of times.
   Values import_graph(const GraphDef& graph, const Values& inputs) const;
-  // An If was lowered without one branch, because their ranks differ. The importer then tries tail duplication.
-  void report_differing_ranks() const;
   // An If was lowered without one branch, because that one could not be lowered.
-  void report_failed_branch(const InputError& error) const;
-  // For a Squeeze without axes: whether it removes an open extent, if the importer has decided that.
-  std::optional<bool> squeezes(const Expr& extent) const;
-  // Keeps the extent, and makes a run in which it is 1 end with an error.
-  void keep_open_extent(const Expr& extent) const;
+  void report_dead_end(const InputError& error) const;
+  // Whether its inputs, and what its subgraphs read, follow from constants and sizes alone.
+  bool reads_no_data() const;
+
+  // The case that is being lowered. If there are several and none is assumed yet, this throws the split.
+  std::size_t choose(const CaseSplit& split) const;
+  // Whether the condition of a case is assumed here.
+  bool assumes(const Expr& condition) const;
+  // False once the import has spent too long on lowerings that it may discard.
+  bool may_speculate() const;
+  std::int64_t nodes_lowered() const;  // By the whole import so far.
 
   template <typename... Parts>
   [[noreturn]] void fail(const Parts&... cause) const {
@@ -125,13 +130,15 @@ class Node {
   // Fails now if the condition is false whatever the sizes and the data, and else checks it at run time.
   template <typename... Parts>
   void require(const Expr& condition, const Parts&... cause) const {
-    if (!condition.is(1)) add_requirement(condition, say(cause...));
+    if (!condition.is(1)) add_requirement(condition, say(cause...), false);
   }
+  // Ends the runs in which the condition holds, since their path was not compiled. A build warns of it.
+  void rule_out(const Expr& condition, const Message& cause) const { add_requirement(!condition, cause, true); }
 
  private:
   template <typename T>
   const T* find(std::string_view name, bool is_required) const;
-  void add_requirement(const Expr& condition, const Message& cause) const;
+  void add_requirement(const Expr& condition, const Message& cause, bool guards_dead_end) const;
 
   Importer& importer_;
   const Scope& scope_;

@@ -19,30 +19,30 @@ class SupportCheck {
     take_ranks_from_samples(model_, options);
     const std::vector<ValueDef> inputs = callers_inputs(model_, options);
     sizes_ = fixed_sizes(inputs, options);
+    InputBinder binder(model_, options, importer_, scope_);
     for (const ValueDef& input : inputs) {
       try {
-        bind_input(input, model_, options, sizes_, importer_.builder(), scope_);
+        binder.bind(input);
       } catch (const InputError& error) {
         unusable_[input.name] = error.message();
       }
     }
+    binder.bind_containers();
     importer_.bind_initializers(model_.graph, scope_);
   }
 
   std::vector<NodeSupport> run() {
     std::vector<NodeSupport> support(model_.graph.nodes.size());
-    for (const NodeDef& node : model_.graph.nodes) pending_.push_back(&node);
     for (const NodeDef& node : model_.graph.nodes) {
       Message reason = objection_to(node);
-      // An If or a Squeeze may have imported this node along with itself.
-      if (!pending_.empty() && pending_.front() == &node) {
+      // A case split may have imported this node along with itself.
+      if (!rest_.nodes.empty() && rest_.nodes.front() == &node) {
         if (reason.empty()) reason = import(node);
         if (!reason.empty()) {
-          pending_.pop_front();
+          rest_.take();
           replace_outputs(node);
         }
       }
-      if (reason.empty()) reason = objection_to_outputs(node);
       support[node.position] = {node.name, node.op_type, domain_name(node), reason.empty(), reason};
     }
     return support;
@@ -64,46 +64,44 @@ class SupportCheck {
     return {};
   }
 
-  Message objection_to_outputs(const NodeDef& node) const {
-    for (const ValueDef& output : model_.graph.outputs) {
-      const Value* value = std::ranges::contains(node.outputs, output.name) ? look_up(output.name, scope_) : nullptr;
-      if (value != nullptr && !std::holds_alternative<Tensor>(*value)) {
-        return concat("its output '", output.name, "' is one of the model's, and those must be tensors");
-      }
+  // Takes the node off `rest_` only if it is supported.
+  Message import(const NodeDef& node) {
+    std::optional<CaseSplit> split;
+    Message reason = attempt(node, [&] { split = importer_.try_to_import(node, scope_); });
+    if (!split) {
+      if (reason.empty()) rest_.take();
+      return reason;
     }
-    return {};
+    // Its cases may come together only in later nodes. If those fail, the node may still stand alone.
+    Remainder rest = rest_;
+    if (attempt_with(node, rest).empty()) {
+      rest_ = std::move(rest);
+      return {};
+    }
+    Remainder alone{{&node}, node.outputs};
+    reason = attempt_with(node, alone);
+    if (reason.empty()) rest_.take();
+    return reason;
   }
 
-  // Takes the node off `pending_` only if it is supported.
-  Message import(const NodeDef& node) {
-    if (is_if(node) || is_squeeze_without_axes(node)) {
-      // Their ranks may be settled only together with later nodes. If those fail, the node may still stand alone.
-      Importer::Pending rest = pending_;
-      const auto squeezed = scope_.squeezed_extents;
-      if (attempt(node, [&] { importer_.import_next(model_.graph, rest, scope_); }).empty()) {
-        pending_ = std::move(rest);
-        return {};
-      }
-      scope_.squeezed_extents = squeezed;
-    }
-    Message reason = attempt(node, [&] { importer_.import_node(node, scope_); });
-    if (reason.empty()) pending_.pop_front();
+  Message attempt_with(const NodeDef& node, Remainder& rest) {
+    const auto assumptions = scope_.assumptions;
+    Message reason = attempt(node, [&] {
+      while (!rest.nodes.empty() && rest.nodes.front() == &node) importer_.import_next(rest, scope_);
+    });
+    if (!reason.empty()) scope_.assumptions = assumptions;
     return reason;
   }
 
   // A lowering that leaves out some runs counts as a failure, since the host can do those runs itself.
   Message attempt(const NodeDef& node, const std::function<void()>& lower) {
-    importer_.failed_branch_.reset();
-    importer_.dropped_branch_count_ = importer_.kept_extent_count_ = 0;
+    importer_.dead_end_.reset();
     try {
       lower();
     } catch (const InputError& error) {
       return reason_for(node, error.problem());
     }
-    if (importer_.failed_branch_) return reason_for(node, *importer_.failed_branch_);
-    if (importer_.dropped_branch_count_ > 0) return "the rank of a result depends on which branch of an If is taken";
-    if (importer_.kept_extent_count_ > 0) return "the rank of a result depends on whether an open extent is 1";
-    return {};
+    return importer_.dead_end_ ? reason_for(node, *importer_.dead_end_) : Message{};
   }
 
   // Names the place only if it is inside the node's body.
@@ -140,7 +138,7 @@ class SupportCheck {
   ModelDef model_;
   Importer importer_{model_};
   Scope scope_{.opsets = &model_.opsets};
-  Importer::Pending pending_;
+  Remainder rest_ = Remainder::of(model_.graph);
   SizeValues sizes_;
   std::map<std::string, Message> unusable_;                   // Values that no node can read, and why.
   std::optional<std::map<std::string, DeclaredType>> types_;  // Inferred at the first failure.

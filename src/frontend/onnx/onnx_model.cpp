@@ -53,7 +53,11 @@ DeclaredType read_type(const onnx::TypeProto& proto) {
   };
   if (proto.has_sequence_type()) return wrapped(DeclaredType::Wrapper::kSequence, proto.sequence_type().elem_type());
   if (proto.has_optional_type()) return wrapped(DeclaredType::Wrapper::kOptional, proto.optional_type().elem_type());
-  if (proto.has_map_type()) return wrapped(DeclaredType::Wrapper::kMap, proto.map_type().value_type());
+  if (proto.has_map_type()) {
+    DeclaredType type = wrapped(DeclaredType::Wrapper::kMap, proto.map_type().value_type());
+    type.key = element_type(proto.map_type().key_type());
+    return type;
+  }
   DeclaredType type{.element = element_type(proto.tensor_type().elem_type())};
   if (proto.tensor_type().has_shape()) {
     type.shape.emplace();

@@ -9,6 +9,10 @@
 #include "frontend/onnx/model.h"
 #include "support/files.h"
 
+namespace google::protobuf {
+class MessageLite;
+}  // namespace google::protobuf
+
 namespace onnx {
 class AttributeProto;
 class FunctionProto;
@@ -44,5 +48,9 @@ Array take_array(onnx::TensorProto& tensor, WeightFiles& weights);
 Array take_array(onnx::SparseTensorProto& tensor, WeightFiles& weights);
 Attribute take_attribute(onnx::AttributeProto& attribute, WeightFiles& weights);
 FunctionDef take_function(onnx::FunctionProto& function, WeightFiles& weights);
+
+void write_array(const Array& array, onnx::TensorProto& tensor);
+// `name` is that of the value, for a message.
+std::string serialised(const google::protobuf::MessageLite& message, const std::string& name);
 
 }  // namespace tilewright::frontend

@@ -236,19 +236,27 @@ NamedArray decode_pb(std::string_view bytes, const std::string& path) {
   }
 }
 
+void write_array(const Array& array, onnx::TensorProto& tensor) {
+  tensor.set_data_type(static_cast<int>(array.type()));
+  for (const std::int64_t extent : array.dims()) tensor.add_dims(extent);
+  if (array.type() == DType::kString) {
+    for (const std::string& text : array.elements<std::string>()) tensor.add_string_data(text);
+  } else {
+    tensor.set_raw_data(packed_bytes(array));
+  }
+}
+
+std::string serialised(const google::protobuf::MessageLite& message, const std::string& name) {
+  if (std::in_range<int>(message.ByteSizeLong())) return message.SerializeAsString();
+  throw InputError(
+      {.cause = concat("'", name, "' is past the 2 GiB that a .pb file can hold"), .fix = "write a .npz file"});
+}
+
 std::string encode_pb(const NamedArray& named) {
   onnx::TensorProto tensor;
   tensor.set_name(named.name);
-  tensor.set_data_type(static_cast<int>(named.array.type()));
-  for (const std::int64_t extent : named.array.dims()) tensor.add_dims(extent);
-  if (named.array.type() == DType::kString) {
-    for (const std::string& text : named.array.elements<std::string>()) tensor.add_string_data(text);
-  } else {
-    tensor.set_raw_data(packed_bytes(named.array));
-  }
-  if (!std::in_range<int>(tensor.ByteSizeLong()))
-    refuse(tensor, "is past the 2 GiB that a .pb file can hold", "write a .npz file");
-  return tensor.SerializeAsString();
+  write_array(named.array, tensor);
+  return serialised(tensor, named.name);
 }
 
 }  // namespace tilewright::frontend

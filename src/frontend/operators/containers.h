@@ -1,4 +1,4 @@
-// Sequences and optionals, and how any value passes in and out of a nested block as plain tensors.
+// Sequences, optionals and maps, and how any value passes in and out of a nested block as plain tensors.
 #pragma once
 
 #include <optional>
@@ -31,7 +31,27 @@ struct Maybe {
   Value content;  // Left out if it is never present.
 };
 
-struct Container : std::variant<List, PackedSequence, Maybe> {
+struct Map {
+  Tensor keys;
+  Tensor values;
+};
+
+// A sequence of maps that all have the same keys, as ZipMap makes.
+struct MapRows {
+  Array keys;
+  Tensor values;  // [map, key]
+};
+
+// A tensor, or the items of a sequence, with a rank that only run time knows. No lowering gets one as an input: see
+// ranks.h.
+struct AnyRank {
+  // A tensor has the highest of the ranks, with extents of 1 in front. A PackedSequence has an empty `common`.
+  Value content;
+  Expr rank;
+  Dims ranks;  // The likeliest is first.
+};
+
+struct Container : std::variant<List, PackedSequence, Maybe, Map, MapRows, AnyRank> {
   using variant::variant;
 };
 
@@ -51,19 +71,31 @@ struct Outline {
   bool is_optional = false;
   DType element = DType::kFloat32;
   std::optional<CommonShape> shape;  // None until a tensor has been seen.
+  Dims ranks;                        // For an AnyRank, whose content `shape` then describes.
+
+  bool has_any_rank() const { return !ranks.empty(); }
   bool operator==(const Outline&) const = default;
 };
 
+using Outlines = std::vector<Outline>;
+
+// Maps have none, nor has a list of items that differ in rank.
+bool has_outline(const Value& value);
 Outline outline_of(const Node& node, const Value& value);
 // The join of two outlines. None if the kinds, the element types or the ranks differ.
 std::optional<Outline> covering(const Outline& a, const Outline& b);
+// The same, but it takes any ranks.
+std::optional<Outline> covering_any_rank(Outline a, Outline b);
 std::ostream& operator<<(std::ostream& out, const Outline& outline);
 
-// Flatten a value into tensors; give their types, with fresh sizes for open extents; and rebuild the value from the
+// Flatten values into tensors; give their types, with fresh sizes for open extents; and rebuild the values from the
 // front of a list of tensors.
-Tensors taken_apart(const Node& node, const Value& value, const Outline& outline);
-std::vector<TensorType> part_types(GraphBuilder& builder, const Outline& outline);
-Value put_together(const Outline& outline, std::span<const Tensor>& parts);
+Tensors all_taken_apart(const Node& node, const Values& values, const Outlines& outlines);
+std::vector<TensorType> all_part_types(GraphBuilder& builder, const Outlines& outlines);
+Values all_put_together(const Outlines& outlines, std::span<const Tensor> parts);
+
+// Whether a value follows from constants and sizes alone.
+bool is_known(const GraphBuilder& builder, const Value& value);
 
 // `outline` covers the sequence.
 PackedSequence packed(const Node& node, const Value& sequence, const Outline& outline);

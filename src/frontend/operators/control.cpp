@@ -1,16 +1,21 @@
 // If, Loop and Scan.
 #include <algorithm>
 #include <array>
+#include <expected>
+#include <functional>
 #include <map>
 #include <ranges>
 #include <unordered_set>
 #include <utility>
 
+#include "frontend/onnx/limits.h"
 #include "frontend/onnx/open_block.h"
 #include "frontend/operators/appends.h"
+#include "frontend/operators/branches.h"
 #include "frontend/operators/calls.h"
 #include "frontend/operators/containers.h"
 #include "frontend/operators/loops.h"
+#include "frontend/operators/ranks.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 #include "support/error.h"
@@ -18,38 +23,15 @@
 namespace tilewright::frontend {
 namespace {
 
-using Outlines = std::vector<Outline>;
-
 Outlines outlines_of(const Node& node, const Values& values) {
   Outlines outlines;
   for (const Value& value : values) outlines.push_back(outline_of(node, value));
   return outlines;
 }
 
-Tensors all_taken_apart(const Node& node, const Values& values, const Outlines& outlines) {
-  Tensors parts;
-  for (std::size_t k = 0; k < values.size(); ++k) parts.append_range(taken_apart(node, values[k], outlines[k]));
-  return parts;
-}
-
-std::vector<TensorType> all_part_types(GraphBuilder& builder, const Outlines& outlines) {
-  std::vector<TensorType> types;
-  for (const Outline& outline : outlines) types.append_range(part_types(builder, outline));
-  return types;
-}
-
-Values all_put_together(const Outlines& outlines, std::span<const Tensor> parts) {
-  Values values;
-  for (const Outline& outline : outlines) values.push_back(put_together(outline, parts));
-  return values;
-}
-
 Tensors tensors_among(const Node& node, std::span<const Value> values) {
   Tensors tensors;
-  for (const Value& value : values) {
-    if (!std::holds_alternative<Tensor>(value)) node.fail("its body must give a tensor, not ", outline_of(node, value));
-    tensors.push_back(std::get<Tensor>(value));
-  }
+  for (const Value& value : values) tensors.push_back(single_tensor(node, value));
   return tensors;
 }
 
@@ -58,75 +40,60 @@ Expr condition_of(const Node& node, const Tensor& tensor) {
   return scalar_of(node, tensor);
 }
 
-// One branch of an If, lowered into a block that is not yet in the graph.
-struct Arm {
-  Block block;
-  Values results;
-  std::optional<InputError> failure;
-};
+// Of a Loop's body. Its one element is the same at every rank.
+Expr condition_of(const Node& node, const Value& value) {
+  const auto* any = as<AnyRank>(value);
+  return condition_of(node, single_tensor(node, any != nullptr ? any->content : value));
+}
 
-Arm import_arm(const Node& node, const GraphDef& graph) {
+std::expected<Arm, InputError> import_arm(const Node& node, const GraphDef& graph) {
   OpenBlock block(node.builder());
   try {
     Values results = node.import_graph(graph, {});
-    return {block.close({}), std::move(results)};
+    return Arm{block.close({}), std::move(results)};
   } catch (const InputError& error) {
-    return {.failure = error};
+    return std::unexpected(error);
   }
 }
 
-// Inlines one branch, and makes any run that would take the other end with an error.
-Values only_arm(const Node& node, Arm& arm, const Expr& is_taken, const Message& otherwise) {
-  node.require(is_taken, otherwise);
-  splice(arm.block, node.builder());
-  return arm.results;
-}
-
 Values lower_if(const Node& node) {
-  GraphBuilder& builder = node.builder();
   const Expr condition = condition_of(node, node.input(0));
   const std::array graphs{&node.graph("then_branch"), &node.graph("else_branch")};
   if (graphs[0]->outputs.size() != graphs[1]->outputs.size()) {
     node.fail("its branches have ", graphs[0]->outputs.size(), " and ", graphs[1]->outputs.size(), " outputs");
   }
-  if (const auto known = condition.as_integer()) return node.import_graph(*graphs[*known != 0 ? 0 : 1], {});
-
-  std::array arms{import_arm(node, *graphs[0]), import_arm(node, *graphs[1])};
-  const std::array is_taken{condition, !condition};
-  if (arms[0].failure && arms[1].failure) throw InputError(*arms[0].failure);
-  // A branch that fails to lower was often exported for other shapes, and is never taken at these.
+  const std::array<Case, 2> cases{{{condition, "its condition is true"}, {!condition, "its condition is false"}}};
   for (const int k : {0, 1}) {
-    if (!arms[k].failure) continue;
-    node.report_failed_branch(*arms[k].failure);
-    return only_arm(node, arms[1 - k], is_taken[1 - k],
-                    say("it takes a branch that cannot run: ", arms[k].failure->message()));
+    if (node.assumes(cases[k].condition)) return node.import_graph(*graphs[k], {});
   }
 
+  std::array lowered{import_arm(node, *graphs[0]), import_arm(node, *graphs[1])};
+  if (!lowered[0] && !lowered[1]) throw InputError(lowered[0].error());
+  // A branch that fails to lower was often exported for other shapes, and is never taken at these.
+  for (const int k : {0, 1}) {
+    if (lowered[k]) continue;
+    node.report_dead_end(lowered[k].error());
+    node.rule_out(cases[k].condition,
+                  say("the model cannot run if ", cases[k].meaning, ": ", lowered[k].error().message()));
+    splice(lowered[1 - k]->block, node.builder());
+    return lowered[1 - k]->results;
+  }
+
+  std::array arms{*std::move(lowered[0]), *std::move(lowered[1])};
   Outlines outlines;
   for (std::size_t output = 0; output < graphs[0]->outputs.size(); ++output) {
     const Outline a = outline_of(node, arms[0].results[output]);
     const Outline b = outline_of(node, arms[1].results[output]);
-    if (const std::optional<Outline> both = covering(a, b)) {
-      outlines.push_back(*both);
-      continue;
-    }
-    const std::string cause = concat("its branches give ", a, " and ", b, " for output ", output);
-    if (a.kind != b.kind || a.element != b.element) node.fail(cause);
-    node.report_differing_ranks();
-    // This is how PyTorch squeezes an axis of unknown extent, which is meant to be 1.
-    const int k = a.shape.value().size() < b.shape.value().size() ? 0 : 1;
-    return only_arm(node, arms[k], is_taken[k],
-                    say(cause, ", and only the lower rank was compiled; to have the other, fix the sizes with ",
-                        Term::kInputShapes));
+    const std::optional<Outline> both = covering_any_rank(a, b);
+    if (!both) node.fail("its branches give ", a, " and ", b, " for output ", output);
+    outlines.push_back(*both);
+    if (!both->has_any_rank() || !a.shape || !b.shape || !node.may_speculate()) continue;
+    // The nodes that follow had better move into the branches. The lower rank is the likelier, since this is how
+    // PyTorch squeezes an axis of unknown extent.
+    const int lower = a.shape->size() <= b.shape->size() ? 0 : 1;
+    node.choose({{cases[lower], cases[1 - lower]}});
   }
-
-  Step step{.action = Branch{}, .inputs = {reshaped(node, node.input(0), {}).id}};
-  for (Arm& arm : arms) {
-    OpenBlock block(builder);
-    splice(arm.block, builder);
-    step.blocks.push_back(block.close(all_taken_apart(node, arm.results, outlines)));
-  }
-  return all_put_together(outlines, builder.add_step(std::move(step), all_part_types(builder, outlines)));
+  return branched(node, Tensors{reshaped(node, node.input(0), {})}, arms, outlines);
 }
 
 // Without the extents that are bound inside a loop's body.
@@ -155,26 +122,90 @@ TensorType stacked_type(GraphBuilder& builder, const Block& body, const Tensor& 
 Outlines widened_for(const Node& node, Outlines outlines, const Values& next) {
   for (std::size_t k = 0; k < outlines.size(); ++k) {
     const Outline changed = outline_of(node, next[k]);
-    const std::optional<Outline> both = covering(outlines[k], changed);
+    const std::optional<Outline> both = covering_any_rank(outlines[k], changed);
     if (!both)
-      node.fail("carried value ", k, " changes from ", outlines[k], " to ", changed,
-                ", but must keep its type and rank");
+      node.fail("carried value ", k, " changes from ", outlines[k], " to ", changed, ", but must keep its type");
     const bool is_first_seen = !outlines[k].shape && both->shape;
     outlines[k] = *both;
     if (!is_first_seen) continue;
     // These extents come from inside the body, where sizes change from one iteration to the next.
-    const auto is_fresh = [](const Expr& size) { return size->name.starts_with('#'); };
     for (std::optional<Expr>& extent : *outlines[k].shape) {
-      if (extent && std::ranges::any_of(collect(*extent, Op::kSize), is_fresh)) extent.reset();
+      if (extent && depends_on_data(*extent)) extent.reset();
     }
   }
   return outlines;
+}
+
+// A rank that grows with each iteration has no fixed point.
+void limit_ranks(const Node& node, Values& carried) {
+  for (Value& value : carried) {
+    const auto* any = as<AnyRank>(value);
+    if (any == nullptr || !std::holds_alternative<Tensor>(any->content)) continue;
+    Dims ranks = any->ranks;
+    const std::int64_t highest = std::max(kHighestLateRank, std::ranges::min(ranks));
+    if (std::erase_if(ranks, [&](std::int64_t rank) { return rank > highest; }) > 0)
+      value = narrowed_to(node, *any, ranks, "a carried value");
+  }
 }
 
 Values outputs_of(Iteration results) {
   results.carried.append_range(results.collected);
   return results.carried;
 }
+
+// A short loop, one iteration after another, so that each knows all that its body computes from constants. Nothing if
+// the loop is too long, or if only run time knows when it ends.
+std::optional<Iteration> unrolled(const Node& node, const Expr& most, const Expr& start, const Values& initial,
+                                  const LoopBody& body) {
+  constexpr std::int64_t kMostUnrolledNodes = 4096;
+  const std::int64_t last_node = node.nodes_lowered() + kMostUnrolledNodes;
+  OpenBlock block(node.builder());
+  Iteration last{.carried = initial, .go_on = start};
+  std::vector<Tensors> stacks;
+  std::int64_t iteration = 0;
+  for (; (last.go_on && iteration < most).is(1); ++iteration) {
+    if (node.nodes_lowered() + iteration > last_node) return std::nullopt;
+    last = body(iteration, last.carried);
+    stacks.resize(last.collected.size());
+    for (const auto& [stack, item] : std::views::zip(stacks, last.collected))
+      stack.push_back(reshaped(node, item, joined({1}, item.shape)));
+  }
+  if (iteration == 0 || !(last.go_on && iteration < most).is(0)) return std::nullopt;
+  for (const auto& [whole, stack] : std::views::zip(last.collected, stacks)) whole = concatenated(node, stack, 0);
+  Block steps = block.close({});
+  splice(steps, node.builder());
+  return last;
+}
+
+// A Loop's scan outputs. One of any rank is collected in its padded form, and its rank after all the others.
+class ScanOutputs {
+ public:
+  Tensors to_collect(const Node& node, std::span<const Value> items) {
+    Tensors tensors;
+    Tensors ranks;
+    any_ranks_.clear();
+    for (const Value& item : items) {
+      const auto* any = as<AnyRank>(item);
+      if (any != nullptr) {
+        any_ranks_.emplace(tensors.size(), any->ranks);
+        ranks.push_back(scalar_tensor(node, DType::kInt64, any->rank));
+      }
+      tensors.push_back(single_tensor(node, any != nullptr ? any->content : item));
+    }
+    tensors.append_range(ranks);
+    return tensors;
+  }
+
+  Values from_stacks(const Node& node, const Tensors& stacks) const {
+    auto item_ranks = stacks.end() - std::ssize(any_ranks_);
+    Values outputs(stacks.begin(), item_ranks);
+    for (const auto& [k, ranks] : any_ranks_) outputs[k] = stacked_at_any_rank(node, stacks[k], *item_ranks++, ranks);
+    return outputs;
+  }
+
+ private:
+  std::map<std::size_t, Dims> any_ranks_;  // By position.
+};
 
 Values lower_loop(const Node& node) {
   const GraphDef& body = node.graph("body");
@@ -193,6 +224,19 @@ Values lower_loop(const Node& node) {
                          body.inputs[input].type.shape->size() == 1;
     return node.builder().from_elements(value.type(), is_list ? Dims{1} : Dims{}, {value});
   };
+  const auto iterate = [&](const Expr& iteration, const Values& carried, const auto& collect) {
+    Values inputs{argument(0, iteration), argument(1, true)};
+    inputs.append_range(carried);
+    const Values outputs = node.import_graph(body, inputs);
+    const auto collected = outputs.begin() + 1 + std::ssize(carried);
+    return Iteration{Values(outputs.begin() + 1, collected), collect(node, std::span(collected, outputs.end())),
+                     only_counts ? Expr(true) : condition_of(node, outputs.front())};
+  };
+  if (node.reads_no_data()) {
+    if (std::optional<Iteration> results = unrolled(node, most, start, initial, std::bind_back(iterate, tensors_among)))
+      return outputs_of(*std::move(results));
+  }
+  ScanOutputs scan_outputs;
   // Each iteration gets these sequences empty, so it gives just what it appends.
   std::map<std::size_t, Value> growing;
   for (std::size_t k = 0; k < initial.size(); ++k) {
@@ -201,20 +245,15 @@ Values lower_loop(const Node& node) {
       growing.emplace(k, std::exchange(initial[k], contained(List{outline_of(node, initial[k]).element, {}})));
   }
   Iteration results = looped(node, most, start, initial, [&](const Expr& iteration, const Values& carried) {
-    Values inputs{argument(0, iteration), argument(1, true)};
-    inputs.append_range(carried);
-    const Values outputs = node.import_graph(body, inputs);
-    const auto collected = outputs.begin() + 1 + std::ssize(carried);
-    const Tensor go_on = tensors_among(node, std::span(outputs).first(1))[0];
-    Iteration next{Values(outputs.begin() + 1, collected), tensors_among(node, {collected, outputs.end()}),
-                   only_counts ? Expr(true) : condition_of(node, go_on)};
+    Iteration next = iterate(iteration, carried, std::bind_front(&ScanOutputs::to_collect, &scan_outputs));
     for (const std::size_t k : growing | std::views::keys)
       next.appended.push_back(std::exchange(next.carried[k], carried[k]));
     return next;
   });
   for (auto appended = results.appended.begin(); const auto& [k, before] : growing)
     results.carried[k] = chained(node, before, *appended++);
-  return outputs_of(std::move(results));
+  results.carried.append_range(scan_outputs.from_stacks(node, results.collected));
+  return results.carried;
 }
 
 // The elements at one index of an axis, without that axis.
@@ -325,6 +364,7 @@ Iteration looped(const Node& node, const Expr& most, const Expr& start, const Va
     const Expr iteration = builder.fresh_size();
     builder.add_step({.action = BindSize{iteration}, .inputs = {counter.id}}, {});
     next = body(iteration, all_put_together(outlines, parameters));
+    limit_ranks(node, next.carried);
     if (Outlines wider = widened_for(node, outlines, next.carried); wider != outlines) {
       outlines = std::move(wider);
       continue;

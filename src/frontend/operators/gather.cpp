@@ -58,7 +58,7 @@ Tensor lower_gather_nd(const Node& node) {
   const Tensor& indices = node.input_of_rank(1, 1, Node::kAnyRank);
   const int listed = indices.rank() - 1;
   const std::int64_t batch_axes = node.integer("batch_dims", 0);
-  const std::int64_t length = constant_of(node, indices.shape.back(), "the last extent of the indices");
+  const std::int64_t length = late_count(node, indices.shape.back(), "the last extent of the indices");
   if (batch_axes < 0 || batch_axes > listed || length > data.rank() - batch_axes) {
     node.fail("the indices ", indices, " with ", batch_axes, " batch axes do not fit ", data);
   }

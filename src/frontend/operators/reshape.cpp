@@ -145,9 +145,9 @@ Tensor lower_squeeze(const Node& node) {
     for (int axis = 0; axis < x.rank(); ++axis) {
       const Expr& extent = x.extent(axis);
       if (never_one(extent)) continue;
-      const std::optional<bool> is_removed = extent.is(1) ? true : node.squeezes(extent);
-      if (!is_removed) node.keep_open_extent(extent);
-      if (is_removed.value_or(false)) axes.emplace_back(axis);
+      const std::string subject = concat("axis ", axis, " of its input ", x);
+      const CaseSplit split{{{ne(extent, 1), subject + " is not 1"}, {eq(extent, 1), subject + " is 1"}}, extent};
+      if (node.choose(split) == 1) axes.emplace_back(axis);
     }
   }
   const AxisFlags flags = listed_axes(node, axes, x.rank());
@@ -196,7 +196,7 @@ Tensor lower_expand(const Node& node) {
 
 Tensor lower_tile(const Node& node) {
   const Tensor& x = node.input(0);
-  Shape shape = shape_of(node, integers_of(node, node.input(1)));
+  Shape shape = shape_of(node, integers_of(node, node.input(1), x.rank()));
   if (shape.size() != x.shape.size()) node.fail("it has ", shape.size(), " repeats for ", x);
   for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * x.extent(axis);
   return node.compute(shape, [&](Exprs i) {

@@ -2,6 +2,7 @@
 #include "frontend/operators/calls.h"
 #include "frontend/operators/containers.h"
 #include "frontend/operators/loops.h"
+#include "frontend/operators/ranks.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
@@ -196,8 +197,7 @@ Values lower_sequence_map(const Node& node) {
       if (is_sequence(item)) item = item_at(node, item, position);
     }
     for (std::size_t k = 0; const Value& result : node.import_graph(body, items)) {
-      if (!std::holds_alternative<Tensor>(result)) node.fail("its body must give tensors");
-      sequences[k] = inserted(node, sequences[k], length_of(sequences[k]), std::get<Tensor>(result));
+      sequences[k] = inserted(node, sequences[k], length_of(sequences[k]), single_tensor(node, result));
       ++k;
     }
     return sequences;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "frontend/onnx/limits.h"
 #include "ir/algebra.h"
 
 namespace tilewright::frontend {
@@ -17,26 +16,44 @@ int count_nodes(const Expr& expr, int most) {
   return count;
 }
 
-}  // namespace
-
-Exprs elements_of(const Node& node, const Tensor& tensor) {
-  const auto count = product(tensor.shape).as_integer();
-  if (!count) {
-    node.fail_with_fix(concat("it reads a list from a tensor of ", tensor, ", whose length must be known to compile"),
-                       say("fix that length with ", Term::kInputShapes, " or ", Term::kDims));
-  }
-  if (*count > kLongestList) node.fail("it reads a list of ", *count, " numbers, and the limit is ", kLongestList);
-  return node.builder().elements(tensor);
+std::string length_name(const Node& node, const Tensor& list) {
+  return concat("the length of '", node.builder().graph()[list.id].name, "'");
 }
 
-Exprs integers_of(const Node& node, const Tensor& tensor) {
-  Exprs values = elements_of(node, tensor);
+}  // namespace
+
+std::int64_t late_count(const Node& node, const Expr& count, std::string_view what, std::int64_t most) {
+  if (const auto known = count.as_integer()) return *known;
+  CaseSplit split;
+  for (std::int64_t value = 0; value <= most; ++value)
+    split.cases.push_back({eq(count, value), concat(what, " is ", value)});
+  split.cases.push_back({most < count, concat(what, " is above ", most)});
+  const auto chosen = static_cast<std::int64_t>(node.choose(split));
+  if (chosen <= most) return chosen;
+  node.fail_with_fix(concat(what, " is open, and only values up to ", most, " are compiled"),
+                     say("fix that length with ", Term::kInputShapes, " or ", Term::kDims));
+}
+
+Exprs elements_of(const Node& node, const Tensor& tensor, std::optional<std::int64_t> expected) {
+  const Expr length = product(tensor.shape);
+  const bool is_implied = expected && !length.as_integer();
+  if (is_implied) node.require(eq(length, *expected), "it needs a list of ", *expected, ", but is given ", tensor);
+  const std::int64_t count = is_implied ? *expected : late_count(node, length, length_name(node, tensor));
+  if (count > kLongestList) node.fail("it reads a list of ", count, " numbers, and the limit is ", kLongestList);
+  Exprs values;
+  for (std::int64_t i = 0; i < count; ++i)
+    values.push_back(node.builder().resolve(tensor(unflatten_index(i, tensor.shape))));
+  return values;
+}
+
+Exprs integers_of(const Node& node, const Tensor& tensor, std::optional<std::int64_t> expected) {
+  Exprs values = elements_of(node, tensor, expected);
   for (Expr& value : values) value = cast(DType::kInt64, value);
   return values;
 }
 
-Exprs integers_of(const Node& node, std::string_view attribute, int input) {
-  if (node.has_input(input)) return integers_of(node, node.input(input));
+Exprs integers_of(const Node& node, std::string_view attribute, int input, std::optional<std::int64_t> expected) {
+  if (node.has_input(input)) return integers_of(node, node.input(input), expected);
   const Dims values = node.integers(attribute);
   return {values.begin(), values.end()};
 }
@@ -47,13 +64,6 @@ Expr only_element(const Node& node, const Tensor& tensor) {
 }
 
 Expr scalar_of(const Node& node, const Tensor& tensor) { return node.builder().resolve(only_element(node, tensor)); }
-
-std::int64_t constant_of(const Node& node, const Expr& value, std::string_view what) {
-  if (const auto constant = value.as_integer()) return *constant;
-  node.fail_with_fix(
-      concat(what, " must be known to compile, but is ", is_size(value) ? concat(value) : "computed from data"),
-      say("fix it with ", Term::kInputShapes, ", ", Term::kDims, " or ", Term::kFreezeInitializers));
-}
 
 bool is_size(const Expr& value) {
   return !reads_memory(value) && !value->contains(Op::kCast) && !value->contains(Op::kChecked);

@@ -4,23 +4,28 @@
 // and the simplifier reduces it to what is known.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
+#include "frontend/onnx/limits.h"
 #include "frontend/onnx/node.h"
 
 namespace tilewright::frontend {
 
-// Every element, resolved. The tensor's own shape must be constant.
-Exprs elements_of(const Node& node, const Tensor& tensor);
-Exprs integers_of(const Node& node, const Tensor& tensor);
+// A count that ranks depend on, such as the length of a list of axes. If it is open this splits, for each value up to
+// `most`. `what` names it.
+std::int64_t late_count(const Node& node, const Expr& count, std::string_view what,
+                        std::int64_t most = kHighestLateRank);
+
+// Every element, resolved. A tensor of open length must have the `expected` one, or else this splits.
+Exprs elements_of(const Node& node, const Tensor& tensor, std::optional<std::int64_t> expected = {});
+Exprs integers_of(const Node& node, const Tensor& tensor, std::optional<std::int64_t> expected = {});
 // A list that was an attribute in early opsets and is an input in later ones. Empty if it is neither.
-Exprs integers_of(const Node& node, std::string_view attribute, int input);
+Exprs integers_of(const Node& node, std::string_view attribute, int input, std::optional<std::int64_t> expected = {});
 
 // The only element, as a load and resolved.
 Expr only_element(const Node& node, const Tensor& tensor);
 Expr scalar_of(const Node& node, const Tensor& tensor);
-
-std::int64_t constant_of(const Node& node, const Expr& value, std::string_view what);
 
 // Whether an expression is made of sizes and integers alone.
 bool is_size(const Expr& value);

@@ -34,16 +34,34 @@ Run slice_of_axis(const Node& node, const Expr& extent, const Expr& start, const
   return {is_size(first) ? first : node.builder().as_size(max(first, 0)), signed_size_of(node, step), length};
 }
 
+// Its lists have one length, which any of them may tell. Nothing if they are attributes.
+std::optional<std::int64_t> count_of_sliced_axes(const Node& node) {
+  if (!node.has_input(1)) return std::nullopt;
+  for (int input = 1; input < node.input_count(); ++input) {
+    if (!node.has_input(input)) continue;
+    if (const auto length = product(node.input(input).shape).as_integer()) return length;
+  }
+  return late_count(node, product(node.input(1).shape), "the number of axes to slice", node.input(0).rank());
+}
+
+// Slice(x, i, i + 1) has at most one element wherever it starts. As a list of starts or axes, it then has few cases.
+Run with_bounded_length(Run run, const Expr& start, const Expr& end) {
+  const std::optional<std::int64_t> distance = (end - start).as_integer();
+  if (run.step.is(1) && distance > 0 && !start.as_integer()) run.length = min(run.length, *distance);
+  return run;
+}
+
 Tensor lower_slice(const Node& node) {
   const Tensor& x = node.input(0);
-  const Exprs given_starts = integers_of(node, "starts", 1);
-  const Exprs given_ends = integers_of(node, "ends", 2);
-  const Exprs given_steps = node.has_input(4) ? integers_of(node, node.input(4)) : Exprs(given_starts.size(), 1);
+  const std::optional<std::int64_t> count = count_of_sliced_axes(node);
+  const Exprs given_starts = integers_of(node, "starts", 1, count);
+  const Exprs given_ends = integers_of(node, "ends", 2, count);
+  const Exprs given_steps = node.has_input(4) ? integers_of(node, node.input(4), count) : Exprs(given_starts.size(), 1);
   if (given_ends.size() != given_starts.size() || given_steps.size() != given_starts.size()) {
     node.fail("it has ", given_starts.size(), " starts, ", given_ends.size(), " ends and ", given_steps.size(),
               " steps");
   }
-  const Exprs axes = integers_of(node, "axes", 3);
+  const Exprs axes = integers_of(node, "axes", 3, count);
   const Exprs starts = spread_over_axes(node, axes, given_starts, Exprs(x.shape.size(), 0));
   const Exprs ends = spread_over_axes(node, axes, given_ends, Exprs(x.shape.size(), Interval{}.max));
   const Exprs steps = spread_over_axes(node, axes, given_steps, Exprs(x.shape.size(), 1));
@@ -56,6 +74,7 @@ Tensor lower_slice(const Node& node) {
     const bool is_whole = starts[axis].is(0) && steps[axis].is(1) && reaches_end;
     runs.push_back(is_whole ? Run{0, 1, x.extent(axis)}
                             : slice_of_axis(node, x.extent(axis), starts[axis], ends[axis], steps[axis]));
+    if (is_integer(x.type) && x.rank() == 1) runs.back() = with_bounded_length(runs.back(), starts[axis], ends[axis]);
     shape.push_back(runs.back().length);
   }
   return node.compute(shape, [&](Exprs i) {
@@ -68,7 +87,7 @@ Shape split_lengths(const Node& node, const Expr& extent) {
   const int count = node.output_count();
   if (node.integer("num_outputs", count) != count)
     node.fail("the attribute 'num_outputs' differs from its ", count, " outputs");
-  Shape lengths = shape_of(node, integers_of(node, "split", 1));
+  Shape lengths = shape_of(node, integers_of(node, "split", 1, count));
   if (!lengths.empty()) return lengths;
   lengths.assign(count, node.opset() < 18 ? floor_div(extent, count) : ceil_div(extent, count));
   if (node.opset() >= 18) lengths.back() = size_of(node, extent - lengths.front() * (count - 1));
@@ -95,9 +114,9 @@ struct Margins {
 };
 
 std::vector<Margins> margins_of(const Node& node, int rank) {
-  const Exprs pads = integers_of(node, "pads", 1);
   const Exprs axes = node.has_input(3) ? integers_of(node, node.input(3)) : Exprs{};
   const int count = node.has_input(3) ? static_cast<int>(axes.size()) : rank;
+  const Exprs pads = integers_of(node, "pads", 1, 2 * count);
   if (static_cast<int>(pads.size()) != 2 * count) node.fail("it has ", pads.size(), " pads for ", count, " axes");
   const Exprs befores = spread_over_axes(node, axes, part(pads, 0, count), Exprs(rank, 0));
   const Exprs afters = spread_over_axes(node, axes, part(pads, count), Exprs(rank, 0));

@@ -22,6 +22,7 @@ OperatorTable all_operators() {
   add_fused_quantised_operators(table);
   add_gather_operators(table);
   add_gguf_operators(table);
+  add_map_operators(table);
   add_matrix_operators(table);
   add_normalisation_operators(table);
   add_packing_operators(table);

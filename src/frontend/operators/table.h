@@ -56,6 +56,7 @@ void add_fused_operators(OperatorTable& table);
 void add_fused_quantised_operators(OperatorTable& table);
 void add_gather_operators(OperatorTable& table);
 void add_gguf_operators(OperatorTable& table);
+void add_map_operators(OperatorTable& table);
 void add_matrix_operators(OperatorTable& table);
 void add_normalisation_operators(OperatorTable& table);
 void add_packing_operators(OperatorTable& table);

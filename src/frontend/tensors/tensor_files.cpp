@@ -5,10 +5,13 @@
 #include <filesystem>
 #include <memory>
 #include <ostream>
+#include <ranges>
 #include <set>
+#include <span>
 
 #include "frontend/onnx/limits.h"
 #include "frontend/tensors/tensor_formats.h"
+#include "graph/graph.h"
 #include "support/destination.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -103,11 +106,26 @@ void write_npz(const std::string& path, const NamedArrays& arrays) {
   });
 }
 
-NamedArrays read_folder(const std::string& folder, TensorRole role) {
+const ContainerPort* container_at(const ContainerPorts& containers, TensorRole role, std::size_t position) {
+  const auto found = std::ranges::find_if(
+      containers, [&](const ContainerPort& port) { return port.role == role && port.position == position; });
+  return found == containers.end() ? nullptr : &*found;
+}
+
+NamedArrays read_pb(const std::string& path, const ContainerPort* container) {
+  const MappedFile file = map_file(path);
+  return container != nullptr ? frontend::decode_container_pb(*container, file.text(), path)
+                              : NamedArrays{frontend::decode_pb(file.text(), path)};
+}
+
+NamedArrays read_folder(const std::string& folder, const ContainerPorts& containers, TensorRole role) {
   NamedArrays arrays;
+  NamedArrays second_parts;
   std::error_code error;
   for (std::string path; fs::exists(path = numbered_file(folder, role, arrays.size()), error);) {
-    arrays.push_back(frontend::decode_pb(map_file(path).text(), path));
+    const NamedArrays parts = read_pb(path, container_at(containers, role, arrays.size()));
+    arrays.push_back(parts.front());
+    second_parts.append_range(parts | std::views::drop(1));
   }
   if (fs::exists(numbered_file(folder, role, arrays.size() + 1), error)) {
     throw InputError(
@@ -117,12 +135,23 @@ NamedArrays read_folder(const std::string& folder, TensorRole role) {
     throw InputError(
         {folder, concat("the folder has no ", name_of(role), "_0.pb"), "name one data set, such as " + inner.string()});
   }
+  arrays.append_range(second_parts);
   return arrays;
 }
 
-void write_folder(const std::string& folder, const NamedArrays& arrays, TensorRole role) {
+void write_folder(const std::string& folder, const NamedArrays& arrays, const ContainerPorts& containers,
+                  TensorRole role) {
+  const auto has_second_part = [&](const ContainerPort& port) {
+    return port.role == role && !port.second_part.empty();
+  };
+  std::size_t second_part = arrays.size() - std::ranges::count_if(containers, has_second_part);
   std::vector<std::string> encoded;
-  for (const NamedArray& named : arrays) encoded.push_back(frontend::encode_pb(named));
+  for (const NamedArray& named : std::span(arrays).first(second_part)) {
+    const ContainerPort* port = container_at(containers, role, encoded.size());
+    const Array second = port != nullptr && has_second_part(*port) ? arrays[second_part++].array : Array();
+    encoded.push_back(port != nullptr ? frontend::encode_container_pb(*port, named.array, second)
+                                      : frontend::encode_pb(named));
+  }
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw InputError({folder, "cannot create the folder: " + error.message()});
@@ -134,13 +163,13 @@ void write_folder(const std::string& folder, const NamedArrays& arrays, TensorRo
 
 }  // namespace
 
-NamedArrays read_tensors(const std::string& path, TensorRole role) {
-  if (std::error_code error; fs::is_directory(path, error)) return read_folder(path, role);
+NamedArrays read_tensors(const std::string& path, const ContainerPorts& containers, TensorRole role) {
+  if (std::error_code error; fs::is_directory(path, error)) return read_folder(path, containers, role);
   const MappedFile file = map_file(path);
   if (file.size == 0) throw InputError({path, "the file is empty"});
   if (file.text().starts_with("PK")) return read_npz(path);
   if (file.text().starts_with("\x93NUMPY")) return {{"", frontend::decode_npy(file.text(), path)}};
-  if (path.ends_with(".pb")) return {frontend::decode_pb(file.text(), path)};
+  if (path.ends_with(".pb")) return read_pb(path, container_at(containers, role, 0));
   throw InputError(
       {path, "this is not a .npz, .npy or .pb file", "save the arrays with numpy.savez(FILE, NAME=array, ...)"});
 }
@@ -149,8 +178,9 @@ bool is_tensor_file(const std::string& path) {
   return path.ends_with(".npz") || path.ends_with(".npy") || destination_of(path).is_stream;
 }
 
-void write_tensors(const std::string& path, const NamedArrays& arrays, TensorRole role) {
-  if (!is_tensor_file(path)) return write_folder(path, arrays, role);
+void write_tensors(const std::string& path, const NamedArrays& arrays, const ContainerPorts& containers,
+                   TensorRole role) {
+  if (!is_tensor_file(path)) return write_folder(path, arrays, containers, role);
   if (!path.ends_with(".npy")) return write_npz(path, arrays);
   if (arrays.size() != 1) {
     throw InputError({path, concat("a .npy file holds one array, but there are ", arrays.size()), "name a .npz file"});
@@ -174,6 +204,10 @@ NamedArrays match_names(NamedArrays arrays, const std::vector<std::string>& name
     if (seen.count(name) > allowed) throw InputError({.cause = concat(name_of(role), " '", name, "' is given twice")});
   }
   return arrays;
+}
+
+NamedArrays read_inputs(const std::string& path, const Graph& graph) {
+  return match_names(read_tensors(path, containers_in(graph.metadata)), graph.input_names);
 }
 
 }  // namespace tilewright

@@ -15,8 +15,8 @@ namespace {
 
 // Most routines sort, select or count. These only move their floats, or add them.
 bool has_edges(const Call& call) {
-  constexpr std::array<std::string_view, 5> kSmooth{"accumulate", "join_sequence", "scatter_elements", "scatter_slices",
-                                                    "split_sequence"};
+  constexpr std::array<std::string_view, 6> kSmooth{"accumulate",       "drop_padding",   "join_sequence",
+                                                    "scatter_elements", "scatter_slices", "split_sequence"};
   return !std::ranges::contains(kSmooth, call.routine);
 }
 

@@ -58,16 +58,20 @@ class Executor::RoutineResults : public RoutineOutputs {
 
   TensorView allocate(std::size_t output, std::span<const std::int64_t> dims) override {
     const ValueId id = call_.outputs[output];
-    if (dims.size() != executor_.program_.values[id].dims.size())
-      refuse("a result of shape ", dims, " has the wrong rank");
-    executor_.set_dims(id, dims);
-    const std::int64_t bytes = checked_bytes(type(output), dims);
     const std::vector<bytecode::Port>& ports = executor_.program_.outputs;
     const auto port = std::ranges::find(ports, id, &bytecode::Port::value);
+    const bytecode::SizeIds& extents = executor_.program_.values[id].dims;
+    if (port != ports.end() ? dims.size() > extents.size() : dims.size() != extents.size())
+      refuse("a result of shape ", dims, " has the wrong rank");
+    const std::size_t padding = extents.size() - dims.size();
+    for (std::size_t axis = 0; axis < extents.size(); ++axis)
+      executor_.sizes_[extents[axis]] = axis < padding ? 1 : dims[axis - padding];
+    const std::int64_t bytes = checked_bytes(type(output), dims);
     std::byte* place = port != ports.end() && bytes > 0
                            ? executor_.places_->place(port - ports.begin(), {type(output), dims})
                            : nullptr;
     executor_.assign(id, place != nullptr ? Register{place} : executor_.take_from_heap(id, bytes));
+    executor_.values_[id].padding = padding;
     return executor_.view(id, executor_.operand_dims_[call_.inputs.size() + output]);
   }
 
@@ -128,7 +132,12 @@ void Executor::run(OutputPlaces& places, const std::optional<StepTimes>& times) 
   execute(program_.body);
 }
 
-TensorView Executor::output(std::size_t output) { return view(program_.outputs[output].value, dims_); }
+TensorView Executor::output(std::size_t output) {
+  const ValueId id = program_.outputs[output].value;
+  TensorView tensor = view(id, dims_);
+  tensor.dims = tensor.dims.subspan(values_[id].padding);
+  return tensor;
+}
 
 void Executor::end_run() {
   for (const ValueId id : dynamic_values_) values_[id] = {};

@@ -61,6 +61,7 @@ class Executor {
   struct Register {
     std::byte* data = nullptr;
     Heap::Block* block = nullptr;  // If the data is on the heap.
+    std::size_t padding = 0;       // Of an output whose rank varies: the first axes that it lacks in this run.
   };
 
   void prepare_for_shapes();

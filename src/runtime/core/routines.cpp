@@ -17,6 +17,7 @@ constexpr auto kRoutines = std::to_array<NamedRoutine>({
     {"count_ngrams", routines::count_ngrams},
     {"couple_pairs", routines::couple_pairs},
     {"determinant", routines::determinant},
+    {"drop_padding", routines::drop_padding},
     {"find_keys", routines::find_keys},
     {"fourier", routines::fourier},
     {"join_sequence", routines::join_sequence},

@@ -42,6 +42,8 @@ void fourier(const RoutineCall& call);
 void couple_pairs(const RoutineCall& call);
 // int64 shape; seed, Seeding -> float32 or float64 in [0, 1)
 void random_uniform(const RoutineCall& call);
+// x, int64 rank -> x without its first axes, which are 1. Only a model's output may have fewer axes than it declares.
+void drop_padding(const RoutineCall& call);
 
 // A sequence is the elements of its items one after another, and int64 shapes[count, rank].
 // elements, shapes; axis, the axis is new -> the items joined

@@ -1,0 +1,25 @@
+// Values whose rank only run time knows, and how they get a single one again.
+#pragma once
+
+#include <string_view>
+
+#include "frontend/operators/containers.h"
+
+namespace tilewright::frontend {
+
+// `x` with axes of extent 1 in front, up to `rank`.
+Tensor padded(const Node& node, const Tensor& x, std::int64_t rank);
+
+// The value at the rank of the case that is being lowered: this may split. `name` is the model's.
+Value at_chosen_rank(const Node& node, const AnyRank& value, std::string_view name);
+
+// A tensor at only some of its ranks. The others are dead ends, for the reason given.
+Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, std::string_view reason);
+
+// What a loop has collected of a tensor that has one of `ranks`: its padded form, and its rank in each iteration.
+Value stacked_at_any_rank(const Node& node, const Tensor& stack, const Tensor& item_ranks, Dims ranks);
+
+// For a place where no split is possible: a tensor at the likeliest of its ranks. Fails for any other value.
+Tensor single_tensor(const Node& node, const Value& value);
+
+}  // namespace tilewright::frontend
