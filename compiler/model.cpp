@@ -9,6 +9,7 @@
 #include "compiler/dead_ends.h"
 #include "compiler/decoder.h"
 #include "compiler/integer_values.h"
+#include "compiler/verify/rounding.h"
 #include "graph/passes/caches.h"
 #include "support/error.h"
 #include "target/cpu.h"
@@ -91,6 +92,7 @@ Model load_model(const ModelSource& source, const ModelOptions& options, const N
     model.graph = import_model(source, model.import);
   }
   if (on_note) report_dead_ends(model.graph, on_note);
+  mark_rounding(model.graph);
   model.graph = optimise(std::move(model.graph), model.passes);
   model.hash = model_hash(source);
   NamedShapes given_shapes;

@@ -88,12 +88,18 @@ class Examination {
     const Testbed& testbed = subject_.compilation.testbed();
     const Library library = is_random ? backend_.build_to_compare(plan)
                                       : Library::load(subject_.candidate, testbed.cpu().threads, testbed.workers());
-    for (const DataSetResult& data : verify_library(subject_.compilation, library, subject_.inputs, model.verify)) {
+    const Verification verification = verify_library(subject_.compilation, library, subject_.inputs, model.verify);
+    for (const DataSetResult& data : verification.data_sets) {
       for (const Comparison& output : data.outputs) {
         if (!output.passed())
           add_failure(result_, "outputs", concat("'", output.name, "' against ", data.name, ": ", output.difference));
       }
     }
+    if (!verification.advice) return;
+    const auto& [rtol, atol, rel_l2] = verification.advice->tolerance;
+    result_["notes"].push_back(concat(verification.advice->finding, "; the tolerance that suits it is `",
+                                      rel_l2 ? "rel_l2 = " : "atol = ", rel_l2.value_or(atol.value_or(0)),
+                                      "` in the suite"));
   }
 
   // Null if there is no baseline to race.

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/output_guard.h"
 #include "cli/view.h"
+#include "support/format.h"
 
 namespace tilewright {
 namespace {
@@ -57,6 +58,14 @@ void add_nodes(const NodeComparison& nodes, bool passed, Printout& out) {
     out.add_line("So the difference comes from a graph pass, a tuned schedule, narrow arithmetic or the test data");
 }
 
+void add_advice(const RoundingAdvice& advice, Printout& out) {
+  const auto& [rtol, atol, rel_l2] = advice.tolerance;
+  const double limit = rel_l2.value_or(atol.value_or(0));
+  out.add_line(concat("Note: ", printable(advice.finding), ". The tolerance that suits it is ",
+                      rel_l2 ? "--rel-l2 " : "--atol ", limit),
+               {{"advice", {{"finding", advice.finding}, {rel_l2 ? "rel_l2" : "atol", limit}}}});
+}
+
 ExitStatus verify(const VerifyCommand& command) {
   OutputGuard(command.shared).check();
   const Verification result = open_compiler(command.shared).verify(command.verify);
@@ -65,6 +74,7 @@ ExitStatus verify(const VerifyCommand& command) {
   if (result.layer_errors) add_layer_errors(*result.layer_errors, out);
   add_data_sets(result.data_sets, out);
   if (result.nodes) add_nodes(*result.nodes, result.passed, out);
+  if (result.advice) add_advice(*result.advice, out);
   out.add_line(result.passed ? "PASSED" : "FAILED");
   out.print(command.shared.json);
   return result.passed ? ExitStatus::kDone : ExitStatus::kCheckFailed;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "compiler/budget/promise.h"
 #include "compiler/draws.h"
 #include "compiler/verify/reference.h"
+#include "compiler/verify/rounding.h"
 #include "compiler/verify/within_budget.h"
 
 namespace tilewright {
@@ -55,6 +57,15 @@ std::vector<DataSetResult> judged(Compilation& compilation, const Library& libra
   return results;
 }
 
+Verification verified(Compilation& compilation, const Library& library, const std::vector<DataSet>& sets,
+                      const VerifyOptions& options, const Tolerance& tolerance) {
+  Verification result{.data_sets = judged(compilation, library, sets, options, tolerance)};
+  result.passed = std::ranges::all_of(result.data_sets, &DataSetResult::passed);
+  const bool is_by_default = !is_given(options.tolerance) && !tolerance.rel_l2 && !budget_of(library.info());
+  if (!result.passed && is_by_default) result.advice = advice_on_rounding(compilation, library, sets, tolerance);
+  return result;
+}
+
 std::vector<DataSet> data_sets_for(Compilation& compilation, const Library& library, const std::string& test_data) {
   const CompilerOptions& options = compilation.options();
   if (!test_data.empty()) return read_data_sets(test_data, library.info(), options);
@@ -82,7 +93,7 @@ Verification verify(Compilation& compilation, const VerifyOptions& options) {
   }
   const Tolerance tolerance = tolerance_on(library, options, compilation.options().on_note);
   const std::vector<DataSet> sets = data_sets_for(compilation, library, options.test_data);
-  Verification result{.data_sets = judged(compilation, library, sets, options, tolerance)};
+  Verification result = verified(compilation, library, sets, options, tolerance);
 
   const auto worst = std::ranges::min_element(result.data_sets, {}, &DataSetResult::passed);
   const NamedArrays& inputs = sets[std::min(worst - result.data_sets.begin(), std::ssize(sets) - 1)].inputs;
@@ -93,16 +104,16 @@ Verification verify(Compilation& compilation, const VerifyOptions& options) {
       compilation.note("the nodes are compared in float32, since a budget limits only the outputs");
     result.nodes = compare_nodes(compilation, inputs, tolerance);
   }
-  result.passed = worst->passed && !(result.nodes && result.nodes->first_departure);
+  if (result.nodes && result.nodes->first_departure) result.passed = false;
   return result;
 }
 
-std::vector<DataSetResult> verify_library(Compilation& compilation, const Library& library, const NamedArrays& inputs,
-                                          const VerifyOptions& options) {
-  return judged(compilation, library,
-                options.test_data.empty() ? std::vector{reference_data_set(compilation.backend().model(), inputs)}
-                                          : read_data_sets(options.test_data, library.info(), compilation.options()),
-                options, tolerance_on(library, options, compilation.options().on_note));
+Verification verify_library(Compilation& compilation, const Library& library, const NamedArrays& inputs,
+                            const VerifyOptions& options) {
+  return verified(compilation, library,
+                  options.test_data.empty() ? std::vector{reference_data_set(compilation.backend().model(), inputs)}
+                                            : read_data_sets(options.test_data, library.info(), compilation.options()),
+                  options, tolerance_on(library, options, compilation.options().on_note));
 }
 
 }  // namespace tilewright

@@ -8,7 +8,7 @@ namespace tilewright {
 Verification verify(Compilation& compilation, const VerifyOptions& options);
 
 // Checks a library that has been built already. Without test data the interpreter judges it on `inputs` alone.
-std::vector<DataSetResult> verify_library(Compilation& compilation, const Library& library, const NamedArrays& inputs,
-                                          const VerifyOptions& options);
+Verification verify_library(Compilation& compilation, const Library& library, const NamedArrays& inputs,
+                            const VerifyOptions& options);
 
 }  // namespace tilewright

@@ -54,12 +54,19 @@ struct NodeComparison {
   std::optional<NodeResult> first_departure;
 };
 
+// For a quantised or 16-bit model that misses the default tolerance by no more than its rounding can cause.
+struct RoundingAdvice {
+  std::string finding;  // For people.
+  Tolerance tolerance;  // That suits the model. It has either `rel_l2` or `atol`.
+};
+
 struct Verification {
   bool passed = true;
   std::vector<DataSetResult> data_sets;
   std::optional<NodeComparison> nodes;
   // If the backend quantises: how far each layer is from the float model, the errors of earlier layers included.
   std::optional<std::vector<NodeResult>> layer_errors;
+  std::optional<RoundingAdvice> advice;
 };
 
 }  // namespace tilewright
