@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/cpu/forest_operands.h"
 #include "compiler/integer_values.h"
 #include "measure/program.h"
 #include "schedules/space/space.h"
@@ -18,11 +19,8 @@ double rounded(double value) { return std::max(std::round(value * 1e5), 1.0) / 1
 
 class KernelEvaluator final : public Evaluator {
  public:
-  KernelEvaluator(const Workload& workload, const CpuTarget& target, Weights weights, const OperandRanges& ranges)
-      : workload_(workload),
-        space_(workload, target),
-        compiler_(workload, target),
-        setting_(setting_for(workload, target, weights, ranges)) {}
+  KernelEvaluator(const Workload& workload, const CpuTarget& target, Setting setting)
+      : workload_(workload), space_(workload, target), compiler_(workload, target), setting_(std::move(setting)) {}
 
   std::uint64_t fingerprint_of(const Schedule& schedule) const override { return fingerprint(space_.lower(schedule)); }
 
@@ -105,10 +103,26 @@ std::optional<OperandRanges> valid_ranges(const Workload& workload, const CpuTar
   return model.graph.is_decoder && are_valid({}) ? std::optional(OperandRanges{}) : std::nullopt;
 }
 
+// Null if the operands are too large to go with each request to a worker.
+std::unique_ptr<Evaluator> evaluator_with(const GivenOperands& operands, const Workload& workload,
+                                          const CpuTarget& target) {
+  constexpr std::int64_t kMostGivenBytes = 200 << 20;
+  // Only the nodes that rows visit are read, and those stay in the caches from call to call if they fit.
+  Setting setting = setting_for(workload, target, Weights::kInCache);
+  std::int64_t bytes = 0;
+  for (const auto& [position, operand] : operands) {
+    setting.inputs[position].given = operand;
+    bytes += std::ssize(operand.bytes());
+  }
+  return bytes > kMostGivenBytes ? nullptr : std::make_unique<KernelEvaluator>(workload, target, std::move(setting));
+}
+
 }  // namespace
 
 std::unique_ptr<Evaluator> kernel_evaluator(const Workload& workload, const CpuTarget& target, const Model& model,
                                             std::uint64_t seed, bool has_run) {
+  if (const GivenOperands given = forest_operands(workload, model.graph); !given.empty())
+    return evaluator_with(given, workload, target);
   const auto is_integer_input = [](const TaskInput& input) {
     return is_integer(input.type.element) && bytes_of(input.type.element) >= 4;
   };
@@ -116,7 +130,8 @@ std::unique_ptr<Evaluator> kernel_evaluator(const Workload& workload, const CpuT
   const std::optional<OperandRanges> ranges =
       takes_any_values ? OperandRanges{} : valid_ranges(workload, target, model, seed);
   if (!ranges) return nullptr;
-  return std::make_unique<KernelEvaluator>(workload, target, where_weights_are(model.graph, target), *ranges);
+  return std::make_unique<KernelEvaluator>(
+      workload, target, setting_for(workload, target, where_weights_are(model.graph, target), *ranges));
 }
 
 }  // namespace tilewright

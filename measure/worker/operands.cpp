@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "support/error.h"
 #include "support/random.h"
 #include "support/text.h"
 
@@ -47,6 +48,11 @@ bool plainly_match(const Array& actual, const Array& expected, double error) {
 }  // namespace
 
 void generate(const RandomInput& operand, const Array& elements) {
+  if (operand.given) {
+    check(operand.given->bytes().size() == elements.bytes().size(), "a given operand has the size of its buffer");
+    std::ranges::copy(operand.given->bytes(), elements.bytes().begin());
+    return;
+  }
   Rng rng(operand.seed);
   const auto draw_real = [&] { return operand.low + (operand.high - operand.low) * rng.uniform(); };
   if (operand.type == DType::kFloat32) {

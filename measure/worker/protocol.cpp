@@ -70,7 +70,7 @@ namespace tilewright {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, architecture, cpu, features, cache_bytes, threads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, machine, boot, cores, little_cores)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RandomInput, type, elements, low, high, seed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RandomInput, type, elements, low, high, seed, given)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, id, inputs, output_type, output_elements, sizes, threads, flush_bytes,
                                    outlier_share)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PhaseEntry, offset, items, scratch_bytes)
@@ -101,7 +101,7 @@ using Json = nlohmann::json;
 using Prefix = std::array<std::byte, 4>;
 
 static_assert(std::endian::native == std::endian::little);
-constexpr int kProtocol = 5;  // Changes with the messages, and with the bytecode's encoding.
+constexpr int kProtocol = 6;  // Changes with the messages, and with the bytecode's encoding.
 constexpr std::uint32_t kLongestMessage = 256 << 20;
 // Slurm holds a job's output back until a line ends.
 constexpr std::byte kEnd{'\n'};

@@ -41,13 +41,14 @@ struct Hello {
 // What a Windows worker says for its boot id. WSL and Wine share the machine's name, so a tuner there can work it out.
 std::string windows_identity(std::string host_name);
 
-// An input whose elements are drawn uniformly from [low, high].
+// An input whose elements are drawn uniformly from [low, high], unless they are given.
 struct RandomInput {
   DType type = DType::kFloat32;
   std::int64_t elements = 0;
   double low = 0;
   double high = 0;
   std::uint64_t seed = 0;
+  std::optional<Array> given;  // For values that decide how much work a kernel does, as a decision tree's do.
 };
 
 // What all candidates of one workload share.

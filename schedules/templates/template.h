@@ -47,10 +47,12 @@ std::unique_ptr<KernelTemplate> lookup_template(const Context& context);
 std::unique_ptr<KernelTemplate> update_template(const Context& context);
 std::unique_ptr<KernelTemplate> attention_template(const Context& context);
 std::unique_ptr<KernelTemplate> chain_template(const Context& context);
+std::unique_ptr<KernelTemplate> forest_template(const Context& context);
 
 inline std::unique_ptr<KernelTemplate> template_for(const Context& context) {
   if (product(context.workload.task->output().shape).is(0)) return nullptr;
-  for (const auto make : {panels_template, lookup_template, update_template, chain_template, attention_template}) {
+  for (const auto make :
+       {forest_template, panels_template, lookup_template, update_template, chain_template, attention_template}) {
     if (std::unique_ptr<KernelTemplate> found = make(context)) return found;
   }
   return nullptr;

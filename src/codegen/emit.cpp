@@ -37,6 +37,15 @@ std::optional<Expr> ramp_base(const Expr& index, const Expr& lane, int step) {
   return index - lane * step;
 }
 
+// One part of a sum, or two if only some terms read memory at places that variables choose.
+Exprs with_variables_last(const Polynomial& sum) {
+  Polynomial early;
+  Polynomial late;
+  for (const auto& [term, coefficient] : sum.terms)
+    (term->contains(Op::kVariable) && term->contains(Op::kRead) ? late : early).add(term, coefficient);
+  return early.terms.empty() || late.terms.empty() ? Exprs{sum.expr()} : Exprs{early.expr(), late.expr()};
+}
+
 class PhaseEmitter : ValueBuilder {
  public:
   PhaseEmitter(llvm::Function& function, const Kernel& kernel, const CpuTarget& target)
@@ -259,6 +268,12 @@ class PhaseEmitter : ValueBuilder {
     if (std::ranges::contains(buffers_read_, even.buffer)) forget();
   }
 
+  // If a loop does nothing unless a variable is true, it can end as soon as that is false.
+  static const If* as_while_loop(const Statements& body) {
+    const If* only = body.size() == 1 ? std::get_if<If>(body.data()) : nullptr;
+    return only != nullptr && only->condition.op() == Op::kVariable && only->otherwise.empty() ? only : nullptr;
+  }
+
   void loop(const Expr& axis, Value* begin, Value* end, const Statements& body) {
     llvm::BasicBlock* before = ir.GetInsertBlock();
     llvm::BasicBlock* top = new_block();
@@ -268,11 +283,17 @@ class PhaseEmitter : ValueBuilder {
     enter(top);
     llvm::PHINode* index = ir.CreatePHI(ir.getInt64Ty(), 2);
     index->addIncoming(begin, before);
+    const If* whole = as_while_loop(body);
+    if (whole != nullptr) {
+      llvm::BasicBlock* inside = new_block();
+      ir.CreateCondBr(value(whole->condition), inside, after);
+      enter(inside);
+    }
     // Strength reduction pays only in a reduction's loop. It skips a loop whose index goes through a `freeze`, and
     // doing that to all the others halves the compile time.
     const bool accumulates = !body.empty() && std::holds_alternative<Assign>(body.back());
     symbols_[axis->name] = {accumulates ? index : ir.CreateFreeze(index), ++depth_};
-    emit(body);
+    emit(whole != nullptr ? whole->then : body);
     --depth_;
     Value* next = ir.CreateNSWAdd(index, ir.getInt64(1));
     index->addIncoming(next, ir.GetInsertBlock());
@@ -495,9 +516,12 @@ class PhaseEmitter : ValueBuilder {
     // The constant is added last, so that the accesses of a tile share a register and differ by a displacement.
     Polynomial varying(first.value_or(offset));
     const std::int64_t displacement = std::exchange(varying.constant, 0);
-    Value* address = ir.CreateGEP(stored, buffers_[buffer], value(varying.expr()));
+    Value* address = buffers_[buffer];
+    // So is what follows a variable, as a walk down a tree does, since the rest can then be hoisted.
+    for (const Expr& part : with_variables_last(varying)) address = ir.CreateGEP(stored, address, value(part));
     if (displacement != 0) address = ir.CreateGEP(stored, address, ir.getInt64(displacement));
-    return {address, first ? lane_count(*lane) : lanes_of(address), first ? step : 0, llvm::Align(bytes_of(element))};
+    return {address, first ? lane_count(*lane) : lanes_of(address), first ? step : 0,
+            llvm::Align(std::min(bytes_of(element), bytes_of(unit)))};
   }
 
   Value* zeros() {

@@ -217,8 +217,15 @@ class GraphInterpreter {
 Array evaluate(const Task& task, std::span<const Array> inputs, const SizeValues& sizes) {
   check(inputs.size() == task.inputs.size(), "a task gets an array for each input");
   Arrays tensors(inputs.begin(), inputs.end());
+  std::map<TensorId, const Stage*> last_readers;
+  for (const Stage& stage : task.stages) {
+    for (const TensorId id : loaded_tensors(stage.body)) last_readers[id] = &stage;
+  }
   for (const Stage& stage : task.stages) {
     tensors.push_back(evaluate(stage, [&](int id) { return tensors.at(id); }, sizes));
+    for (const TensorId id : loaded_tensors(stage.body)) {
+      if (last_readers.at(id) == &stage) tensors[id] = {};
+    }
   }
   return tensors.back();
 }

@@ -199,7 +199,9 @@ class Matcher {
 }  // namespace
 
 std::optional<AttentionPattern> attention_in(const Task& task) {
-  return task.stages.size() > 2 ? Matcher(task).match() : std::nullopt;
+  // Matching inlines the stages, which in other tasks can take exponential time.
+  const bool multiplies = std::ranges::any_of(task.stages, is_contraction, &Stage::body);
+  return task.stages.size() > 2 && multiplies ? Matcher(task).match() : std::nullopt;
 }
 
 }  // namespace tilewright

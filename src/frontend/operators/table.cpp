@@ -41,6 +41,7 @@ OperatorTable all_operators() {
   add_stateful_operators(table);
   add_string_operators(table);
   add_support_vector_operators(table);
+  add_tree_operators(table);
   return table;
 }
 

@@ -75,5 +75,6 @@ void add_slice_operators(OperatorTable& table);
 void add_stateful_operators(OperatorTable& table);
 void add_string_operators(OperatorTable& table);
 void add_support_vector_operators(OperatorTable& table);
+void add_tree_operators(OperatorTable& table);
 
 }  // namespace tilewright::frontend

@@ -57,7 +57,7 @@ def test_the_example_program(tune, tools, root, tmp_path, run_onnxruntime, kind)
     [
         ("codegen_test", "*/EveryInstruction.*/aarch64_*"),
         ("schedules_test", "Arm/MatrixArithmetic.*"),
-        ("schedules_test", "RandomTemplates.PackedProduct:*.AttentionInAWindow"),
+        ("schedules_test", "RandomTemplates.PackedProduct:*.AttentionInAWindow:*.Forest"),
         ("schedules_test", "RandomSchedules.Convolution:*.MatrixProduct:*.SumsLongEnoughForBlocks:*.Attention"),
     ],
     ids=["instructions", "arithmetics", "templates", "schedules"],
