@@ -1,5 +1,6 @@
 #include "schedules/templates/forest/descent.h"
 
+#include <bit>
 #include <ranges>
 
 namespace tilewright {
@@ -22,19 +23,25 @@ Exprs walk(const Forest& forest, int keys, const std::vector<Walker>& walkers, K
   const DType half = forest.word() == DType::kUInt32 ? DType::kUInt16 : DType::kUInt32;
   Exprs nodes;
   for (const Walker& walker : walkers) nodes.push_back(out.let("node", root_of(walker.tree, out)));
-  const Expr is_moving = out.let("is_moving", true);
-  out.loop("step", forest.depth, [&](const Expr&) {
-    out.when(is_moving, [&] {
-      const Expr moves = out.let("moves", 0);
-      for (const auto& [walker, node] : std::views::zip(walkers, nodes)) {
-        const Expr key = out.at(keys, walker.keys + as_index(read(half, Forest::kNodes, 4 * node + 2, true)));
-        const Expr distance = out.let("distance", as_index(read(half, Forest::kNodes, 4 * node + 3, true)));
-        out.set(node, node + distance + as_index(threshold_of(node, out) < key));
-        out.set(moves, moves || distance);
-      }
-      out.set(is_moving, ne(moves, 0));
-    });
-  });
+  // Returns zero if all the walkers were at leaves.
+  const auto step = [&] {
+    const Expr moves = out.let("moves", 0);
+    for (const auto& [walker, node] : std::views::zip(walkers, nodes)) {
+      const Expr key = out.at(keys, walker.keys + as_index(read(half, Forest::kNodes, 4 * node + 2, true)));
+      const Expr distance = out.let("distance", as_index(read(half, Forest::kNodes, 4 * node + 3, true)));
+      out.set(node, node + distance + as_index(threshold_of(node, out) < key));
+      out.set(moves, moves || distance);
+    }
+    return moves;
+  };
+  // In trees that are nearly full, some walker takes every step.
+  if (forest.depth <= std::bit_width<std::uint64_t>(forest.nodes / (forest.groups * forest.trees))) {
+    out.loop("step", forest.depth, [&](const Expr&) { step(); });
+  } else {
+    const Expr is_moving = out.let("is_moving", true);
+    out.loop("step", forest.depth,
+             [&](const Expr&) { out.when(is_moving, [&] { out.set(is_moving, ne(step(), 0)); }); });
+  }
   for (Expr& node : nodes) node = threshold_of(node, out);
   return nodes;
 }

@@ -16,12 +16,6 @@ struct Part {
   Expr end;
 };
 
-// A leaf that a row has reached, unless its tree only fills a tile up.
-struct Leaf {
-  Expr word;
-  Expr exists = true;
-};
-
 class ForestWriter {
  public:
   ForestWriter(const Forest& forest, const ForestTiling& tiling, const Context& context)
@@ -66,16 +60,18 @@ class ForestWriter {
       write_keys_of_row(row, 0);
       clear_totals();
       out_.loop("group", forest_.groups, [&](const Expr& group) {
-        out_.loop("tile", tiles.begin, tiles.end, tiles_of_trees_, [&](const Expr& tile) {
-          const Expr first = tile * tiling_.tile_trees;
+        const auto walk_trees = [&](const Expr& tile, std::int64_t count) {
           std::vector<Walker> walkers;
-          for (std::int64_t k = 0; k < std::min(tiling_.tile_trees, forest_.trees); ++k)
-            walkers.push_back({0, group * forest_.trees + min(first + k, forest_.trees - 1)});
-          std::vector<Leaf> leaves;
-          for (const Expr& word : walk(forest_, keys_, walkers, out_))
-            leaves.push_back({word, first + leaves.size() < forest_.trees});
-          add(leaves, total_of(group, 0));
-        });
+          while (std::ssize(walkers) < count)
+            walkers.push_back({0, group * forest_.trees + tile * tiling_.tile_trees + walkers.size()});
+          if (count > 0) add(walk(forest_, keys_, walkers, out_), total_of(group, 0));
+        };
+        const std::int64_t whole = forest_.trees / tiling_.tile_trees;
+        if (whole > 0) {
+          out_.loop("tile", tiles.begin, min(tiles.end, whole), whole,
+                    [&](const Expr& tile) { walk_trees(tile, tiling_.tile_trees); });
+        }
+        out_.when(whole < tiles.end, [&] { walk_trees(whole, forest_.trees % tiling_.tile_trees); });
       });
       store_totals(0, part, row);
     });
@@ -125,22 +121,21 @@ class ForestWriter {
   void walk_tile(const Expr& group, const Expr& tree, const Expr& first) {
     std::vector<Walker> walkers;
     for (std::int64_t k = 0; k < tiling_.tile_rows; ++k)
-      walkers.push_back({(first + k) * keys_in_row_, group * forest_.trees + tree});
+      walkers.push_back({(first + k) * forest_.keys(), group * forest_.trees + tree});
     const Exprs words = walk(forest_, keys_, walkers, out_);
-    for (const auto [k, word] : std::views::enumerate(words)) add({{word}}, total_of(group, first + k));
+    for (const auto [k, word] : std::views::enumerate(words)) add({word}, total_of(group, first + k));
   }
 
   void sweep_tile(const Expr& group, const Expr& tree, const Expr& first) {
-    const Exprs words = sweep_->leaves(group * forest_.trees + tree, keys_, first * keys_in_row_, out_);
+    const Exprs words = sweep_->leaves(group * forest_.trees + tree, keys_, first * forest_.keys(), out_);
     if (forest_.values == 1) {
-      for (const auto [k, word] : std::views::enumerate(words))
-        add({{word}}, total_of(group, first + rows_of_vector(k)));
+      for (const auto [k, word] : std::views::enumerate(words)) add({word}, total_of(group, first + rows_of_vector(k)));
       return;
     }
     const int found = out_.add_buffer(BufferRole::kScratch, forest_.word(), tiling_.tile_rows);
     for (const auto [k, word] : std::views::enumerate(words)) out_.store(found, rows_of_vector(k), word);
     out_.loop("row", tiling_.tile_rows,
-              [&](const Expr& row) { add({{out_.at(found, row)}}, total_of(group, first + row)); });
+              [&](const Expr& row) { add({out_.at(found, row)}, total_of(group, first + row)); });
   }
 
   Expr rows_of_vector(const Expr& vector) const { return vector * lanes_ + lane(static_cast<int>(lanes_)); }
@@ -162,17 +157,17 @@ class ForestWriter {
   void write_keys_of_tile(const Expr& first_row, const Expr& first) {
     if (!sweep_) {
       return out_.loop("row", tiling_.tile_rows, [&](const Expr& row) {
-        write_keys_of_row(min(first_row + first + row, rows_ - 1), (first + row) * keys_in_row_);
+        write_keys_of_row(min(first_row + first + row, rows_ - 1), (first + row) * forest_.keys());
       });
     }
     out_.loop("vector", tiling_.tile_rows / lanes_, [&](const Expr& vector) {
       const Expr rows = first_row + first + rows_of_vector(vector);
       const auto write = [&](const Expr& from, const Expr& feature) {
         for (std::int64_t which = 0; which < forest_.keys_per_feature; ++which) {
-          out_.store(
-              keys_,
-              first * keys_in_row_ + (which * forest_.features + feature) * tiling_.tile_rows + rows_of_vector(vector),
-              sweep_->stored(forest_.key_of(feature_of(from, feature), which)));
+          out_.store(keys_,
+                     first * forest_.keys() + (which * forest_.features + feature) * tiling_.tile_rows +
+                         rows_of_vector(vector),
+                     sweep_->stored(forest_.key_of(feature_of(from, feature), which)));
         }
       };
       // Whole vectors of rows are transposed in registers, and the rest is gathered.
@@ -190,7 +185,7 @@ class ForestWriter {
 
   void add_scratch(std::int64_t rows) {
     block_rows_ = rows;
-    keys_ = out_.add_buffer(BufferRole::kScratch, forest_.word(), rows * keys_in_row_);
+    keys_ = out_.add_buffer(BufferRole::kScratch, forest_.word(), rows * forest_.keys());
     totals_ = out_.add_buffer(BufferRole::kScratch, real_, total_count());
   }
 
@@ -202,14 +197,14 @@ class ForestWriter {
     out_.for_vectors(total_count(), lanes_, [&](const Expr& at, const Expr&) { out_.store(totals_, at, nothing_); });
   }
 
-  void add(const std::vector<Leaf>& leaves, const Expr& total) {
+  void add(const Exprs& leaves, const Expr& total) {
     const auto add_values = [&](const Expr& at, const Expr& /*exists*/) {
       Expr sum = out_.at(totals_, total + at);
-      for (const auto& [word, exists] : leaves) {
+      for (const Expr& word : leaves) {
         const Expr value = forest_.values == 1
                                ? bitcast(real_, word)
                                : out_.at(Forest::kLeaves, cast(DType::kInt64, word) * padded_values_ + at);
-        sum = combine(forest_.reducer, sum, select(exists, value, nothing_));
+        sum = combine(forest_.reducer, sum, value);
       }
       out_.store(totals_, total + at, sum);
     };
@@ -256,7 +251,6 @@ class ForestWriter {
   std::int64_t padded_values_ = forest_.values == 1 ? 1 : forest_.leaf_table[1]->integer;
   std::int64_t value_lanes_ = std::gcd(padded_values_, lanes_);
   std::int64_t words_in_line_ = kCacheLineBytes / bytes_of(real_);
-  std::int64_t keys_in_row_ = forest_.keys();
 
   std::optional<Sweep> sweep_;
   int partial_ = 0;
