@@ -4,12 +4,13 @@
 
 Once the model is loaded and warm, it prints its version and its error on the pickled data sets. Then, for each number
 of seconds that it reads, it runs the model for that long and prints the median latency in milliseconds. A JSON list of
-other arguments loads another model. It needs only NumPy and the engine.
+other arguments loads another model. If INPUTS holds a list, its entries take turns. It needs only NumPy and the engine.
 With --once it prints the time to its first result and its peak memory, and ends.
 """
 
 import contextlib
 import functools
+import itertools
 import json
 import math
 import os
@@ -156,9 +157,10 @@ def start_up(engine: str, model: str, inputs: Inputs, threads: int) -> dict[str,
 
 def warmed_up(engine: str, model: str, inputs: str, threads: str, *flags: str) -> Callable[[], object]:
     arrays = pickle.loads(Path(inputs).read_bytes())
-    version, run = LOADERS[engine](model, arrays, int(threads))
+    stream = itertools.cycle(arrays) if isinstance(arrays, list) else None
+    version, run = LOADERS[engine](model, next(stream) if stream else arrays, int(threads))
     error = worst_error(run, pickle.loads(Path(flags[-1]).read_bytes())) if "--check" in flags else None
-    timed = functools.partial(run, arrays)
+    timed: Callable[[], object] = (lambda: run(next(stream))) if stream else functools.partial(run, arrays)
     median_milliseconds(timed, 0)
     print(json.dumps({"version": version, "rel_l2": error}), flush=True)
     return timed
