@@ -321,6 +321,16 @@ def test_shared_children_are_not_copied_for_each_path(tmp_path, tune, make_data_
     tune("verify", model, "--test-data", tmp_path)
 
 
+def test_more_features_than_16_bits_can_count(tmp_path, tune, make_data_set):
+    rng = np.random.default_rng(0)
+    width = 70_000
+    trees = [Branch(0, feature, [0.0], False, {0: 0.0}, {0: float(feature % 5)}) for feature in range(0, width, 7)]
+    ensemble = "TreeEnsembleRegressor", 1, attributes_with_ids(trees, "target", rng) | {"n_targets": 1}
+    model = save(tmp_path / "model.onnx", [ensemble], shape=("rows", width))
+    make_data_set(model, {"x": rng.standard_normal((9, width), np.float32)})
+    tune("verify", model, "--test-data", tmp_path)
+
+
 def test_tuned_ensembles_agree_with_onnxruntime(tmp_path, tune, make_data_set):
     rng = np.random.default_rng(1)
     grower = Grower(rng, [0])
