@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/builder.h"
 #include "graph/interpreter.h"
 #include "support/error.h"
 
@@ -15,12 +16,18 @@ namespace {
 
 // Large enough for a kernel to get full tiles, and small enough for a tensor to have four such extents.
 constexpr std::int64_t kUnknownExtent = 32;
+constexpr std::int64_t kMostLargeExtents = 4;
+constexpr std::int64_t kOneOfManyExtents = 4;
 constexpr std::int64_t kLargestShapeTensor = 256;
 
 class SizeGuesser {
  public:
   SizeGuesser(const Graph& graph, SizeValues& sizes) : graph_(graph), sizes_(sizes) {
-    for (const TensorInfo& tensor : graph.tensors) extents_.insert_range(tensor.type.shape);
+    for (const TensorInfo& tensor : graph.tensors) {
+      extents_.insert_range(tensor.type.shape);
+      if (std::ranges::count_if(tensor.type.shape, depends_on_data) > kMostLargeExtents)
+        in_high_ranks_.insert_range(collect(tensor.type.shape, Op::kSize));
+    }
     for (const Expr& extent : extents_) in_extents_.insert_range(collect(extent, Op::kSize));
   }
 
@@ -91,6 +98,7 @@ class SizeGuesser {
   Dims dims_of(TensorId id) const { return evaluate_sizes(graph_[id].type.shape, sizes_); }
 
   void guess(const Expr& extent, std::int64_t value) {
+    if (in_high_ranks_.contains(extent)) value = std::min(value, kOneOfManyExtents);
     if (extent.op() == Op::kSize && sizes_.emplace(extent->name, std::max<std::int64_t>(value, 1)).second) {
       guessed_.insert(extent->name);
     }
@@ -136,6 +144,7 @@ class SizeGuesser {
   SizeValues& sizes_;
   std::unordered_set<Expr> extents_;
   std::unordered_set<Expr> in_extents_;
+  std::unordered_set<Expr> in_high_ranks_;  // In tensors that have many extents to guess.
   std::set<std::string> guessed_;
   bool kernels_depend_on_guesses_ = false;
   std::unordered_map<TensorId, const Step*> producers_;

@@ -49,12 +49,14 @@ class Container:
             expected = "dict" if self.kind == "map" else "list of arrays"
             raise InputError(f"input '{self.name}' is {type(value).__name__}, but the model expects a {expected}")
         items = [as_array(self.name, self.type, item) for item in value]
-        rank = len(self.shape) if self.shape is not None else items[0].ndim if items else 0
+        rank = len(self.shape) if self.shape is not None else max((item.ndim for item in items), default=0)
         for position, item in enumerate(items):
-            if item.ndim != rank:
+            if self.shape is not None and item.ndim != rank:
                 raise InputError(f"item {position} of input '{self.name}' has rank {item.ndim}, but needs rank {rank}")
         elements = np.concatenate([item.ravel() for item in items]) if items else np.empty(0, dtype_of(self.type))
-        shapes = np.array([item.shape for item in items], np.int64).reshape(len(items), rank)
+        shapes = np.array([(-1,) * (rank - item.ndim) + item.shape for item in items], np.int64).reshape(
+            len(items), rank
+        )
         return {self.name: elements, self.second_part: shapes[np.newaxis] if self.optional else shapes}
 
     def put_together(self, parts: Mapping[str, NDArray[Any]]) -> Any:

@@ -56,6 +56,14 @@ def test_truthful_names_give_the_kernels_of_a_single_size(make_model, tune):
     assert [port["type"] for port in inputs] == ["float32[n,m]"] * 2
 
 
+def test_a_lookup_by_position_compares_its_extents(make_model, tune):
+    graph = """(float[n] x, float[n] mask, int64[n] at, float[n] table) => (y, z) { count = Size(x)
+        all = Range(zero, count, one) picked = Gather(mask, all) y = Mul(x, picked) z = Gather(table, at) }"""
+    model = Model(graph, [], {"zero": np.int64(0), "one": np.int64(1)}).save(make_model)
+    sizes = [port["type"].partition("[")[2] for port in tune.json("inspect", model)["inputs"]]
+    assert sizes == ["n]", "n]", "n′3]", "n′4]"]
+
+
 def test_dimensions_that_have_to_be_equal_are_checked(make_model, tune):
     model = Model(MODELS["cross_attention"].graph, [[(1, 3, 8), (1, 5, 8), np.zeros((1, 1, 4), np.float32)]])
     assert "expects float32[batch,sequence′2,8], and sequence′2 is 4 elsewhere" in model.refusal(make_model, tune)

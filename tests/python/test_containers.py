@@ -35,11 +35,17 @@ MODELS = {
     "items_of_undeclared_rank": (
         """(seq(float[]) s) => (float[] y, seq(float[]) rest) <int64 zero = {0}> {
             first = SequenceAt(s, zero) y = Relu(first) rest = SequenceErase(s, zero) }""",
-        [{"s": [floats(3), floats(2)]}, {"s": [floats(2, 1, 2)] * 3}, {"s": [floats()]}],
+        [{"s": [floats(3), floats(2)]}, {"s": [floats(2, 1, 2)] * 3}, {"s": [floats()]},
+         {"s": [floats(3), floats(), floats(2, 2)]}],
     ),
     "an_empty_sequence_gets_an_item": (
         "(seq(float[]) s, float[n] x) => (seq(float[]) y) { y = SequenceInsert(s, x) }",
         [{"s": [], "x": floats(3)}, {"s": [floats(2)], "x": floats(3)}],
+    ),
+    "items_of_any_rank_are_mapped": (
+        """(seq(float[]) s) => (seq(float[]) y) {
+            y = SequenceMap<body = f (float[] a) => (float[] b) { b = Transpose(a) }>(s) }""",
+        [{"s": [floats(2, 3), floats(4), floats(1, 2, 3), floats()]}],
     ),
     "items_differ_in_rank": (
         "(float[n,2] x) => (seq(float[]) y) { m = ReduceMax<keepdims=0>(x) y = SequenceConstruct(m, x) }",

@@ -18,10 +18,9 @@ struct Case {
 
 // Thrown by Node::choose, and caught by the importer.
 struct CaseSplit {
-  std::vector<Case> cases;  // One holds in each run, unless any serves. The likeliest is first.
+  std::vector<Case> cases;  // One holds in each run. The likeliest is first.
   // If there are two cases, and the second is that this extent is 1.
   std::optional<Expr> unit_extent;
-  Expr any_case_serves = false;  // As when a sequence is empty, and the rank of its items means nothing.
 };
 
 }  // namespace tilewright::frontend

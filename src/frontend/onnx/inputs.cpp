@@ -88,8 +88,9 @@ std::optional<std::size_t> rank_in_sample(const ContainerPort& port, const Named
   const Dims& dims = part.array.dims();
   if (port.kind == ContainerKind::kTensor && part.name == port.name && !dims.empty()) return dims.size() - 1;
   const bool has_items = part.name == port.second_part && dims.size() >= 2 && dims[dims.size() - 2] > 0;
-  if (port.kind == ContainerKind::kSequence && has_items && dims.back() <= kLongestList) return dims.back();
-  return std::nullopt;
+  if (port.kind != ContainerKind::kSequence || !has_items || part.array.type() != DType::kInt64) return std::nullopt;
+  const bool differ_in_rank = std::ranges::contains(part.array.elements<std::int64_t>(), -1);
+  return differ_in_rank ? std::nullopt : std::optional<std::size_t>(dims.back());
 }
 
 void check_default(const std::string& name, const TensorType& type, const Array& array) {

@@ -152,6 +152,7 @@ Tensor Node::compute(const Shape& shape, const std::function<Expr(const Exprs&)>
   return builder().compute(shape, [&](const Exprs& indices) {
     Expr body = element(indices);
     check_tensor_size("its result '" + definition_.outputs.front() + "'", {body.type(), shape});
+    if (importer_.shared_names != nullptr) importer_.shared_names->meet_in_lookups(builder(), body);
     return body;
   });
 }
@@ -188,7 +189,7 @@ bool Node::reads_no_data() const {
 }
 
 std::size_t Node::choose(const CaseSplit& split) const {
-  CaseSplit open{{}, split.unit_extent, split.any_case_serves};
+  CaseSplit open{.unit_extent = split.unit_extent};
   std::size_t last_open = 0;
   for (std::size_t k = 0; k < split.cases.size(); ++k) {
     if (assumes(split.cases[k].condition)) return k;

@@ -1,6 +1,7 @@
 #include "frontend/onnx/shared_names.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "graph/ports.h"
@@ -20,6 +21,16 @@ Expr without_caps(const Expr& expr) {
   });
 }
 
+// An extent, and those that were broadcast to give it.
+Exprs alternatives_of(const Expr& extent) {
+  constexpr std::size_t kMostAlternatives = 8;
+  Exprs all{extent};
+  for (std::size_t next = 0; next < all.size() && all.size() < kMostAlternatives; ++next) {
+    if (const Expr one = all[next]; one.op() == Op::kSelect) all.append_range(std::array{one[1], one[2]});
+  }
+  return all;
+}
+
 }  // namespace
 
 Expr SharedNames::next_use(const std::string& name) {
@@ -33,9 +44,24 @@ void SharedNames::restart() { use_counts_.clear(); }
 
 void SharedNames::meet(const Expr& condition) {
   if (condition.type() != DType::kBool) return;
-  if (condition.op() == Op::kEq) meet_in_equality(substitute(condition, replacements_));
+  if (condition.op() == Op::kEq) {
+    const Exprs sides = unified(condition->operands);
+    for (const auto& [a, b] : std::views::cartesian_product(alternatives_of(sides[0]), alternatives_of(sides[1])))
+      meet_in_equality(eq(a, b));
+  }
   if (condition.op() != Op::kAnd && condition.op() != Op::kOr) return;
   for (const Expr& term : condition->operands) meet(term);
+}
+
+void SharedNames::meet_in_lookups(const GraphBuilder& builder, const Expr& body) {
+  for (const Expr& checked : collect(body, Op::kChecked)) {
+    for (const TensorId indices : loaded_tensors(checked[0])) {
+      if (!builder.is_known(indices)) continue;
+      for (const Expr& extent : builder.tensor(indices).shape) {
+        for (const Expr& size : collect(checked[1], Op::kSize)) meet(eq(extent, size));
+      }
+    }
+  }
 }
 
 // If the names alone would make the equality hold, unifies those without which it would not.

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "graph/builder.h"
 #include "ir/rewrite.h"
 
 namespace tilewright::frontend {
@@ -18,6 +19,8 @@ class SharedNames {
 
   // Unifies the uses that a requirement compares.
   void meet(const Expr& condition);
+  // Likewise for a stage that looks elements up by their positions, as transformers' masks do with a Range.
+  void meet_in_lookups(const GraphBuilder& builder, const Expr& body);
   void unify_all();
   bool are_all_unified() const;
   Exprs unified(const Exprs& sizes) const { return substitute(sizes, replacements_); }

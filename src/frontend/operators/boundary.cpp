@@ -13,36 +13,42 @@ namespace tilewright::frontend {
 namespace {
 
 // The items are read unchecked. So their counts are summed in float64, which cannot wrap, and a bad extent is a NaN.
-void require_items_fit(const Node& node, const Tensor& elements, const Tensor& shapes, const Dims& declared) {
+void require_items_fit(const Node& node, const Tensor& elements, const Tensor& shapes,
+                       const std::optional<Dims>& declared) {
+  const Dims fixed = declared.value_or(Dims{});
   const Tensor counts = node.compute({shapes.extent(0)}, [&](const Exprs& i) {
     const Expr k = axis("r0", shapes.extent(1));
     const Expr extent = shapes({i[0], k});
     Expr fits = 0 <= extent;
-    for (const auto& [position, fixed] : std::views::enumerate(declared)) {
-      if (fixed >= 0) fits = fits && (ne(k, position) || eq(extent, fixed));
+    if (!declared) fits = fits || (eq(extent, -1) && eq(shapes({i[0], max(k - 1, 0)}), -1));
+    for (const auto& [position, required] : std::views::enumerate(fixed)) {
+      if (required >= 0) fits = fits && (ne(k, position) || eq(extent, required));
     }
     return reduce(Reducer::kProduct, {k},
-                  select(fits, cast(DType::kFloat64, extent), std::numeric_limits<double>::quiet_NaN()));
+                  select(fits, abs(cast(DType::kFloat64, extent)), std::numeric_limits<double>::quiet_NaN()));
   });
   const Tensor total = reduced(node, Reducer::kSum, counts, {true});
   Names extents;
-  for (const std::int64_t fixed : declared) extents.push_back(fixed >= 0 ? concat(fixed) : "?");
+  for (const std::int64_t required : fixed) extents.push_back(required >= 0 ? concat(required) : "?");
   node.require(eq(total({0}), cast(DType::kFloat64, elements.extent(0))), "its items must have ",
-               declared.empty() ? "one rank" : concat("the shape [", join(extents, ","), "]"),
+               declared ? concat("the shape [", join(extents, ","), "]") : "valid shapes",
                ", and together as many elements as are given");
 }
 
 Value sequence_from(const Node& node, const ContainerPort& port, const Tensor& elements, const Tensor& shapes) {
-  require_items_fit(node, elements, shapes, port.shape.value_or(Dims{}));
-  CommonShape common;
-  for (const std::int64_t extent : port.shape.value_or(Dims{}))
-    common.push_back(extent >= 0 ? std::optional<Expr>(extent) : std::nullopt);
-  Value sequence = contained(PackedSequence{elements, shapes, common});
-  if (port.shape) return sequence;
+  require_items_fit(node, elements, shapes, port.shape);
+  if (port.shape) {
+    CommonShape common;
+    for (const std::int64_t extent : *port.shape)
+      common.push_back(extent >= 0 ? std::optional<Expr>(extent) : std::nullopt);
+    return contained(PackedSequence{elements, shapes, common});
+  }
   node.require(shapes.extent(1) <= kHighestLateRank, "the rank of its items is not declared, so it can be at most ",
                kHighestLateRank);
-  return contained(
-      AnyRank{sequence, shapes.extent(1), {std::from_range, std::views::iota(std::int64_t{0}, kHighestLateRank + 1)}});
+  return contained(PackedSequence{elements,
+                                  last_columns(node, shapes, kHighestLateRank),
+                                  CommonShape(kHighestLateRank),
+                                  {std::from_range, std::views::iota(std::int64_t{0}, kHighestLateRank + 1)}});
 }
 
 Dims dims_of(const CommonShape& shape) {
@@ -51,35 +57,22 @@ Dims dims_of(const CommonShape& shape) {
   return dims;
 }
 
-// Rows for items of a lower rank start with -1.
-Tensors parts_of_list(const Node& node, const List& list) {
-  std::size_t rank = 0;
-  for (const Tensor& item : list.items) rank = std::max(rank, item.shape.size());
-  Tensors elements;
-  Exprs extents;
-  for (const Tensor& item : list.items) {
-    elements.push_back(reshaped(node, item, {product(item.shape)}));
-    extents.append_range(joined(Shape(rank - item.shape.size(), -1), item.shape));
-  }
-  return {
-      concatenated(node, elements, 0),
-      node.builder().from_elements(DType::kInt64, {std::ssize(list.items), static_cast<std::int64_t>(rank)}, extents)};
-}
-
 Tensors parts_of_sequence(const Node& node, const Value& value, ContainerPort& port) {
-  if (!has_outline(value)) return parts_of_list(node, *as<List>(value));
   const Outline outline = outline_of(node, value);
-  if (const auto* any = as<AnyRank>(value)) {
-    const auto& [elements, shapes, common] = *as<PackedSequence>(any->content);
-    return {elements, sliced(node, shapes, 1, 0, select(eq(shapes.extent(0), 0), 0, shapes.extent(1)))};
-  }
-  port.shape = outline.shape.transform(dims_of);
   const PackedSequence sequence = packed(node, value, outline);
-  return {sequence.elements, sequence.shapes};
+  if (!outline.has_any_rank()) {
+    port.shape = outline.shape.transform(dims_of);
+    return {sequence.elements, sequence.shapes};
+  }
+  // With no more padding than these items need.
+  const Expr item = axis("r0", sequence.shapes.extent(0));
+  const Tensor highest =
+      node.compute({}, [&](const Exprs&) { return reduce(Reducer::kMax, {item}, rank_of_item(sequence, item)); });
+  return {sequence.elements, last_columns(node, sequence.shapes, node.builder().as_size(max(highest({}), 0)))};
 }
 
 Tensor with_run_time_rank(const Node& node, const AnyRank& any) {
-  const auto& x = std::get<Tensor>(any.content);
+  const Tensor& x = any.padded;
   return call_at_run_time(node, "drop_padding", {x, scalar_tensor(node, DType::kInt64, any.rank)}, {},
                           {{x.type, x.shape}})[0];
 }
@@ -99,11 +92,15 @@ Tensors parts_of_content(const Node& node, const Value& value, ContainerPort& po
     port.keys = rows->keys;
     return {rows->values};
   }
-  if (const auto* any = as<AnyRank>(value); any != nullptr && std::holds_alternative<Tensor>(any->content))
+  if (const auto* any = as<AnyRank>(value))
     return port.is_optional ? parts_of_content(node, single_tensor(node, value), port)
                             : Tensors{with_run_time_rank(node, *any)};
   port.kind = ContainerKind::kSequence;
   return parts_of_sequence(node, value, port);
+}
+
+bool is_optional(const DeclaredType& type) {
+  return !type.wrappers.empty() && type.wrappers.front() == DeclaredType::Wrapper::kOptional;
 }
 
 Value declared_content(const Node& node, const DeclaredType& declared) {
@@ -131,15 +128,18 @@ Value value_from_parts(const Node& node, const ContainerPort& port, const Tensor
 
 Tensors parts_of_output(const Node& node, const Value& value, const DeclaredType& declared, ContainerPort& port) {
   const auto* maybe = as<Maybe>(value);
-  port.is_optional = maybe != nullptr;
+  const Expr is_present = maybe != nullptr ? maybe->is_present : Expr(true);
+  // A Loop may start from an optional, and is still declared to end with a value.
+  port.is_optional = declared.element ? is_optional(declared) : maybe != nullptr;
+  if (!port.is_optional) node.require(is_present, "it is not declared as an optional, but is an empty one");
   const Value& content = maybe != nullptr ? maybe->content : value;
   Tensors parts = parts_of_content(
       node, std::holds_alternative<std::monostate>(content) ? declared_content(node, declared) : content, port);
   port.element = parts[0].type;
-  if (maybe == nullptr) return parts;
+  if (!port.is_optional) return parts;
 
   // Whatever can vary is 0 in an absent one, so that two of those are equal.
-  const Expr count = node.builder().as_size(select(maybe->is_present, 1, 0));
+  const Expr count = node.builder().as_size(select(is_present, 1, 0));
   const Tensor marked = parts.back();
   Shape shape{count};
   for (const Expr& extent : marked.shape) {

@@ -30,7 +30,7 @@ std::optional<Outlines> joined_outlines(const Node& node, std::span<const Arm> a
   for (const Arm& arm : arms) {
     for (std::size_t k = 0; k < outlines.size(); ++k) {
       if (!has_outline(arm.results[k])) return std::nullopt;
-      const std::optional<Outline> both = covering_any_rank(outlines[k], outline_of(node, arm.results[k]));
+      const std::optional<Outline> both = covering(outlines[k], outline_of(node, arm.results[k]));
       if (!both) return std::nullopt;
       outlines[k] = *both;
     }

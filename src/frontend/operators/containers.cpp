@@ -1,6 +1,7 @@
 #include "frontend/operators/containers.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "frontend/operators/calls.h"
@@ -32,16 +33,14 @@ Dims ranks_of(const Outline& outline) {
 Tensors parts_of_tensor(const Node& node, const Value& value, const Outline& outline) {
   if (!outline.has_any_rank()) return {std::get<Tensor>(value)};
   const auto* any = as<AnyRank>(value);
-  const auto& tensor = std::get<Tensor>(any != nullptr ? any->content : value);
+  const Tensor& tensor = any != nullptr ? any->padded : std::get<Tensor>(value);
   return {padded(node, tensor, std::ssize(outline.shape.value())),
           scalar_tensor(node, DType::kInt64, any != nullptr ? any->rank : tensor.rank())};
 }
 
 Tensors parts_of_sequence(const Node& node, const Value& value, const Outline& outline) {
   if (!outline.shape) return {};
-  const auto* any = as<AnyRank>(value);
-  const PackedSequence sequence =
-      packed(node, any != nullptr ? any->content : value, outline.has_any_rank() ? outline_of(node, value) : outline);
+  const PackedSequence sequence = packed(node, value, outline);
   return {sequence.elements, sequence.shapes};
 }
 
@@ -68,8 +67,7 @@ std::vector<TensorType> part_types(GraphBuilder& builder, const Outline& outline
     if (outline.has_any_rank()) types.push_back({DType::kInt64, {}});
   } else if (outline.shape) {
     types.push_back({outline.element, {builder.fresh_size()}});
-    types.push_back(
-        {DType::kInt64, {builder.fresh_size(), outline.has_any_rank() ? builder.fresh_size() : outline.shape->size()}});
+    types.push_back({DType::kInt64, {builder.fresh_size(), outline.shape->size()}});
   }
   return types;
 }
@@ -78,12 +76,11 @@ Value put_together(const Outline& outline, std::span<const Tensor>& parts) {
   const auto next = [&] { return std::exchange(parts, parts.subspan(1)).front(); };
   if (outline.kind == Kind::kNothing) return outline.is_optional ? contained(Maybe{false, {}}) : Value{};
   const Expr is_present = outline.is_optional ? next()({}) : Expr(true);
-  Value content = outline.kind == Kind::kTensor ? Value(next())
-                  : outline.shape               ? contained(PackedSequence{next(), next(), *outline.shape})
-                                                : contained(List{outline.element, {}});
-  if (outline.has_any_rank()) {
-    const auto* sequence = as<PackedSequence>(content);
-    content = contained(AnyRank{content, sequence != nullptr ? sequence->shapes.extent(1) : next()({}), outline.ranks});
+  Value content = contained(List{outline.element, {}});
+  if (outline.kind == Kind::kTensor) {
+    content = outline.has_any_rank() ? contained(AnyRank{next(), next()({}), outline.ranks}) : Value(next());
+  } else if (outline.shape) {
+    content = contained(PackedSequence{next(), next(), *outline.shape, outline.ranks});
   }
   return outline.is_optional ? contained(Maybe{is_present, content}) : content;
 }
@@ -92,15 +89,13 @@ Value put_together(const Outline& outline, std::span<const Tensor>& parts) {
 
 bool has_outline(const Value& value) {
   if (const auto* maybe = as<Maybe>(value)) return has_outline(maybe->content);
-  if (const auto* list = as<List>(value))
-    return std::ranges::all_of(list->items, [&](const Tensor& item) { return item.rank() == list->items[0].rank(); });
   return as<Map>(value) == nullptr && as<MapRows>(value) == nullptr;
 }
 
 Outline outline_of(const Node& node, const Value& value) {
   if (as<Map>(value) != nullptr || as<MapRows>(value) != nullptr) node.fail("it cannot take or pass on a map");
   if (const auto* any = as<AnyRank>(value)) {
-    Outline outline = outline_of(node, any->content);
+    Outline outline = outline_of(any->padded, Kind::kTensor);
     outline.ranks = any->ranks;
     return outline;
   }
@@ -111,52 +106,38 @@ Outline outline_of(const Node& node, const Value& value) {
     return outline;
   }
   if (const auto* sequence = as<PackedSequence>(value)) {
-    return {.kind = Kind::kSequence, .element = sequence->elements.type, .shape = sequence->common};
+    return {.kind = Kind::kSequence,
+            .element = sequence->elements.type,
+            .shape = sequence->common,
+            .ranks = sequence->ranks};
   }
   const auto* list = as<List>(value);
   if (list == nullptr) return {};
   Outline outline{.kind = Kind::kSequence, .element = list->element};
   for (const Tensor& item : list->items) {
     const std::optional<Outline> wider = covering(outline, outline_of(item, Kind::kSequence));
-    if (!wider) {
-      node.fail("its sequence holds ", list->items[0], " and ", item,
-                ", but one that is indexed by data or that passes through If or Loop must have items of one rank");
-    }
+    if (!wider) node.fail("its sequence holds ", list->items[0], " and ", item, ", whose types differ");
     outline = *wider;
   }
   return outline;
 }
 
-std::optional<Outline> covering(const Outline& a, const Outline& b) {
-  Outline both = a.kind == Kind::kNothing ? b : a;
-  both.is_optional = a.is_optional || b.is_optional;
-  if (a.kind == Kind::kNothing || b.kind == Kind::kNothing) return both;
+std::optional<Outline> covering(Outline a, Outline b) {
+  a.is_optional = b.is_optional = a.is_optional || b.is_optional;
+  if (a.kind == Kind::kNothing || b.kind == Kind::kNothing) return a.kind == Kind::kNothing ? b : a;
   if (a.kind != b.kind || a.element != b.element) return std::nullopt;
-  if (!a.shape) std::tie(both.shape, both.ranks) = std::tie(b.shape, b.ranks);
-  if (!a.shape || !b.shape) return both;
-  if (a.shape->size() != b.shape->size() || a.ranks != b.ranks) return std::nullopt;
-  for (std::size_t axis = 0; axis < a.shape->size(); ++axis) {
-    if ((*a.shape)[axis] != (*b.shape)[axis]) (*both.shape)[axis].reset();
-  }
-  return both;
-}
-
-std::optional<Outline> covering_any_rank(Outline a, Outline b) {
-  if (!a.shape || !b.shape || ranks_of(a) == ranks_of(b)) return covering(a, b);
+  if (!a.shape || !b.shape) return a.shape ? a : b;
   Dims ranks = ranks_of(a);
   for (const std::int64_t rank : ranks_of(b)) {
     if (!std::ranges::contains(ranks, rank)) ranks.push_back(rank);
   }
-  for (Outline* outline : {&a, &b}) {
-    CommonShape& shape = outline->shape.value();
-    outline->ranks = ranks;
-    if (outline->kind == Kind::kSequence) {
-      shape.clear();
-    } else {
-      shape.insert_range(shape.begin(), Shape(std::ranges::max(ranks) - shape.size(), 1));
-    }
+  for (CommonShape* shape : {&*a.shape, &*b.shape})
+    shape->insert_range(shape->begin(), Shape(std::ranges::max(ranks) - shape->size(), 1));
+  for (const auto& [extent, other] : std::views::zip(*a.shape, *b.shape)) {
+    if (extent != other) extent.reset();
   }
-  return covering(a, b);
+  if (ranks.size() > 1) a.ranks = std::move(ranks);
+  return a;
 }
 
 std::ostream& operator<<(std::ostream& out, const Outline& outline) {
@@ -171,28 +152,43 @@ std::ostream& operator<<(std::ostream& out, const Outline& outline) {
 PackedSequence packed(const Node& node, const Value& sequence, const Outline& outline) {
   GraphBuilder& builder = node.builder();
   const CommonShape common = outline.shape.value_or(CommonShape{});
-  if (const auto* already = as<PackedSequence>(sequence)) return {already->elements, already->shapes, common};
+  if (const auto* already = as<PackedSequence>(sequence))
+    return {already->elements, last_columns(node, already->shapes, std::ssize(common)), common, outline.ranks};
   const Tensors& items = as<List>(sequence)->items;
   Tensors elements{builder.constant(Array(outline.element, {0}))};
   Exprs extents;
   for (const Tensor& item : items) {
     elements.push_back(reshaped(node, item, {product(item.shape)}));
-    extents.append_range(item.shape);
+    extents.append_range(joined(Shape(common.size() - item.shape.size(), -1), item.shape));
   }
   return {concatenated(node, elements, 0),
-          builder.from_elements(DType::kInt64, {std::ssize(items), std::ssize(common)}, extents), common};
+          builder.from_elements(DType::kInt64, {std::ssize(items), std::ssize(common)}, extents), common,
+          outline.ranks};
+}
+
+Value singleton(const Node& node, const Value& item) {
+  if (const auto* tensor = std::get_if<Tensor>(&item)) return contained(List{tensor->type, {*tensor}});
+  const auto* any = as<AnyRank>(item);
+  if (any == nullptr) node.fail("a sequence holds tensors, and not ", outline_of(node, item));
+  const Tensor& x = any->padded;
+  Exprs row;
+  for (const Expr& extent : x.shape) row.push_back(select(any->rank < x.rank() - std::ssize(row), -1, extent));
+  return contained(PackedSequence{reshaped(node, x, {product(x.shape)}),
+                                  node.builder().from_elements(DType::kInt64, {1, x.rank()}, row),
+                                  {std::from_range, x.shape},
+                                  any->ranks});
 }
 
 Value chained(const Node& node, const Value& first, const Value& second) {
   const Outline a = outline_of(node, first);
   const Outline b = outline_of(node, second);
-  if (a.element == b.element && (!a.shape || !b.shape)) return a.shape ? first : second;
   const std::optional<Outline> both = covering(a, b);
-  if (!both) node.fail("cannot append a ", b, " to a ", a, " at run time: the ranks differ");
+  if (!both) node.fail("cannot append a ", b, " to a ", a);
+  if (!a.shape || !b.shape) return a.shape ? first : second;
   const PackedSequence front = packed(node, first, *both);
   const PackedSequence back = packed(node, second, *both);
   return contained(PackedSequence{concatenated(node, {front.elements, back.elements}, 0),
-                                  concatenated(node, {front.shapes, back.shapes}, 0), front.common});
+                                  concatenated(node, {front.shapes, back.shapes}, 0), front.common, front.ranks});
 }
 
 Tensors all_taken_apart(const Node& node, const Values& values, const Outlines& outlines) {

@@ -19,11 +19,13 @@ struct List {
   Tensors items;
 };
 
-// A sequence whose length, or whose choice of items, only run time knows. Its items have one rank.
+// A sequence whose length, or whose choice of items, only run time knows.
 struct PackedSequence {
   Tensor elements;  // Of all the items, one after another.
   Tensor shapes;    // int64 [item, axis]
   CommonShape common;
+  // If the items can differ in rank. The rows of those of lower rank then start with -1, which `common` has as 1.
+  Dims ranks;
 };
 
 struct Maybe {
@@ -42,11 +44,9 @@ struct MapRows {
   Tensor values;  // [map, key]
 };
 
-// A tensor, or the items of a sequence, with a rank that only run time knows. No lowering gets one as an input: see
-// ranks.h.
+// A tensor whose rank only run time knows. No lowering gets one as an input: see ranks.h.
 struct AnyRank {
-  // A tensor has the highest of the ranks, with extents of 1 in front. A PackedSequence has an empty `common`.
-  Value content;
+  Tensor padded;  // To the highest of the ranks, with extents of 1 in front.
   Expr rank;
   Dims ranks;  // The likeliest is first.
 };
@@ -71,7 +71,7 @@ struct Outline {
   bool is_optional = false;
   DType element = DType::kFloat32;
   std::optional<CommonShape> shape;  // None until a tensor has been seen.
-  Dims ranks;                        // For an AnyRank, whose content `shape` then describes.
+  Dims ranks;                        // If there are several. `shape` is then the padded one.
 
   bool has_any_rank() const { return !ranks.empty(); }
   bool operator==(const Outline&) const = default;
@@ -79,13 +79,11 @@ struct Outline {
 
 using Outlines = std::vector<Outline>;
 
-// Maps have none, nor has a list of items that differ in rank.
+// Maps have none.
 bool has_outline(const Value& value);
 Outline outline_of(const Node& node, const Value& value);
-// The join of two outlines. None if the kinds, the element types or the ranks differ.
-std::optional<Outline> covering(const Outline& a, const Outline& b);
-// The same, but it takes any ranks.
-std::optional<Outline> covering_any_rank(Outline a, Outline b);
+// The join of two outlines. None if the kinds or the element types differ.
+std::optional<Outline> covering(Outline a, Outline b);
 std::ostream& operator<<(std::ostream& out, const Outline& outline);
 
 // Flatten values into tensors; give their types, with fresh sizes for open extents; and rebuild the values from the
@@ -99,6 +97,9 @@ bool is_known(const GraphBuilder& builder, const Value& value);
 
 // `outline` covers the sequence.
 PackedSequence packed(const Node& node, const Value& sequence, const Outline& outline);
+
+// A sequence of one tensor, which may be of any rank.
+Value singleton(const Node& node, const Value& item);
 
 // The items of one sequence, and then those of another.
 Value chained(const Node& node, const Value& first, const Value& second);

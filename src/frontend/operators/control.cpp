@@ -43,7 +43,7 @@ Expr condition_of(const Node& node, const Tensor& tensor) {
 // Of a Loop's body. Its one element is the same at every rank.
 Expr condition_of(const Node& node, const Value& value) {
   const auto* any = as<AnyRank>(value);
-  return condition_of(node, single_tensor(node, any != nullptr ? any->content : value));
+  return condition_of(node, single_tensor(node, any != nullptr ? any->padded : value));
 }
 
 std::expected<Arm, InputError> import_arm(const Node& node, const GraphDef& graph) {
@@ -84,10 +84,11 @@ Values lower_if(const Node& node) {
   for (std::size_t output = 0; output < graphs[0]->outputs.size(); ++output) {
     const Outline a = outline_of(node, arms[0].results[output]);
     const Outline b = outline_of(node, arms[1].results[output]);
-    const std::optional<Outline> both = covering_any_rank(a, b);
+    const std::optional<Outline> both = covering(a, b);
     if (!both) node.fail("its branches give ", a, " and ", b, " for output ", output);
     outlines.push_back(*both);
-    if (!both->has_any_rank() || !a.shape || !b.shape || !node.may_speculate()) continue;
+    if (both->kind != Outline::Kind::kTensor || !both->has_any_rank() || !a.shape || !b.shape || !node.may_speculate())
+      continue;
     // The nodes that follow had better move into the branches. The lower rank is the likelier, since this is how
     // PyTorch squeezes an axis of unknown extent.
     const int lower = a.shape->size() <= b.shape->size() ? 0 : 1;
@@ -122,7 +123,7 @@ TensorType stacked_type(GraphBuilder& builder, const Block& body, const Tensor& 
 Outlines widened_for(const Node& node, Outlines outlines, const Values& next) {
   for (std::size_t k = 0; k < outlines.size(); ++k) {
     const Outline changed = outline_of(node, next[k]);
-    const std::optional<Outline> both = covering_any_rank(outlines[k], changed);
+    const std::optional<Outline> both = covering(outlines[k], changed);
     if (!both)
       node.fail("carried value ", k, " changes from ", outlines[k], " to ", changed, ", but must keep its type");
     const bool is_first_seen = !outlines[k].shape && both->shape;
@@ -140,7 +141,7 @@ Outlines widened_for(const Node& node, Outlines outlines, const Values& next) {
 void limit_ranks(const Node& node, Values& carried) {
   for (Value& value : carried) {
     const auto* any = as<AnyRank>(value);
-    if (any == nullptr || !std::holds_alternative<Tensor>(any->content)) continue;
+    if (any == nullptr) continue;
     Dims ranks = any->ranks;
     const std::int64_t highest = std::max(kHighestLateRank, std::ranges::min(ranks));
     if (std::erase_if(ranks, [&](std::int64_t rank) { return rank > highest; }) > 0)
@@ -190,7 +191,7 @@ class ScanOutputs {
         any_ranks_.emplace(tensors.size(), any->ranks);
         ranks.push_back(scalar_tensor(node, DType::kInt64, any->rank));
       }
-      tensors.push_back(single_tensor(node, any != nullptr ? any->content : item));
+      tensors.push_back(single_tensor(node, any != nullptr ? any->padded : item));
     }
     tensors.append_range(ranks);
     return tensors;

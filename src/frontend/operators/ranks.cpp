@@ -19,17 +19,29 @@ Tensor padded(const Node& node, const Tensor& x, std::int64_t rank) {
   return reshaped(node, x, joined(Shape(rank - x.rank(), 1), x.shape));
 }
 
-Value at_chosen_rank(const Node& node, const AnyRank& value, std::string_view name) {
-  const auto* sequence = as<PackedSequence>(value.content);
-  CaseSplit split{.any_case_serves = sequence != nullptr ? eq(sequence->shapes.extent(0), 0) : Expr(false)};
-  for (const std::int64_t rank : value.ranks) {
-    split.cases.push_back(
-        {eq(value.rank, rank), concat("'", name, sequence != nullptr ? "' has items of rank " : "' has rank ", rank)});
-  }
-  const std::int64_t rank = value.ranks[node.choose(split)];
-  if (sequence == nullptr) return without_padding(node, std::get<Tensor>(value.content), rank);
-  const Tensor shapes = node.compute({sequence->shapes.extent(0), rank}, sequence->shapes);
-  return contained(PackedSequence{sequence->elements, shapes, CommonShape(rank)});
+std::int64_t chosen_rank(const Node& node, const Expr& rank, const Dims& ranks, std::string_view subject) {
+  CaseSplit split;
+  for (const std::int64_t one : ranks) split.cases.push_back({eq(rank, one), concat(subject, " has rank ", one)});
+  return ranks[node.choose(split)];
+}
+
+Tensor at_chosen_rank(const Node& node, const AnyRank& tensor, std::string_view name) {
+  return without_padding(node, tensor.padded, chosen_rank(node, tensor.rank, tensor.ranks, concat("'", name, "'")));
+}
+
+Tensor last_columns(const Node& node, const Tensor& shapes, const Expr& count) {
+  if (count == shapes.extent(1)) return shapes;
+  return node.compute({shapes.extent(0), count}, [&](const Exprs& i) {
+    const Expr column = i[1] + shapes.extent(1) - count;
+    return select(column < 0, -1, shapes({i[0], column}));
+  });
+}
+
+Expr rank_of_item(const PackedSequence& sequence, const Expr& position) {
+  Expr rank = 0;
+  for (std::size_t k = 0; k < sequence.common.size(); ++k)
+    rank = rank + select(sequence.shapes({position, k}) < 0, 0, 1);
+  return rank;
 }
 
 Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, std::string_view reason) {
@@ -37,7 +49,7 @@ Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, st
     if (std::ranges::contains(ranks, rank)) continue;
     node.rule_out(eq(tensor.rank, rank), say("rank ", rank, " was not compiled for ", reason));
   }
-  const Tensor content = without_padding(node, std::get<Tensor>(tensor.content), std::ranges::max(ranks));
+  const Tensor content = without_padding(node, tensor.padded, std::ranges::max(ranks));
   return ranks.size() == 1 ? Value(content) : contained(AnyRank{content, tensor.rank, ranks});
 }
 
@@ -56,8 +68,7 @@ Value stacked_at_any_rank(const Node& node, const Tensor& stack, const Tensor& i
 Tensor single_tensor(const Node& node, const Value& value) {
   if (const auto* tensor = std::get_if<Tensor>(&value)) return *tensor;
   const auto* any = as<AnyRank>(value);
-  if (any == nullptr || !std::holds_alternative<Tensor>(any->content))
-    node.fail("its body must give a tensor, not ", outline_of(node, value));
+  if (any == nullptr) node.fail("its body must give a tensor, not ", outline_of(node, value));
   return std::get<Tensor>(narrowed_to(node, *any, {any->ranks.front()}, "a result that its body collects"));
 }
 

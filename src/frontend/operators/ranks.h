@@ -10,8 +10,13 @@ namespace tilewright::frontend {
 // `x` with axes of extent 1 in front, up to `rank`.
 Tensor padded(const Node& node, const Tensor& x, std::int64_t rank);
 
-// The value at the rank of the case that is being lowered: this may split. `name` is the model's.
-Value at_chosen_rank(const Node& node, const AnyRank& value, std::string_view name);
+// The rank in the case that is being lowered, and a tensor at that rank. These may split. `name` is the model's.
+std::int64_t chosen_rank(const Node& node, const Expr& rank, const Dims& ranks, std::string_view subject);
+Tensor at_chosen_rank(const Node& node, const AnyRank& tensor, std::string_view name);
+
+// A sequence's table of shapes, with padding added or taken away.
+Tensor last_columns(const Node& node, const Tensor& shapes, const Expr& count);
+Expr rank_of_item(const PackedSequence& sequence, const Expr& position);
 
 // A tensor at only some of its ranks. The others are dead ends, for the reason given.
 Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, std::string_view reason);

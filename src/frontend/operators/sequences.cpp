@@ -35,10 +35,16 @@ Expr position_of(const Node& node, int input, const Expr& places) {
   return node.builder().as_size(position);
 }
 
+// Padding counts as 1.
+Expr extent_of_item(const PackedSequence& sequence, const Expr& position, std::size_t axis) {
+  const Expr listed = sequence.shapes({position, axis});
+  return sequence.common[axis].value_or(sequence.ranks.empty() ? listed : abs(listed));
+}
+
 Shape item_shape(const Node& node, const PackedSequence& sequence, const Expr& position) {
   Shape shape;
   for (const std::optional<Expr>& extent : sequence.common) {
-    shape.push_back(extent ? *extent : node.builder().as_size(sequence.shapes({position, shape.size()})));
+    shape.push_back(extent ? *extent : node.builder().as_size(extent_of_item(sequence, position, shape.size())));
   }
   return shape;
 }
@@ -49,13 +55,13 @@ Expr offset_of(const Node& node, const PackedSequence& sequence, const Expr& pos
   const Expr earlier = axis("r0", position);
   Expr count = 1;
   for (std::size_t k = 0; k < sequence.common.size(); ++k) {
-    count = count * sequence.common[k].value_or(sequence.shapes({earlier, k}));
+    count = count * extent_of_item(sequence, earlier, k);
   }
   if (is_size(count) || position.is(0)) return position * count;
   return node.builder().as_size(node.compute({}, [&](const Exprs&) { return sum({earlier}, count); })({}));
 }
 
-Tensor item_at(const Node& node, const Value& value, const Expr& position) {
+Value item_at(const Node& node, const Value& value, const Expr& position) {
   if (const auto* list = as<List>(value); list != nullptr && position.as_integer()) {
     return list->items[*position.as_integer()];
   }
@@ -63,7 +69,11 @@ Tensor item_at(const Node& node, const Value& value, const Expr& position) {
   const PackedSequence sequence = packed(node, value);
   const Shape shape = item_shape(node, sequence, position);
   const Expr offset = offset_of(node, sequence, position);
-  return node.compute(shape, [&](const Exprs& i) { return sequence.elements({offset + flatten_index(i, shape)}); });
+  Tensor item =
+      node.compute(shape, [&](const Exprs& i) { return sequence.elements({offset + flatten_index(i, shape)}); });
+  if (sequence.ranks.empty()) return item;
+  return contained(
+      AnyRank{item, scalar_tensor(node, DType::kInt64, rank_of_item(sequence, position))({}), sequence.ranks});
 }
 
 // `x` with `middle` in place of its rows [first, end).
@@ -73,24 +83,25 @@ Tensor spliced(const Node& node, const Tensor& x, const Expr& first, const Expr&
   return concatenated(node, middle, 0);
 }
 
-Value inserted(const Node& node, const Value& value, const Expr& position, const Tensor& item) {
+Value inserted(const Node& node, const Value& value, const Expr& position, const Value& item) {
   const auto* list = as<List>(value);
   const DType element = list != nullptr ? list->element : as<PackedSequence>(value)->elements.type;
-  if (item.type != element) node.fail("cannot insert ", item, " into a sequence of ", name_of(element));
-  if (list != nullptr && position.as_integer()) {
+  Value single = singleton(node, item);
+  if (const Outline added = outline_of(node, item); added.element != element)
+    node.fail("cannot insert ", added, " into a sequence of ", name_of(element));
+  if (list != nullptr && position.as_integer() && std::holds_alternative<Tensor>(item)) {
     List longer = *list;
-    longer.items.insert(longer.items.begin() + *position.as_integer(), item);
+    longer.items.insert(longer.items.begin() + *position.as_integer(), std::get<Tensor>(item));
     return contained(std::move(longer));
   }
-  Value single = contained(List{element, {item}});
   if (length_of(value).is(0)) return single;
-  const std::optional<Outline> both = covering(outline_of(node, value), outline_of(node, single));
-  if (!both) node.fail("cannot insert ", item, " into a ", outline_of(node, value), " at run time: the ranks differ");
-  const PackedSequence old = packed(node, value);
-  const PackedSequence added = packed(node, single);
+  const Outline both = covering(outline_of(node, value), outline_of(node, single)).value();
+  const PackedSequence old = packed(node, value, both);
+  const PackedSequence added = packed(node, single, both);
   const Expr offset = offset_of(node, old, position);
   return contained(PackedSequence{spliced(node, old.elements, offset, offset, {added.elements}),
-                                  spliced(node, old.shapes, position, position, {added.shapes}), both->shape.value()});
+                                  spliced(node, old.shapes, position, position, {added.shapes}), old.common,
+                                  old.ranks});
 }
 
 Values lower_insert(const Node& node) {
@@ -110,7 +121,22 @@ Values lower_erase(const Node& node) {
   const Expr offset = offset_of(node, old, position);
   const Expr end = offset + product(item_shape(node, old, position));
   return {contained(PackedSequence{spliced(node, old.elements, offset, end, {}),
-                                   spliced(node, old.shapes, position, position + 1, {}), old.common})};
+                                   spliced(node, old.shapes, position, position + 1, {}), old.common, old.ranks})};
+}
+
+// Splits on the rank of the first item, which the others must have too.
+PackedSequence with_one_rank(const Node& node, const PackedSequence& sequence) {
+  if (sequence.ranks.empty()) return sequence;
+  const Expr& count = sequence.shapes.extent(0);
+  const std::int64_t rank = chosen_rank(node, select(0 < count, rank_of_item(sequence, 0), sequence.ranks.front()),
+                                        sequence.ranks, "its first item");
+  const Expr item = axis("r0", count);
+  const Tensor others =
+      node.compute({}, [&](const Exprs&) { return sum({item}, select(eq(rank_of_item(sequence, item), rank), 0, 1)); });
+  node.require(eq(others({}), 0), "the items of its sequence differ in rank");
+  return {sequence.elements,
+          last_columns(node, sequence.shapes, rank),
+          {sequence.common.end() - rank, sequence.common.end()}};
 }
 
 Tensor lower_concat_from_sequence(const Node& node) {
@@ -125,7 +151,7 @@ Tensor lower_concat_from_sequence(const Node& node) {
     }
     return concatenated(node, items, axis);
   }
-  const PackedSequence& sequence = *as<PackedSequence>(value);
+  const PackedSequence sequence = with_one_rank(node, *as<PackedSequence>(value));
   const int axis = node.axis("axis", static_cast<int>(sequence.common.size()) + (is_new ? 1 : 0));
   CommonShape known = sequence.common;
   if (is_new) known.emplace(known.begin() + axis, 1);
@@ -197,7 +223,7 @@ Values lower_sequence_map(const Node& node) {
       if (is_sequence(item)) item = item_at(node, item, position);
     }
     for (std::size_t k = 0; const Value& result : node.import_graph(body, items)) {
-      sequences[k] = inserted(node, sequences[k], length_of(sequences[k]), single_tensor(node, result));
+      sequences[k] = inserted(node, sequences[k], length_of(sequences[k]), result);
       ++k;
     }
     return sequences;
@@ -234,7 +260,7 @@ void add_sequence_operators(OperatorTable& table) {
   add("ConcatFromSequence", lower_concat_from_sequence);
   add("SequenceAt", [](const Node& node) {
     const Value& sequence = sequence_input(node);
-    return item_at(node, sequence, position_of(node, 1, length_of(sequence)));
+    return Values{item_at(node, sequence, position_of(node, 1, length_of(sequence)))};
   });
   add("SequenceConstruct", [](const Node& node) { return Values{contained(List{node.input(0).type, node.inputs()})}; });
   add("SequenceEmpty",
