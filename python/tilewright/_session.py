@@ -16,6 +16,7 @@ from tilewright._library import Input, Library, Output, encode, when_collected
 from tilewright._opening import open_library
 from tilewright._options import ModelOptions, StrPath, whole_number
 from tilewright._providers import ProviderOptions, Providers, choose_providers
+from tilewright._repeats import Repeats
 from tilewright._session_options import RunOptions, SessionOptions, stop_if_terminated
 from tilewright._tensors import from_output, set_input
 
@@ -74,6 +75,7 @@ class InferenceSession:
         self._library.check(self._library.create(count, self._session))
         when_collected(self, _destroy, self._library, self._session)
         self._description = Description(self._library.info)
+        self._repeats = Repeats(self._library, self._session, self._description.input_types)
 
     def __reduce__(self) -> Any:
         raise TypeError("a session cannot be copied or pickled; make another from the same library")
@@ -146,16 +148,21 @@ class InferenceSession:
         return [outputs[name].put_together(parts) if name in outputs else parts[name] for name in names]
 
     def _run_on_tensors(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+        names = list(output_names) if output_names else None
+        if (results := self._repeats.run(names, input_feed)) is not None:
+            return results
         keep: list[Any] = []
         inputs = (Input * len(input_feed))()
         for slot, (name, value) in enumerate(input_feed.items()):
             set_input(inputs, slot, name, self._description.input_types, value, keep)
-        if output_names:
-            outputs = (Output * len(output_names))(*[Output(encode(name)) for name in output_names])
+        if names:
+            outputs = (Output * len(names))(*[Output(encode(name)) for name in names])
         else:
             outputs = (Output * self._library.info.output_count)()
         self._library.check(self._library.run(self._session, inputs, len(inputs), outputs, len(outputs)))
-        return [from_output(self._library, output) for output in outputs]
+        results = [from_output(self._library, output) for output in outputs]
+        self._repeats.note(names, input_feed, results)
+        return results
 
     def run_with_ort_values(
         self,

@@ -229,3 +229,28 @@ def test_a_rebuilt_library_is_loaded_afresh(make_model, tmp_path):
 def test_every_statement_of_the_version_agrees(tune, root):
     assert tune("--version").stdout.split() == ["tilewright", tilewright.__version__]
     assert f'version: "{tilewright.__version__}"' in (root / "packaging/recipe.yaml").read_text()
+
+
+def test_a_repeated_call_follows_its_inputs_and_leaves_earlier_results_alone(make_model):
+    graph = (
+        "g (float[n] x, int64[1] k) => (float[1] picked, int64[1,?] found) { picked = Gather(x, k) found = NonZero(x) }"
+    )
+    session = tilewright.InferenceSession(make_model(graph))
+    rng = np.random.default_rng(3)
+    # The same shapes for a while, then results that shrink and grow, other inputs' shapes, and strided inputs.
+    rows = [rng.random(4, np.float32) + 1 for _ in range(4)] + [np.float32([0, 2, 0, 0])] * 4
+    rows += [rng.random(12, np.float32)[::step] + 1 for step in (3, 3, 3, 2, 2, 2)]
+    for names in (["picked"], None):
+        results = [session.run(names, {"k": np.int64([1]), "x": x}) for x in rows]
+        for x, (picked, *found) in zip(rows, results, strict=True):
+            assert picked.tolist() == [x[1]]
+            assert [one.tolist() for one in found] == ([] if names else [[x.nonzero()[0].tolist()]])
+
+
+def test_a_repeated_call_still_reports_bad_input(make_model):
+    session = tilewright.InferenceSession(make_model("g (float[3] x, int64[1] k) => (float[1] y) { y = Gather(x, k) }"))
+    good = {"x": np.float32([1, 2, 3]), "k": np.int64([2])}
+    for bad, message in [({"x": np.float64([1, 2, 3])}, "is float64"), ({"k": np.int64([3])}, "out of range")]:
+        assert [session.run(None, good)[0].tolist() for _ in range(4)] == [[3]] * 4
+        with pytest.raises(tilewright.InputError, match=message):
+            session.run(None, good | bad)
