@@ -42,6 +42,9 @@ MODELS = {
         "(float[n,m,k] x) => (y) { p = Squeeze(x) y = Relu(p) }",
         [[(n, m, k)] for n in (1, 2) for m in (1, 3) for k in (1, 4)],
     ),
+    "a_vector_may_become_a_scalar_before_its_sum": Model(
+        "(float[n] x) => (y) { p = Squeeze(x) y = ReduceSum<keepdims=0>(p, front) }", [[(1,)], [(3,)]], LISTS
+    ),
     "a_squeeze_inside_a_branch": Model(
         """(bool c, float[n,3] x) => (y) {
             r = If<then_branch = t () => (a) { a = Squeeze(x) },
@@ -135,7 +138,7 @@ DEAD_ENDS = {
     "(Reshape): the model cannot run if the length of 's' is above 8": Model(
         "(float[n] x, int64[r] s) => (y) { y = Reshape(x, s) }", [[(1,), np.ones(9, np.int64)]]
     ),
-    "(Loop): rank 9 was not compiled for a carried value": Model(
+    "(Loop): the model cannot run if a carried value has rank 9": Model(
         MODELS["a_carried_rank_grows_each_time"].graph, [[8, (2,)]], LISTS
     ),
 }  # fmt: skip

@@ -237,8 +237,7 @@ class Importer::Splitter {
   void rule_out_dead_ends(Trial& trial) {
     std::ranges::sort(trial.dead_ends, {}, &DeadEnd::which);
     for (const auto& [which, error, is_own] : trial.dead_ends) {
-      const auto& [condition, meaning] = split_.cases[which];
-      view_.rule_out(condition, say("the model cannot run if ", meaning, ": ", error.message()));
+      view_.rule_out(split_.cases[which], error.problem());
       if (is_own) importer_.report_dead_end(error);
     }
   }

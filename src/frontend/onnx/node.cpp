@@ -215,6 +215,13 @@ void Node::fail_with_fix(Message cause, Message fix) const {
   throw InputError({.cause = std::move(cause), .fix = std::move(fix)});
 }
 
+void Node::rule_out(const Case& dead_end, const Problem& why) const {
+  Message message = say("the model cannot run if ", dead_end.meaning, ": ");
+  if (!why.where.empty() && why.where != describe_node(scope_.prefix + definition_.name, op_type()))
+    message += say(why.where, ": ");
+  add_requirement(!dead_end.condition, say(message, why.cause, why.fix.empty() ? "" : "; ", why.fix), true);
+}
+
 void Node::add_requirement(const Expr& condition, const Message& cause, bool guards_dead_end) const {
   const Expr resolved = builder().resolve(condition);
   if (resolved.is(0)) fail(cause);

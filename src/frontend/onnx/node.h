@@ -132,8 +132,8 @@ class Node {
   void require(const Expr& condition, const Parts&... cause) const {
     if (!condition.is(1)) add_requirement(condition, say(cause...), false);
   }
-  // Ends the runs in which the condition holds, since their path was not compiled. A build warns of it.
-  void rule_out(const Expr& condition, const Message& cause) const { add_requirement(!condition, cause, true); }
+  // Ends the runs that take a case which could not be compiled. A build warns of it.
+  void rule_out(const Case& dead_end, const Problem& why) const;
 
  private:
   template <typename T>

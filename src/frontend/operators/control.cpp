@@ -73,8 +73,7 @@ Values lower_if(const Node& node) {
   for (const int k : {0, 1}) {
     if (lowered[k]) continue;
     node.report_dead_end(lowered[k].error());
-    node.rule_out(cases[k].condition,
-                  say("the model cannot run if ", cases[k].meaning, ": ", lowered[k].error().message()));
+    node.rule_out(cases[k], lowered[k].error().problem());
     splice(lowered[1 - k]->block, node.builder());
     return lowered[1 - k]->results;
   }

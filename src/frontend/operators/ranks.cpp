@@ -44,10 +44,10 @@ Expr rank_of_item(const PackedSequence& sequence, const Expr& position) {
   return rank;
 }
 
-Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, std::string_view reason) {
+Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, std::string_view subject) {
   for (const std::int64_t rank : tensor.ranks) {
     if (std::ranges::contains(ranks, rank)) continue;
-    node.rule_out(eq(tensor.rank, rank), say("rank ", rank, " was not compiled for ", reason));
+    node.rule_out({eq(tensor.rank, rank), concat(subject, " has rank ", rank)}, {.cause = "that rank is not compiled"});
   }
   const Tensor content = without_padding(node, tensor.padded, std::ranges::max(ranks));
   return ranks.size() == 1 ? Value(content) : contained(AnyRank{content, tensor.rank, ranks});

@@ -18,8 +18,8 @@ Tensor at_chosen_rank(const Node& node, const AnyRank& tensor, std::string_view 
 Tensor last_columns(const Node& node, const Tensor& shapes, const Expr& count);
 Expr rank_of_item(const PackedSequence& sequence, const Expr& position);
 
-// A tensor at only some of its ranks. The others are dead ends, for the reason given.
-Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, std::string_view reason);
+// A tensor at only some of its ranks. The others are dead ends. `subject` names it.
+Value narrowed_to(const Node& node, const AnyRank& tensor, const Dims& ranks, std::string_view subject);
 
 // What a loop has collected of a tensor that has one of `ranks`: its padded form, and its rank in each iteration.
 Value stacked_at_any_rank(const Node& node, const Tensor& stack, const Tensor& item_ranks, Dims ranks);

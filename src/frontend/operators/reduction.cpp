@@ -15,7 +15,8 @@ struct ChosenAxes {
 
 ChosenAxes chosen_axes(const Node& node, int rank) {
   const Exprs axes = integers_of(node, "axes", 1);
-  const bool means_all = !node.flag("noop_with_empty_axes") && axes.empty();
+  // As in PyTorch and ONNX Runtime, a scalar takes any axes.
+  const bool means_all = (!node.flag("noop_with_empty_axes") && axes.empty()) || rank == 0;
   const AxisFlags flags = means_all ? axis_range(0, rank, rank) : listed_axes(node, axes, rank);
   if (node.flag("keepdims", true)) return {flags, rank};
   const auto possible = std::ranges::count_if(flags, [](const Expr& flag) { return !flag.is(0); });

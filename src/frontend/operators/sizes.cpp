@@ -30,7 +30,7 @@ std::int64_t late_count(const Node& node, const Expr& count, std::string_view wh
   split.cases.push_back({most < count, concat(what, " is above ", most)});
   const auto chosen = static_cast<std::int64_t>(node.choose(split));
   if (chosen <= most) return chosen;
-  node.fail_with_fix(concat(what, " is open, and only values up to ", most, " are compiled"),
+  node.fail_with_fix(concat("only values up to ", most, " are compiled"),
                      say("fix that length with ", Term::kInputShapes, " or ", Term::kDims));
 }
 
