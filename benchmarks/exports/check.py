@@ -19,7 +19,7 @@ def row_for(case: Path) -> dict[str, str]:
         library = Path(work) / "model.so"
         done = subprocess.run([TUNE, "build", case / "model.onnx", "-o", library], capture_output=True, text=True)
         if done.returncode == 0:
-            command = [TUNE, "verify", library, "--test-data", case, "--json"]
+            command: list[str | Path] = [TUNE, "verify", library, "--test-data", case, "--json"]
             done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode not in (0, 1):
         return {"Export": case.name, "Result": " ".join(done.stderr[done.stderr.rfind("error: ") :].split())}

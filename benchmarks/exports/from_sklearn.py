@@ -62,7 +62,7 @@ def feed_of(rows: Any) -> Feed:
 
 def exported(estimator: Any, draw: Callable[[int], Any] = numbers, targets: Callable[[int], Any] = labels) -> Export:
     def export(path: Path) -> list[Feed]:
-        np.random.seed(0)  # noqa: NPY002, since estimators draw from this one.
+        np.random.seed(0)  # Estimators draw from this one.
         rows = draw(300)
         types = [
             (

@@ -149,8 +149,12 @@ std::optional<RoundingAdvice> advice_on_rounding(Compilation& compilation, const
         tolerance_that_suits(misses)};
   }
   const Model& model = compilation.float32_backend().model();
-  measure_noise(model, kNudge, misses);
-  if (kind->second == kQuantised) measure_noise(model, -kNudge, misses);
+  try {
+    measure_noise(model, kNudge, misses);
+    if (kind->second == kQuantised) measure_noise(model, -kNudge, misses);
+  } catch (const InputError&) {
+    return std::nullopt;  // Another rounding has put an index out of range, say. The check's own result stands.
+  }
   if (std::ranges::any_of(misses, [&](const Miss& miss) { return error_of(miss) > kMostTimesTheNoise * miss.noise; }))
     return std::nullopt;
   return RoundingAdvice{

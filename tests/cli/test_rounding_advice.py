@@ -12,7 +12,8 @@ STEP = np.float32(0.125)
 def quantised(make_model):
     """Its expected outputs have each threshold moved by a thousandth of a step."""
     layers = [
-        f"p{k} = MatMul(v{k}, w{k}) q{k} = QuantizeLinear(p{k}, step, zero) v{k + 1} = DequantizeLinear(q{k}, step, zero)"
+        f"p{k} = MatMul(v{k}, w{k}) q{k} = QuantizeLinear(p{k}, step, zero) "
+        f"v{k + 1} = DequantizeLinear(q{k}, step, zero)"
         for k in range(6)
     ]
     weights = {f"w{k}": w for k, w in enumerate(WEIGHTS)} | {"step": STEP, "zero": np.int8(0)}

@@ -9,13 +9,14 @@ ATTENTION = """(float[batch,LENGTH,8] own, float[batch,sequence,8] other, float[
 
 MODELS = {
     "cross_attention": Model(
-        ATTENTION.replace("LENGTH", "sequence"), [[(b, q, 8), (b, k, 8), (b, 1, k)] for b, q, k in [(2, 3, 5), (1, 4, 4)]]
+        ATTENTION.replace("LENGTH", "sequence"),
+        [[(b, q, 8), (b, k, 8), (b, 1, k)] for b, q, k in [(2, 3, 5), (1, 4, 4)]],
     ),
     "both_sides_of_an_image": Model(
         "(float[1,2,side,side] x) => (y) { y = Conv(x, w) }", [[(1, 2, 5, 9)], [(1, 2, 4, 4)]], {"w": (3, 2, 3, 3)}
     ),
     "a_mask_covers_the_past_too": Model(
-        """(float[n] new, float[past] old, float[n] mask) => (y) { all = Concat<axis=0>(old, new) y = Mul(all, mask) }""",
+        "(float[n] new, float[past] old, float[n] mask) => (y) { all = Concat<axis=0>(old, new) y = Mul(all, mask) }",
         [[(2,), (3,), (5,)], [(4,), (0,), (4,)]],
     ),
     "every_dimension_has_one_name": Model(

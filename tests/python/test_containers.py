@@ -24,7 +24,8 @@ def words(*texts):
 # For each model, its graph and the inputs of its runs.
 MODELS = {
     "a_sequence_is_made": (
-        "(float[n,4] x) => (seq(float[?,4]) y, float[n,4] z) <int64 two = {2}> { y = SplitToSequence(x, two) z = Neg(x) }",
+        """(float[n,4] x) => (seq(float[?,4]) y, float[n,4] z) <int64 two = {2}> {
+            y = SplitToSequence(x, two) z = Neg(x) }""",
         [{"x": floats(5, 4)}, {"x": floats(1, 4)}],
     ),
     "a_sequence_is_mapped": (
@@ -63,7 +64,8 @@ MODELS = {
         [{"o": floats(3, 2), "x": floats(1, 2)}, {"o": None, "x": floats(4, 2)}],
     ),
     "an_optional_sequence": (
-        "(optional(seq(float[?])) o) => (optional(seq(float[?])) y, bool has) { y = Identity(o) has = OptionalHasElement(o) }",
+        """(optional(seq(float[?])) o) => (optional(seq(float[?])) y, bool has) {
+            y = Identity(o) has = OptionalHasElement(o) }""",
         [{"o": [floats(2), floats(3)]}, {"o": None}],
     ),
     "scores_by_label": (
