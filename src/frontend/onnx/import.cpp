@@ -6,7 +6,7 @@
 #include "frontend/onnx/importer.h"
 #include "frontend/onnx/inputs.h"
 #include "frontend/onnx/shared_names.h"
-#include "frontend/operators/boundary.h"
+#include "frontend/operators/control/boundary.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"

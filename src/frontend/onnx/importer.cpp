@@ -6,7 +6,7 @@
 #include "frontend/onnx/limits.h"
 #include "frontend/onnx/schemas.h"
 #include "frontend/onnx/shared_names.h"
-#include "frontend/operators/ranks.h"
+#include "frontend/operators/control/ranks.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 #include "frontend/tensors/file_contents.h"

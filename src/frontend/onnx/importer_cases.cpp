@@ -15,8 +15,8 @@
 #include "frontend/onnx/importer.h"
 #include "frontend/onnx/open_block.h"
 #include "frontend/onnx/unit_extent.h"
-#include "frontend/operators/branches.h"
 #include "frontend/operators/calls.h"
+#include "frontend/operators/control/branches.h"
 
 namespace tilewright::frontend {
 namespace {

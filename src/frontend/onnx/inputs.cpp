@@ -4,7 +4,7 @@
 
 #include "frontend/onnx/limits.h"
 #include "frontend/onnx/shared_names.h"
-#include "frontend/operators/boundary.h"
+#include "frontend/operators/control/boundary.h"
 #include "frontend/tensors/tensor_files.h"
 #include "graph/ports.h"
 

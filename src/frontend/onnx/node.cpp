@@ -6,7 +6,7 @@
 #include "frontend/onnx/limits.h"
 #include "frontend/onnx/schemas.h"
 #include "frontend/onnx/shared_names.h"
-#include "frontend/operators/containers.h"
+#include "frontend/operators/control/containers.h"
 #include "frontend/operators/sizes.h"
 #include "support/error.h"
 

@@ -1,8 +1,8 @@
 // Casts, quantisation, and the operators that compute on quantised integers.
 #include "frontend/operators/storage_types.h"
-#include "frontend/operators/strings.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
+#include "frontend/operators/text/strings.h"
 #include "frontend/operators/window.h"
 
 namespace tilewright::frontend {

@@ -4,8 +4,8 @@
 #include <map>
 #include <span>
 
-#include "frontend/operators/fused.h"
-#include "frontend/operators/loops.h"
+#include "frontend/operators/control/loops.h"
+#include "frontend/operators/microsoft/fused.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 

@@ -1,5 +1,5 @@
 // The layers of recurrent language models that take a state from the previous call and give one for the next.
-#include "frontend/operators/loops.h"
+#include "frontend/operators/control/loops.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 

@@ -10,7 +10,6 @@ OperatorTable all_operators() {
   add_attention_operators(table);
   add_block_quantised_operators(table);
   add_classical_operators(table);
-  add_control_operators(table);
   add_convolution_operators(table);
   add_decoder_operators(table);
   add_distance_operators(table);
@@ -22,6 +21,8 @@ OperatorTable all_operators() {
   add_fused_quantised_operators(table);
   add_gather_operators(table);
   add_gguf_operators(table);
+  add_if_operator(table);
+  add_loop_operator(table);
   add_map_operators(table);
   add_matrix_operators(table);
   add_normalisation_operators(table);
@@ -34,6 +35,7 @@ OperatorTable all_operators() {
   add_reshape_operators(table);
   add_resize_operators(table);
   add_sampling_operators(table);
+  add_scan_operator(table);
   add_selection_operators(table);
   add_sequence_operators(table);
   add_signal_operators(table);

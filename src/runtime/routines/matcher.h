@@ -1,4 +1,4 @@
-// Runs compiled regular expressions (see frontend/operators/regex.h) on UTF-8.
+// Runs compiled regular expressions (see frontend/operators/text/regex.h) on UTF-8.
 //
 // A program is a nondeterministic automaton. The matcher builds the states of the deterministic one as the texts reach
 // them, so a character usually costs one look-up, and never more than one pass over the program.

@@ -6,7 +6,7 @@
 #include <ranges>
 
 #include "frontend/operators/calls.h"
-#include "frontend/operators/scores.h"
+#include "frontend/operators/classical/scores.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 #include "frontend/operators/trees/tables.h"

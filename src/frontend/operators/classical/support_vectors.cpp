@@ -7,8 +7,8 @@
 
 #include "frontend/onnx/limits.h"
 #include "frontend/operators/calls.h"
-#include "frontend/operators/distances.h"
-#include "frontend/operators/scores.h"
+#include "frontend/operators/classical/distances.h"
+#include "frontend/operators/classical/scores.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "frontend/operators/containers.h"
+#include "frontend/operators/control/containers.h"
 
 namespace tilewright::frontend {
 

@@ -1,6 +1,6 @@
-#include "frontend/operators/cache_codes.h"
+#include "frontend/operators/microsoft/cache_codes.h"
 
-#include "frontend/operators/block_quantised.h"
+#include "frontend/operators/microsoft/block_quantised.h"
 #include "frontend/operators/tensors.h"
 
 namespace tilewright::frontend {

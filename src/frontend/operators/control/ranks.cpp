@@ -1,4 +1,4 @@
-#include "frontend/operators/ranks.h"
+#include "frontend/operators/control/ranks.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "frontend/operators/calls.h"
-#include "frontend/operators/fused.h"
+#include "frontend/operators/microsoft/fused.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 

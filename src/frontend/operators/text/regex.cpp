@@ -1,12 +1,12 @@
 // A recursive descent parser that emits Thompson's construction. Jumps are relative, so fragments can simply be joined.
-#include "frontend/operators/regex.h"
+#include "frontend/operators/text/regex.h"
 
 #include <cctype>
 #include <charconv>
 #include <map>
 #include <optional>
 
-#include "frontend/operators/character_sets.h"
+#include "frontend/operators/text/character_sets.h"
 #include "runtime/routines/matcher.h"
 #include "support/error.h"
 #include "support/text.h"

@@ -1,12 +1,12 @@
-#include "frontend/operators/boundary.h"
+#include "frontend/operators/control/boundary.h"
 
 #include <algorithm>
 #include <limits>
 #include <ranges>
 
 #include "frontend/operators/calls.h"
-#include "frontend/operators/containers.h"
-#include "frontend/operators/ranks.h"
+#include "frontend/operators/control/containers.h"
+#include "frontend/operators/control/ranks.h"
 #include "frontend/operators/tensors.h"
 
 namespace tilewright::frontend {

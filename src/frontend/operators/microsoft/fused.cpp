@@ -1,5 +1,5 @@
 // The fused operators that ONNX Runtime's optimiser leaves in a model, taken apart again. Our own passes fuse them.
-#include "frontend/operators/fused.h"
+#include "frontend/operators/microsoft/fused.h"
 
 #include <algorithm>
 #include <numeric>

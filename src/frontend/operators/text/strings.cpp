@@ -1,16 +1,16 @@
 // The operators on strings and tokens.
-#include "frontend/operators/strings.h"
+#include "frontend/operators/text/strings.h"
 
 #include <algorithm>
 #include <map>
 #include <span>
 
 #include "frontend/operators/calls.h"
-#include "frontend/operators/fused.h"
-#include "frontend/operators/regex.h"
+#include "frontend/operators/microsoft/fused.h"
 #include "frontend/operators/storage_types.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
+#include "frontend/operators/text/regex.h"
 #include "runtime/routines/routines.h"
 
 namespace tilewright::frontend {

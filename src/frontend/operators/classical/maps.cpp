@@ -1,9 +1,9 @@
 // The operators of ai.onnx.ml that read or make maps.
 #include "frontend/operators/calls.h"
-#include "frontend/operators/containers.h"
-#include "frontend/operators/strings.h"
+#include "frontend/operators/control/containers.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
+#include "frontend/operators/text/strings.h"
 
 namespace tilewright::frontend {
 namespace {

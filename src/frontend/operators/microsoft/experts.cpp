@@ -2,9 +2,9 @@
 // best.
 #include <cmath>
 
-#include "frontend/operators/block_quantised.h"
 #include "frontend/operators/calls.h"
-#include "frontend/operators/fused.h"
+#include "frontend/operators/microsoft/block_quantised.h"
+#include "frontend/operators/microsoft/fused.h"
 #include "frontend/operators/storage_types.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"

@@ -1,8 +1,8 @@
 // The operators on sequences and optionals.
 #include "frontend/operators/calls.h"
-#include "frontend/operators/containers.h"
-#include "frontend/operators/loops.h"
-#include "frontend/operators/ranks.h"
+#include "frontend/operators/control/containers.h"
+#include "frontend/operators/control/loops.h"
+#include "frontend/operators/control/ranks.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <span>
 
-#include "frontend/operators/containers.h"
+#include "frontend/operators/control/containers.h"
 
 namespace tilewright::frontend {
 
@@ -13,6 +13,9 @@ struct Arm {
   Block block;
   Values results;
 };
+
+// The one element of a bool tensor, resolved.
+Expr condition_of(const Node& node, const Tensor& tensor);
 
 // For each result, the outline that covers it in all arms, whatever its ranks. None if there is no such.
 std::optional<Outlines> joined_outlines(const Node& node, std::span<const Arm> arms);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "frontend/onnx/node.h"
 
@@ -21,5 +22,11 @@ using LoopBody = std::function<Iteration(const Expr& iteration, const Values& ca
 // Gives the final loop-carried values, and the scan outputs stacked along a new first axis. The trip count `most` and
 // the condition `start` may read data.
 Iteration looped(const Node& node, const Expr& most, const Expr& start, const Values& initial, const LoopBody& body);
+
+// The carried values, and then the collected ones.
+Values outputs_of(Iteration results);
+
+// Results of a body, each as a tensor of one rank.
+Tensors tensors_among(const Node& node, std::span<const Value> values);
 
 }  // namespace tilewright::frontend

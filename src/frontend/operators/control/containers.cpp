@@ -1,11 +1,11 @@
-#include "frontend/operators/containers.h"
+#include "frontend/operators/control/containers.h"
 
 #include <algorithm>
 #include <ranges>
 #include <utility>
 
 #include "frontend/operators/calls.h"
-#include "frontend/operators/ranks.h"
+#include "frontend/operators/control/ranks.h"
 #include "frontend/operators/tensors.h"
 
 namespace tilewright::frontend {

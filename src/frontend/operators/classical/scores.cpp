@@ -1,4 +1,4 @@
-#include "frontend/operators/scores.h"
+#include "frontend/operators/classical/scores.h"
 
 #include <numbers>
 

@@ -1,6 +1,6 @@
-#include "frontend/operators/distances.h"
+#include "frontend/operators/classical/distances.h"
 
-#include "frontend/operators/fused.h"
+#include "frontend/operators/microsoft/fused.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 

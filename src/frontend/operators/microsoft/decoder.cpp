@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "frontend/operators/attention.h"
-#include "frontend/operators/cache_codes.h"
-#include "frontend/operators/fused.h"
+#include "frontend/operators/microsoft/cache_codes.h"
+#include "frontend/operators/microsoft/fused.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 

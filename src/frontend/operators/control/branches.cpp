@@ -1,8 +1,9 @@
-#include "frontend/operators/branches.h"
+#include "frontend/operators/control/branches.h"
 
 #include <utility>
 
 #include "frontend/onnx/open_block.h"
+#include "frontend/operators/sizes.h"
 
 namespace tilewright::frontend {
 namespace {
@@ -24,6 +25,11 @@ Tensors parts_from(const Node& node, std::span<const Tensor> conditions, std::sp
 }
 
 }  // namespace
+
+Expr condition_of(const Node& node, const Tensor& tensor) {
+  if (tensor.type != DType::kBool) node.fail("its condition must be a bool, not ", tensor);
+  return scalar_of(node, tensor);
+}
 
 std::optional<Outlines> joined_outlines(const Node& node, std::span<const Arm> arms) {
   Outlines outlines(arms.front().results.size());

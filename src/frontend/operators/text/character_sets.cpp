@@ -1,9 +1,9 @@
-#include "frontend/operators/character_sets.h"
+#include "frontend/operators/text/character_sets.h"
 
 #include <algorithm>
 #include <map>
 
-#include "frontend/operators/unicode.h"
+#include "frontend/operators/text/unicode.h"
 #include "runtime/routines/utf8.h"
 
 namespace tilewright::frontend {

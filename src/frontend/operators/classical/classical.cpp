@@ -1,9 +1,9 @@
 // The small operators of ai.onnx.ml: mappers, encoders, scalers, normalisers and linear models.
 #include "frontend/operators/calls.h"
-#include "frontend/operators/scores.h"
-#include "frontend/operators/strings.h"
+#include "frontend/operators/classical/scores.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
+#include "frontend/operators/text/strings.h"
 
 namespace tilewright::frontend {
 namespace {

@@ -34,7 +34,7 @@ return kRows;
 }}"""
 
 
-Path(sys.argv[1]).write_text(f"""#include "frontend/operators/unicode.h"
+Path(sys.argv[1]).write_text(f"""#include "frontend/operators/text/unicode.h"
 namespace tilewright::frontend {{
 {table("CategoryRun", "category_runs", category_runs())}
 {table("CaseFolding", "case_foldings", case_foldings())}

@@ -1,4 +1,4 @@
-#include "frontend/operators/appends.h"
+#include "frontend/operators/control/appends.h"
 
 #include <algorithm>
 #include <set>

@@ -1,11 +1,11 @@
 // ONNX Runtime's operators on weights of a few bits, which have a scale for each block.
-#include "frontend/operators/block_quantised.h"
+#include "frontend/operators/microsoft/block_quantised.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "frontend/operators/calls.h"
-#include "frontend/operators/fused.h"
+#include "frontend/operators/microsoft/fused.h"
 #include "frontend/operators/table.h"
 #include "frontend/operators/tensors.h"
 
