@@ -19,7 +19,7 @@ constexpr std::string_view kQuantised = "quantised";
 // In steps of a quantiser. The errors of float32 sums reach about this far.
 constexpr double kNudge = 0x1p-9;
 // Either error is a single draw of a noise.
-constexpr double kMostTimesTheNoise = 3;
+constexpr double kMostTimesTheNoise = 2;
 // A library cannot be built again, so there is only this to go by.
 constexpr double kLargestLikelyError = 0.1;
 
@@ -115,11 +115,11 @@ Tolerance tolerance_that_suits(const std::vector<Miss>& misses) {
   double largest = 0;
   bool has_integers = false;
   for (const Miss& miss : misses) {
-    rel_l2 = std::max({rel_l2, miss.comparison.rel_l2, miss.noise});
+    rel_l2 = std::max({rel_l2, 2 * miss.comparison.rel_l2, miss.noise});
     largest = std::max(largest, miss.comparison.max_abs_error);
     has_integers |= !is_float(miss.actual.array.type());
   }
-  return has_integers ? Tolerance{.atol = rounded_up(largest)} : Tolerance{.rel_l2 = rounded_up(2 * rel_l2)};
+  return has_integers ? Tolerance{.atol = rounded_up(largest)} : Tolerance{.rel_l2 = rounded_up(rel_l2)};
 }
 
 }  // namespace
