@@ -77,7 +77,7 @@ Tensor lower_is_inf(const Node& node) {
 Expr modulo(const Node& node, const Expr& a, const Expr& b) {
   const bool truncates = node.flag("fmod");
   if (!is_float(a.type())) return truncates ? a - a / b * b : floor_mod(a, b);
-  const Expr rest = math(MathFunction::kFmod, a, b);
+  Expr rest = math(MathFunction::kFmod, a, b);
   if (truncates) return rest;
   if (node.opset() < 28) node.fail("before opset 28, floats need the attribute fmod=1");
   // The result has the divisor's sign, even if it is zero.

@@ -42,8 +42,15 @@ def check_data_sets(tune, wine, case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_case(tune, wine, case):
-    check_data_sets(tune, wine, case)
+def test_case(tune, wine, run_onnxruntime, case):
+    if all(output.type.HasField("tensor_type") for output in onnx.load(case / "model.onnx").graph.output):
+        check_data_sets(tune, wine, case)
+        return
+    tune("build", case / "model.onnx", "-o", "model.dll")
+    feed = read_tensors(case / "test_data_set_0", "input")
+    (outputs,) = wine.run_model(tune.folder / "model.dll", [feed])
+    for actual, expected in zip(outputs, run_onnxruntime(case / "model.onnx", feed).values(), strict=True):
+        assert list(actual) == [pytest.approx(item, rel=1e-3, abs=1e-4) for item in expected]
 
 
 @pytest.mark.nightly

@@ -303,8 +303,8 @@ class Compiler {
 
   std::optional<int> take_number(int base, std::size_t most_digits) {
     int number = 0;
-    const auto [end, error] =
-        std::from_chars(rest_.data(), rest_.data() + std::min(most_digits, rest_.size()), number, base);
+    const std::string_view digits = rest_.substr(0, most_digits);
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number, base);
     if (error != std::errc{} || rest_.starts_with('-')) return std::nullopt;
     rest_.remove_prefix(end - rest_.data());
     return number;

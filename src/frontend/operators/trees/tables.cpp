@@ -232,13 +232,13 @@ Tensor combined_votes(const Node& node, const Tensor& examples, const Ensemble& 
 
   const DType real = tables.value().forest.examples.element;
   const Shape shape{examples.extent(0), ensemble.targets};
-  const Expr nothing = identity_of(reducer, real);
+  Expr nothing = identity_of(reducer, real);
   if (examples.extent(0).is(0)) return node.compute(shape, [&](const Exprs&) { return nothing; });
   // ONNX Runtime compares integers as float32.
   Tensor x = is_float(examples.type) ? examples : converted(builder, examples, DType::kFloat32);
   if (!features.empty() && features.back() >= std::ssize(features))
     x = node.apply("Gather", {x, builder.constant(list_array(features))}, {{"axis", 1}});
-  const Tensor votes = walked(builder, converted(builder, x, real), *std::move(tables));
+  Tensor votes = walked(builder, converted(builder, x, real), *std::move(tables));
   if (votes.shape == shape) return votes;
   return node.compute(shape, [&](const Exprs& i) { return select(i[1] < votes.extent(1), votes(i), nothing); });
 }
