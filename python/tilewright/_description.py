@@ -69,6 +69,7 @@ class Description:
         self._metadata.pop(_ROUNDING_KEY, None)
         self._declared = json.loads(self._metadata.pop(_DECLARATIONS_KEY, "{}"))
         containers = [Container(**entry) for entry in json.loads(self._metadata.pop(CONTAINERS_KEY, "[]"))]
+        self.has_containers = bool(containers)
         self.input_containers = {one.name: one for one in containers if one.role == "input"}
         self.output_containers = {one.name: one for one in containers if one.role == "output"}
         for one in containers:  # Second parts come last, and are none of the model's own.

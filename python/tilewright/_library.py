@@ -96,6 +96,10 @@ class Library:
         self.create = function("create", c_int, c_int, POINTER(c_void_p))
         self.run = function("run", c_int, c_void_p, POINTER(Input), c_size_t, POINTER(Output), c_size_t)
         self.release = function("release", None, POINTER(Output), c_size_t)
+        # Without the checks of their arguments, which take longer than a small model. These need ctypes' own values.
+        self.bare_run = function("run", c_int)
+        self.bare_release = function("release", None)
+        self.bare_run.argtypes = self.bare_release.argtypes = None
         self.destroy = function("destroy", None, c_void_p)
         self._last_error = function("last_error", c_char_p)
         self.info: ModelInfo = function("info", POINTER(ModelInfo))().contents

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,14 @@ _MOST_BYTES = 8 << 10
 class PreparedCall:
     """Copies the inputs into buffers that the library has been told of, and the results out of such."""
 
-    def __init__(self, feed: Mapping[str, NDArray[Any]], names: list[str] | None, results: list[NDArray[Any]]) -> None:
+    def __init__(
+        self,
+        library: Library,
+        session: ctypes.c_void_p,
+        feed: Mapping[str, NDArray[Any]],
+        names: list[str] | None,
+        results: list[NDArray[Any]],
+    ) -> None:
         self._names = names
         self._feed = [(name, array.copy(), array.shape, array.dtype) for name, array in feed.items()]
         self._inputs = (Input * len(feed))()
@@ -28,10 +36,13 @@ class PreparedCall:
         self._results = [(self._outputs[slot], x.copy(), list(x.shape)) for slot, x in enumerate(results)]
         for slot, (_, buffer, _) in enumerate(self._results):
             self._outputs[slot] = Output(encode(names[slot]) if names else None, buffer.ctypes.data, buffer.nbytes)
+        count = ctypes.c_size_t(len(results))
+        self._run = partial(library.bare_run, session, self._inputs, ctypes.c_size_t(len(feed)), self._outputs, count)
+        self._release = partial(library.bare_release, self._outputs, count)
 
-    def take(self, names: list[str] | None, feed: Mapping[str, Any]) -> bool:
+    def take(self, names: Sequence[str] | None, feed: Mapping[str, Any]) -> bool:
         """Whether this is the same call."""
-        if names != self._names or len(feed) != len(self._feed):
+        if (list(names) if names else None) != self._names or len(feed) != len(self._feed):
             return False
         for name, buffer, shape, dtype in self._feed:
             value = feed.get(name)
@@ -40,14 +51,16 @@ class PreparedCall:
             buffer[...] = value
         return True
 
-    def run(self, library: Library, session: ctypes.c_void_p) -> list[NDArray[Any]] | None:
+    def run(self) -> list[NDArray[Any]] | None:
         """None if the run fails, or if a result has another shape this time."""
-        count = len(self._results)
-        if library.run(session, self._inputs, len(self._feed), self._outputs, count) != 0:
+        if self._run() != 0:
             return None
-        results = [buffer.copy() for output, buffer, shape in self._results if output.shape[: output.rank] == shape]
-        library.release(self._outputs, count)
-        return results if len(results) == count else None
+        results = []
+        for output, buffer, shape in self._results:
+            if output.shape[: output.rank] == shape:
+                results.append(buffer.copy())
+        self._release()
+        return results if len(results) == len(self._results) else None
 
 
 class Repeats:
@@ -61,7 +74,7 @@ class Repeats:
         # Strings and the types that NumPy lacks need more than a copy.
         self._is_worthwhile = all(code != STRING and not ELEMENT_TYPES[code].bits for code in input_types.values())
 
-    def run(self, names: list[str] | None, feed: Mapping[str, Any]) -> list[NDArray[Any]] | None:
+    def run(self, names: Sequence[str] | None, feed: Mapping[str, Any]) -> list[NDArray[Any]] | None:
         """None if the call has to be made in the usual way."""
         try:
             call = self._idle.pop()
@@ -69,7 +82,7 @@ class Repeats:
             return None
         if not call.take(names, feed):
             return None
-        results = call.run(self._library, self._session)
+        results = call.run()
         if results is None:
             self._is_worthwhile = False  # Its shapes may depend on the data.
         else:
@@ -83,7 +96,7 @@ class Repeats:
             return
         shapes = [array.shape for array in arrays]
         if shapes == self._last:
-            self._idle.append(PreparedCall(feed, names, results))
+            self._idle.append(PreparedCall(self._library, self._session, feed, names, results))
         self._last = shapes
 
 

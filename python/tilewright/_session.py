@@ -129,12 +129,16 @@ class InferenceSession:
 
         A tensor is an array, a sequence a list, a map a dict, and an absent optional None.
         """
-        stop_if_terminated(run_options)
+        if run_options is not None:
+            stop_if_terminated(run_options)
         if isinstance(output_names, str):
             raise InputError(f"output_names has to be a list, such as [{output_names!r}], or None")
-        has_containers = self._description.input_containers or self._description.output_containers
-        results = (self._run_on_containers if has_containers else self._run_on_tensors)(output_names, input_feed)
-        stop_if_terminated(run_options)
+        if self._description.has_containers:
+            results = self._run_on_containers(output_names, input_feed)
+        else:
+            results = self._repeats.run(output_names, input_feed) or self._run_afresh(output_names, input_feed)
+        if run_options is not None:
+            stop_if_terminated(run_options)
         return results
 
     def _run_on_containers(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
@@ -144,13 +148,11 @@ class InferenceSession:
             feed |= inputs[name].take_apart(value) if name in inputs else {name: value}
         names = output_names or self._description.output_names
         wanted = [*names, *filter(None, (outputs[name].second_part for name in names if name in outputs))]
-        parts = dict(zip(wanted, self._run_on_tensors(wanted, feed), strict=True))
+        parts = dict(zip(wanted, self._repeats.run(wanted, feed) or self._run_afresh(wanted, feed), strict=True))
         return [outputs[name].put_together(parts) if name in outputs else parts[name] for name in names]
 
-    def _run_on_tensors(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
+    def _run_afresh(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any]) -> list[Any]:
         names = list(output_names) if output_names else None
-        if (results := self._repeats.run(names, input_feed)) is not None:
-            return results
         keep: list[Any] = []
         inputs = (Input * len(input_feed))()
         for slot, (name, value) in enumerate(input_feed.items()):
