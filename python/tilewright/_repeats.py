@@ -46,7 +46,7 @@ class PreparedCall:
             return False
         for name, buffer, shape, dtype in self._feed:
             value = feed.get(name)
-            if type(value) is not np.ndarray or value.shape != shape or value.dtype is not dtype:
+            if type(value) is not np.ndarray or value.shape != shape or value.dtype != dtype:
                 return False
             buffer[...] = value
         return True
@@ -103,6 +103,6 @@ class Repeats:
 def _are_small(arrays: Sequence[Any]) -> bool:
     """And plain numbers in this machine's byte order."""
     return all(
-        type(x) is np.ndarray and 0 < x.nbytes <= _MOST_BYTES and x.dtype.kind in "biuf" and x.dtype.isbuiltin == 1
+        type(x) is np.ndarray and 0 < x.nbytes <= _MOST_BYTES and x.dtype.kind in "biuf" and x.dtype.isnative
         for x in arrays
     )

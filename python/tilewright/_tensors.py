@@ -82,7 +82,7 @@ def code_of(dtype: np.dtype[Any]) -> int:
 
 def _numbers(name: str, code: int, value: Any) -> NDArray[Any]:
     dtype, element = dtype_of(code), ELEMENT_TYPES[code]
-    if type(value) is np.ndarray and value.dtype is dtype and not element.bits and value.flags.carray:
+    if type(value) is np.ndarray and value.dtype == dtype and not element.bits and value.flags.carray:
         return value
     # Python's own numbers and lists have no type to get wrong, unless it would drop a fraction.
     array = np.asarray(value)
