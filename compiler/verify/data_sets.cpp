@@ -91,8 +91,7 @@ std::vector<Comparison> run_and_compare(const Library& library, const DataSet& d
   std::vector<Comparison> comparisons;
   for (const auto& [name, expected] : data.expected) {
     const NamedArray& actual = *std::ranges::find(outputs, name, &NamedArray::name);
-    comparisons.push_back(
-        compare(actual, expected, tolerance, data.excused.contains(name) ? data.excused.at(name) : Excused{}));
+    comparisons.push_back(compare(actual, expected, tolerance, data.excused_in(name)));
   }
   return comparisons;
 }

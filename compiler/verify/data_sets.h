@@ -14,6 +14,10 @@ struct DataSet {
   NamedArrays inputs;
   NamedArrays expected;
   std::map<std::string, Excused> excused;  // By output.
+
+  Excused excused_in(const std::string& output) const {
+    return excused.contains(output) ? excused.at(output) : Excused{};
+  }
 };
 
 // The folders test_data_set_K of `folder`, in order, or `folder` itself if it is one data set. Never none.

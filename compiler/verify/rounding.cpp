@@ -80,8 +80,7 @@ std::vector<Miss> misses_of(const Library& library, const std::vector<DataSet>& 
     const NamedArrays outputs = library.run(data.inputs);
     for (const auto& [name, expected] : data.expected) {
       const NamedArray& actual = *std::ranges::find(outputs, name, &NamedArray::name);
-      const Comparison comparison =
-          compare(actual, expected, tolerance, data.excused.contains(name) ? data.excused.at(name) : Excused{});
+      const Comparison comparison = compare(actual, expected, tolerance, data.excused_in(name));
       if (comparison.passed()) continue;
       const bool is_label = !is_float(expected.type()) && bytes_of(expected.type()) > 2;
       if (is_label || !compare(actual, expected, {.atol = INFINITY}).passed()) return {};

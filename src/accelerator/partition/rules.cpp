@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "graph/builder.h"
 #include "support/error.h"
 
 namespace tilewright {
@@ -89,8 +90,7 @@ std::optional<Refusal> objection_to_tensor(TensorId id, const Rule& rule, const 
   const TensorInfo& tensor = network.graph()[id];
   const std::string subject = concat("'", tensor.name, "' is ", tensor.type);
   if (!network.is_static(id)) {
-    const auto is_bound_late = [](const Expr& size) { return size->name.starts_with('#'); };
-    if (std::ranges::any_of(collect(tensor.type.shape, Op::kSize), is_bound_late))
+    if (std::ranges::any_of(tensor.type.shape, depends_on_data))
       return Refusal{concat("the shape of '", tensor.name, "' is known only as the model runs"),
                      say("if it follows from the inputs' shapes, fix those with ", Term::kInputShapes)};
     return Refusal{subject + ", and sizes must be fixed",

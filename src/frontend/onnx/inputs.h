@@ -34,6 +34,8 @@ class InputBinder {
   // After all inputs, since the second parts of sequences and maps come last.
   ContainerPorts bind_containers();
 
+  const SizeValues& sizes() const { return sizes_; }  // Those that the options fix.
+
  private:
   Tensor add_parameter(const std::string& name, const TensorType& type);
   void add_container(const ValueDef& input);

@@ -17,10 +17,9 @@ class SupportCheck {
       : source_(source), model_(read_model_leniently(source, unread_)), unusable_(unread_.initializers) {
     check_node_count(model_, source.path);
     take_ranks_from_samples(model_, options);
-    const std::vector<ValueDef> inputs = callers_inputs(model_, options);
-    sizes_ = fixed_sizes(inputs, options);
     InputBinder binder(model_, options, importer_, scope_);
-    for (const ValueDef& input : inputs) {
+    sizes_ = binder.sizes();
+    for (const ValueDef& input : callers_inputs(model_, options)) {
       try {
         binder.bind(input);
       } catch (const InputError& error) {

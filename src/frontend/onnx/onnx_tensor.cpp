@@ -10,6 +10,7 @@
 #include "frontend/tensors/file_contents.h"
 #include "frontend/tensors/tensor_formats.h"
 #include "support/arithmetic.h"
+#include "support/elements.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -210,7 +211,6 @@ Array take_array(onnx::SparseTensorProto& tensor, WeightFiles& weights) {
       indices.size() != values.size() * std::ssize(extents)) {
     refuse(tensor.values(), "is sparse, and needs numeric values with one position each");
   }
-  const std::int64_t width = bytes_of(values.type());
   for (std::int64_t value = 0, next = 0; value < values.size(); ++value) {
     std::int64_t position = 0;
     for (const std::int64_t extent : extents) {
@@ -218,7 +218,7 @@ Array take_array(onnx::SparseTensorProto& tensor, WeightFiles& weights) {
       if (index < 0 || index >= extent) refuse(tensor.values(), concat("has the index ", index, ", outside its shape"));
       position = position * extent + index;
     }
-    std::copy_n(values.bytes().data() + value * width, width, dense.bytes().data() + position * width);
+    copy_elements(values, value, dense, position, 1);
   }
   return dense;
 }

@@ -16,10 +16,10 @@
 namespace tilewright::frontend {
 namespace {
 
-// Of a Loop's body. Its one element is the same at every rank.
-Expr next_condition(const Node& node, const Value& value) {
+// A result of the body. One of any rank is taken at its highest.
+Tensor padded_result(const Node& node, const Value& value) {
   const auto* any = as<AnyRank>(value);
-  return condition_of(node, single_tensor(node, any != nullptr ? any->padded : value));
+  return any != nullptr ? any->padded : single_tensor(node, value);
 }
 
 // A short loop, one iteration after another, so that each knows all that its body computes from constants. Nothing if
@@ -54,12 +54,11 @@ class ScanOutputs {
     Tensors ranks;
     any_ranks_.clear();
     for (const Value& item : items) {
-      const auto* any = as<AnyRank>(item);
-      if (any != nullptr) {
+      if (const auto* any = as<AnyRank>(item)) {
         any_ranks_.emplace(tensors.size(), any->ranks);
         ranks.push_back(scalar_tensor(node, DType::kInt64, any->rank));
       }
-      tensors.push_back(single_tensor(node, any != nullptr ? any->padded : item));
+      tensors.push_back(padded_result(node, item));
     }
     tensors.append_range(ranks);
     return tensors;
@@ -99,7 +98,7 @@ Values lower_loop(const Node& node) {
     const Values outputs = node.import_graph(body, inputs);
     const auto collected = outputs.begin() + 1 + std::ssize(carried);
     return Iteration{Values(outputs.begin() + 1, collected), collect(node, std::span(collected, outputs.end())),
-                     only_counts ? Expr(true) : next_condition(node, outputs.front())};
+                     only_counts ? Expr(true) : condition_of(node, padded_result(node, outputs.front()))};
   };
   if (node.reads_no_data()) {
     if (std::optional<Iteration> results = unrolled(node, most, start, initial, std::bind_back(iterate, tensors_among)))

@@ -27,7 +27,7 @@ CommonShape seen_from_outside(GraphBuilder& builder, const Block& body, CommonSh
       if (input < body.parameters[0]) outer_sizes.insert_range(collect(builder.graph()[input].type.shape, Op::kSize));
     }
   });
-  const auto is_outer = [&](const Expr& size) { return !size->name.starts_with('#') || outer_sizes.contains(size); };
+  const auto is_outer = [&](const Expr& size) { return !depends_on_data(size) || outer_sizes.contains(size); };
   for (std::optional<Expr>& extent : shape) {
     if (extent && !std::ranges::all_of(collect(*extent, Op::kSize), is_outer)) extent.reset();
   }
