@@ -93,18 +93,36 @@ void routines::accelerate(const RoutineCall& call) {
 
   const std::size_t result_count = call.outputs.count() - 1;
   const std::span<std::byte> memory = call.outputs.allocate(result_count, std::array{next()}).bytes();
-  for (const TensorView& input : call.inputs.subspan(1)) std::ranges::copy(input.bytes(), memory.begin() + next());
-  const std::unique_ptr<AcceleratorDriver> driver = open_driver(hardware, memory);
-  for (std::span<const std::byte> streams = call.inputs[0].bytes(); !streams.empty();) {
-    std::uint64_t length = 0;
-    std::memcpy(&length, streams.data(), sizeof length);
-    driver->launch(streams.subspan(sizeof length, length));
-    streams = streams.subspan(sizeof length + length);
-  }
+  const auto chunked_count = static_cast<std::size_t>(next());
+  const std::int64_t chunks = chunked_count > 0 ? call.inputs[1].dims[0] : 1;
+  struct Chunked {
+    std::span<std::byte> tensor;
+    std::int64_t address = 0;
+  };
+  std::vector<Chunked> inputs;
+  for (const TensorView& input : call.inputs.subspan(1, chunked_count)) inputs.push_back({input.bytes(), next()});
+  for (const TensorView& input : call.inputs.subspan(1 + chunked_count))
+    std::ranges::copy(input.bytes(), memory.begin() + next());
+  std::vector<Chunked> results;
   for (std::size_t result = 0; result < result_count; ++result) {
     const std::int64_t address = next();
-    const std::span<std::byte> bytes = call.outputs.allocate(result, std::array{next()}).bytes();
-    std::ranges::copy(memory.subspan(address, bytes.size()), bytes.begin());
+    results.push_back({call.outputs.allocate(result, std::array{chunks, next()}).bytes(), address});
+  }
+
+  const std::unique_ptr<AcceleratorDriver> driver = open_driver(hardware, memory);
+  for (std::int64_t chunk = 0; chunk < chunks; ++chunk) {
+    const auto part_of = [&](std::span<std::byte> tensor) {
+      return tensor.subspan(chunk * (tensor.size() / chunks), tensor.size() / chunks);
+    };
+    for (const auto& [tensor, address] : inputs) std::ranges::copy(part_of(tensor), memory.begin() + address);
+    for (std::span<const std::byte> streams = call.inputs[0].bytes(); !streams.empty();) {
+      std::uint64_t length = 0;
+      std::memcpy(&length, streams.data(), sizeof length);
+      driver->launch(streams.subspan(sizeof length, length));
+      streams = streams.subspan(sizeof length + length);
+    }
+    for (const auto& [tensor, address] : results)
+      std::ranges::copy(memory.subspan(address, part_of(tensor).size()), part_of(tensor).begin());
   }
 }
 

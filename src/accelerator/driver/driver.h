@@ -52,7 +52,11 @@ namespace routines {
 
 // The routine that runs one region of a model on the accelerator. In the notation of runtime/routines/routines.h:
 // packed streams, tensors to put in its memory; the count of the hardware's words, those words, the memory's bytes,
-// each tensor's address, each result's address and elements -> the results, the memory
+// the count of chunked tensors, each tensor's address, each result's address and elements -> the results, the memory
+//
+// The chunked tensors come first, and their first axis counts the chunks. The streams run once for each chunk, or just
+// once if no tensor is chunked. The other tensors, such as weights, are copied once, so the streams must not write to
+// them. A result has the shape [chunks, elements].
 void accelerate(const RoutineCall& call);
 
 }  // namespace routines

@@ -102,7 +102,7 @@ class Splicer {
     const auto& [address, position, quantisation] = lowering_.placements.at(id);
     const TensorId source = tensors_.at(buffer_of(address));
     const DType type = graph_[id].type.element;
-    Expr body = load(element_, source, {position});
+    Expr body = load(element_, source, {0, position});
     if (type == DType::kUInt8) {
       body = cast(DType::kInt32, body) + 128;
     } else if (lowering_.is_quantised() && is_float(type)) {
@@ -124,7 +124,7 @@ class Splicer {
     for (const auto& [buffer, lifetime] : lifetimes_in(region)) {
       const Buffer& facts = lowering_.buffers[buffer];
       if (lifetime.is_written) {
-        call.outputs.push_back(add_tensor(buffer, {facts.bytes / bytes_of(element_)}));
+        call.outputs.push_back(add_tensor(buffer, {1, facts.bytes / bytes_of(element_)}));
       } else if (!facts.is_constant) {
         call.inputs.push_back(tensors_.at(buffer));
       }
@@ -187,6 +187,7 @@ class Splicer {
     std::vector<std::int64_t>& options = std::get<Call>(call.action).options = emulator::to_words(lowering_.hardware);
     options.insert(options.begin(), std::ssize(options));
     options.push_back(region.memory_bytes);
+    options.push_back(0);  // No tensor is chunked.
     for (const TensorId id : inputs) {
       options.push_back(region.inputs.emplace_back(range_of(id)).address);
       region.input_bytes += region.inputs.back().bytes;
