@@ -64,6 +64,10 @@ std::string flag_wording(Term term) {
       return "--host-speed";
     case Term::kAcceptBuilds:
       return "--accept";
+    case Term::kHost:
+      return "--host";
+    case Term::kDriver:
+      return "--driver";
     case Term::kTune:
       return "`tune MODEL.onnx`";
     case Term::kBuild:

@@ -40,7 +40,7 @@ Json facts_of(const ModelOptions& options) {
 
 Json facts_of(const MachineOptions& options, const Testbed& testbed) {
   // The others only lead to the testbed's target, or limit a measurement.
-  const auto& [targets, threads, workers, worker_copies, worker_wait, timeout] = options;
+  const auto& [targets, threads, workers, worker_copies, worker_wait, timeout, host, driver] = options;
   Json facts = Json::array({targets, testbed.target()->to_json(), Target(testbed.cpu())->to_json()});
   for (const std::string& target : target_names(targets)) {
     if (names_target_file(target)) facts.push_back(contents_of(target));

@@ -47,6 +47,8 @@ enum class Term {
   kAllowedNodes,
   kHostSpeed,
   kAcceptBuilds,
+  kHost,
+  kDriver,
   // Actions.
   kTune,
   kBuild,

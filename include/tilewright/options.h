@@ -37,6 +37,8 @@ struct MachineOptions {
   std::optional<int> worker_copies;  // Of each command.
   std::optional<Seconds> worker_wait;
   Seconds timeout{10};  // For one run of a candidate kernel.
+  std::string host;     // The CPU beside an accelerator, named like `target`. Empty is this machine, or the workers'.
+  std::string driver;   // A shared library that drives a real accelerator (see driver.h), in place of the emulator.
 };
 
 // These have no effect on a CPU.

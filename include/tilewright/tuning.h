@@ -37,6 +37,7 @@ struct TuneOptions {
   Strategy strategy = Strategy::kGuided;
   std::string cost_model;  // A file that replaces the shipped model, or "none".
   TuneObserver observer;
+  bool tunes_host = true;  // Whether the CPU beside an accelerator gets a share of the trials and the time.
 };
 
 enum class StopReason { kTrials, kTime, kNoGain, kExhausted };
@@ -49,6 +50,14 @@ struct BudgetResult {
   std::map<std::string, double> arithmetic;  // Each kind's share of the multiply-adds.
 };
 
+// The CPU beside an accelerator. Its costs are sums of its kernels' own times.
+struct HostResult {
+  std::int64_t trials = 0;
+  Cost default_cost;
+  Cost tuned_cost;
+};
+
+// With an accelerator, the costs and the tasks are those of its layers alone, and the counts of trials are of all.
 struct TuneResult {
   TuneProgress progress;
   StopReason stop_reason = StopReason::kTrials;
@@ -59,6 +68,7 @@ struct TuneResult {
   std::string layout_policy;
   Tasks tasks;
   std::optional<BudgetResult> budget;
+  std::optional<HostResult> host;  // If it was tuned.
 };
 
 }  // namespace tilewright

@@ -74,6 +74,10 @@ std::string field_wording(Term term) {
       return "host_speed";
     case Term::kAcceptBuilds:
       return "accept";
+    case Term::kHost:
+      return "host";
+    case Term::kDriver:
+      return "driver";
     case Term::kTune:
       return "tune()";
     case Term::kBuild:

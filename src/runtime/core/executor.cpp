@@ -261,7 +261,7 @@ void Executor::execute(const bytecode::RunRoutine& call) {
   for (const ValueId id : call.inputs) operands_.push_back(view(id, operand_dims_[operands_.size()]));
   RoutineResults results(*this, call);
   try {
-    routines_[call.step]({operands_, call.options, results, strings_, *pool_, draws_});
+    routines_[call.step]({operands_, call.options, results, strings_, *pool_, draws_, model_.device});
   } catch (const RunError& error) {
     rethrow_at(call.where, error);
   }

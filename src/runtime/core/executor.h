@@ -21,7 +21,8 @@ struct LinkedModel {
   const std::byte* weights = nullptr;
   const PhaseFunction* phases = nullptr;
   const Routine* routines = nullptr;    // One for each of `bytecode::routine_calls`.
-  const std::byte* unpacked = nullptr;  // A session sets this.
+  const std::byte* unpacked = nullptr;  // A session sets this and the next.
+  DeviceSlot* device = nullptr;
 };
 
 // Where the caller wants an output, so that its kernel can write it there.

@@ -52,6 +52,8 @@ class RoutineOutputs {
   virtual TensorView allocate(std::size_t output, std::span<const std::int64_t> dims) = 0;
 };
 
+struct DeviceSlot;
+
 struct RoutineCall {
   std::span<const TensorView> inputs;  // Never to be written.
   std::span<const std::int64_t> options;
@@ -59,6 +61,7 @@ struct RoutineCall {
   StringTable& strings;
   ThreadPool& pool;
   Draws& draws;
+  DeviceSlot* device = nullptr;  // The session's. The reference interpreter has none.
 };
 
 using Routine = void (*)(const RoutineCall& call);
