@@ -23,6 +23,7 @@ class Reference {
         memory_(initial_memory(setting.emulation)) {}
 
   double output(std::int64_t g, std::int64_t n, std::int64_t y, std::int64_t x, std::int64_t k) const {
+    if (layer_.stores_sums) return sum(g, n, y, x, k);
     if (!layer_.pool) return stored(g, n, y, x, k);
     const auto& [rows, columns] = *layer_.pool;
     double largest = -HUGE_VAL;
@@ -139,7 +140,8 @@ LayerSetting layer_setting(const Layer& layer, const emulator::Hardware& hardwar
 
 Probes layer_probes(const Layer& layer, const LayerSetting& setting, std::int64_t most) {
   const Reference reference(layer, setting);
-  const std::int64_t element_bytes = emulator::hardware_from_words(setting.emulation.hardware)->element_bytes();
+  const emulator::Hardware hardware = emulator::hardware_from_words(setting.emulation.hardware).value();
+  const std::int64_t bytes = layer.output_bytes(hardware);
   const std::array extents{layer.groups, layer.batch, layer.output_rows(), layer.output_columns(), layer.outputs};
   const std::int64_t total = std::ranges::fold_left(extents, std::int64_t{1}, std::multiplies{});
   Rng rng(setting.emulation.seed);
@@ -152,10 +154,16 @@ Probes layer_probes(const Layer& layer, const LayerSetting& setting, std::int64_
       at[axis] =
           is_corner ? (i >> axis & 1) * (extents[axis] - 1) : std::exchange(rest, rest / extents[axis]) % extents[axis];
     const auto [g, n, y, x, k] = at;
-    probes.offsets.push_back(setting.operands.output + (layer.output.at(g, n, y, x) + k) * element_bytes);
+    // A probe is one element of the hardware's, so an int32 sum takes four.
+    for (std::int64_t part = 0; part < bytes; part += hardware.element_bytes())
+      probes.offsets.push_back(setting.operands.output + (layer.output.at(g, n, y, x) + k) * bytes + part);
     const double value = reference.output(g, n, y, x, k);
-    element_bytes == 1 ? append(probes.values, static_cast<std::int8_t>(value))
-                       : append(probes.values, static_cast<float>(value));
+    if (layer.stores_sums) {
+      append(probes.values, static_cast<std::int32_t>(std::llrint(value)));
+    } else {
+      bytes == 1 ? append(probes.values, static_cast<std::int8_t>(value))
+                 : append(probes.values, static_cast<float>(value));
+    }
   }
   return probes;
 }

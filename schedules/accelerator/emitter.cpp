@@ -220,6 +220,11 @@ class Emitter {
     return tensor + (strides.at(group_, run.n, run.y, run.x) + channel) * element_bytes_;
   }
 
+  std::uint64_t output_address(const Run& run, std::int64_t channel) const {
+    return operands_.output +
+           (layer_.output.at(group_, run.n, run.y, run.x) + channel) * layer_.output_bytes(plan_.hardware);
+  }
+
   void load(const emulator::LoadConfig& config, std::uint64_t from, Block to) {
     if (std::exchange(load_configs_[config.channel], config) != config) out_.configure(config);
     out_.load(config.channel, from, to);
@@ -442,7 +447,7 @@ class Emitter {
 
   void store(const emulator::StoreConfig& config, std::uint64_t to, Block from) {
     if (std::exchange(store_config_, config) != config) out_.configure(config);
-    out_.store(to, from);
+    out_.store(to, layer_.stores_sums ? from.raw() : from);
   }
 
   void store_tile() {
@@ -450,7 +455,7 @@ class Emitter {
     const std::vector<Run> runs =
         joined([&](const Run& run) { return layer_.output.at(0, run.n, run.y, run.x); }, layer_.output.column);
     emulator::StoreConfig config{
-        .stride = layer_.output.column * element_bytes_,
+        .stride = layer_.output.column * layer_.output_bytes(plan_.hardware),
         .scale = operands_.store_scales.front(),
         .activation = operands_.relu ? emulator::Activation::kRelu : emulator::Activation::kNone};
     for (std::int64_t block = 0; block < blocks(kOutputs);) {
@@ -467,8 +472,7 @@ class Emitter {
       if (layer_.pool) {
         store_pooled(config, block, part);
       } else {
-        for (const Run& run : runs)
-          store(config, address(operands_.output, layer_.output, run, part.begin), sums(run, block, part.count));
+        for (const Run& run : runs) store(config, output_address(run, part.begin), sums(run, block, part.count));
       }
       block += ceil_div(part.count, dim_);
     }
@@ -491,7 +495,7 @@ class Emitter {
                           .source_columns = sum_columns_.count};
         const Run run{tile_[kBatch].begin + n, y, tile_[kColumns].begin, 1,
                       (n * sum_rows_.count + source.begin - sum_rows_.begin) * sum_columns_.count};
-        store(config, address(operands_.output, layer_.output, run, part.begin), sums(run, block, part.count));
+        store(config, output_address(run, part.begin), sums(run, block, part.count));
       }
     }
   }

@@ -27,6 +27,7 @@ class Estimate {
 
     store = sum_transfer(layer_.output, layer_.scaling == Scaling::kPerBlock ? 1 : tiling.store_width,
                          hardware_.write_gap, images * real(layer_.output_rows() * layer_.output_columns()));
+    if (layer_.stores_sums) store = sums_transfer(sum_pixels, runs, hardware_.write_gap);
     if (layer_.pool) {
       const std::int64_t window = layer_.pool->rows.taps * layer_.pool->columns.taps;
       store =
@@ -121,6 +122,14 @@ class Estimate {
     const double requests = is_aligned ? 1 : 1 + real(piece - 1) / real(line) * 0.7;
     const double each = real(std::max(gap, piece * hardware_.element_bytes() / hardware_.bus_bytes));
     return pieces(loop, width) * queued(rows * requests * each, instructions);
+  }
+
+  // The same for int32 sums, which fill whole lines.
+  double sums_transfer(double rows, double instructions, std::int64_t gap) const {
+    const std::int64_t columns = hardware_.max_columns(emulator::kSumBytes);
+    const std::int64_t requests = ceil_div(columns * emulator::kSumBytes, hardware_.line_bytes);
+    const double each = real(requests * std::max(gap, hardware_.line_bytes / hardware_.bus_bytes));
+    return pieces(kOutputs, columns / hardware_.dim) * queued(rows * each, instructions);
   }
 
   void estimate_operands(double images) {

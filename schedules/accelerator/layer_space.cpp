@@ -148,9 +148,11 @@ LayerArena arena_for(const Layer& layer, const Hardware& hardware) {
     arena.bytes = address + bytes;
     return static_cast<std::uint64_t>(address);
   };
-  const auto image = [&](const Strides& strides, std::int64_t rows, std::int64_t columns, std::int64_t channels) {
+  const auto image = [&](const Strides& strides, std::int64_t rows, std::int64_t columns, std::int64_t channels,
+                         std::int64_t bytes = 0) {
+    if (bytes == 0) bytes = hardware.element_bytes();
     const std::int64_t elements = strides.at(layer.groups - 1, layer.batch - 1, rows - 1, columns - 1) + channels;
-    return take(elements * hardware.element_bytes(), strides.skew * hardware.element_bytes());
+    return take(elements * bytes, strides.skew * bytes);
   };
   Operands& operands = arena.operands;
   const std::int64_t channels = layer.groups * layer.outputs;
@@ -167,7 +169,8 @@ LayerArena arena_for(const Layer& layer, const Hardware& hardware) {
         image(layer.weights, 1, layer.rows.taps * layer.columns.taps * layer.depth(hardware), layer.outputs);
   if (layer.is_paired) operands.addend = image(layer.input, 1, layer.columns.input, layer.inputs);
   if (layer.addend) operands.addend = image(*layer.addend, layer.rows.output, layer.columns.output, layer.outputs);
-  operands.output = image(layer.output, layer.output_rows(), layer.output_columns(), layer.outputs);
+  operands.output =
+      image(layer.output, layer.output_rows(), layer.output_columns(), layer.outputs, layer.output_bytes(hardware));
   return arena;
 }
 

@@ -109,6 +109,7 @@ TilePlan::TilePlan(const Layer& layer, const Tiling& given, const Hardware& hard
     : layer(layer), hardware(hardware), tiling(given), extents(extents_of(layer, given)), order(kTileLoops) {
   permute(std::span(order).first(kOutputLoops), tiling.output_order);
   permute(std::span(order).subspan(kOutputLoops), tiling.reduction_order);
+  tiling.store_width = std::min(tiling.store_width, hardware.max_columns(layer.output_bytes(hardware)) / hardware.dim);
   lay_out();
   if (layer.pool && misfit().empty()) shrink_to_one_bank();
 }

@@ -68,6 +68,8 @@ Layer random_layer(Rng& rng, const Hardware& hardware) {
   layer.pads_with_value = rng.chance(0.5);
   layer.has_table = hardware.extensions && !layer.pool && rng.chance(0.3);
   layer.scaling = static_cast<Scaling>(rng.between(0, hardware.extensions ? 3 : 2));
+  layer.stores_sums = hardware.element_bytes() == 1 && !layer.pool && !layer.has_table && rng.chance(0.15);
+  if (layer.stores_sums) layer.scaling = Scaling::kUniform;
   return simplified(layer);
 }
 

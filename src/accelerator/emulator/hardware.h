@@ -13,7 +13,7 @@ namespace tilewright::emulator {
 // Sums are int32 for int8 elements, and float32 for float32 ones.
 enum class Element : std::uint8_t { kInt8, kFloat32 };
 
-enum class TimingStatus : std::uint8_t { kFitted, kExtrapolated, kHypothetical };
+enum class TimingStatus : std::uint8_t { kFitted, kExtrapolated, kHypothetical, kUnchecked };
 
 inline constexpr std::int64_t kSumBytes = 4;
 
@@ -21,6 +21,8 @@ struct Hardware {
   std::string name = "gemmini16";  // For display only: no part of the hash.
   Element element = Element::kInt8;
   bool extensions = false;  // X_SCALES and X_LUT.
+  bool normaliser = false;  // Stores can apply softmax, layer normalisation and GELU.
+  bool transposer = false;  // A multiply can transpose either operand.
 
   std::int64_t dim = 16;  // D: the side of the array, and the elements in a row of either memory.
   std::int64_t scratchpad_kib = 256;

@@ -75,7 +75,7 @@ std::string to_text(const Layer& layer) {
                 layer.pool ? concat(" pool=", to_text(layer.pool->rows), ",", to_text(layer.pool->columns)) : "",
                 kScalings[std::to_underlying(layer.scaling)], layer.has_bias ? " bias" : "",
                 layer.has_table ? " table" : "", layer.pads_with_value ? " padding-value" : "",
-                layer.is_paired ? " paired" : "");
+                layer.is_paired ? " paired" : "", layer.stores_sums ? " stores-sums" : "");
 }
 
 // The workload's stand-in task has the layer's loops and operands, which trial budgets and similarity search read.

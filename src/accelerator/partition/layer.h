@@ -58,6 +58,9 @@ enum class LayerKind : std::uint8_t {
 // The granularity of Q's scale: the whole layer, the channels of the widest store, D channels, or one channel.
 enum class Scaling : std::uint8_t { kUniform, kPerLine, kPerBlock, kPerChannel };
 
+// What the normaliser makes of the sums before Q. The last two work on all the channels of a pixel.
+enum class StoreFunction : std::uint8_t { kNone, kGelu, kSoftmax, kLayerNorm };
+
 // A max pool over square windows of the sums. Its padding counts as zero.
 struct Pool {
   LayerAxis rows;
@@ -83,15 +86,39 @@ struct Layer {
   bool has_table = false;
   bool pads_with_value = false;  // Instead of zero.
   bool is_paired = false;  // The input has two rows, and the second is a tensor of its own, at `Operands::addend`.
+  // For int8 hardware. The strides of such a tensor count int32 elements.
+  bool stores_sums = false;  // The output is the int32 sums: no scale, ReLU, table or pool.
+  bool adds_sums = false;    // The addend is int32, and is not scaled.
+  // For a pointwise layer with uniform scaling, and no ReLU or table.
+  StoreFunction function = StoreFunction::kNone;
+  // For a dense, pointwise layer, and at most one of them. The `column` stride is then that of the input channels, or
+  // of the weights' output channels, and the other axis of the matrix is contiguous.
+  bool transposes_input = false;
+  bool transposes_weights = false;
 
   std::int64_t output_rows() const { return pool ? pool->rows.output : rows.output; }
   std::int64_t output_columns() const { return pool ? pool->columns.output : columns.output; }
   // Each pixel is computed from the same pixel of the input alone.
   bool is_pointwise() const;
+  bool normalises() const { return function == StoreFunction::kSoftmax || function == StoreFunction::kLayerNorm; }
+  std::int64_t output_bytes(const emulator::Hardware& hardware) const {
+    return stores_sums ? emulator::kSumBytes : hardware.element_bytes();
+  }
+  std::int64_t addend_bytes(const emulator::Hardware& hardware) const {
+    return adds_sums ? emulator::kSumBytes : hardware.element_bytes();
+  }
   // The rows of weights under one tap.
   std::int64_t depth(const emulator::Hardware& hardware) const;
   // The channels that share each of Operands::store_scales, or zero if all do or none is used.
   std::int64_t channels_per_scale(const emulator::Hardware& hardware) const;
+};
+
+// The integers with which the normaliser approximates erf and exp (see accelerator/emulator/normaliser.h).
+struct FunctionConstants {
+  std::int32_t b = 0;
+  std::int32_t c = 0;
+  std::int32_t ln2 = 0;
+  std::int32_t inverse_ln2 = 0;
 };
 
 // The addresses and scales of one launch of a layer. Unused addresses are zero.
@@ -104,10 +131,11 @@ struct Operands {
   std::uint64_t channel_scales = 0;  // A ColumnScale for each.
   std::uint64_t table = 0;
   std::uint64_t padding = 0;  // The padding value, repeated to fill the widest load.
-  float input_scale = 1;      // Of a copy.
+  float input_scale = 1;      // Of a copy, or of a layer with a function.
   float addend_scale = 1;
   std::vector<float> store_scales{1};  // One, or one for each line or block of each group's channels.
   bool relu = false;
+  FunctionConstants constants;
 };
 
 // The channels of the widest load or store.
