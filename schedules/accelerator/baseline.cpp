@@ -74,6 +74,30 @@ PerLoop convolution_sizes(const Layer& layer, Tiling tiling, const Hardware& har
   return sizes;
 }
 
+// A tile holds whole rows, so long ones leave no room for wide stores, or for two buffers.
+std::optional<Tiling> normalising_tiling(const Layer& layer, const Hardware& hardware, Tiling tiling) {
+  const std::int64_t line = tiling.store_width;
+  const PerLoop extents = extents_of(layer, tiling);
+  const auto fits = [&](const PerLoop& sizes) {
+    tiling.sizes = sizes;
+    return TilePlan(layer, tiling, hardware).misfit().empty();
+  };
+  tiling.keep_weights = kKeepTile;
+  for (const std::int64_t width : {line, std::int64_t{1}}) {
+    for (const std::int64_t buffers : {2, 1}) {
+      tiling.store_width = width;
+      tiling.sum_buffers = buffers;
+      PerLoop sizes{1, 1, 1, layer.outputs, 1, 1, 1};
+      if (!fits(sizes)) continue;
+      grow(sizes, extents, std::array{kInputs}, fits);
+      grow(sizes, extents, std::array{kColumns}, fits);
+      tiling.sizes = sizes;
+      return tiling;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Tiling> baseline_tiling(const Layer& layer, const Hardware& hardware) {
@@ -82,6 +106,7 @@ std::optional<Tiling> baseline_tiling(const Layer& layer, const Hardware& hardwa
     return TilePlan(layer, tiling, hardware).misfit().empty() ? std::optional(tiling) : std::nullopt;
   };
   Tiling product{.input_width = line, .weight_width = line, .store_width = line};
+  if (layer.normalises()) return normalising_tiling(layer, hardware, product);
   if (layer.is_pointwise() || layer.is_paired) {
     product.sizes = product_sizes(layer, extents_of(layer, product), hardware);
     product.sizes[kKernelRows] = layer.rows.taps;

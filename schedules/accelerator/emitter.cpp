@@ -112,7 +112,9 @@ class Emitter {
         weights_(plan.weights) {}
 
   void emit() {
-    out_.configure(emulator::ExecuteConfig{.a_stride = plan_.columns.entries_per_output()});
+    out_.configure(emulator::ExecuteConfig{.a_stride = plan_.columns.entries_per_output(),
+                                           .transposes_a = layer_.transposes_input,
+                                           .transposes_weights = layer_.transposes_weights});
     if (layer_.has_table) out_.lookup_table(operands_.table);
     for (group_ = 0; group_ < layer_.groups; ++group_) emit_loops(0);
     out_.fence();
@@ -216,10 +218,6 @@ class Emitter {
     return emulator::accumulator(sum_base_ + run.sum_row + block * sum_block_rows_, run.count, columns);
   }
 
-  std::uint64_t address(std::uint64_t tensor, const Strides& strides, const Run& run, std::int64_t channel) const {
-    return tensor + (strides.at(group_, run.n, run.y, run.x) + channel) * element_bytes_;
-  }
-
   std::uint64_t output_address(const Run& run, std::int64_t channel) const {
     return operands_.output +
            (layer_.output.at(group_, run.n, run.y, run.x) + channel) * layer_.output_bytes(plan_.hardware);
@@ -291,7 +289,28 @@ class Emitter {
 
   std::int64_t input_block_rows() const { return tiling_.sizes[kBatch] * plan_.window_height * plan_.window_width; }
 
+  // A scratchpad row holds one channel of D pixels.
+  void load_transposed_input(std::int64_t block) {
+    const Range depth = channels(kInputs, block);
+    const std::int64_t widest = tiling_.input_width * dim_;
+    for (const Run& run : runs_) {
+      if ((run.x - sum_columns_.begin) % widest != 0) continue;
+      const std::int64_t offset = layer_.input.at(group_, run.n, run.y, depth.begin) + run.x;
+      load({kInputChannel, layer_.input.column * element_bytes_, dim_, input_scale()},
+           operands_.input + offset * element_bytes_,
+           emulator::scratchpad(input_base_ + block * input_block_rows() + run.input_row, depth.count,
+                                std::min(widest, sum_columns_.end() - run.x)));
+    }
+  }
+
+  float input_scale() const { return layer_.function == StoreFunction::kNone ? 1 : operands_.input_scale; }
+
   void load_input(std::int64_t block) {
+    if (layer_.transposes_input) {
+      for (const std::int64_t end = std::min(block + tiling_.input_width, blocks(kInputs)); block < end; ++block)
+        load_transposed_input(block);
+      return;
+    }
     const Range part = channels(is_dense() ? kInputs : kOutputs, block, tiling_.input_width);
     const std::int64_t top = layer_.rows.position(sum_rows_.begin, tile_[kKernelRows].begin);
     const std::int64_t left = layer_.columns.position(sum_columns_.begin, tile_[kKernelColumns].begin);
@@ -303,8 +322,9 @@ class Emitter {
     const auto load_line = [&](std::int64_t n, std::int64_t y) {
       const std::int64_t row = block * input_block_rows() + (n * plan_.window_height + y) * plan_.window_width;
       for (const auto [x, count] : stretches) {
-        load_pixels({.channel = kInputChannel, .block_stride = input_block_rows()}, tile_[kBatch].begin + n,
-                    top + y * plan_.rows.positions_per_entry(), left + x * plan_.columns.positions_per_entry(), part,
+        load_pixels({.channel = kInputChannel, .block_stride = input_block_rows(), .scale = input_scale()},
+                    tile_[kBatch].begin + n, top + y * plan_.rows.positions_per_entry(),
+                    left + x * plan_.columns.positions_per_entry(), part,
                     emulator::scratchpad(input_base_ + row + x, count, part.count));
       }
     };
@@ -333,9 +353,21 @@ class Emitter {
            step.input_block * dim_;
   }
 
+  // A scratchpad row holds D inputs of one output channel, so a wide load spans blocks of inputs.
+  void load_transposed_weights(const Step& step) {
+    if (step.input_block % tiling_.weight_width != 0) return;
+    const Range part = channels(kOutputs, step.output_block);
+    const Range depth = channels(kInputs, step.input_block, tiling_.weight_width);
+    load({kWeightChannel, layer_.weights.column * element_bytes_, dim_},
+         operands_.weights + (layer_.weights.at(group_, 0, 0, part.begin) + depth.begin) * element_bytes_,
+         emulator::scratchpad(weight_base_ + weight_row(step), part.count, depth.count));
+  }
+
   // Loads `weight_width` blocks at the first of them, and nothing at the others.
   void load_weights(const Step& step) {
-    if (weights_are_loaded_ || step.output_block % tiling_.weight_width != 0) return;
+    if (weights_are_loaded_) return;
+    if (layer_.transposes_weights) return load_transposed_weights(step);
+    if (step.output_block % tiling_.weight_width != 0) return;
     const Range part = channels(kOutputs, step.output_block, tiling_.weight_width);
     const Range depth = is_dense() ? channels(kInputs, step.input_block) : Range{0, plan_.depth};
     const std::int64_t tap =
@@ -372,11 +404,20 @@ class Emitter {
       }
       ++round;
     }
-    if (!layer_.addend) return;
-    for (const Run& run : runs_) {
-      load_in_round(
-          round, {kSumChannel, layer_.addend->column * element_bytes_, sum_block_rows_, operands_.addend_scale, true},
-          address(operands_.addend, *layer_.addend, run, part.begin), sums(run, first, part.count).adding(round > 0));
+    if (layer_.addend) load_addend(round, first, part);
+  }
+
+  void load_addend(std::size_t round, std::int64_t first, Range part) {
+    const std::int64_t bytes = layer_.addend_bytes(plan_.hardware);
+    const std::int64_t widest = plan_.hardware.max_columns(bytes);
+    const emulator::LoadConfig config{kSumChannel, layer_.addend->column * bytes, sum_block_rows_,
+                                      layer_.adds_sums ? 1 : operands_.addend_scale, !layer_.adds_sums};
+    for (std::int64_t at = 0; at < part.count; at += widest) {
+      for (const Run& run : runs_) {
+        load_in_round(round, config,
+                      operands_.addend + (layer_.addend->at(group_, run.n, run.y, run.x) + part.begin + at) * bytes,
+                      sums(run, first + at / dim_, std::min(widest, part.count - at)).adding(round > 0));
+      }
     }
   }
 
@@ -445,8 +486,30 @@ class Emitter {
     }
   }
 
+  emulator::Activation activation() const {
+    using enum emulator::Activation;
+    if (layer_.function == StoreFunction::kGelu) return kGelu;
+    if (layer_.function == StoreFunction::kLayerNorm) return kLayerNorm;
+    return operands_.relu && layer_.function == StoreFunction::kNone ? kRelu : kNone;
+  }
+
+  // It must follow CONFIG_ST, which turns softmax off.
+  void configure_normaliser() {
+    if (layer_.function == StoreFunction::kNone) return;
+    const auto [b, c, ln2, inverse_ln2] = operands_.constants;
+    const bool softmax = layer_.function == StoreFunction::kSoftmax;
+    out_.configure(emulator::NormaliserConfig{.softmax = softmax, .constant = ln2, .b = b, .c = c});
+    if (softmax) {
+      out_.configure(
+          emulator::NormaliserConfig{.softmax = true, .sets_inverse = true, .constant = inverse_ln2, .b = b, .c = c});
+    }
+  }
+
   void store(const emulator::StoreConfig& config, std::uint64_t to, Block from) {
-    if (std::exchange(store_config_, config) != config) out_.configure(config);
+    if (std::exchange(store_config_, config) != config) {
+      out_.configure(config);
+      configure_normaliser();
+    }
     out_.store(to, layer_.stores_sums ? from.raw() : from);
   }
 
@@ -454,10 +517,16 @@ class Emitter {
     const std::int64_t sharing = layer_.channels_per_scale(plan_.hardware);
     const std::vector<Run> runs =
         joined([&](const Run& run) { return layer_.output.at(0, run.n, run.y, run.x); }, layer_.output.column);
-    emulator::StoreConfig config{
-        .stride = layer_.output.column * layer_.output_bytes(plan_.hardware),
-        .scale = operands_.store_scales.front(),
-        .activation = operands_.relu ? emulator::Activation::kRelu : emulator::Activation::kNone};
+    emulator::StoreConfig config{.stride = layer_.output.column * layer_.output_bytes(plan_.hardware),
+                                 .scale = operands_.store_scales.front(),
+                                 .activation = activation()};
+    if (layer_.normalises()) {
+      for (const Run& run : runs_) {
+        for (std::int64_t i = 0; i < run.count; ++i)
+          store_normalised(config, {run.n, run.y, run.x + i, 1, run.sum_row + i});
+      }
+      return;
+    }
     for (std::int64_t block = 0; block < blocks(kOutputs);) {
       Range part = channels(kOutputs, block, tiling_.store_width);
       if (sharing > 0) {
@@ -475,6 +544,21 @@ class Emitter {
         for (const Run& run : runs) store(config, output_address(run, part.begin), sums(run, block, part.count));
       }
       block += ceil_div(part.count, dim_);
+    }
+  }
+
+  // A pixel's channels pass the normaliser three times: twice for its statistics, and then on their way to memory.
+  void store_normalised(const emulator::StoreConfig& config, const Run& pixel) {
+    using enum emulator::Gather;
+    using Passes = std::array<std::pair<emulator::Gather, emulator::Gather>, 3>;
+    constexpr Passes kSoftmax{{{kMax, kMax}, {kSumExp, kInverseSumExp}, {kNothing, kNothing}}};
+    constexpr Passes kLayerNorm{{{kSum, kMean}, {kVariance, kInverseDeviation}, {kNothing, kNothing}}};
+    for (const auto& [continuing, ending] : layer_.function == StoreFunction::kSoftmax ? kSoftmax : kLayerNorm) {
+      for (std::int64_t block = 0; block < blocks(kOutputs); block += tiling_.store_width) {
+        const Range part = channels(kOutputs, block, tiling_.store_width);
+        store(config, output_address(pixel, part.begin),
+              sums(pixel, block, part.count).gathering(part.end() == layer_.outputs ? ending : continuing));
+      }
     }
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "accelerator/emulator/normaliser.h"
 #include "support/arithmetic.h"
 
 namespace tilewright::accelerator {
@@ -28,13 +29,18 @@ class Estimate {
     store = sum_transfer(layer_.output, layer_.scaling == Scaling::kPerBlock ? 1 : tiling.store_width,
                          hardware_.write_gap, images * real(layer_.output_rows() * layer_.output_columns()));
     if (layer_.stores_sums) store = sums_transfer(sum_pixels, runs, hardware_.write_gap);
+    if (layer_.function != StoreFunction::kNone) store = std::max(store, sum_pixels * normalising_time());
     if (layer_.pool) {
       const std::int64_t window = layer_.pool->rows.taps * layer_.pool->columns.taps;
       store =
           std::max(store, images * real(layer_.output_rows() * layer_.output_columns() * window) * pieces(kOutputs, 1));
     }
     if (layer_.has_bias || tiling.phased != 0) other_loads = queued(sum_pixels, runs) * pieces(kOutputs, 1);
-    if (layer_.addend) other_loads += sum_transfer(*layer_.addend, tiling.input_width, hardware_.read_gap, sum_pixels);
+    if (layer_.addend) {
+      other_loads += layer_.adds_sums
+                         ? sums_transfer(sum_pixels, runs, hardware_.read_gap)
+                         : sum_transfer(*layer_.addend, tiling.input_width, hardware_.read_gap, sum_pixels);
+    }
     tiles = real(layer_.groups);
     for (const TileLoop loop : kTileLoops) tiles *= real(plan.trips[loop]);
     sum_tiles = tiles / real(plan.trips[kKernelRows] * plan.trips[kKernelColumns] * plan.trips[kInputs]);
@@ -132,6 +138,19 @@ class Estimate {
     return pieces(kOutputs, columns / hardware_.dim) * queued(rows * each, instructions);
   }
 
+  // For one pixel. If its statistics are needed, each store has only that pixel, and so waits for memory.
+  double normalising_time() const {
+    using enum emulator::Gather;
+    const auto pass = [&](emulator::Gather gather) {
+      return real(emulator::normaliser_cycles(gather, ceil_div(layer_.outputs, hardware_.dim), hardware_.dim));
+    };
+    if (!layer_.normalises()) return pass(kNothing);
+    const double stores = pieces(kOutputs, plan_.tiling.store_width);
+    const double gathers = layer_.function == StoreFunction::kSoftmax ? pass(kMax) + pass(kInverseSumExp)
+                                                                      : pass(kMean) + pass(kInverseDeviation);
+    return gathers + queued(std::max(pass(kNothing), stores * real(hardware_.write_gap)), stores);
+  }
+
   void estimate_operands(double images) {
     const Tiling& tiling = plan_.tiling;
     const bool is_dense = layer_.kind == LayerKind::kDense;
@@ -150,6 +169,14 @@ class Estimate {
                              plan_.loads_of(plan_.weights));
     weight_loads = transfer(taps * real(is_dense ? plan_.extents[kInputs] : plan_.depth), taps * pieces(kInputs, 1),
                             kOutputs, tiling.weight_width, layer_.weights, hardware_.read_gap);
+    if (layer_.transposes_input) {
+      input_loads = transfer(lines * real(layer_.inputs), lines * pieces(kInputs, 1), kColumns, tiling.input_width,
+                             layer_.input, hardware_.read_gap);
+    }
+    if (layer_.transposes_weights) {
+      weight_loads = transfer(taps * real(layer_.outputs), taps * pieces(kOutputs, 1), kInputs, tiling.weight_width,
+                              layer_.weights, hardware_.read_gap);
+    }
   }
 
   void estimate_multiplies(double lines) {

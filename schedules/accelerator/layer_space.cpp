@@ -162,13 +162,19 @@ LayerArena arena_for(const Layer& layer, const Hardware& hardware) {
     operands.store_scales.assign(layer.groups * ceil_div(layer.outputs, sharing), 1);
   if (layer.has_table) operands.table = take(emulator::kLutBytes);
   if (layer.pads_with_value) operands.padding = take(line_channels(hardware) * hardware.element_bytes());
+  // Random bytes would be far too large as sums, so these are among the tables.
+  if (layer.adds_sums)
+    operands.addend = image(*layer.addend, layer.rows.output, layer.columns.output, layer.outputs, emulator::kSumBytes);
   arena.table_bytes = arena.bytes = round_up(arena.bytes, hardware.line_bytes);
-  operands.input = image(layer.input, layer.rows.input, layer.columns.input, layer.inputs);
-  if (layer.kind != LayerKind::kCopy)
-    operands.weights =
-        image(layer.weights, 1, layer.rows.taps * layer.columns.taps * layer.depth(hardware), layer.outputs);
+  operands.input = layer.transposes_input ? image(layer.input, layer.rows.input, layer.inputs, layer.columns.input)
+                                          : image(layer.input, layer.rows.input, layer.columns.input, layer.inputs);
+  if (const std::int64_t depth = layer.rows.taps * layer.columns.taps * layer.depth(hardware); depth > 0) {
+    operands.weights = layer.transposes_weights ? image(layer.weights, 1, layer.outputs, depth)
+                                                : image(layer.weights, 1, depth, layer.outputs);
+  }
   if (layer.is_paired) operands.addend = image(layer.input, 1, layer.columns.input, layer.inputs);
-  if (layer.addend) operands.addend = image(*layer.addend, layer.rows.output, layer.columns.output, layer.outputs);
+  if (layer.addend && !layer.adds_sums)
+    operands.addend = image(*layer.addend, layer.rows.output, layer.columns.output, layer.outputs);
   operands.output =
       image(layer.output, layer.output_rows(), layer.output_columns(), layer.outputs, layer.output_bytes(hardware));
   return arena;

@@ -110,6 +110,8 @@ TilePlan::TilePlan(const Layer& layer, const Tiling& given, const Hardware& hard
   permute(std::span(order).first(kOutputLoops), tiling.output_order);
   permute(std::span(order).subspan(kOutputLoops), tiling.reduction_order);
   tiling.store_width = std::min(tiling.store_width, hardware.max_columns(layer.output_bytes(hardware)) / hardware.dim);
+  if (layer.normalises()) tiling.sizes[kOutputs] = layer.outputs;
+  if (layer.transposes_input) tiling.short_first = 0;
   lay_out();
   if (layer.pool && misfit().empty()) shrink_to_one_bank();
 }
@@ -146,7 +148,10 @@ void TilePlan::lay_out() {
   window_width = columns.entries(sum_width, size[kKernelColumns]);
   depth = is_dense ? size[kInputs] : layer.depth(hardware);
 
+  // A transposed block takes a row for each of its columns, however few of its rows are used.
   const std::int64_t dim = hardware.dim;
+  if (layer.transposes_input) window_width = round_up(window_width, dim);
+  if (layer.transposes_weights) depth = round_up(depth, dim);
   const std::int64_t output_blocks = ceil_div(size[kOutputs], dim);
   const std::int64_t lines = size[kBatch] * sum_height;
   const std::int64_t chunks = sum_width <= dim ? ceil_div(lines, dim / sum_width) : lines * ceil_div(sum_width, dim);

@@ -90,7 +90,8 @@ struct Slots {
 };
 
 struct TilePlan {
-  // Sizes past the layer's extents are clipped, and so are those of a pooled tile that passes one bank.
+  // Sizes past the layer's extents are clipped, and so are those of a pooled tile that passes one bank. A tile of
+  // a layer that normalises has all the channels.
   TilePlan(const Layer& layer, const Tiling& given, const Hardware& hardware);
 
   // Why the hardware cannot run it, or empty.

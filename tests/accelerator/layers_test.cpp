@@ -73,6 +73,30 @@ Layer random_layer(Rng& rng, const Hardware& hardware) {
   return simplified(layer);
 }
 
+// A pointwise layer that uses the normaliser, the transposer or an int32 addend.
+Layer transformer_layer(Rng& rng, const Hardware& hardware) {
+  Layer layer{.kind = rng.chance(0.6) ? LayerKind::kDense : LayerKind::kDiagonal,
+              .groups = rng.between(1, 2),
+              .batch = rng.between(1, 2),
+              .columns = LayerAxis::plain(rng.between(1, 5 * hardware.dim)),
+              .outputs = rng.between(1, 6 * hardware.dim),
+              .has_bias = rng.chance(0.3),
+              .function = static_cast<StoreFunction>(rng.between(0, 3))};
+  const std::int64_t pixels = layer.columns.output;
+  layer.inputs = layer.kind == LayerKind::kDense ? rng.between(1, 5 * hardware.dim) : layer.outputs;
+  const std::int64_t transposed = layer.kind == LayerKind::kDense ? rng.between(0, 2) : 0;
+  layer.transposes_input = transposed == 1;
+  layer.transposes_weights = transposed == 2;
+  layer.input = layer.transposes_input ? image(layer.groups, 1, layer.inputs, pixels, 3)
+                                       : image(layer.groups, 1, pixels, layer.inputs);
+  layer.weights = {.group = layer.inputs * layer.outputs,
+                   .column = layer.transposes_weights ? layer.inputs : layer.outputs};
+  layer.output = image(layer.groups, 1, pixels, layer.outputs, rng.between(0, 1));
+  layer.adds_sums = rng.chance(0.4);
+  if (layer.adds_sums) layer.addend = rng.chance(0.5) ? layer.output : Strides{.batch = layer.outputs};
+  return simplified(layer);
+}
+
 // With no lean towards good schedules.
 Schedule any_schedule(const Layer& layer, const LayerSpace& space, const Hardware& hardware, Rng& rng) {
   for (int attempt = 0; attempt < 200; ++attempt) {
@@ -104,15 +128,13 @@ Hardware cramped() {
 }
 
 // The baseline must give the plain reference's every element, and each other schedule the baseline's whole memory.
-TEST(Layers, EveryScheduleGivesTheBytesOfThePlainReference) {
+void check_random_layers(std::span<const Hardware> machines, Layer (*draw)(Rng&, const Hardware&),
+                         std::uint64_t count) {
   const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
-  const std::array machines{Hardware{}, emulator::find_preset("edge16").value(),
-                            emulator::find_preset("gemmini4-fp32").value(), cramped(),
-                            emulator::find_preset("gemmini32").value()};
-  for (std::uint64_t seed = 0; seed < 250 * (factor != nullptr ? std::stoul(factor) : 1); ++seed) {
+  for (std::uint64_t seed = 0; seed < count * (factor != nullptr ? std::stoul(factor) : 1); ++seed) {
     Rng rng(seed);
     const Hardware& hardware = machines[seed % machines.size()];
-    const auto layer = std::make_shared<const Layer>(random_layer(rng, hardware));
+    const auto layer = std::make_shared<const Layer>(draw(rng, hardware));
     const LayerSpace space(layer, hardware);
     LayerSetting setting = layer_setting(*layer, hardware, seed);
     setting.operands.relu = rng.chance(0.3);
@@ -131,6 +153,23 @@ TEST(Layers, EveryScheduleGivesTheBytesOfThePlainReference) {
                                   << to_text(schedule);
     }
   }
+}
+
+TEST(Layers, EveryScheduleGivesTheBytesOfThePlainReference) {
+  const std::array machines{Hardware{}, emulator::find_preset("edge16").value(),
+                            emulator::find_preset("gemmini4-fp32").value(), cramped(),
+                            emulator::find_preset("gemmini32").value()};
+  check_random_layers(machines, random_layer, 250);
+}
+
+TEST(Layers, NormalisingAndTransposingLayersMatchThePlainReference) {
+  const std::array machines{emulator::find_preset("gemmini16-transformer").value(), Hardware{.name = "small",
+                                                                                             .normaliser = true,
+                                                                                             .transposer = true,
+                                                                                             .dim = 8,
+                                                                                             .scratchpad_kib = 4,
+                                                                                             .accumulator_kib = 1}};
+  check_random_layers(machines, transformer_layer, 120);
 }
 
 std::shared_ptr<const Layer> convolution(std::int64_t side, std::int64_t inputs, std::int64_t outputs,

@@ -41,6 +41,7 @@ class Assembler {
   void configure(const ExecuteConfig& config) { emit(encode(config)); }
   void configure(const LoadConfig& config) { emit(encode(config)); }
   void configure(const StoreConfig& config) { emit(encode(config)); }
+  void configure(const NormaliserConfig& config) { emit(encode(config)); }
 
   void load(int channel, std::uint64_t address, Block to) { emit({mvin_funct(channel), address, to.encode()}); }
   void load_zeros(int channel, Block to) { load(channel, 0, to); }

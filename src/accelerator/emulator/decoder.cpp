@@ -37,14 +37,14 @@ Decoder::Decoder(const Hardware& hardware)
       scratchpad_rows_(hardware.scratchpad_rows()),
       accumulator_rows_(hardware.accumulator_rows()),
       accumulator_bank_rows_(hardware.accumulator_bank_rows()),
-      has_extensions_(hardware.extensions) {}
+      has_extensions_(hardware.extensions),
+      has_normaliser_(hardware.normaliser),
+      has_transposer_(hardware.transposer) {}
 
 void Decoder::configure(const Instruction& instruction) {
   switch (static_cast<ConfigKind>(kConfigKind.of(instruction.rs1))) {
     case ConfigKind::kExecute:
-      execute_ = exactly(decode_execute_config(instruction), instruction,
-                         "CONFIG_EX must be weight-stationary, with a scale of 1 and no transposes");
-      return;
+      return configure_execute(instruction);
     case ConfigKind::kLoad: {
       const LoadConfig config = exactly(decode_load_config(instruction), instruction,
                                         "CONFIG_LD needs a channel below 3, a stride below 2^63 and 1 in rs1[15:8]");
@@ -52,10 +52,58 @@ void Decoder::configure(const Instruction& instruction) {
       return;
     }
     case ConfigKind::kStore:
-      store_ = exactly(decode_store_config(instruction), instruction, "CONFIG_ST has no activation but ReLU");
+      store_ = exactly(decode_store_config(instruction), instruction, "CONFIG_ST has an unknown field");
+      if (store_->activation > Activation::kRelu && !has_normaliser_)
+        trap(kUnknownMode, "CONFIG_ST has no activation but ReLU, since this hardware has no normaliser");
       return;
+    case ConfigKind::kNormaliser:
+      return configure_normaliser(instruction);
   }
-  trap(kUnknownMode, "CONFIG has no kind 3, which the assembler writes when a value is too large for its field");
+}
+
+void Decoder::configure_execute(const Instruction& instruction) {
+  const ExecuteConfig config = exactly(decode_execute_config(instruction), instruction,
+                                       "CONFIG_EX must be weight-stationary, with a scale of 1");
+  if ((config.transposes_a || config.transposes_weights) && !has_transposer_)
+    trap(kUnknownMode, "CONFIG_EX can have no transposes, since this hardware has no transposer");
+  if (config.transposes_a && config.transposes_weights) trap(kUnknownMode, "only one operand can be transposed");
+  execute_ = config;
+}
+
+void Decoder::configure_normaliser(const Instruction& instruction) {
+  if (instruction == kUnencodable)
+    trap(kUnknownMode, "this is the CONFIG that the assembler writes when a value is too large for its field");
+  if (!has_normaliser_) trap(kUnknownMode, "CONFIG_NORM needs hardware with a normaliser");
+  const NormaliserConfig config =
+      exactly(decode_normaliser_config(instruction), instruction, "CONFIG_NORM has two slots of statistics");
+  normaliser_.slot = config.slot;
+  if (config.only_selects_slot) return;
+  if (config.softmax) {
+    const Activation before = store_config().activation;
+    if (before != Activation::kNone && before != Activation::kSoftmax)
+      trap(kUnknownMode, "softmax must follow a CONFIG_ST without an activation");
+    store_->activation = Activation::kSoftmax;
+  } else if (store_ && store_->activation == Activation::kSoftmax) {
+    store_->activation = Activation::kNone;
+  }
+  normaliser_.b = config.b;
+  normaliser_.c = config.c;
+  (config.sets_inverse ? normaliser_.inverse_ln2 : normaliser_.ln2) = config.constant;
+  has_constants_ = true;
+}
+
+void Decoder::check_normalising(Gather gather) {
+  const Activation activation = store_->activation;
+  if (gather == Gather::kNothing && activation <= Activation::kRelu) return;
+  if (store_->pooling.stride != 0) trap(kUnknownMode, "a store through the normaliser cannot pool");
+  if (!has_constants_ && (gather >= Gather::kSumExp || activation == Activation::kGelu))
+    trap(kUnsetConfiguration, "no CONFIG_NORM has set the normaliser's constants");
+  Activation& gathered = gathered_[normaliser_.slot];
+  if (gather == Gather::kInverseDeviation) gathered = Activation::kLayerNorm;
+  if (gather == Gather::kInverseSumExp) gathered = Activation::kSoftmax;
+  if (gather != Gather::kNothing || activation == Activation::kGelu) return;
+  if (gathered != activation) trap(kUnsetConfiguration, "slot ", normaliser_.slot, " has no statistics for this store");
+  if (scaled_columns_ != 0) trap(kUnknownMode, "a row's statistics set its scale, so X_SCALES must be off");
 }
 
 const LoadConfig& Decoder::load_config(int channel) const {
@@ -100,10 +148,16 @@ Transfer Decoder::decode_load(const Instruction& instruction, const LoadConfig& 
   return transfer_of(instruction.rs1, config.stride, block, moves_sums, config.block_stride);
 }
 
-Transfer Decoder::decode_store(const Instruction& instruction) const {
+Transfer Decoder::decode_store(const Instruction& instruction) {
   const StoreConfig& config = store_config();
   Block block = Block::decode(instruction.rs2);
   const bool moves_sums = block.in_accumulator() && block.is_raw();
+  const bool passes_normaliser = has_normaliser_ && block.in_accumulator() && !moves_sums;
+  const Gather gather = passes_normaliser ? block.gather() : Gather::kNothing;
+  if (passes_normaliser) {
+    block = block.gathering(Gather::kNothing);
+    check_normalising(gather);
+  }
   if (const Pooling& pooling = config.pooling; pooling.stride != 0) {
     if (moves_sums) trap(kUnknownMode, "raw sums cannot be pooled");
     if (pooling.size == 0 || pooling.pooled_rows == 0 || pooling.pooled_columns == 0) {
@@ -124,7 +178,10 @@ Transfer Decoder::decode_store(const Instruction& instruction) const {
   if (block.in_accumulator() && !moves_sums && scaled_columns_ != 0 && block.columns > scaled_columns_) {
     trap(kUnsetConfiguration, "the block has ", block.columns, " columns, but X_SCALES gave ", scaled_columns_);
   }
-  return transfer_of(instruction.rs1, config.stride, block, moves_sums, dim_);
+  Transfer store = transfer_of(instruction.rs1, config.stride, block, moves_sums, dim_);
+  store.normaliser = passes_normaliser ? &normaliser_ : nullptr;
+  store.gather = gather;
+  return store;
 }
 
 void Decoder::preload(const Instruction& instruction) {
@@ -135,7 +192,6 @@ void Decoder::preload(const Instruction& instruction) {
     multiply_.weights = weights;
     check_in_scratchpad("the weight block", weights);
     check_size("the weight block", weights, dim_, dim_);
-    check_rows("the weight block", weights, multiply_.weight_rows().last());
   }
   multiply_.sums = Block::decode(instruction.rs2);
   if (!multiply_.sums.in_accumulator()) trap(kUnknownMode, "the destination must be in the accumulator");
@@ -155,6 +211,7 @@ const Multiply& Decoder::decode_multiply(const Instruction& instruction) {
   if (!Block::decode(instruction.rs2).is_none()) trap(kUnknownMode, "the second operand of COMPUTE must be NONE");
   multiply_.a = Block::decode(instruction.rs1);
   multiply_.strides = *execute_;
+  if (multiply_.has_new_weights) check_rows("the weight block", multiply_.weights, multiply_.weight_rows().last());
   check_in_scratchpad("block A", multiply_.a);
   check_size("block A", multiply_.a, dim_, dim_);
   check_rows("block A", multiply_.a, multiply_.a_rows().last());

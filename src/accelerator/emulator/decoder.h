@@ -11,6 +11,7 @@
 #include "accelerator/emulator/fault.h"
 #include "accelerator/emulator/hardware.h"
 #include "accelerator/emulator/instruction.h"
+#include "accelerator/emulator/normaliser.h"
 #include "accelerator/emulator/words.h"
 
 namespace tilewright::emulator {
@@ -39,6 +40,9 @@ struct Transfer {
   bool moves_sums = false;  // Unscaled, instead of elements.
   std::int64_t groups = 0;  // Of up to D columns.
   std::int64_t group_stride = 0;
+  // Of a store of values from the accumulator, on hardware with a normaliser.
+  const NormaliserState* normaliser = nullptr;
+  Gather gather = Gather::kNothing;
 
   Rows rows_of(std::int64_t group) const { return {block.row() + group * group_stride, block.rows}; }
   std::int64_t row_bytes() const { return block.columns * value_bytes; }
@@ -51,8 +55,11 @@ struct Multiply {
   bool has_new_weights = false;
   ExecuteConfig strides;
 
-  Rows a_rows() const { return {a.row(), a.rows, strides.a_stride}; }
-  Rows weight_rows() const { return {weights.row(), weights.rows}; }
+  // As the blocks lie in the scratchpad.
+  Rows a_rows() const { return {a.row(), strides.transposes_a ? a.columns : a.rows, strides.a_stride}; }
+  Rows weight_rows() const { return {weights.row(), strides.transposes_weights ? weights.columns : weights.rows}; }
+  std::int64_t a_lanes() const { return strides.transposes_a ? a.rows : a.columns; }
+  std::int64_t weight_lanes() const { return strides.transposes_weights ? weights.rows : weights.columns; }
   Rows sum_rows() const { return {sums.row(), sums.rows, strides.c_stride}; }
 };
 
@@ -117,10 +124,13 @@ class Decoder {
   }
 
   void configure(const Instruction& instruction);
+  void configure_execute(const Instruction& instruction);
+  void configure_normaliser(const Instruction& instruction);
   const LoadConfig& load_config(int channel) const;
   const StoreConfig& store_config() const;
   Transfer decode_load(const Instruction& instruction, const LoadConfig& config) const;
-  Transfer decode_store(const Instruction& instruction) const;
+  Transfer decode_store(const Instruction& instruction);
+  void check_normalising(Gather gather);
   void preload(const Instruction& instruction);
   const Multiply& decode_multiply(const Instruction& instruction);
   TableLoad decode_table(const Instruction& instruction);
@@ -137,10 +147,15 @@ class Decoder {
   std::int64_t accumulator_rows_;
   std::int64_t accumulator_bank_rows_;
   bool has_extensions_;
+  bool has_normaliser_;
+  bool has_transposer_;
 
   std::optional<ExecuteConfig> execute_;
   std::array<std::optional<LoadConfig>, kLoadChannels> loads_;
   std::optional<StoreConfig> store_;
+  NormaliserState normaliser_;
+  bool has_constants_ = false;
+  std::array<Activation, kStatisticsSlots> gathered_{};  // What each slot's statistics are for.
   std::int64_t scaled_columns_ = 0;
   Multiply multiply_;
   bool is_preloaded_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -100,13 +101,15 @@ class Datapath {
         zeros_(hardware.max_columns(1) * kSumBytes),
         scales_(hardware.max_columns(1)),
         values_(dim_),
-        maxima_(dim_) {}
+        maxima_(dim_),
+        activated_(dim_) {}
 
   void reset(std::span<std::byte> arena) {
     memory_.attach(arena);
     scratchpad_.forget();
     accumulator_.forget();
     load_order_.reset();
+    normaliser_ = {};
     has_scales_ = has_lut_ = false;
   }
 
@@ -150,8 +153,8 @@ class Datapath {
 
   void multiply(const Multiply& multiply) {
     const Rows sums = multiply.sum_rows();
-    if (multiply.has_new_weights) scratchpad_.check_written(multiply.weight_rows(), multiply.weights.columns);
-    scratchpad_.check_written(multiply.a_rows(), multiply.a.columns);
+    if (multiply.has_new_weights) scratchpad_.check_written(multiply.weight_rows(), multiply.weight_lanes());
+    scratchpad_.check_written(multiply.a_rows(), multiply.a_lanes());
     if (multiply.sums.adds()) accumulator_.check_written(sums, multiply.sums.columns);
     load_order_.multiply(multiply);
     array_.multiply(multiply, scratchpad_.read(0));
@@ -168,12 +171,14 @@ class Datapath {
       scratchpad_.check_written(store);
     }
     load_order_.store(store);
+    if (store.gather != Gather::kNothing) return gather(store, config);
+    if (store.normaliser != nullptr) normaliser_.restart(store.normaliser->slot);
     if (config.pooling.stride != 0) return store_pooled(store, config);
     memory_.check_bounds(store.address, store.stride, store.block.rows, store.row_bytes());
     for_each_piece(store, [&](std::int64_t row, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
       const std::uint64_t address = store.address + row * store.stride + column * store.value_bytes;
       if (store.moves_sums) return memory_.write(address, accumulator_.read(on_chip), lanes * kSumBytes);
-      read_values(store.block, config, on_chip, column, lanes);
+      read_values(store, config, on_chip, column, lanes);
       write_values(store.block, address, values_.data(), lanes);
     });
   }
@@ -205,20 +210,36 @@ class Datapath {
     }
   }
 
+  void gather(const Transfer& store, const StoreConfig& config) {
+    if constexpr (std::same_as<Numbers, Int8>) {
+      for_each_piece(store, [&](std::int64_t /*row*/, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
+        normaliser_.gather(store.gather, std::span(accumulator_.read(on_chip), lanes),
+                           column + lanes == store.block.columns, *store.normaliser, config.scale);
+      });
+    }
+  }
+
   // Fills values_ with what a store makes of one on-chip row, before pooling and the table.
-  void read_values(Block block, const StoreConfig& config, std::int64_t row, std::int64_t column, std::int64_t lanes) {
+  void read_values(const Transfer& store, const StoreConfig& config, std::int64_t row, std::int64_t column,
+                   std::int64_t lanes) {
     Value* values = values_.data();
-    if (!block.in_accumulator()) {
+    if (!store.block.in_accumulator()) {
       const float* from = scratchpad_.read(row);
       for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = static_cast<Value>(from[lane]);
       return;
     }
     const Sum* sums = accumulator_.read(row);
+    float scale = config.scale;
+    if constexpr (std::same_as<Numbers, Int8>) {
+      if (config.activation > Activation::kRelu) {
+        std::copy_n(std::exchange(sums, activated_.data()), lanes, activated_.begin());
+        scale = normaliser_.apply(config.activation, std::span(activated_).first(lanes), *store.normaliser, scale);
+      }
+    }
     if (has_scales_) {
       const ColumnScale* scales = &scales_[column];
       for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = Numbers::scaled(sums[lane], scales[lane]);
     } else {
-      const float scale = config.scale;
       for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = Numbers::scaled(sums[lane], {scale});
     }
     if (config.activation == Activation::kRelu) {
@@ -246,7 +267,7 @@ class Datapath {
           const std::int64_t row = y * pooling.stride + tap / pooling.size - pooling.top_pad;
           const std::int64_t column = x * pooling.stride + tap % pooling.size - pooling.left_pad;
           if (row >= 0 && row < pooling.source_rows && column >= 0 && column < pooling.source_columns) {
-            read_values(store.block, config, store.block.row() + row * pooling.source_columns + column, 0, lanes);
+            read_values(store, config, store.block.row() + row * pooling.source_columns + column, 0, lanes);
           } else {
             std::ranges::fill(values_, Value{0});
           }
@@ -264,6 +285,7 @@ class Datapath {
   OnChipMemory<Sum> accumulator_;
   LoadOrder load_order_;
   SystolicArray array_;
+  Normaliser normaliser_;
   std::vector<std::byte> zeros_;
 
   std::vector<ColumnScale> scales_;
@@ -273,6 +295,7 @@ class Datapath {
 
   std::vector<Value> values_;
   std::vector<Value> maxima_;
+  std::vector<Sum> activated_;
 };
 
 using AnyDatapath = std::variant<Datapath<Int8>, Datapath<Float32>>;

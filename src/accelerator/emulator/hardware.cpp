@@ -32,6 +32,9 @@ constexpr auto kFields = std::to_array<HardwareField>({
     {"clock_mhz", &Hardware::clock_mhz, 1, 100'000},
 });
 
+// They share a word, a bit for each.
+constexpr std::array kFeatures{&Hardware::extensions, &Hardware::normaliser, &Hardware::transposer};
+
 // The engines keep a few words for each row.
 constexpr std::int64_t kMostRows = 1 << 20;
 
@@ -53,6 +56,7 @@ std::vector<Hardware> presets() {
       {.name = "gemmini16-small", .scratchpad_kib = 64, .accumulator_kib = 32},
       {.name = "gemmini32", .dim = 32, .scratchpad_kib = 128, .drain = 76},
       {.name = "gemmini4-fp32", .element = Element::kFloat32, .dim = 4, .drain = 20},
+      {.name = "gemmini16-transformer", .normaliser = true, .transposer = true},
       {.name = "edge16", .extensions = true},
       {.name = "edge64",
        .extensions = true,
@@ -101,30 +105,36 @@ std::optional<std::string> why_impossible(const Hardware& hardware) {
   if (hardware.extensions && hardware.element != Element::kInt8) {
     return "'extensions' is true, but they work on int8 and 'element' is float32";
   }
+  if (hardware.normaliser && hardware.element != Element::kInt8) {
+    return "'normaliser' is true, but it works on integers and 'element' is float32";
+  }
   return std::nullopt;
 }
 
 TimingStatus timing_status(const Hardware& hardware) {
   if (hardware.extensions) return TimingStatus::kHypothetical;
+  if (hardware.normaliser || hardware.transposer) return TimingStatus::kUnchecked;
   const Hardware fitted{.name = hardware.name, .clock_mhz = hardware.clock_mhz};
   return hardware == fitted ? TimingStatus::kFitted : TimingStatus::kExtrapolated;
 }
 
 std::string_view to_text(TimingStatus status) {
-  constexpr std::array<std::string_view, 3> kNames = {"fitted to RTL data", "extrapolated", "hypothetical"};
+  constexpr std::array<std::string_view, 4> kNames = {"fitted to RTL data", "extrapolated", "hypothetical",
+                                                      "unchecked"};
   return kNames[static_cast<std::size_t>(status)];
 }
 
 std::vector<std::int64_t> to_words(const Hardware& hardware) {
-  std::vector<std::int64_t> numbers = {static_cast<std::int64_t>(hardware.element), hardware.extensions ? 1 : 0};
+  std::vector<std::int64_t> numbers = {static_cast<std::int64_t>(hardware.element), 0};
+  for (std::size_t bit = 0; bit < kFeatures.size(); ++bit) numbers[1] |= hardware.*kFeatures[bit] ? 1 << bit : 0;
   for (const HardwareField& field : kFields) numbers.push_back(hardware.*field.member);
   return numbers;
 }
 
 std::optional<Hardware> hardware_from_words(std::span<const std::int64_t> words) {
   if (words.size() != 2 + kFields.size()) return std::nullopt;
-  Hardware hardware{
-      .name = "custom", .element = words[0] == 0 ? Element::kInt8 : Element::kFloat32, .extensions = words[1] != 0};
+  Hardware hardware{.name = "custom", .element = words[0] == 0 ? Element::kInt8 : Element::kFloat32};
+  for (std::size_t bit = 0; bit < kFeatures.size(); ++bit) hardware.*kFeatures[bit] = (words[1] >> bit & 1) != 0;
   for (std::size_t i = 0; i < kFields.size(); ++i) hardware.*kFields[i].member = words[2 + i];
   if (why_impossible(hardware)) return std::nullopt;
   for (const Hardware& preset : presets()) {

@@ -40,13 +40,26 @@ struct Bits {
   }
 };
 
+// What an MVOUT does for the normaliser's statistics, in place of storing. The second of each pair also ends the row.
+enum class Gather : std::uint8_t {
+  kNothing,
+  kSum,
+  kMean,
+  kVariance,
+  kInverseDeviation,
+  kMax,
+  kSumExp,
+  kInverseSumExp,
+};
+inline constexpr int kStatisticsSlots = 2;
+
 // Rows of an on-chip memory. A block wider than the array continues in further rows, D columns at a time.
 struct Block {
   static constexpr std::uint32_t kAccumulator = 1U << 31;
   static constexpr std::uint32_t kAdd = 1U << 30;  // Writing the accumulator adds to it.
   static constexpr std::uint32_t kRaw = 1U << 29;  // Reading the accumulator gives unscaled sums.
   static constexpr std::uint32_t kNone = 0xFFFFFFFF;
-  static constexpr Bits kColumns{32, 16}, kRows{48, 16};
+  static constexpr Bits kColumns{32, 16}, kRows{48, 16}, kGather{26, 3};
 
   std::uint32_t address = kNone;
   std::int64_t rows = 0;
@@ -61,6 +74,13 @@ struct Block {
   constexpr Block adding(bool add = true) const { return {add ? address | kAdd : address, rows, columns}; }
   constexpr Block raw() const { return {address | kRaw, rows, columns}; }
 
+  // Only for an MVOUT from the accumulator. Elsewhere these bits are part of the row.
+  constexpr Gather gather() const { return static_cast<Gather>(kGather.of(address)); }
+  constexpr Block gathering(Gather what) const {
+    const std::uint64_t rest = address & ~kGather.with(kGather.most());
+    return {static_cast<std::uint32_t>(rest | kGather.with(static_cast<std::int64_t>(what))), rows, columns};
+  }
+
   constexpr std::uint64_t encode() const { return address | kColumns.with(columns) | kRows.with(rows); }
   static constexpr Block decode(std::uint64_t word) {
     return {static_cast<std::uint32_t>(word), kRows.of(word), kColumns.of(word)};
@@ -74,7 +94,7 @@ constexpr Block accumulator(std::int64_t row, std::int64_t rows, std::int64_t co
   return {static_cast<std::uint32_t>(row) | Block::kAccumulator, rows, columns};
 }
 
-enum class ConfigKind : std::uint8_t { kExecute = 0, kLoad = 1, kStore = 2 };
+enum class ConfigKind : std::uint8_t { kExecute = 0, kLoad = 1, kStore = 2, kNormaliser = 3 };
 inline constexpr Bits kConfigKind{0, 2};
 inline constexpr int kLoadChannels = 3;
 
@@ -82,6 +102,9 @@ inline constexpr int kLoadChannels = 3;
 struct ExecuteConfig {
   std::int64_t a_stride = 1;
   std::int64_t c_stride = 1;
+  // The block then lies transposed in the scratchpad, and its rows and columns are still those of the product.
+  bool transposes_a = false;
+  bool transposes_weights = false;
   bool operator==(const ExecuteConfig&) const = default;
 };
 
@@ -108,7 +131,8 @@ struct Pooling {
   bool operator==(const Pooling&) const = default;
 };
 
-enum class Activation : std::uint8_t { kNone = 0, kRelu = 1 };
+// Softmax does not fit CONFIG_ST's field. It is kNone there, followed by a CONFIG_NORM that sets the third bit.
+enum class Activation : std::uint8_t { kNone = 0, kRelu = 1, kLayerNorm = 2, kGelu = 3, kSoftmax = 4 };
 
 struct StoreConfig {
   std::int64_t stride = 0;  // Bytes between rows in memory, below 2^32.
@@ -116,6 +140,18 @@ struct StoreConfig {
   Activation activation = Activation::kNone;
   Pooling pooling;
   bool operator==(const StoreConfig&) const = default;
+};
+
+// CONFIG_NORM. The constants are those of accelerator/emulator/normaliser.h.
+struct NormaliserConfig {
+  int slot = 0;
+  bool only_selects_slot = false;
+  bool softmax = false;
+  bool sets_inverse = false;  // Whether `constant` is inverse_ln2 or ln2.
+  std::int32_t constant = 0;
+  std::int32_t b = 0;
+  std::int32_t c = 0;
+  bool operator==(const NormaliserConfig&) const = default;
 };
 
 // An entry of X_SCALES' table. It replaces the store's scale for one column of the stored block.
@@ -129,11 +165,16 @@ inline constexpr std::int64_t kLutBytes = 256;
 Instruction encode(const ExecuteConfig& config);
 Instruction encode(const LoadConfig& config);
 Instruction encode(const StoreConfig& config);
+Instruction encode(const NormaliserConfig& config);
+
+// No kind of configuration has all these bits.
+inline constexpr Instruction kUnencodable{Funct::kConfig, 0xFF, 0};
 
 // These read the fields that we know. An instruction that sets any other does not come back from encode() the same.
 ExecuteConfig decode_execute_config(const Instruction& instruction);
 LoadConfig decode_load_config(const Instruction& instruction);
 StoreConfig decode_store_config(const Instruction& instruction);
+NormaliserConfig decode_normaliser_config(const Instruction& instruction);
 
 constexpr Funct mvin_funct(int channel) {
   return channel == 0 ? Funct::kMvin0 : channel == 1 ? Funct::kMvin1 : Funct::kMvin2;

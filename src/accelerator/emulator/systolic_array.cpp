@@ -73,31 +73,38 @@ SystolicArray::SystolicArray(std::int64_t dim)
       zeros_(dim),
       a_rows_(pitch_) {}
 
-void SystolicArray::latch(Block weights, const float* scratchpad) {
+void SystolicArray::latch(Block weights, bool transposes, const float* scratchpad) {
   const float* source = scratchpad + weights.row() * dim_;
-  if (weights.rows == pitch_ && weights.columns == pitch_) {
+  if (weights.rows == pitch_ && weights.columns == pitch_ && !transposes) {
     std::copy_n(source, weights_.size(), weights_.begin());
     return;
   }
   std::ranges::fill(weights_, 0.0F);
   for (std::int64_t k = 0; k < weights.rows; ++k) {
-    std::copy_n(source + k * dim_, weights.columns, &weights_[k * pitch_]);
+    if (transposes) {
+      for (std::int64_t j = 0; j < weights.columns; ++j) weights_[k * pitch_ + j] = source[j * dim_ + k];
+    } else {
+      std::copy_n(source + k * dim_, weights.columns, &weights_[k * pitch_]);
+    }
   }
 }
 
 void SystolicArray::multiply(const Multiply& multiply, const float* scratchpad) {
-  if (multiply.has_new_weights) latch(multiply.weights, scratchpad);
+  if (multiply.has_new_weights) latch(multiply.weights, multiply.strides.transposes_weights, scratchpad);
   const Rows a = multiply.a_rows();
   const std::int64_t depth = std::max(multiply.a.columns, multiply.weights.rows);
-  for (std::int64_t i = 0; i < a.count; ++i) {
-    a_rows_[i] = scratchpad + a[i] * dim_;
-    if (multiply.a.columns < depth) {
-      float* padded = &padded_a_[i * dim_];
-      std::fill(std::copy_n(a_rows_[i], multiply.a.columns, padded), padded + depth, 0.0F);
-      a_rows_[i] = padded;
+  for (std::int64_t i = 0; i < multiply.a.rows; ++i) {
+    float* padded = &padded_a_[i * dim_];
+    a_rows_[i] = padded;
+    if (multiply.strides.transposes_a) {
+      for (std::int64_t k = 0; k < depth; ++k) padded[k] = k < a.count ? scratchpad[a[k] * dim_ + i] : 0;
+    } else if (multiply.a.columns < depth) {
+      std::fill(std::copy_n(scratchpad + a[i] * dim_, multiply.a.columns, padded), padded + depth, 0.0F);
+    } else {
+      a_rows_[i] = scratchpad + a[i] * dim_;
     }
   }
-  std::fill(a_rows_.begin() + a.count, a_rows_.end(), zeros_.data());
+  std::fill(a_rows_.begin() + multiply.a.rows, a_rows_.end(), zeros_.data());
   kernel_({a_rows_.data(), weights_.data(), results_.data(), pitch_, multiply.sums.rows, multiply.sums.columns, depth});
 }
 

@@ -22,7 +22,7 @@ class SystolicArray {
   struct Product;
 
  private:
-  void latch(Block weights, const float* scratchpad);
+  void latch(Block weights, bool transposes, const float* scratchpad);
 
   std::int64_t dim_;
   std::int64_t pitch_;  // Of the weights and the results: D, or more if a register tile is wider.

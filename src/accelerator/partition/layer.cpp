@@ -52,7 +52,7 @@ std::int64_t Layer::channels_per_scale(const emulator::Hardware& hardware) const
 }
 
 Layer simplified(Layer layer) {
-  if (layer.is_pointwise()) {
+  if (layer.is_pointwise() && !layer.transposes_input) {
     layer.rows = LayerAxis::plain(fold_into_columns(layer, layer.rows.output, &Strides::row));
     layer.batch = fold_into_columns(layer, layer.batch, &Strides::batch);
   }
@@ -68,6 +68,7 @@ Layer simplified(Layer layer) {
 std::string to_text(const Layer& layer) {
   constexpr std::array kKinds{"dense", "diagonal", "copy"};
   constexpr std::array kScalings{"", " line-scales", " block-scales", " channel-scales"};
+  constexpr std::array kFunctions{"", " gelu", " softmax", " layer-norm"};
   return concat(kKinds[std::to_underlying(layer.kind)], " groups=", layer.groups, " batch=", layer.batch,
                 " rows=", to_text(layer.rows), " columns=", to_text(layer.columns), " channels=", layer.inputs, ",",
                 layer.outputs, " input=", to_text(layer.input), " weights=", to_text(layer.weights),
@@ -75,7 +76,10 @@ std::string to_text(const Layer& layer) {
                 layer.pool ? concat(" pool=", to_text(layer.pool->rows), ",", to_text(layer.pool->columns)) : "",
                 kScalings[std::to_underlying(layer.scaling)], layer.has_bias ? " bias" : "",
                 layer.has_table ? " table" : "", layer.pads_with_value ? " padding-value" : "",
-                layer.is_paired ? " paired" : "", layer.stores_sums ? " stores-sums" : "");
+                layer.is_paired ? " paired" : "", layer.stores_sums ? " stores-sums" : "",
+                layer.adds_sums ? " adds-sums" : "", kFunctions[std::to_underlying(layer.function)],
+                layer.transposes_input ? " transposed-input" : "",
+                layer.transposes_weights ? " transposed-weights" : "");
 }
 
 // The workload's stand-in task has the layer's loops and operands, which trial budgets and similarity search read.

@@ -27,6 +27,7 @@ TEST(Hardware, PresetsExistAndSurviveAsWords) {
     EXPECT_EQ(preset.drain, 2 * preset.dim + 12);
     EXPECT_TRUE(hardware_from_words(to_words(preset)) == preset) << preset.name;
   }
+  EXPECT_EQ(to_words(*find_preset("edge16"))[1], 1);  // Built libraries hold these words.
   EXPECT_FALSE(hardware_from_words(to_words({.dim = 0})));
 }
 
@@ -90,7 +91,7 @@ TEST(Replay, ProgramsComputeTheirLayers) {
 Recorder issued;
 
 TEST(ExportedC, ComputesWhatTheProgramDoes) {
-  Program program = RandomProgram({}, 3).make(200);
+  Program program = RandomProgram(*find_preset("gemmini16-transformer"), 3).make(200);
   program.tensors[0].name = "ends */ a comment?\?/\n";
   const TemporaryFile source("net.c"), library("net.so");
   {
@@ -119,8 +120,8 @@ TEST(ExportedC, ComputesWhatTheProgramDoes) {
   }
 
   std::vector<std::byte> expected = initial_arena(program);
-  ASSERT_TRUE(FunctionalEngine({}, expected).consume(program.instructions));
-  ASSERT_TRUE(FunctionalEngine({}, actual).consume(issued.instructions));
+  ASSERT_TRUE(FunctionalEngine(program.hardware, expected).consume(program.instructions));
+  ASSERT_TRUE(FunctionalEngine(program.hardware, actual).consume(issued.instructions));
   EXPECT_TRUE(actual == expected);
   EXPECT_FALSE(actual == initial_arena(program));
 }

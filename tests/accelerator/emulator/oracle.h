@@ -10,6 +10,7 @@
 #include <cstring>
 #include <map>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "accelerator/emulator/instruction.h"
@@ -24,6 +25,8 @@ class Oracle {
     const auto [funct, rs1, rs2] = instruction;
     switch (static_cast<int>(funct)) {
       case 0:
+        if (rs1 % 4 == 3) return configure_normaliser(rs1, rs2);
+        if (rs1 % 4 == 2) activation_ = field(rs1, 3, 2);
         configs_[rs1 % 4 == 1 ? 4 + field(rs1, 4, 3) : rs1 % 4] = instruction;
         break;
       case 2:
@@ -77,7 +80,7 @@ class Oracle {
   }
 
   std::int32_t& lane(Word block, Int row, Int column) {
-    return lanes_[in_accumulator(block)][(field(block, 28, 0) + row) * dim_ + column];
+    return lanes_[in_accumulator(block)][(field(block, 25, 0) + row) * dim_ + column];
   }
 
   void write(Word block, Int row, Int column, Int value) {
@@ -101,7 +104,8 @@ class Oracle {
   void latch(Word block) {
     weights_.assign(dim_ * dim_, 0);
     for (Int k = 0; k < rows(block); ++k) {
-      for (Int j = 0; j < columns(block); ++j) weights_[k * dim_ + j] = lane(block, k, j);
+      for (Int j = 0; j < columns(block); ++j)
+        weights_[k * dim_ + j] = field(configs_[0].rs1, 9, 9) == 1 ? lane(block, j, k) : lane(block, k, j);
     }
   }
 
@@ -110,16 +114,71 @@ class Oracle {
       for (Int j = 0; j < columns(destination); ++j) {
         Int sum = 0;
         for (Int k = 0; i < rows(a) && k < columns(a); ++k) {
-          sum += lane(a, i * field(configs_[0].rs1, 31, 16), k) * weights_[k * dim_ + j];
+          const Int step = field(configs_[0].rs1, 31, 16);
+          sum += (field(configs_[0].rs1, 8, 8) == 1 ? lane(a, k * step, i) : lane(a, i * step, k)) *
+                 weights_[k * dim_ + j];
         }
         write(destination, i * field(configs_[0].rs2, 63, 48), j, sum);
       }
     }
   }
 
+  static Int int32(Int x) { return static_cast<std::int32_t>(x); }
+
+  void configure_normaliser(Word rs1, Word rs2) {
+    slot_ = field(rs1, 15, 8);
+    if (field(rs1, 17, 17) == 1) return;
+    activation_ = activation_ % 4 + 4 * field(rs1, 16, 16);
+    ln2_and_inverse_[field(rs1, 18, 18)] = int32(field(rs1, 63, 32));
+    b_ = int32(field(rs2, 31, 0));
+    c_ = int32(field(rs2, 63, 32));
+  }
+
+  Int gelu(Int x) const {
+    const Int erf = int32(std::abs(x) > -b_ ? c_ : (std::abs(x) + b_) * (std::abs(x) + b_) + c_);
+    return int32(x * int32(x < 0 ? c_ - erf : c_ + erf));
+  }
+
+  Int exp(Int x) const {
+    const Int z = field(int32(-x) * ln2_and_inverse_[1], 47, 16);
+    const Int root = int32(x + z % 32 * ln2_and_inverse_[0] + b_);
+    return z > 31 ? 0 : int32(field(root * root + c_, 31, z));
+  }
+
+  // Keeps the terms of a row until a command ends it.
+  void gather(Word block, Int row) {
+    auto& [terms, max, has_max, mean, deviation_scale, exp_scale] = statistics_[slot_];
+    const Int command = field(block, 28, 26);
+    for (Int c = 0; c < columns(block); ++c) {
+      const Int x = lane(block, row + c / dim_ * dim_, c % dim_);
+      if (command == 5) max = std::exchange(has_max, true) ? std::max(max, x) : x;
+      const Int centred = int32(x - mean);
+      terms.push_back(command <= 2 ? x : command <= 4 ? int32(centred * centred) : command == 5 ? 0 : exp(x - max));
+    }
+    const Int sum = int32(std::ranges::fold_left(terms, Int{0}, std::plus{}));
+    const float scale = real(field(configs_[2].rs2, 63, 32));
+    if (command == 2) mean = sum / std::ssize(terms);
+    if (command == 4) {
+      Int root = 1;
+      while ((root + 1) * (root + 1) <= field(sum / std::ssize(terms), 31, 0)) ++root;
+      deviation_scale = 1 / static_cast<float>(root) * scale;
+    }
+    if (command == 7) exp_scale = 127 / static_cast<float>(sum) * scale;
+    if (command == 2 || command == 4) forget_row();
+  }
+
+  void forget_row() {
+    statistics_[slot_].terms.clear();
+    statistics_[slot_].has_max = false;
+  }
+
   Int activated(Word block, Int row, Int c) {
     const Int x = lane(block, row + c / dim_ * dim_, c % dim_);
     if (!in_accumulator(block)) return x;
+    const Statistics& statistics = statistics_[slot_];
+    if (activation_ == 2) return q(int32(x - statistics.mean), statistics.deviation_scale);
+    if (activation_ == 3) return q(gelu(x), real(field(configs_[2].rs2, 63, 32)));
+    if (activation_ == 4) return q(exp(x - statistics.max), statistics.exp_scale);
     const Int value = scales_.empty() ? q(x, real(field(configs_[2].rs2, 63, 32)))
                                       : q(x, real(field(scales_[c], 31, 0)), static_cast<Int>(scales_[c]) >> 32);
     return field(configs_[2].rs1, 3, 2) == 1 ? std::max<Int>(value, 0) : value;
@@ -132,6 +191,11 @@ class Oracle {
       if (in_accumulator(block) && !table_.empty()) value = table_[value + 128];
       memory_[address + row * stride + c] = static_cast<std::byte>(value);
     };
+    if (field(block, 28, 26) != 0) {
+      for (Int r = 0; r < rows(block); ++r) gather(block, r);
+      return;
+    }
+    if (in_accumulator(block) && field(block, 29, 29) == 0) forget_row();
     if (field(config, 5, 4) != 0) {
       for (Int y = 0; y < field(config, 39, 32); ++y) {
         for (Int x = 0; x < field(config, 47, 40); ++x) {
@@ -174,6 +238,21 @@ class Oracle {
   std::vector<Int> weights_;
   std::vector<Word> scales_;
   std::vector<Int> table_;
+
+  struct Statistics {
+    std::vector<Int> terms;
+    Int max = 0;
+    bool has_max = false;
+    Int mean = 0;
+    float deviation_scale = 0;
+    float exp_scale = 0;
+  };
+  std::array<Statistics, 2> statistics_;
+  Int slot_ = 0;
+  Int activation_ = 0;
+  Int b_ = 0;
+  Int c_ = 0;
+  std::array<Int, 2> ln2_and_inverse_{};
 };
 
 }  // namespace tilewright::emulator

@@ -57,6 +57,7 @@ class RandomProgram {
       out_.column_scales(rng_.chance(0.5) ? kScales : 0, hardware_.max_columns(1));
       out_.lookup_table(rng_.chance(0.5) ? address() : 0);
     }
+    if (hardware_.normaliser && rng_.chance(0.3)) return add_normalising_stores();
     (this->*rng_.pick(
                 std::array{&RandomProgram::add_load, &RandomProgram::add_multiplies, &RandomProgram::add_store}))();
   }
@@ -74,7 +75,8 @@ class RandomProgram {
   void add_multiplies() {
     const auto operand = [&] { return scratchpad(row(), side(), side()); };
     const auto sums = [&] { return accumulator(row(), side(), side()).adding(rng_.chance(0.5)); };
-    out_.configure(ExecuteConfig{rng_.between(0, 3), rng_.between(0, 3)});
+    const std::int64_t transposed = hardware_.transposer ? rng_.between(0, 2) : 0;
+    out_.configure(ExecuteConfig{rng_.between(0, 3), rng_.between(0, 3), transposed == 1, transposed == 2});
     out_.multiply(operand(), operand(), sums());
     if (rng_.chance(0.3)) add_load();  // The array keeps its own copy of the weights.
     while (rng_.chance(0.5)) out_.multiply_again(operand(), sums());
@@ -93,6 +95,33 @@ class RandomProgram {
     }
     out_.configure(config);
     out_.store(address(), is_raw ? block.raw() : block);
+  }
+
+  // Mostly of small sums, and otherwise of whatever is there, which wraps around.
+  void add_normalising_stores() {
+    using enum Gather;
+    const auto few = [&](int least, int most) { return static_cast<std::int32_t>(rng_.between(least, most)); };
+    Block block = any_block(true, false);
+    block.rows = few(1, 2);
+    if (rng_.chance(0.8)) {
+      out_.fence();
+      out_.configure(LoadConfig{.stride = 7, .block_stride = dim_, .narrow = true});
+      out_.load(0, address(), block);
+    }
+    const Activation activation = rng_.pick(std::array{Activation::kGelu, Activation::kLayerNorm, Activation::kNone});
+    const bool softmax = activation == Activation::kNone;
+    const int slot = few(0, 1);
+    const std::int32_t ln2 = few(4, 60), b = softmax ? 2 * ln2 : -ln2, c = softmax ? 2 * ln2 * ln2 : -ln2 * ln2;
+    out_.configure(
+        StoreConfig{200, activation == Activation::kGelu ? -0.4F / static_cast<float>(ln2 * ln2) : 9.5F, activation});
+    out_.configure(NormaliserConfig{1 - slot, false, softmax, false, ln2, b, c});
+    out_.configure(NormaliserConfig{1 - slot, false, softmax, true, 65536 / ln2, b, c});
+    out_.configure(NormaliserConfig{.slot = slot, .only_selects_slot = true});
+    for (const Gather gather : softmax ? std::array{kMax, kMax, kSumExp, kInverseSumExp}
+                                       : std::array{kSum, kMean, kVariance, kInverseDeviation}) {
+      out_.store(address(), block.gathering(gather));
+    }
+    out_.store(address(), block);
   }
 
   Hardware hardware_;

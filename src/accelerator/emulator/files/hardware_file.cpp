@@ -1,6 +1,7 @@
 #include "accelerator/emulator/files/hardware_file.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
@@ -19,6 +20,16 @@ using nlohmann::json;
 
 constexpr std::uint64_t kLargestFile = 1 << 16;
 
+struct Feature {
+  std::string_view key;
+  bool Hardware::* member;
+};
+constexpr auto kFeatures = std::to_array<Feature>({
+    {"extensions", &Hardware::extensions},
+    {"normaliser", &Hardware::normaliser},
+    {"transposer", &Hardware::transposer},
+});
+
 std::string preset_names() {
   std::vector<std::string> names;
   for (const Hardware& preset : presets()) names.push_back(preset.name);
@@ -26,7 +37,8 @@ std::string preset_names() {
 }
 
 std::string key_names() {
-  std::vector<std::string_view> keys = {"preset", "name", "element", "extensions"};
+  std::vector<std::string_view> keys = {"preset", "name", "element"};
+  for (const Feature& feature : kFeatures) keys.push_back(feature.key);
   for (const HardwareField& field : hardware_fields()) keys.push_back(field.key);
   return join(keys, ", ");
 }
@@ -54,9 +66,9 @@ void set_key(Hardware& hardware, const std::string& key, const json& value, cons
   } else if (key == "element") {
     require(value == "int8" || value == "float32" || value == "fp32", R"("int8" or "float32")");
     hardware.element = value == "int8" ? Element::kInt8 : Element::kFloat32;
-  } else if (key == "extensions") {
+  } else if (const auto* feature = std::ranges::find(kFeatures, key, &Feature::key); feature != kFeatures.end()) {
     require(value.is_boolean(), "true or false");
-    hardware.extensions = value;
+    hardware.*feature->member = value;
   } else if (key != "preset") {
     throw InputError({where, concat("unknown key '", key, "'"), concat("choose from ", key_names())});
   }
@@ -88,9 +100,8 @@ Hardware hardware_from_json(const json& description, std::string_view where) {
 }
 
 json to_json(const Hardware& hardware) {
-  json description = {{"name", hardware.name},
-                      {"element", hardware.element == Element::kInt8 ? "int8" : "float32"},
-                      {"extensions", hardware.extensions}};
+  json description = {{"name", hardware.name}, {"element", hardware.element == Element::kInt8 ? "int8" : "float32"}};
+  for (const Feature& feature : kFeatures) description[feature.key] = hardware.*feature.member;
   for (const HardwareField& field : hardware_fields()) description[field.key] = hardware.*field.member;
   return description;
 }

@@ -1,5 +1,6 @@
 // A program as text: for people, and for a C compiler.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <format>
 #include <ostream>
@@ -32,6 +33,15 @@ std::string block_text(std::uint64_t operand) {
                 block.is_raw() ? ".raw" : "", block.rows, block.columns);
 }
 
+std::string store_text(std::uint64_t address, Block block) {
+  constexpr std::array kGathers{"",    "sum",     "mean",           "variance", "inverse_deviation",
+                                "max", "sum_exp", "inverse_sum_exp"};
+  if (!block.in_accumulator() || block.is_raw() || block.gather() == Gather::kNothing)
+    return format("mvout {} -> {:#x}", block_text(block.encode()), address);
+  return format("mvout {} -> {}", block_text(block.gathering(Gather::kNothing).encode()),
+                kGathers[std::to_underlying(block.gather())]);
+}
+
 std::string address_text(std::uint64_t address, std::string_view for_zero) {
   return address == 0 ? std::string(for_zero) : format("{:#x}", address);
 }
@@ -50,7 +60,8 @@ std::string raw_text(const Instruction& instruction) {
 
 std::string config_text(const Instruction& instruction) {
   if (const ExecuteConfig c = decode_execute_config(instruction); encode(c) == instruction) {
-    return format("config_ex a_stride={} c_stride={}", c.a_stride, c.c_stride);
+    return format("config_ex a_stride={} c_stride={}{}{}", c.a_stride, c.c_stride, c.transposes_a ? " transpose_a" : "",
+                  c.transposes_weights ? " transpose_weights" : "");
   }
   const bool has_kind = kConfigKind.of(instruction.rs1) <= std::to_underlying(ConfigKind::kStore);
   if (const LoadConfig c = decode_load_config(instruction); has_kind && encode(c) == instruction) {
@@ -58,8 +69,15 @@ std::string config_text(const Instruction& instruction) {
                   c.narrow ? " narrow" : "");
   }
   if (const StoreConfig c = decode_store_config(instruction); has_kind && encode(c) == instruction) {
-    return format("config_st stride={} scale={}{}{}", c.stride, c.scale,
-                  c.activation == Activation::kRelu ? " relu" : "", pooling_text(c.pooling));
+    constexpr std::array kActivations{"", " relu", " layer_norm", " gelu"};
+    return format("config_st stride={} scale={}{}{}", c.stride, c.scale, kActivations[std::to_underlying(c.activation)],
+                  pooling_text(c.pooling));
+  }
+  if (const NormaliserConfig c = decode_normaliser_config(instruction);
+      instruction != kUnencodable && encode(c) == instruction) {
+    if (c.only_selects_slot) return format("config_norm slot={}", c.slot);
+    return format("config_norm slot={} {}={} b={} c={}{}", c.slot, c.sets_inverse ? "inverse_ln2" : "ln2", c.constant,
+                  c.b, c.c, c.softmax ? " softmax" : "");
   }
   return raw_text(instruction);
 }
@@ -74,23 +92,28 @@ std::string c_config(const Instruction& instruction) {
   switch (static_cast<ConfigKind>(kConfigKind.of(instruction.rs1))) {
     case ConfigKind::kExecute: {
       const ExecuteConfig c = decode_execute_config(instruction);
-      return format("gemmini_extended3_config_ex(WEIGHT_STATIONARY, 0, 0, ACC_SCALE_IDENTITY, {}, {}, 0, 0, 0)",
-                    c.c_stride, c.a_stride);
+      return format("gemmini_extended3_config_ex(WEIGHT_STATIONARY, 0, 0, ACC_SCALE_IDENTITY, {}, {}, {:d}, {:d}, 0)",
+                    c.c_stride, c.a_stride, c.transposes_a, c.transposes_weights);
     }
     case ConfigKind::kLoad: {
       const LoadConfig c = decode_load_config(instruction);
       return format("gemmini_extended4_config_ld({}ull, {}, {:d}, {}, {})", c.stride, c_float(c.scale), c.narrow,
                     c.block_stride, c.channel);
     }
+    case ConfigKind::kNormaliser: {
+      const NormaliserConfig c = decode_normaliser_config(instruction);
+      return format("gemmini_config_norm({}, {:d}, {:d}, {:d}, {}, {}, {})", c.constant, c.sets_inverse,
+                    c.only_selects_slot, c.softmax, c.slot, c.b, c.c);
+    }
     case ConfigKind::kStore:
       break;
   }
+  constexpr std::array kActivations{"NO_ACTIVATION", "RELU", "LAYERNORM", "IGELU"};
   const StoreConfig c = decode_store_config(instruction);
   const Pooling& p = c.pooling;
   return format("gemmini_extended2_config_st({}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {})", c.stride,
-                c.activation == Activation::kRelu ? "RELU" : "NO_ACTIVATION", c_float(c.scale), p.stride, p.size,
-                p.output_width, p.pooled_rows, p.pooled_columns, p.source_rows, p.source_columns, p.top_pad,
-                p.left_pad);
+                kActivations[std::to_underlying(c.activation)], c_float(c.scale), p.stride, p.size, p.output_width,
+                p.pooled_rows, p.pooled_columns, p.source_rows, p.source_columns, p.top_pad, p.left_pad);
 }
 
 std::string c_transfer(std::string_view macro, const Instruction& instruction) {
@@ -184,7 +207,7 @@ std::string disassemble(const Instruction& instruction) {
     case Funct::kMvin2:
       return format("mvin{} {} -> {}", channel_of(funct), address_text(rs1, "zeros"), block_text(rs2));
     case Funct::kMvout:
-      return format("mvout {} -> {:#x}", block_text(rs2), rs1);
+      return store_text(rs1, Block::decode(rs2));
     case Funct::kPreload:
       return format("preload {} -> {}", block_text(rs1), block_text(rs2));
     case Funct::kComputeNew:

@@ -7,7 +7,7 @@
 
 typedef int8_t elem_t;
 enum { DIM = 16, BANK_NUM = 4, BANK_ROWS = 4096, ACC_ROWS = 1024 };
-enum { WEIGHT_STATIONARY = 1, NO_ACTIVATION = 0, RELU = 1 };
+enum { WEIGHT_STATIONARY = 1, NO_ACTIVATION = 0, RELU = 1, LAYERNORM = 2, IGELU = 3 };
 #define GARBAGE_ADDR UINT32_MAX
 #define ACC_SCALE_IDENTITY 1.0f
 
@@ -46,6 +46,12 @@ static inline uint64_t block(uint32_t address, int columns, int rows) {
                      bits_at(10, left) + bits_at(24, width) + bits_at(32, out_h) + bits_at(40, out_w) +             \
                      bits_at(48, in_h) + bits_at(56, in_w),                                                         \
                  (step) + upper_float(scale))
+
+#define gemmini_config_norm(constant, is_inverse, only_slot, softmax, slot, b, c)                                 \
+  emulator_issue(0,                                                                                               \
+                 3 + bits_at(8, slot) + bits_at(16, softmax) + bits_at(17, only_slot) + bits_at(18, is_inverse) + \
+                     bits_at(32, (uint32_t)(constant)),                                                           \
+                 (uint32_t)(b) + bits_at(32, (uint32_t)(c)))
 
 #define TRANSFER(funct, memory, row, columns, rows) \
   emulator_issue(funct, (uintptr_t)(memory), block(row, columns, rows))
