@@ -79,6 +79,7 @@ void replay_tilings(const EmulateCommand& command) {
     if (accuracy.rows > 0) {
       result.update({{"median_error", accuracy.median_error},
                      {"worst_error", accuracy.worst_error},
+                     {"share_within_25_percent", accuracy.share_within_25_percent},
                      {"pair_count", accuracy.pairs},
                      {"ordered_pair_count", accuracy.ordered_pairs}});
     }
@@ -86,7 +87,7 @@ void replay_tilings(const EmulateCommand& command) {
   }
 
   std::vector<Row> table;
-  for (const auto& [line, tiling, measured, predicted] : rows) {
+  for (const auto& [line, tiling, searches_for_tile, measured, predicted] : rows) {
     table.push_back({concat(line), tiling.layer.is_convolution ? "conv" : "matmul", join(tiling.layer.extents, "x"),
                      join(tiling.tile, "x"), concat(predicted), measured ? fixed(*measured, 0) : "",
                      measured ? percent(static_cast<double>(predicted) / *measured - 1) : ""});
@@ -96,7 +97,8 @@ void replay_tilings(const EmulateCommand& command) {
   std::cout << "\nEmulated on " << hardware_text(hardware) << ".\n";
   if (accuracy.rows == 0) return;
   std::cout << "The median error over " << count_of(accuracy.rows, "row") << " is " << percent(accuracy.median_error)
-            << ", and the worst " << percent(accuracy.worst_error) << ".\nOf " << count_of(accuracy.pairs, "pair")
+            << ", and the worst " << percent(accuracy.worst_error) << "; " << percent(accuracy.share_within_25_percent)
+            << " of the rows are within 25%.\nOf " << count_of(accuracy.pairs, "pair")
             << " of one layer's tilings that differ by more than 10%, " << accuracy.ordered_pairs
             << " are in the measured order.\n";
 }

@@ -6,9 +6,12 @@
 #include "regress/blame.h"
 #include "regress/yardstick.h"
 #include "support/format.h"
+#include "target/cost_version.h"
 
 namespace tilewright {
 namespace {
+
+constexpr auto kVersionKey = "timing_model";
 
 struct LayerCycles {
   std::string label;
@@ -59,15 +62,17 @@ class CycleYardstick final : public Yardstick {
 
   SpeedVerdict compare(const Json& facts, const NamedArrays& /*baseline_inputs*/) override {
     const auto before = facts["accelerator"].get<CycleCount>();
-    subject_.result["baseline_cycles"] = before.cycles;
-    if (before.cycles > 0)
-      subject_.result["ratio"] = static_cast<double>(now_.cycles) / static_cast<double>(before.cycles);
     // Summing in another order may move the last bits.
     if (now_.offloaded_mac_share < before.offloaded_mac_share - 1e-12) {
       subject_.fail_unless_accepted("offload",
                                     say(100 * now_.offloaded_mac_share, "% of multiply-adds are offloaded, down from ",
                                         100 * before.offloaded_mac_share, "%; ", Term::kInspect, " says why"));
     }
+    // The cycles of another timing model say nothing about this build, which takes the baseline's place.
+    if (facts.value(kVersionKey, Json(0)) != kTimingModelVersion) return SpeedVerdict::kNew;
+    subject_.result["baseline_cycles"] = before.cycles;
+    if (before.cycles > 0)
+      subject_.result["ratio"] = static_cast<double>(now_.cycles) / static_cast<double>(before.cycles);
     if (now_.cycles <= before.cycles) return now_.cycles < before.cycles ? SpeedVerdict::kFaster : SpeedVerdict::kSame;
 
     std::string message = concat(grouped(now_.cycles - before.cycles), " cycles more than the baseline");
@@ -87,7 +92,10 @@ class CycleYardstick final : public Yardstick {
     return SpeedVerdict::kSlower;
   }
 
-  void keep(Json& facts, bool /*is_replaced*/) const override { facts["accelerator"] = now_; }
+  void keep(Json& facts, bool /*is_replaced*/) const override {
+    facts["accelerator"] = now_;
+    facts[kVersionKey] = kTimingModelVersion;
+  }
 
  private:
   const Subject& subject_;

@@ -4,7 +4,7 @@
 
 #include "measure/worker/timing.h"
 #include "support/hash.h"
-#include "support/version.h"
+#include "target/cost_version.h"
 
 namespace tilewright {
 namespace {
@@ -29,8 +29,10 @@ WorkloadSearch::WorkloadSearch(WorkloadUse use, std::shared_ptr<const SearchSpac
   proposer_ = Proposer(space_, options.strategy, hash_text(use_.workload.id(), options.seed) + records.size());
   if (!records.empty()) default_fingerprint_ = evaluator_->fingerprint_of(space_->default_schedule());
   for (const Record& record : records) {
-    if (record.stamp.generator == kCodeGeneratorVersion && !space_->objection(record.schedule)) remember(record);
+    if (record.stamp.generator == cost_version(target_) && !space_->objection(record.schedule)) remember(record);
   }
+  const std::optional<Record> best = log_.best(key_of(use_.workload), target_);
+  if (best && best->stamp.generator != cost_version(target_)) outdated_best_ = best->schedule;
 }
 
 void WorkloadSearch::remember(const Record& record) {
@@ -62,9 +64,10 @@ void WorkloadSearch::compile(Candidate& candidate) {
   }
 }
 
-// The winners of like workloads.
+// The winners of like workloads, after its own from when costs were counted otherwise.
 std::vector<Schedule> WorkloadSearch::hints() const {
   std::vector<Schedule> schedules;
+  if (outdated_best_) schedules.push_back(*outdated_best_);
   for (Record& record : log_.nearest(use_.workload, target_, Reach::kFamily)) {
     if (record.relative_time < 1) schedules.push_back(std::move(record.schedule));
   }
@@ -120,13 +123,15 @@ Record WorkloadSearch::end_trial(const Trial& trial, const Reply& reply) {
   const std::optional<Failure>& failure = candidate.failure ? candidate.failure : reply.failure;
   const Outcome outcome =
       failure ? Outcome{failure} : evaluator_->judge(candidate, reply.timing, trial.rival, standard());
+  Stamp stamp = Stamp::now();
+  stamp.generator = cost_version(target_);
   Record record{.workload = key_of(use_.workload),
                 .likeness = likeness_of(use_.workload),
                 .label = use_.label,
                 .target = target_,
                 .schedule = candidate.proposal.schedule,
                 .fingerprint = candidate.fingerprint,
-                .stamp = Stamp::now(),
+                .stamp = stamp,
                 .failure = outcome.failure,
                 .samples = outcome.samples,
                 .relative_time = outcome.relative_time,

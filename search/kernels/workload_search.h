@@ -81,6 +81,7 @@ class WorkloadSearch {
   bool default_failed_ = false;
   bool is_abandoned_ = false;
   std::optional<Record> best_;
+  std::optional<Schedule> outdated_best_;
 
   std::mutex mutex_;  // Jobs share the next.
   std::flat_set<std::uint64_t> fingerprints_;

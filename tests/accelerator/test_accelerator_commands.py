@@ -179,6 +179,16 @@ def test_a_night_compares_cycles_exactly(tune, model):
     assert night(tune, "--accept", db="empty.db")[0]["baseline_updated"]
 
 
+def test_a_night_does_not_compare_with_the_cycles_of_another_timing_model(tune, model):
+    night(tune)
+    (path,) = tune.folder.glob("nightly-state/emulated-*/model/baseline.json")
+    facts = json.loads(path.read_text())
+    del facts["timing_model"]
+    facts["accelerator"]["cycles"] = 1
+    path.write_text(json.dumps(facts))
+    assert [night(tune)[0]["verdict"] for _ in range(2)] == ["new", "same"]
+
+
 def test_a_night_fails_if_less_is_offloaded_or_the_outputs_are_wrong(tune, model):
     checked = {"calibrate": ".", "test_data": "."}
     assert night(tune, **checked)[0]["notes"] == []

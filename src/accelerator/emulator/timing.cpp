@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "accelerator/emulator/decoder.h"
+#include "accelerator/emulator/shared_cache.h"
 
 namespace tilewright::emulator {
 namespace {
@@ -12,6 +13,12 @@ namespace {
 using Cycle = std::int64_t;
 
 constexpr Cycle kZeroLoadLatency = 4;
+// The DMA goes through the chip's L2 cache, and a line that is there comes without the gap of main memory.
+constexpr std::int64_t kCacheBytes = 512 << 10;
+constexpr Cycle kCachedGap = 2;
+// A multiply keeps its place in the reservation station until its sums are written. This is how long it then takes
+// the sequencer to bring another from that place to the array.
+constexpr Cycle kReissue = 12;
 
 // A time for each row of an on-chip memory. They are kept as doubles, which hold them exactly, because every CPU has a
 // vector maximum of those and few have one of 64-bit integers.
@@ -52,18 +59,19 @@ struct Memory {
 // A unit starts instructions in order, and only so many may be incomplete.
 class Queue {
  public:
-  explicit Queue(std::int64_t depth) : completions_(depth) {}
+  explicit Queue(std::int64_t depth, Cycle reissue = 0) : vacancies_(depth), reissue_(reissue) {}
 
-  Cycle has_room() const { return completions_[oldest_]; }
+  Cycle has_room() const { return vacancies_[oldest_]; }
   void push(Cycle completion) {
-    completions_[oldest_] = completion;
-    if (++oldest_ == completions_.size()) oldest_ = 0;
+    vacancies_[oldest_] = completion + reissue_;
+    if (++oldest_ == vacancies_.size()) oldest_ = 0;
   }
 
   Cycle free = 0;
 
  private:
-  std::vector<Cycle> completions_;
+  std::vector<Cycle> vacancies_;
+  Cycle reissue_;
   std::size_t oldest_ = 0;
 };
 
@@ -97,8 +105,9 @@ class TimingEngine::Model {
         scratchpad_(hardware.scratchpad_rows()),
         accumulator_(hardware.accumulator_rows()),
         transferred_(hardware.accumulator_rows()),
+        cache_(kCacheBytes / hardware.line_bytes),
         loads_(hardware.loads_in_flight),
-        computes_(hardware.computes_in_flight),
+        computes_(hardware.computes_in_flight, kReissue),
         stores_(hardware.stores_in_flight) {
     totals_.tensor_bytes.resize(options_.tensors.size());
   }
@@ -159,7 +168,8 @@ class TimingEngine::Model {
     totals_.stalls[std::to_underlying(wait.cause)] += wait.until - computes_.free;
 
     const Funct funct = multiply.has_new_weights ? Funct::kComputeNew : Funct::kComputeKeep;
-    const Cycle busy = std::max({multiply.a.rows, multiply.sums.rows, hardware_.min_rows});
+    const bool transposes = multiply.strides.transposes_a || multiply.strides.transposes_weights;
+    const Cycle busy = std::max({multiply.a.rows, multiply.sums.rows, transposes ? hardware_.dim : hardware_.min_rows});
     const Cycle complete = issue(computes_, Unit::kExecute, funct, wait.until, busy, hardware_.drain);
     scratchpad_.read.raise(multiply.a_rows(), complete);
     accumulator_.written.raise(multiply.sum_rows(), complete);
@@ -182,16 +192,19 @@ class TimingEngine::Model {
     // Without pooling, the block is like an image of one row.
     const Pooling& pooling = config.pooling;
     const bool pools = pooling.stride != 0;
-    const std::int64_t height = pools ? pooling.pooled_rows : 1;
+    const bool only_gathers = store.gather != Gather::kNothing;
+    const std::int64_t height = only_gathers ? 0 : pools ? pooling.pooled_rows : 1;
     const std::int64_t width = pools ? pooling.pooled_columns : store.block.rows;
     Cycle requests = 0;
     for (std::int64_t y = 0; y < height; ++y) {
       requests += rows_time(store.address + y * pooling.output_width * store.stride, store.stride, width,
                             store.row_bytes(), hardware_.write_gap);
     }
-    const std::int64_t touched = height * width * (pools ? pooling.size * pooling.size : store.groups);
-    const Cycle complete =
-        issue(stores_, Unit::kStore, Funct::kMvout, start, std::max(requests, touched), hardware_.mem_latency);
+    const std::int64_t touched = only_gathers || config.activation > Activation::kRelu
+                                     ? normaliser_cycles(store.gather, store.groups * store.block.rows, hardware_.dim)
+                                     : height * width * (pools ? pooling.size * pooling.size : store.groups);
+    const Cycle complete = issue(stores_, Unit::kStore, Funct::kMvout, start, std::max(requests, touched),
+                                 only_gathers ? kNormaliserLatency : hardware_.mem_latency);
     for (std::int64_t group = 0; group < store.groups; ++group) {
       memory.read.raise(store.rows_of(group), complete);
       if (store.block.in_accumulator()) transferred_.raise(store.rows_of(group), complete);
@@ -201,6 +214,13 @@ class TimingEngine::Model {
   }
 
   void fence() { fenced_ = latest_; }
+
+  void relaunch() {
+    computes_.free = fenced_ = latest_ = cycles();
+    tile_ = {.gate = latest_};
+    has_tiles_ = false;
+    previous_a_.reset();
+  }
 
   Cycle cycles() const { return latest_ + hardware_.launch; }
   bool over_limit() const { return cycles() > options_.cycle_limit; }
@@ -244,22 +264,22 @@ class TimingEngine::Model {
   }
 
   // One request for each line, which moves the smallest aligned power of two that covers its bytes.
-  Cycle row_time(std::uint64_t address, std::int64_t bytes, Cycle gap) const {
+  Cycle row_time(std::uint64_t address, std::int64_t bytes, Cycle gap) {
     const auto line = static_cast<std::uint64_t>(hardware_.line_bytes);
     const int bus_bits = std::countr_zero<std::uint64_t>(hardware_.bus_bytes);
     Cycle time = 0;
+    std::uint64_t index = address >> std::countr_zero(line);
     std::uint64_t first = address & (line - 1);
     for (std::uint64_t left = bytes; left > 0; first = 0) {
       const std::uint64_t taken = std::min(left, line - first);
       const Cycle span = Cycle{1} << std::bit_width(first ^ (first + taken - 1));
-      time += std::max(gap, span >> bus_bits);
+      time += std::max(cache_.touch(index++) ? std::min(gap, kCachedGap) : gap, span >> bus_bits);
       left -= taken;
     }
     return time;
   }
 
-  Cycle rows_time(std::uint64_t address, std::uint64_t stride, std::int64_t rows, std::int64_t bytes, Cycle gap) const {
-    if ((stride & (hardware_.line_bytes - 1)) == 0) return rows * row_time(address, bytes, gap);
+  Cycle rows_time(std::uint64_t address, std::uint64_t stride, std::int64_t rows, std::int64_t bytes, Cycle gap) {
     Cycle time = 0;
     for (std::int64_t row = 0; row < rows; ++row) time += row_time(address + row * stride, bytes, gap);
     return time;
@@ -285,6 +305,7 @@ class TimingEngine::Model {
   Memory scratchpad_;
   Memory accumulator_;
   RowTimes transferred_;  // Accumulator rows, by loads and stores. Multiplies follow each other there without waiting.
+  SharedCache cache_;
   Queue loads_;
   Queue computes_;
   Queue stores_;
@@ -308,6 +329,8 @@ TimingEngine::~TimingEngine() = default;
 bool TimingEngine::consume(std::span<const Instruction> instructions) {
   return !over_limit() && model_->decoder.run(instructions, *model_) && !over_limit();
 }
+
+void TimingEngine::relaunch() { model_->relaunch(); }
 
 std::int64_t TimingEngine::cycles() const { return model_->cycles(); }
 Statistics TimingEngine::statistics() const { return model_->statistics(); }

@@ -28,6 +28,8 @@ class TimingEngine final : public Sink {
   ~TimingEngine() override;
 
   bool consume(std::span<const Instruction> instructions) override;
+  // What follows is another program. It pays for a launch of its own, and finds the cache as this one leaves it.
+  void relaunch();
 
   // These describe the stream so far, so they may be read between layers.
   std::int64_t cycles() const;

@@ -1,9 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <deque>
 #include <functional>
 #include <set>
 
 #include "accelerator/emulator/functional.h"
+#include "accelerator/emulator/shared_cache.h"
 #include "accelerator/emulator/timing.h"
 #include "oracle.h"
 #include "random_program.h"
@@ -62,17 +64,18 @@ TEST(Timing, CountsOneProduct) {
     out.tile();
     one_product(out);
   };
-  EXPECT_EQ(completions(write), (Times{359, 471, 531, 674}));
+  // Four rows share a line, so a load takes 4 * (7 + 2 + 2 + 2) cycles and the store 4 * (6 + 2 + 2 + 2).
+  EXPECT_EQ(completions(write), (Times{299, 351, 411, 506}));
 
   TimingEngine engine({}, {.tensors = {{"b", 1024, 256}, {"c", 3072, 256}}});
   engine.consume(assemble(write));
   const Statistics statistics = engine.statistics();
-  EXPECT_EQ(statistics.cycles, 1674);
+  EXPECT_EQ(statistics.cycles, 1506);
   EXPECT_EQ(statistics.instructions, 9);
   EXPECT_EQ(statistics.macs, 4096);
-  EXPECT_DOUBLE_EQ(statistics.utilisation, 16.0 / 1674);
-  EXPECT_EQ(statistics.busy, (std::array<std::int64_t, 3>{224, 16, 96}));
-  EXPECT_EQ(statistics.stalls[std::to_underlying(Stall::kInput)], 471);
+  EXPECT_DOUBLE_EQ(statistics.utilisation, 16.0 / 1506);
+  EXPECT_EQ(statistics.busy, (std::array<std::int64_t, 3>{104, 16, 48}));
+  EXPECT_EQ(statistics.stalls[std::to_underlying(Stall::kInput)], 351);
   EXPECT_EQ(statistics.bytes.read, 512);
   EXPECT_EQ(statistics.tensor_bytes[0].read, 256);
   EXPECT_EQ(statistics.tensor_bytes[1].written, 256);
@@ -89,13 +92,65 @@ TEST(Timing, TransfersCostARequestForEachLine) {
     return completions(write, hardware)[0] - (address == 0 ? 4 : 47);
   };
   EXPECT_EQ(busy(64, 64, scratchpad(0, 16, 64)), 16 * 7);
-  EXPECT_EQ(busy(65, 64, scratchpad(0, 16, 64)), 32 * 7);
-  EXPECT_EQ(busy(64, 48, scratchpad(0, 4, 48)), 6 * 7);
+  EXPECT_EQ(busy(65, 64, scratchpad(0, 16, 64)), 17 * 7 + 15 * 4);  // All lines but two are asked for twice.
+  EXPECT_EQ(busy(64, 48, scratchpad(0, 4, 48)), 3 * 7 + 2 + 2 + 4);
   EXPECT_EQ(busy(64, 0, scratchpad(0, 2, 16)), 7);
   EXPECT_EQ(busy(64, 0, scratchpad(0, 16, 64)), 64);
   EXPECT_EQ(busy(0, 64, scratchpad(0, 3, 17)), 6);
   EXPECT_EQ(busy(64 + 15, 64, scratchpad(0, 1, 2), {.read_gap = 1}), 2);
   EXPECT_EQ(busy(64 + 31, 64, scratchpad(0, 1, 2), {.read_gap = 1}), 4);
+}
+
+TEST(Timing, LinesComeAtTheSpeedOfTheBusUntilTheCacheOverflows) {
+  const auto second_pass = [](std::uint64_t lines) {
+    TimingEngine engine({});
+    const std::vector<Instruction> pass = assemble([&](Assembler& out) {
+      out.configure(LoadConfig{.stride = 64, .block_stride = 16});
+      for (std::uint64_t line = 0; line < lines; line += 16) out.load(0, 64 + 64 * line, scratchpad(0, 16, 64));
+    });
+    engine.consume(pass);
+    const std::int64_t first_pass = engine.statistics().busy[0];
+    engine.consume(pass);
+    return engine.statistics().busy[0] - first_pass;
+  };
+  EXPECT_EQ(second_pass(8192), 8192 * 4);
+  EXPECT_EQ(second_pass(8208), 8208 * 7);
+}
+
+TEST(Timing, ASecondLaunchKeepsOnlyTheCache) {
+  const std::vector<Instruction> program = assemble([](Assembler& out) {
+    out.tile();
+    one_product(out);
+  });
+  TimingEngine engine({});
+  engine.consume(program);
+  engine.relaunch();
+  engine.consume(program);
+  EXPECT_EQ(engine.cycles(), 2 * 1506 - 8 * (7 - 2) - 4 * (6 - 2));
+}
+
+TEST(SharedCache, HoldsTheLinesThatCameLast) {
+  Rng rng(7);
+  for (const std::uint64_t capacity : {1, 4, 64}) {
+    SharedCache cache(capacity);
+    std::deque<std::uint64_t> held;
+    for (int i = 0; i < 20'000; ++i) {
+      const std::uint64_t line = rng.below(capacity + 2) << (6 * rng.below(3));
+      const bool is_held = std::ranges::contains(held, line);
+      ASSERT_EQ(cache.touch(line), is_held) << "capacity " << capacity << ", touch " << i;
+      if (!is_held) held.push_back(line);
+      if (held.size() > capacity) held.pop_front();
+    }
+  }
+}
+
+TEST(Timing, ShortMultipliesWaitForAPlaceInTheQueue) {
+  const Times times = completions([](Assembler& out) {
+    out.multiply(scratchpad(0, 4, 16), kB, accumulator(0, 4, 16));
+    for (int i = 0; i < 8; ++i) out.multiply_again(scratchpad(0, 4, 16), accumulator(0, 4, 16));
+  });
+  EXPECT_EQ(times[7], times[0] + 7 * 4);
+  EXPECT_EQ(times[8], times[0] + 12 + 4 + 44);
 }
 
 TEST(Timing, TilesWaitForTheirGates) {
@@ -121,8 +176,8 @@ TEST(Timing, PhasedTilesDoNotOverlapTheirParts) {
       out.store(3072, accumulator(16, 16, 16));
     });
   };
-  EXPECT_EQ(tile(false), (Times{359, 216 + 60, 200 + 143}));
-  EXPECT_EQ(tile(true), (Times{359, 328 + 60, 344 + 143}));
+  EXPECT_EQ(tile(false), (Times{299, 216 + 60, 200 + 95}));
+  EXPECT_EQ(tile(true), (Times{299, 268 + 60, 284 + 95}));
 }
 
 TEST(Timing, WeightsStreamBehindAMultiplyUnlessTheyShareItsBank) {
@@ -147,7 +202,7 @@ TEST(Timing, RowsAndFencesOrderTheUnits) {
               out.lookup_table(64);
               out.store(64, accumulator(99, 1, 1));  // After its table.
             }),
-            (Times{76, 96, 219, 279, 279 + 28 + 47, 354 + 6 + 47}));
+            (Times{76, 96, 171, 231, 231 + 16 + 47, 294 + 2 + 47}));
 }
 
 TEST(Timing, StopsAGeneratorAtTheLimit) {
@@ -158,7 +213,7 @@ TEST(Timing, StopsAGeneratorAtTheLimit) {
   for (; tiles < 10'000 && !out.stopped(); ++tiles) one_product(out);
   EXPECT_TRUE(engine.over_limit());
   EXPECT_FALSE(engine.fault());
-  EXPECT_LT(tiles, 300);
+  EXPECT_LT(tiles, 600);
 }
 
 TEST(Functional, MatchesTheOracleOnRandomPrograms) {

@@ -58,14 +58,14 @@ def test_a_program_gives_values_cycles_and_a_trace(tune, tmp_path, write_program
     a = np.random.default_rng(2).integers(-20, 20, (16, 16), dtype=np.int8)
     np.savez(tmp_path / "in.npz", a=a)
     result = tune.json("emulate", write_program(), "--inputs", "in.npz", "--outputs", "out.npz", "--trace", "t.json")
-    assert (result["cycles"], result["timing_status"]) == (1674, "fitted to RTL data")
+    assert (result["cycles"], result["timing_status"]) == (1506, "fitted to RTL data")
     assert result["tensors"][2] == {"name": "c", "bytes_read": 0, "bytes_written": 256}
     outputs = np.load(tmp_path / "out.npz")
     assert list(outputs) == ["c"]
     np.testing.assert_array_equal(outputs["c"].reshape(16, 16), (a.astype(int) @ WEIGHTS).clip(-128, 127))
     events = [event for event in json.loads((tmp_path / "t.json").read_text())["traceEvents"] if event["ph"] == "X"]
-    assert [event["args"]["complete_cycle"] for event in events] == [359, 471, 531, 674]
-    assert "1674 emulated cycles" in tune("emulate", "p.twp", "--timing-only").stdout
+    assert [event["args"]["complete_cycle"] for event in events] == [299, 351, 411, 506]
+    assert "1506 emulated cycles" in tune("emulate", "p.twp", "--timing-only").stdout
 
     np.savez(tmp_path / "in.npz", a=a.astype(np.int32))
     assert "'a' has 1024 bytes, but the program needs 256" in tune.refuses("emulate", "p.twp", "--inputs", "in.npz")
@@ -125,7 +125,7 @@ def test_options_that_would_be_ignored_are_refused(tune):
 def test_a_hardware_file_changes_a_preset(tune, tmp_path, write_program):
     (tmp_path / "hw.json").write_text('\ufeff// Slower to start.\r\n{"launch": 2e3}')
     result = tune.json("emulate", write_program(), "--target", "hw.json")
-    assert (result["cycles"], result["timing_status"]) == (2674, "extrapolated")
+    assert (result["cycles"], result["timing_status"]) == (2506, "extrapolated")
 
 
 @pytest.mark.parametrize(
@@ -163,14 +163,23 @@ def replay(tune, tmp_path):
 
 def test_replay_predicts_and_scores_each_row(replay):
     result = replay(TILINGS)
-    assert result["cycles"][0] == 1674
+    assert result["cycles"][0] == 1506
     errors = np.abs(np.array(result["cycles"]) / [1860, 9000, 90000] - 1)
     assert result["median_error"] == pytest.approx(np.median(errors))
+    assert result["share_within_25_percent"] == pytest.approx(np.mean(errors <= 0.25))
     assert (result["pair_count"], result["ordered_pair_count"]) == (1, 1)
 
     unmeasured = replay("\n".join(line.rsplit(",", 1)[0] for line in TILINGS.splitlines()))
     assert unmeasured["cycles"] == result["cycles"]
     assert "median_error" not in unmeasured
+
+
+def test_replay_charges_the_host_for_the_tiles_that_the_library_tries(replay):
+    header = "kind,C,K,P,Q,R,stride,tC,tK,tP,tQ,tR,tS,order_outer_to_inner,source\n"
+    row = "conv,16,16,23,23,1,1,16,16,23,22,1,1,QPKSRC,"
+    given, chosen = replay(f"{header}{row}searched\n{row}vendor\n")["cycles"]
+    # 23 rows pass half of the accumulator, 22 do not, and then 23 are tried once more.
+    assert chosen - given == 3 * 300
 
 
 def test_replay_reads_tables_as_spreadsheets_save_them(replay):

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "accelerator/emulator/files/replay.h"
+#include "accelerator/emulator/library_search.h"
 #include "accelerator/emulator/timing.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -15,6 +16,8 @@ enum Axis : std::uint8_t { kC, kK, kP, kQ, kR, kS };
 constexpr int kInputChannel = 0, kWeightChannel = 1, kZeroChannel = 2;
 constexpr std::int64_t kPage = 4096;
 constexpr double kMostInstructions = 2e9;
+// For the host core to count the rows that one candidate tile needs in both memories, with its divisions.
+constexpr std::int64_t kCyclesPerCandidate = 300;
 
 // Calls `visit(start, size)` for each piece of [begin, end).
 template <typename Visit>
@@ -293,6 +296,25 @@ Program program_of(const Tiling& tiling, const Hardware& hardware) {
   Program program = sequencer.frame();
   program.instructions = std::move(recorder.instructions);
   return program;
+}
+
+std::int64_t tile_search_cycles(const Layer& layer, const Hardware& hardware) {
+  if (!layer.is_convolution) return 0;  // A product's tile comes from a formula.
+  std::int64_t candidates = 0;
+  const auto fits = [&](const library::Sizes& sizes) {
+    const auto [batch, rows, columns, outputs, kernel_rows, kernel_columns, inputs] = sizes;
+    const std::int64_t window = (rows * layer.stride + kernel_rows - 1) * (columns * layer.stride + kernel_columns - 1);
+    const std::int64_t output_blocks = ceil_div(outputs, hardware.dim);
+    const std::int64_t operand_rows =
+        ceil_div(inputs, hardware.dim) * window + output_blocks * kernel_rows * kernel_columns * inputs;
+    ++candidates;
+    return 2 * operand_rows <= hardware.scratchpad_rows() &&
+           2 * output_blocks * rows * columns <= hardware.accumulator_rows();
+  };
+  const Extents& extents = layer.extents;
+  library::convolution_tile({1, extents[kQ], extents[kP], extents[kK], extents[kS], extents[kR], extents[kC]},
+                            hardware.dim, fits);
+  return candidates * kCyclesPerCandidate;
 }
 
 std::int64_t predict_cycles(const Tiling& tiling, const Hardware& hardware) {

@@ -154,7 +154,7 @@ class Table {
       refuse(record,
              concat("'order_outer_to_inner' is '", tiling.order, "', but must hold each of ", kAxisLetters, " once"));
     }
-    ReplayRow row{record.line, tiling};
+    ReplayRow row{record.line, tiling, upper(cell(record, "source")) == "VENDOR"};
     if (!cell(record, "cycles").empty()) row.measured = number(record, "cycles", 1'000'000'000'000, /*is_whole=*/false);
     return row;
   }
@@ -172,6 +172,7 @@ std::vector<ReplayRow> replay(const std::string& path, const Hardware& hardware)
   for (ReplayRow& row : rows) {
     try {
       row.predicted = predict_cycles(row.tiling, hardware);
+      if (row.searches_for_tile) row.predicted += tile_search_cycles(row.tiling.layer, hardware);
     } catch (const InputError& error) {
       throw InputError({concat(path, ":", row.line), error.problem().cause, error.problem().fix});
     }
@@ -198,6 +199,8 @@ Accuracy accuracy_of(std::span<const ReplayRow> rows) {
   accuracy.rows = std::ssize(errors);
   accuracy.median_error = (errors[(errors.size() - 1) / 2] + errors[errors.size() / 2]) / 2;
   accuracy.worst_error = errors.back();
+  accuracy.share_within_25_percent =
+      static_cast<double>(std::ranges::upper_bound(errors, 0.25) - errors.begin()) / static_cast<double>(accuracy.rows);
   return accuracy;
 }
 

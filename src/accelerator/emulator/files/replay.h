@@ -40,9 +40,13 @@ Program program_of(const Tiling& tiling, const Hardware& hardware);
 // Both throw InputError for a tiling that is too large to express or to time.
 std::int64_t predict_cycles(const Tiling& tiling, const Hardware& hardware);
 
+// What the host spends before the first instruction, if it leaves the choice of the tile to the library.
+std::int64_t tile_search_cycles(const Layer& layer, const Hardware& hardware);
+
 struct ReplayRow {
   std::int64_t line = 0;
   Tiling tiling;
+  bool searches_for_tile = false;  // The run called the library without tile sizes.
   std::optional<double> measured;
   std::int64_t predicted = 0;
 };
@@ -55,6 +59,7 @@ struct Accuracy {
   std::int64_t rows = 0;
   double median_error = 0;  // |predicted - measured| / measured.
   double worst_error = 0;
+  double share_within_25_percent = 0;
   std::int64_t pairs = 0;  // Of different tilings of one layer, whose measured cycles differ by more than 10%.
   std::int64_t ordered_pairs = 0;
 };
