@@ -22,6 +22,22 @@ bool holds_lengths(const Array& array) {
   return array.dims().size() <= 1 && (array.type() == DType::kInt32 || array.type() == DType::kInt64);
 }
 
+// Past the end of its table of positions, a model that slices the table computes no token, and gives no error.
+bool caches_grow(const Graph& graph, const SizeValues& sizes) {
+  return std::ranges::none_of(graph.caches, [&](const Cache& cache) {
+    const Expr added = graph[graph.main.results[cache.output]].type.shape[cache.axis] -
+                       graph[graph.main.parameters[cache.input]].type.shape[cache.axis];
+    const auto is_known = [&](const Expr& size) { return sizes.contains(size->name); };
+    return cache.appends && std::ranges::all_of(collect(added, Op::kSize), is_known) &&
+           evaluate_size(added, sizes) == 0;
+  });
+}
+
+// The same for a library, whose shapes only a run can tell.
+bool cache_grows(const Library& library, const Cache& cache, const NamedArrays& inputs, std::int64_t past) {
+  return !cache.appends || library.run(inputs).at(cache.output).array.dims().at(cache.axis) > past;
+}
+
 }  // namespace
 
 Decoder::Decoder(std::vector<Port> inputs, const std::vector<Port>& outputs, std::vector<Cache> caches)
@@ -116,7 +132,7 @@ std::vector<SizeValues> decoder_sizes(const Graph& graph, const SizeValues& give
       const SizeValues all = typical_sizes(graph, sizes);
       NamedArrays inputs = generate_inputs(integers, all);
       const auto accepts = [&](const NamedArrays& tried) { return integer_values(graph, tried, all).is_valid; };
-      if (Decoder::choose_lengths(step, inputs, accepts)) return sizes;
+      if (caches_grow(graph, all) && Decoder::choose_lengths(step, inputs, accepts)) return sizes;
     }
     return given;
   };
@@ -166,6 +182,9 @@ GenerationTimes time_generation(const Library& library, std::int64_t prompt, std
   seconds_of(prompt, prompt);  // The first run also takes the memory.
   GenerationTimes times{seconds_of(prompt, prompt)};
   for (std::int64_t token = 1; token <= tokens; ++token) times.token_seconds.push_back(seconds_of(1, prompt + token));
+  if (tokens > 0 && !cache_grows(library, caches.front(), inputs, prompt + tokens - 1))
+    throw InputError({.cause = concat("this decoder has positions for fewer than ", prompt + tokens, " tokens"),
+                      .fix = "time a shorter prompt, or generate fewer"});
   return times;
 }
 

@@ -25,6 +25,7 @@ class Decoder:
     weights: str = "float32"  # Or "float16" or "int4".
     accuracy_level: int = 0
     words: int = WORDS
+    slices_positions: bool = False  # As Whisper's export does.
 
     @property
     def dtype(self):
@@ -65,6 +66,11 @@ class Decoder:
         codes = self.node("Reshape", table[0], [self.words, -1])
         return self.node("com.microsoft.GatherBlockQuantized", codes, "ids", table[1], bits=4, block_size=32)
 
+    def positions(self):
+        begin = self.node("Shape", "past.0.k", start=2, end=3)
+        end = self.node("Add", begin, self.node("Shape", "ids", start=1))
+        return self.node("Slice", self.noise(POSITIONS, WIDTH), begin, end, [0])
+
     def normalised(self, x):
         return self.node("RMSNormalization", x, 1 + self.noise(WIDTH, scale=0.1))
 
@@ -104,6 +110,8 @@ class Decoder:
         self.rng, self.nodes, self.constants = np.random.default_rng(3), [], []
         table = self.matrix(self.words, WIDTH)
         x = self.embedded(table)
+        if self.slices_positions:
+            x = self.node("Add", x, self.positions())
         for layer in range(LAYERS):
             rows = self.normalised(x)
             parts = [self.product(rows, heads * SIZE) for heads in (HEADS, GROUPS, GROUPS)]

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import os
+import re
 import subprocess
 import sys
 
@@ -197,6 +198,14 @@ def test_a_decoder_is_tuned_and_timed_with_no_options(tune, tmp_path, run_onnxru
     assert (timed["prompt_tokens"], timed["generated_tokens"]) == (40, 7)
     assert timed["first_token_ms"] > 0
     assert timed["tokens_per_second"] > 0
+
+
+def test_a_decoder_that_slices_its_positions_is_tuned_and_timed_within_them(tune, tmp_path):
+    model = Decoder("concatenated", slices_positions=True).save(tmp_path / "model.onnx")
+    notes = tune("build", model, "-o", "m.so").stderr
+    assert re.findall(r"gets kernels for .*(n=\d+, p=\d+)", notes) == ["n=1, p=63", "n=64, p=0"]
+    assert tune.json("bench", "m.so", "--prompt", POSITIONS - 2, "--generate", 2)["generated_tokens"] == 2
+    assert f"fewer than {POSITIONS + 1} tokens" in tune.refuses("bench", "m.so", "--prompt", POSITIONS, "--generate", 1)
 
 
 def test_sizes_and_lengths_that_do_not_fit_are_refused(tune, tmp_path, small_model):

@@ -30,23 +30,27 @@ class PastFinder {
   PastFinder(const Graph& graph, const Bodies& bodies, std::size_t output)
       : graph_(graph), bodies_(bodies), output_(output), present_(graph[graph.main.results[output]].type) {}
 
-  std::optional<Cache> find() { return find(load(present_.element, graph_.main.results[output_], axes_), 0); }
+  std::optional<Cache> find() { return find(load(present_.element, graph_.main.results[output_], axes_), 0, {}); }
 
  private:
   // `axis` is the last one along which a select on the way has put other data beside this.
-  std::optional<Cache> find(const Expr& value, int axis) {
+  // `conditions` are those of such selects, where they hold.
+  std::optional<Cache> find(const Expr& value, int axis, const Exprs& conditions) {
     constexpr int kMostVisits = 64;
     if (++visits_ > kMostVisits) return std::nullopt;
-    if (value.op() == Op::kCast) return find(value[0], axis);
+    if (value.op() == Op::kCast) return find(value[0], axis, conditions);
     if (value.op() == Op::kSelect) {
-      if (reads_memory(value[1]) && reads_memory(value[2]))
+      Exprs if_true = conditions;
+      if (reads_memory(value[1]) && reads_memory(value[2])) {
         axis = std::max(axis, compared_axis(value[0], axes_).value_or(0));
-      return find(value[1], axis).or_else([&] { return find(value[2], axis); });
+        if_true.push_back(value[0]);
+      }
+      return find(value[1], axis, if_true).or_else([&] { return find(value[2], axis, conditions); });
     }
     if (value.op() != Op::kLoad) return std::nullopt;
     const TensorType& type = graph_[value->id()].type;
     if (const auto body = bodies_.find(value->id()); body != bodies_.end())
-      return find(Stage{type.shape, body->second}.at(value->operands), axis);
+      return find(Stage{type.shape, body->second}.at(value->operands), axis, conditions);
     const TensorIds& inputs = graph_.main.parameters;
     const auto input = std::ranges::find(inputs, value->id());
     if (input == inputs.end() || axis == 0 || type.element != present_.element || type.shape.size() != axes_.size())
@@ -54,7 +58,10 @@ class PastFinder {
     if (value[axis] != axes_[axis] && !type.shape[axis].is(1)) return std::nullopt;
     const Expr& stored = type.shape[axis];
     const Expr added = present_.shape[axis] - stored;
-    const bool appends = !added.is(0) && (stored.as_integer() || !depends_on(added, stored)) && added->bounds.min >= 0;
+    // Even a concatenation may add a length that depends on the past's, such as that of a slice of positions.
+    const bool is_kept_whole =
+        stored.as_integer() || !depends_on(added, stored) || std::ranges::contains(conditions, axes_[axis] < stored);
+    const bool appends = is_kept_whole && !added.is(0) && added->bounds.min >= 0;
     return Cache{static_cast<std::size_t>(input - inputs.begin()), output_, axis, appends};
   }
 
