@@ -39,7 +39,7 @@ class ModelOptions(TypedDict, total=False):
     """Each is the command-line option of the same name."""
 
     db: StrPath
-    target: StrPath
+    target: StrPath | Sequence[StrPath]
     input_shapes: Shapes
     dim: Sizes
     opt_shapes: Shapes | Sequence[Shapes]
@@ -92,6 +92,8 @@ def _field(option: str, value: Any) -> tuple[str, Any]:
     match option:
         case "db":
             return "log", c_text(value)
+        case "target" if isinstance(value, list | tuple):
+            return option, c_text(",".join(map(os.fspath, value)))
         case "target" | "inputs" | "calibrate" | "scales" | "metric" | "metric_command":
             return option, c_text(value)
         case "input_shapes":

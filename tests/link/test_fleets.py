@@ -222,8 +222,9 @@ def test_codes_and_scales_take_no_more_room_than_packed(tune, make_model, code, 
     assert_shares_packed_weights(tune, model, {"x": rng.standard_normal((3, 512), "f")})
 
 
-def test_python_takes_a_list(small_model, run_onnxruntime):
-    session = tilewright.InferenceSession(small_model, target=PAIR)
+@pytest.mark.parametrize("targets", [PAIR, PAIR.split(",")])
+def test_python_takes_a_list(small_model, run_onnxruntime, targets):
+    session = tilewright.InferenceSession(small_model, target=targets)
     inputs = {"x": np.random.default_rng(0).standard_normal((2, 3, 9, 9), "f")}
     np.testing.assert_allclose(session.run(None, inputs)[0], run_onnxruntime(small_model, inputs)["y"], atol=1e-5)
     assert session.get_modelmeta().target["cpu"] == "x86-64-v3"
