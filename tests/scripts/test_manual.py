@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import subprocess
 
 import pytest
 
@@ -51,6 +53,16 @@ def test_every_source_path_exists(root, pages):
 
 def test_the_index_lists_every_page(root, pages):
     assert {page.name for page in root.glob("docs/*.md")} == {"README.md", *links(pages[root / "docs/README.md"])}
+
+
+def test_the_commands_of_the_page_on_dumps_show_what_it_quotes(tune, root, pages):
+    page = pages[root / "docs/dump.md"]
+    build, compare = re.findall(r"```sh\n(.*?)\n```", page, re.DOTALL)
+    (tune.folder / "examples").symlink_to(root / "examples")
+    tune(*shlex.split(build)[1:])
+    shown = subprocess.run(compare, shell=True, cwd=tune.folder, capture_output=True, text=True).stdout
+    quoted = re.findall(r"^t\d+: .*", page, re.MULTILINE)
+    assert re.findall(r"^[<>] (t2[67]: .*)", shown, re.MULTILINE) == quoted != []
 
 
 def test_the_tables_of_figures_are_what_the_script_writes(root, pages):
