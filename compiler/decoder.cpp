@@ -34,8 +34,10 @@ bool caches_grow(const Graph& graph, const SizeValues& sizes) {
 }
 
 // The same for a library, whose shapes only a run can tell.
-bool cache_grows(const Library& library, const Cache& cache, const NamedArrays& inputs, std::int64_t past) {
-  return !cache.appends || library.run(inputs).at(cache.output).array.dims().at(cache.axis) > past;
+bool cache_grows(const Library& library, const Cache& cache, const NamedArrays& inputs) {
+  const auto past = std::ranges::find(inputs, library.info().inputs[cache.input].name, &NamedArray::name);
+  if (!cache.appends || past == inputs.end()) return true;
+  return library.run(inputs).at(cache.output).array.dims() != past->array.dims();
 }
 
 }  // namespace
@@ -182,7 +184,7 @@ GenerationTimes time_generation(const Library& library, std::int64_t prompt, std
   seconds_of(prompt, prompt);  // The first run also takes the memory.
   GenerationTimes times{seconds_of(prompt, prompt)};
   for (std::int64_t token = 1; token <= tokens; ++token) times.token_seconds.push_back(seconds_of(1, prompt + token));
-  if (tokens > 0 && !cache_grows(library, caches.front(), inputs, prompt + tokens - 1))
+  if (!cache_grows(library, caches.front(), inputs))
     throw InputError({.cause = concat("this decoder has positions for fewer than ", prompt + tokens, " tokens"),
                       .fix = "time a shorter prompt, or generate fewer"});
   return times;

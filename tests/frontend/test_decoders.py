@@ -208,6 +208,11 @@ def test_a_decoder_that_slices_its_positions_is_tuned_and_timed_within_them(tune
     assert f"fewer than {POSITIONS + 1} tokens" in tune.refuses("bench", "m.so", "--prompt", POSITIONS, "--generate", 1)
 
 
+def test_a_decoder_with_a_past_of_fixed_length_is_timed_beyond_it(tune, tmp_path):
+    model = Decoder("concatenated").save(tmp_path / "model.onnx")
+    assert tune.json("bench", model, "--dim", "p=3", "--prompt", 9, "--generate", 2)["generated_tokens"] == 2
+
+
 def test_sizes_and_lengths_that_do_not_fit_are_refused(tune, tmp_path, small_model):
     model = Decoder().save(tmp_path / "decoder.onnx")
     assert "--opt-dim: no input has an open dimension named 'd'" in tune.refuses("inspect", model, "--opt-dim", "d=3")
