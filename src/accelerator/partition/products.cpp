@@ -10,8 +10,6 @@
 namespace tilewright::accelerator {
 namespace {
 
-constexpr std::int64_t kMostLayersPerNode = 256;
-
 std::vector<double> bias_of(const Network& network, TensorId id, std::int64_t count, double factor = 1) {
   std::vector<double> bias;
   for (std::int64_t i = 0; id >= 0 && i < count; ++i)
@@ -136,19 +134,6 @@ std::optional<Image> read_shuffled(Lowering& lowering, TensorId id, Dims& source
   return Image{placement.address, 0, dims, {dims[1], 1}, placement.quantisation};
 }
 
-Image transposed(Image image, bool transposes) {
-  if (!transposes) return image;
-  std::ranges::reverse(image.dims);
-  std::ranges::reverse(image.strides);
-  return image;
-}
-
-// A Gemm's operand, or one of a MatMul, with the last axis contiguous.
-Image read_matrix(Lowering& lowering, TensorId id, bool transposes) {
-  const auto rank = static_cast<int>(lowering.network.dims(id).size());
-  return transposed(lowering.read(id, transposes ? 0 : rank - 1), transposes);
-}
-
 void multiply_by_constant(Lowering& lowering, const ModelNode& node) {
   const Network& network = lowering.network;
   const Array& matrix = network.constant(node.inputs[1]);
@@ -166,7 +151,7 @@ void multiply_by_constant(Lowering& lowering, const ModelNode& node) {
   std::iota(source_of.begin(), source_of.end(), 0);
   const bool transposes = attribute<std::int64_t>(node, "transA") != 0;
   const std::optional<Image> shuffled = transposes ? std::nullopt : read_shuffled(lowering, node.inputs[0], source_of);
-  const Image input = shuffled ? *shuffled : read_matrix(lowering, node.inputs[0], transposes);
+  const Image input = shuffled ? *shuffled : read_matrix(lowering, node.inputs[0], transposes, true);
   const std::span values = matrix.elements<float>();
   Weights weights{[&](std::int64_t channel, std::int64_t row) {
                     return alpha *
@@ -182,69 +167,9 @@ void multiply_by_constant(Lowering& lowering, const ModelNode& node) {
   const Epilogue epilogue = lowering.epilogue(node.outputs[0], {.channel_axis = weights.scales.empty() ? last : -1});
   const Image output = lowering.write(epilogue.result, order_with_last(last + 1, last), epilogue.quantisation);
   Draft draft = pointwise(lowering, input, output, last, epilogue.addend);
+  transpose_input_if_needed(draft.layer, input);
   add_weights(lowering, draft, weights, input.quantisation, epilogue.affine);
   lowering.add(std::move(draft), epilogue);
-}
-
-// With the batch axes of the product, along which it may repeat.
-Image broadcast_matrices(Image image, const Dims& product) {
-  image.dims.insert(image.dims.begin(), product.size() - image.dims.size(), 1);
-  image.strides.insert(image.strides.begin(), product.size() - image.strides.size(), 0);
-  for (std::size_t axis = 0; axis + 2 < product.size(); ++axis) {
-    if (std::exchange(image.dims[axis], product[axis]) == 1) image.strides[axis] = 0;
-  }
-  return image;
-}
-
-// A batched GEMM, whose second operand acts as the weights. The longest batch axis gives the groups, and each index of
-// the others a layer of its own.
-void multiply_activations(Lowering& lowering, const ModelNode& node) {
-  const Network& network = lowering.network;
-  if (std::min(network.dims(node.inputs[0]).size(), network.dims(node.inputs[1]).size()) < 2)
-    refuse("it multiplies a vector by an activation");
-  if (input_of(node, 2) >= 0) refuse("it adds a bias to a product of two activations");
-  const Dims dims = network.dims(node.outputs[0]);
-  const int rows = static_cast<int>(dims.size()) - 2;
-  const Image a =
-      broadcast_matrices(read_matrix(lowering, node.inputs[0], attribute<std::int64_t>(node, "transA") != 0), dims);
-  const Image b =
-      broadcast_matrices(read_matrix(lowering, node.inputs[1], attribute<std::int64_t>(node, "transB") != 0), dims);
-  if (a.quantisation.zero != 0 || b.quantisation.zero != 0) {
-    throw Refusal{concat("its operands have the zero points ", a.quantisation.zero, " and ", b.quantisation.zero,
-                         " in int8, and a product of two activations can have none"),
-                  "quantise its operands symmetrically"};
-  }
-  const Epilogue epilogue = lowering.epilogue(node.outputs[0]);
-  // Keeping the second operand's axis order interleaves attention's heads again, as the output projection reads them.
-  AxisOrder order = b.order();
-  std::erase(order, rows + 1);
-  order.push_back(rows + 1);
-  const Image output = lowering.write(epilogue.result, order, epilogue.quantisation);
-
-  const std::span batch = std::span(dims).first(rows);
-  const auto grouped = std::ranges::max_element(batch) - batch.begin();
-  const std::int64_t groups = batch.empty() ? 1 : batch[grouped];
-  const std::int64_t count = element_count({batch.begin(), batch.end()}) / groups;
-  if (count > kMostLayersPerNode)
-    refuse("its batch axes would take ", count, " layers, and the most is ", kMostLayersPerNode);
-  for (std::int64_t index = 0; index < count; ++index) {
-    Draft draft{
-        {.groups = groups, .columns = LayerAxis::plain(dims[rows]), .inputs = a.dims.back(), .outputs = dims.back()}};
-    const auto bind = [&](std::uint64_t& operand, Image image) {
-      for (std::int64_t axis = 0, rest = index; axis < rows; ++axis) {
-        if (axis != grouped) image = image.sliced(axis, std::exchange(rest, rest / dims[axis]) % dims[axis], 1);
-      }
-      Strides strides = lowering.bind(operand, image, {-1, -1, rows});
-      strides.group = batch.empty() ? 0 : image.strides[grouped];
-      return strides;
-    };
-    draft.layer.input = bind(draft.operands.input, a);
-    draft.layer.weights = bind(draft.operands.weights, b);
-    draft.layer.output = bind(draft.operands.output, output);
-    draft.sums.units = {static_cast<double>(attribute(node, "alpha", 1.0F)) * a.quantisation.scale *
-                        b.quantisation.scale};
-    lowering.add(std::move(draft), epilogue);
-  }
 }
 
 // The scales that a convolution's model gives, for the groups that its layer will have.

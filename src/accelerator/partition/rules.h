@@ -41,6 +41,14 @@ void lower_matrix_product(Lowering& lowering, const ModelNode& node);
 void lower_average_pool(Lowering& lowering, const ModelNode& node);
 void lower_affine(Lowering& lowering, const ModelNode& node);
 
+// In matrices.cpp.
+void multiply_activations(Lowering& lowering, const ModelNode& node);
+// A Gemm's operand, or one of a MatMul. Its last axis is contiguous, unless it may lie transposed, already does, and
+// the hardware has a transposer.
+Image read_matrix(Lowering& lowering, TensorId id, bool transposes, bool may_lie_transposed);
+// For a pointwise layer whose input is such a matrix.
+void transpose_input_if_needed(Layer& layer, const Image& input);
+
 // In mixing.cpp.
 void lower_global_average(Lowering& lowering, const ModelNode& node);
 void lower_resize(Lowering& lowering, const ModelNode& node);
@@ -54,6 +62,8 @@ void lower_pad(Lowering& lowering, const ModelNode& node);
 void lower_max_pool(Lowering& lowering, const ModelNode& node);
 
 // Shared by the rules.
+
+inline constexpr std::int64_t kMostLayersPerNode = 256;
 
 // The batch, row and column axes of an image of rank 3 or 4.
 std::array<int, 3> pixel_axes(const Image& image);
