@@ -53,6 +53,9 @@ Paths export_regions(const ExportCommand& command, const Offload& offload, const
     if (command.format == "c") emulator::export_c(program, name, c);
     std::filesystem::create_directories(command.output);
     paths.push_back(std::filesystem::path(command.output) / concat(name, command.extension()));
+    if (region.chunks)
+      note(concat(name, " computes one chunk of ", count_of(region.chunks->rows, "row"),
+                  ": run it once for each chunk"));
     command.format == "c" ? write_file(paths.back(), c.view()) : emulator::save_program(program, paths.back());
   }
   return paths;

@@ -52,10 +52,16 @@ void add_regions(const Offload& offload, Printout& out) {
                        {"output_bytes", region.output_bytes},
                        {"memory_bytes", region.memory_bytes}});
     rows.push_back({concat(regions.size()), concat(region.operations.size()), grouped(region.input_bytes),
-                    grouped(region.output_bytes), grouped(region.memory_bytes)});
+                    grouped(region.output_bytes), grouped(region.memory_bytes),
+                    region.chunks ? concat("for each chunk of ", count_of(region.chunks->rows, "row")) : "once"});
   }
-  out.add_table(
-      {{"Region", true}, {"Layers", true}, {"Bytes in", true}, {"Bytes out", true}, {"Bytes of memory", true}}, rows);
+  out.add_table({{"Region", true},
+                 {"Layers", true},
+                 {"Bytes in", true},
+                 {"Bytes out", true},
+                 {"Bytes of memory", true},
+                 {"Runs"}},
+                rows);
   Json merging = Json::array();
   for (const auto& [op_type, count] : offload.merging_operators) {
     merging.push_back({{"op_type", op_type}, {"region_count", count}});

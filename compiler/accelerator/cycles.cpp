@@ -19,10 +19,35 @@ Schedule schedule_in(const Plan& plan, const Operation& operation, const LayerSp
   return chosen != plan.schedules.end() ? chosen->second : space.default_schedule();
 }
 
-Json by_name(std::span<const std::string_view> names, std::span<const std::int64_t> values) {
+Json by_name(std::span<const std::string_view> names, std::span<const std::int64_t> values, std::int64_t factor) {
   Json json;
-  for (std::size_t i = 0; i < names.size(); ++i) json[names[i]] = values[i];
+  for (std::size_t i = 0; i < names.size(); ++i) json[names[i]] = values[i] * factor;
   return json;
+}
+
+Json chunked_regions(const Offload& offload) {
+  Json chunked = Json::array();
+  for (std::size_t i = 0; i < offload.regions.size(); ++i) {
+    const Region& region = offload.regions[i];
+    if (!region.chunks) continue;
+    chunked.push_back({{"region", i + 1},
+                       {"chunk_rows", region.chunks->rows},
+                       {"typical_rows", region.chunks->typical_rows},
+                       {"typical_chunks", region.repeats()}});
+  }
+  return chunked;
+}
+
+// As "; regions of varying size are counted at 100 rows (25 chunks of 4)". A library need not list any.
+std::string chunks_remark(const Json& report) {
+  std::vector<std::string> counts;
+  for (const Json& region : report.value("chunked_regions", Json::array())) {
+    const std::string count = concat(count_of(region["typical_rows"].get<std::int64_t>(), "row"), " (",
+                                     count_of(region["typical_chunks"].get<std::int64_t>(), "chunk"), " of ",
+                                     region["chunk_rows"].get<std::int64_t>(), ")");
+    if (!std::ranges::contains(counts, count)) counts.push_back(count);
+  }
+  return counts.empty() ? "" : "; regions of varying size are counted at " + join(counts, ", ");
 }
 
 // A share short of all is never rounded up to it.
@@ -37,7 +62,7 @@ std::vector<WorkloadUse> list_layers(const Offload& offload) {
     for (const Operation& operation : region.operations) {
       const auto [known, is_new] = positions.emplace(to_text(*operation.layer), uses.size());
       if (is_new) uses.push_back({workload_of(*operation.layer), 0, operation.label, operation.origins});
-      ++uses[known->second].count;
+      uses[known->second].count += static_cast<int>(region.repeats());
     }
   }
   return uses;
@@ -79,28 +104,32 @@ Json cycle_report(const Offload& offload, const Plan& plan) {
   std::int64_t total = 0;
   double macs = 0;
   for (std::size_t region = 0; region < offload.regions.size(); ++region) {
+    const std::int64_t launches = offload.regions[region].repeats();
     for (const Operation& operation : offload.regions[region].operations) {
       const auto& [workload, schedule, statistics, default_cycles] = by_layer.at(to_text(*operation.layer));
-      default_total += default_cycles;
-      total += statistics.cycles;
+      default_total += default_cycles * launches;
+      total += statistics.cycles * launches;
       macs += operation.macs;
-      layers.push_back({{"label", operation.label},
-                        {"node", operation.origins.front().node},
-                        {"region", region + 1},
-                        {"workload", workload},
-                        {"schedule", to_text(schedule)},
-                        {"macs", operation.macs},
-                        {"cycles", {{"default", default_cycles}, {"tuned", statistics.cycles}}},
-                        {"utilisation", utilisation(operation.macs, statistics.cycles)},
-                        {"busy", by_name(emulator::kUnitNames, statistics.busy)},
-                        {"stalls", by_name(emulator::kStallNames, statistics.stalls)},
-                        {"bytes", {{"read", statistics.bytes.read}, {"written", statistics.bytes.written}}}});
+      layers.push_back(
+          {{"label", operation.label},
+           {"node", operation.origins.front().node},
+           {"region", region + 1},
+           {"workload", workload},
+           {"schedule", to_text(schedule)},
+           {"launches", launches},
+           {"macs", operation.macs},
+           {"cycles", {{"default", default_cycles * launches}, {"tuned", statistics.cycles * launches}}},
+           {"utilisation", utilisation(operation.macs, statistics.cycles * launches)},
+           {"busy", by_name(emulator::kUnitNames, statistics.busy, launches)},
+           {"stalls", by_name(emulator::kStallNames, statistics.stalls, launches)},
+           {"bytes", {{"read", statistics.bytes.read * launches}, {"written", statistics.bytes.written * launches}}}});
     }
   }
   return {{"accelerator", accelerator_target(hardware)->to_json()},
           {"timing_status", to_text(timing_status(hardware))},
           {"offloaded_mac_share", offload.mac_share()},
           {"region_count", offload.regions.size()},
+          {"chunked_regions", chunked_regions(offload)},
           {"cycles", {{"default", default_total}, {"tuned", total}}},
           {"utilisation", utilisation(macs, total)},
           {"layers", layers}};
@@ -117,7 +146,8 @@ std::string cycles_summary(const Json& report) {
   const std::int64_t tuned = report["cycles"]["tuned"];
   return concat("Baseline ", grouped(baseline), " emulated cycles, tuned ", grouped(tuned), " (",
                 fixed(tuned > 0 ? static_cast<double>(baseline) / static_cast<double>(tuned) : 1, 2), "x), ",
-                percent(report["utilisation"]), " of the array's peak; the CPU's part is not counted");
+                percent(report["utilisation"]), " of the array's peak; the CPU's part is not counted",
+                chunks_remark(report));
 }
 
 std::string partition_text(const Offload& offload) {

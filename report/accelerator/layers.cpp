@@ -34,13 +34,13 @@ bool describe_layers(Findings& findings, Compilation& compilation, const Wording
     const WorkloadUse& use = resolved.use;
     const Json& layer = *std::ranges::find(layers, use.workload.id(),
                                            [](const Json& row) { return row["workload"].get<std::string>(); });
-    task.costs = {use.count * layer["cycles"]["default"].get<double>(),
-                  use.count * layer["cycles"]["tuned"].get<double>()};
+    const auto per_launch = [&](const Json& cycles) { return cycles.get<double>() / layer["launches"].get<double>(); };
+    task.costs = {use.count * per_launch(layer["cycles"]["default"]), use.count * per_launch(layer["cycles"]["tuned"])};
     task.efficiency = fixed(100 * layer["utilisation"].get<double>(), 1) + "%";
     for (const auto& [key, title] : {std::pair{"busy", "Busy"}, {"stalls", "Execute unit stalled"}}) {
       task.details += concat(title, ", in cycles of one use:\n");
       for (const auto& [name, cycles] : layer[key].items()) {
-        if (cycles > 0) task.details += concat("  ", name, ": ", grouped(cycles), "\n");
+        if (cycles > 0) task.details += concat("  ", name, ": ", grouped(std::llround(per_launch(cycles))), "\n");
       }
     }
   }

@@ -43,6 +43,7 @@ void ChannelObserver::add(const Array& tensor, int axis) {
   std::vector<double> sums(channels);
   means_.resize(channels);
   peaks_.resize(channels);
+  if (values.empty()) return;
   for (std::size_t first = 0, channel = 0; first < values.size(); first += inner, channel = (channel + 1) % channels) {
     for (const float value : values.subspan(first, inner)) {
       if (!std::isfinite(value)) continue;
@@ -50,14 +51,14 @@ void ChannelObserver::add(const Array& tensor, int axis) {
       peaks_[channel] = std::max(peaks_[channel], std::abs(value));
     }
   }
-  for (std::size_t channel = 0; channel < channels && !values.empty(); ++channel)
+  for (std::size_t channel = 0; channel < channels; ++channel)
     means_[channel] += sums[channel] / static_cast<double>(values.size()) * static_cast<double>(channels);
   ++samples_;
 }
 
 std::vector<float> ChannelObserver::means() const {
   std::vector<float> means;
-  for (const double sum : means_) means.push_back(static_cast<float>(sum / samples_));
+  for (const double sum : means_) means.push_back(static_cast<float>(sum / std::max(samples_, 1.0)));
   return means;
 }
 
@@ -94,18 +95,26 @@ void for_each_sample(const Graph& graph, const std::vector<std::string>& samples
 Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, const std::vector<std::string>& samples,
                  double percentile, const std::function<NamedArrays(const NamedArrays&)>& run) {
   std::vector<float> ranges(observed.size());
+  std::vector<std::int64_t> element_counts(observed.size());
   std::vector<ChannelObserver> channels(observed.size());
   for_each_sample(graph, samples, [&](const NamedArrays& inputs) {
     const NamedArrays values = run(inputs);
     parallel_for(observed.size(), [&](std::size_t i) {
       ranges[i] = std::max(ranges[i],
                            range_of(values[i].array.elements<float>(), observed[i].feeds_products ? percentile : 100));
+      element_counts[i] += values[i].array.size();
       if (observed[i].channel_axis >= 0) channels[i].add(values[i].array, observed[i].channel_axis);
     });
   });
   Scales scales;
   for (std::size_t i = 0; i < observed.size(); ++i) {
     const std::string& name = graph[observed[i].tensor].name;
+    if (element_counts[i] == 0 && observed[i].is_needed) {
+      throw InputError(
+          {Term::kCalibrate, concat("'", name, "' is empty in every sample, so it has no range"),
+           "add a sample for which it has elements, such as an image in which a detector finds something"});
+    }
+    if (element_counts[i] == 0) continue;
     if (observed[i].channel_axis >= 0) scales.means[name] = channels[i].means();
     float& scale = scales.steps[name];
     scale = std::max(scale, (ranges[i] > 1e-30F ? ranges[i] : 1) / 127);  // Any scale suits a tensor of zeros.

@@ -14,6 +14,7 @@ struct Observed {
   TensorId tensor = -1;
   bool feeds_products = false;  // Otherwise its rare large values are the model's answer, and must not be clipped.
   int channel_axis = -1;        // If its means are wanted.
+  bool is_needed = false;       // Otherwise it may be left without a scale, if it is empty in every sample.
 };
 
 // `path` is one sample, or a folder of .npz files, .npy files and folders of input_K.pb. Never none.
@@ -24,6 +25,7 @@ void for_each_sample(const Graph& graph, const std::vector<std::string>& samples
                      const std::function<void(const NamedArrays&)>& use);
 
 // The mean and the largest magnitude of each channel of a tensor, over the samples. NaNs and infinities count as zeros.
+// A sample in which the tensor is empty does not count.
 class ChannelObserver {
  public:
   void add(const Array& tensor, int axis);

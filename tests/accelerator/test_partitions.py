@@ -195,14 +195,11 @@ def test_lists_decide_by_operator_and_by_name(tune, after_convolution):
         assert option in message and f"'{entry}'" in message
 
 
-def test_what_is_symbolic_small_or_too_large_stays_on_the_cpu(tune, small_model, after_convolution, tmp_path):
+def test_what_is_small_or_too_large_stays_on_the_cpu(tune, small_model, after_convolution, tmp_path):
     def inspect(model, *options):
         report = tune.json("inspect", model, "--target", *options)
         return report["region_count"], " ".join(on_cpu(report).values())
 
-    count, reasons = inspect(small_model, "gemmini16")
-    assert count == 0 and "'x' is float32[batch,3,9,9], and sizes must be fixed" in reasons
-    tune("verify", small_model, "--target", "gemmini16")
     assert inspect(small_model, "gemmini16", "--dim", "batch=4") == (1, "")
     count, reasons = inspect(small_model, "gemmini16", "--dim", "batch=4", "--host-speed", "100")
     assert count == 0 and "its region would take about" in reasons

@@ -121,7 +121,17 @@ void Lowering::try_node(const ModelNode& node) {
   }
 }
 
+// A region repeats as a whole, so its layers all have the same rows. The node joins the first such region that it can.
+void Lowering::choose_region() {
+  Expr rows = 1;
+  for (const auto& [id, placement] : placed_) {
+    if (!network.is_static(id)) rows = rows_of(network.whole_shape(id));
+  }
+  while (region_rows.try_emplace(region_, Shape{rows}).first->second != Shape{rows}) ++region_;
+}
+
 void Lowering::commit(const ModelNode& node, std::size_t first_operation) {
+  choose_region();
   std::vector<Origin> origins;
   for (const ModelNode* part : absorbed_) {
     refusals.erase(part);

@@ -171,7 +171,8 @@ class Lowering {
   std::vector<Upload> uploads;
   std::map<TensorId, Placement> placements;
   std::vector<std::pair<const ModelNode*, Operation>> operations;  // With the nodes whose rules made them.
-  std::map<int, double> region_cycles;
+  std::map<int, double> region_cycles;                             // For one chunk.
+  std::map<int, Shape> region_rows;  // A shape with the rows of the region's tensors. See chunks.h.
   std::set<TensorId> unscaled;
   // By tensor, and by step of the main block: the last region that has to run first, or zero.
   std::vector<int> phases;
@@ -180,6 +181,7 @@ class Lowering {
  private:
   void try_node(const ModelNode& node);
   void commit(const ModelNode& node, std::size_t first_operation);
+  void choose_region();
   void assign_phases(const ModelNode& node);
   std::uint64_t add_buffer(Buffer buffer);
   void blame_views(TensorId id, int innermost);

@@ -1,4 +1,5 @@
-// The partitioner's view of an imported model: def-use links between nodes, constants, and formulas.
+// The partitioner's view of an imported model: def-use links between nodes, constants, and formulas. Shapes and
+// formulas are those of one chunk (see chunks.h), so rules see only fixed sizes.
 #pragma once
 
 #include <optional>
@@ -6,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "accelerator/partition/chunks.h"
 #include "frontend/onnx/model_nodes.h"
 
 namespace tilewright::accelerator {
@@ -15,9 +17,12 @@ using Nodes = std::vector<const ModelNode*>;
 class Network {
  public:
   // `model` must outlive this.
-  explicit Network(const ImportedModel& model);
+  explicit Network(const ImportedModel& model, Chunking chunking = {});
 
-  const Graph& graph() const { return model_.graph; }
+  // Its tensors have the shapes of their chunks. Its steps are still the model's: `formula` gives a chunk's.
+  const Graph& graph() const { return graph_; }
+  const Graph& model_graph() const { return model_.graph; }
+  const Chunking& chunking() const { return chunking_; }
   const std::vector<ModelNode>& nodes() const { return model_.nodes; }
   std::size_t position(const ModelNode& node) const { return &node - model_.nodes.data(); }
   // Whether it has work to do at run time. Only such nodes count as producers and readers.
@@ -33,6 +38,11 @@ class Network {
   // The inputs that are not constant, those that its subgraphs capture included.
   const TensorIds& variables(const ModelNode& node) const { return variables_[position(node)]; }
 
+  // Whether the node can run chunk by chunk. True if all its sizes are fixed.
+  bool has_independent_rows(const ModelNode& node) const;
+
+  // The model's own shape, with its open extents.
+  const Shape& whole_shape(TensorId id) const { return model_graph()[id].type.shape; }
   bool is_static(TensorId id) const;
   Dims dims(TensorId id) const;
   DType type(TensorId id) const { return graph()[id].type.element; }
@@ -51,10 +61,15 @@ class Network {
   void find_constants();
   void find_steps();
   void link(const ModelNode& node);
+  // Whether all of the node's steps that lead to a tensor have a body for one chunk.
+  bool has_chunk_bodies(TensorId id, const ModelNode& node) const;
 
   const ImportedModel& model_;
-  std::vector<bool> is_constant_;
-  std::vector<const Compute*> computes_;  // By tensor, like the next three.
+  Chunking chunking_;
+  Graph graph_;
+  std::vector<bool> is_constant_;            // By tensor, like the next five.
+  std::vector<bool> is_from_sizes_;          // It follows from sizes and constants alone.
+  std::vector<std::optional<Expr>> bodies_;  // For one chunk.
   std::vector<const ModelNode*> makers_;
   std::vector<const ModelNode*> producers_;
   std::vector<Nodes> readers_;

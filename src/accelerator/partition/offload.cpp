@@ -14,8 +14,16 @@ namespace {
 using namespace accelerator;
 using Refusals = std::map<const ModelNode*, Refusal>;
 
-double elements_of(const Graph& graph, TensorId id, const SizeValues& typical) {
-  return static_cast<double>(evaluate_size(product(graph[id].type.shape), typical));
+double elements_of(const Network& network, TensorId id, const SizeValues& typical) {
+  return static_cast<double>(typical_value(product(network.whole_shape(id)), typical));
+}
+
+// Without its operations.
+Region empty_region(const Lowering& lowering, int number, const SizeValues& typical) {
+  const Shape& shape = lowering.region_rows.at(number);
+  if (rows_of(shape).is(1)) return {};
+  return {.chunks = RegionChunks{lowering.network.chunking().chunk_rows(shape),
+                                 std::max<std::int64_t>(typical_value(rows_of(shape), typical), 1)}};
 }
 
 // A subgraph counts once.
@@ -26,10 +34,8 @@ double macs_of(const Step& step, const Network& network, const SizeValues& typic
   }
   const auto* compute = std::get_if<Compute>(&step.action);
   if (compute == nullptr || network.is_constant(step.outputs[0]) || !is_contraction(compute->body)) return macs;
-  const Expr terms = reduced_terms({network.graph()[step.outputs[0]].type.shape, compute->body});
-  const auto is_known = [&](const Expr& size) { return typical.contains(size->name); };
-  return std::ranges::all_of(collect(terms, Op::kSize), is_known) ? static_cast<double>(evaluate_size(terms, typical))
-                                                                  : 0;
+  return static_cast<double>(
+      typical_value(reduced_terms({network.whole_shape(step.outputs[0]), compute->body}), typical));
 }
 
 std::vector<Verdict> open_verdicts(const Network& network, const SizeValues& typical) {
@@ -43,7 +49,8 @@ std::vector<Verdict> open_verdicts(const Network& network, const SizeValues& typ
 }
 
 // Refuses the nodes of regions that the CPU would finish sooner. Returns whether there were any.
-bool return_small_regions(const Lowering& lowering, const std::vector<Verdict>& verdicts, Refusals& refusals) {
+bool return_small_regions(const Lowering& lowering, const std::vector<Verdict>& verdicts, const SizeValues& typical,
+                          Refusals& refusals) {
   const Network& network = lowering.network;
   std::map<int, double> work;
   std::map<int, std::set<TensorId>> converted;
@@ -55,15 +62,15 @@ bool return_small_regions(const Lowering& lowering, const std::vector<Verdict>& 
     for (const TensorId id : node->outputs) {
       if (id < 0) continue;
       if (network.is_output(id) || std::ranges::any_of(network.readers(id), is_outside)) converted[region].insert(id);
-      if (rule_for(*node)->work != Work::kView) work[region] += elements_of(network.graph(), id, {});
+      if (rule_for(*node)->work != Work::kView) work[region] += elements_of(network, id, typical);
     }
     work[region] += verdicts[network.position(*node)].macs;
   }
   bool returned = false;
   for (const auto& [region, operations] : work) {
     const double speed = lowering.options.host_speed;
-    double cycles = lowering.region_cycles.at(region);
-    for (const TensorId id : converted[region]) cycles += elements_of(network.graph(), id, {}) / speed;
+    double cycles = lowering.region_cycles.at(region) * empty_region(lowering, region, typical).repeats();
+    for (const TensorId id : converted[region]) cycles += elements_of(network, id, typical) / speed;
     if (cycles < operations / speed) continue;
     const Refusal refusal{
         concat("its region would take about ", std::llround(cycles),
@@ -115,10 +122,12 @@ std::vector<std::pair<std::string, int>> merging_operators(const Lowering& lower
   return merging;
 }
 
-std::vector<Region> regions_of(const Lowering& lowering, const std::vector<Verdict>& verdicts) {
+std::vector<Region> regions_of(const Lowering& lowering, const std::vector<Verdict>& verdicts,
+                               const SizeValues& typical) {
   std::map<const ModelNode*, int> layer_counts;
   for (const auto& [node, operation] : lowering.operations) ++layer_counts[node];
-  std::vector<Region> regions(lowering.region_cycles.size());
+  std::vector<Region> regions;
+  for (const auto& [number, rows] : lowering.region_rows) regions.push_back(empty_region(lowering, number, typical));
   for (const auto& [node, operation] : lowering.operations) {
     Operation& added = regions.at(lowering.regions.at(node) - 1).operations.emplace_back(operation);
     added.macs = verdicts[lowering.network.position(*node)].macs / layer_counts[node];
@@ -148,7 +157,7 @@ double Offload::node_share() const {
 
 Offload offload(const ImportedModel& model, const OffloadOptions& options, const SizeValues& typical,
                 const PriceLayer& price, Graph& graph) {
-  const Network network(model);
+  const Network network(model, Chunking(model.graph, typical, options.hardware));
   check_filters(network, options);
   Offload result{options.hardware, open_verdicts(network, typical)};
   Refusals refusals;
@@ -158,7 +167,7 @@ Offload offload(const ImportedModel& model, const OffloadOptions& options, const
   }
   OffloadOptions trial = options;
   trial.packs_constants = false;
-  while (return_small_regions(Lowering(network, trial, price, refusals), result.verdicts, refusals)) {
+  while (return_small_regions(Lowering(network, trial, price, refusals), result.verdicts, typical, refusals)) {
   }
   const Lowering lowering(network, options, price, refusals);
 
@@ -170,7 +179,7 @@ Offload offload(const ImportedModel& model, const OffloadOptions& options, const
     Verdict& verdict = result.verdicts[network.position(*node)];
     verdict = {verdict.origin, Device::kCpu, 0, verdict.macs, refusal.reason, refusal.fix};
   }
-  result.regions = regions_of(lowering, result.verdicts);
+  result.regions = regions_of(lowering, result.verdicts, typical);
   result.unscaled.assign_range(lowering.unscaled);
   result.merging_operators = merging_operators(lowering);
 
@@ -206,23 +215,25 @@ std::vector<Observed> tensors_to_observe(const ImportedModel& model, const Tenso
     const bool multiplies = rule != nullptr && rule->work == Work::kProducts;
     if (multiplies || std::ranges::any_of(node.outputs, [&](TensorId id) { return feeding.contains(id); }))
       feeding.insert_range(network.variables(node));
+    if (rule == nullptr || !network.has_independent_rows(node)) continue;
     if (multiplies) {
       const auto rank = static_cast<int>(model.graph[node.inputs[0]].type.shape.size());
-      channel_axes[node.inputs[0]] = rule->lower == lower_matrix_product ? rank - 1 : 1;
+      const int axis = rule->lower == lower_matrix_product ? rank - 1 : 1;
+      if (network.whole_shape(node.inputs[0])[axis].as_integer()) channel_axes[node.inputs[0]] = axis;
     }
-    if (rule == nullptr || rule->work == Work::kView) continue;
+    if (rule->work == Work::kView) continue;
     ids.insert_range(network.variables(node));
     ids.insert_range(node.outputs);
   }
   // A tensor that only a Relu reads never leaves the accumulator, unless the Relu is denied.
   std::erase_if(ids, [&](TensorId id) {
-    return id < 0 || network.type(id) != DType::kFloat32 || !network.is_static(id) ||
-           is_a(network.only_reader(id), "Relu");
+    return id < 0 || network.type(id) != DType::kFloat32 || is_a(network.only_reader(id), "Relu");
   });
   ids.insert_range(needed);
   std::vector<Observed> observed;
   for (const TensorId id : ids)
-    observed.push_back({id, feeding.contains(id), channel_axes.contains(id) ? channel_axes[id] : -1});
+    observed.push_back({id, feeding.contains(id), channel_axes.contains(id) ? channel_axes[id] : -1,
+                        std::ranges::contains(needed, id)});
   return observed;
 }
 

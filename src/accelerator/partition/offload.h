@@ -57,15 +57,23 @@ struct Operation {
   Operands operands;
   std::vector<Origin> origins;  // The nodes that it is all or a part of.
   std::string label;            // As "Conv+Relu 1x64x56x56".
-  double macs = 0;              // Its share of the nodes' multiply-adds.
+  double macs = 0;              // Its share of the nodes' multiply-adds, in all chunks at the typical sizes.
   TensorId result = -1;
 };
 
 // What a library calls the step that runs a region.
 inline constexpr std::string_view kRegionLabel = "EmulatedRegion";
 
+// How a region repeats if its sizes vary. See chunks.h.
+struct RegionChunks {
+  std::int64_t rows = 1;          // Of one chunk.
+  std::int64_t typical_rows = 1;  // Of all chunks.
+};
+
+// Its layers, memory and tensors are those of one chunk.
 struct Region {
   std::vector<Operation> operations;
+  std::optional<RegionChunks> chunks;
   std::int64_t memory_bytes = 0;
   std::int64_t input_bytes = 0;
   std::int64_t output_bytes = 0;
@@ -74,6 +82,9 @@ struct Region {
   std::vector<emulator::Tensor> outputs;
   // A constant of the graph that a build replaces with the operations' packed streams, each after its 8-byte length.
   TensorId streams = -1;
+
+  // How often it runs at the typical sizes.
+  std::int64_t repeats() const { return chunks ? (chunks->typical_rows + chunks->rows - 1) / chunks->rows : 1; }
 };
 
 struct Offload {
@@ -99,7 +110,8 @@ struct Offload {
 using PriceLayer = std::function<std::optional<double>(const Layer&)>;
 
 // Returns the partition, and makes `graph` the model's graph with the regions in place of their nodes. `typical` is for
-// counting the work of nodes with symbolic sizes. Throws InputError for an entry of a list that matches nothing.
+// sizing chunks and counting the work of nodes with symbolic sizes. Throws InputError for an entry of a list that
+// matches nothing.
 Offload offload(const ImportedModel& model, const OffloadOptions& options, const SizeValues& typical,
                 const PriceLayer& price, Graph& graph);
 

@@ -86,16 +86,23 @@ void check_filter(const Network& network, const NodeFilter& filter, FilterTerms 
   }
 }
 
+std::optional<Refusal> objection_to_rows(const ModelNode& node, const Network& network) {
+  if (network.has_independent_rows(node)) return std::nullopt;
+  TensorIds tensors = network.variables(node);
+  tensors.append_range(node.outputs);
+  const TensorId open = *std::ranges::find_if(tensors, [&](TensorId id) { return id >= 0 && !network.is_static(id); });
+  const TensorInfo& tensor = network.model_graph()[open];
+  constexpr std::string_view kCause = ", and the node mixes or moves elements along an axis that varies";
+  if (std::ranges::any_of(tensor.type.shape, depends_on_data))
+    return Refusal{concat("the shape of '", tensor.name, "' is known only as the model runs", kCause),
+                   say("if it follows from the inputs' shapes, fix those with ", Term::kInputShapes)};
+  return Refusal{concat("'", tensor.name, "' is ", tensor.type, kCause),
+                 say("fix the sizes with ", Term::kInputShapes, " or ", Term::kDims)};
+}
+
 std::optional<Refusal> objection_to_tensor(TensorId id, const Rule& rule, const Network& network) {
-  const TensorInfo& tensor = network.graph()[id];
+  const TensorInfo& tensor = network.model_graph()[id];
   const std::string subject = concat("'", tensor.name, "' is ", tensor.type);
-  if (!network.is_static(id)) {
-    if (std::ranges::any_of(tensor.type.shape, depends_on_data))
-      return Refusal{concat("the shape of '", tensor.name, "' is known only as the model runs"),
-                     say("if it follows from the inputs' shapes, fix those with ", Term::kInputShapes)};
-    return Refusal{subject + ", and sizes must be fixed",
-                   say("fix them with ", Term::kInputShapes, " or ", Term::kDims)};
-  }
   const DType type = network.type(id);
   if (type != DType::kFloat32 && (rule.work != Work::kView || (type != DType::kInt8 && type != DType::kUInt8)))
     return Refusal{subject + ", and not float32", is_float(type) ? "export the model in float32" : ""};
@@ -145,6 +152,9 @@ std::optional<Refusal> objection_to(const ModelNode& node, const Network& networ
       if (auto objection = objection_to_tensor(id, *rule, network)) return objection;
       continue;
     }
+    // These rules read the node's formula, which already holds an input that is made of sizes.
+    const bool reads_formula = rule->lower == lower_view || rule->lower == lower_resize;
+    if (reads_formula && !std::ranges::contains(network.variables(node), id)) continue;
     const std::string& name = network.graph()[id].name;
     return Refusal{concat("its input '", name, "' is not constant"),
                    network.graph().input_defaults.contains(name) ? say("add ", Term::kFreezeInitializers) : ""};
@@ -154,7 +164,7 @@ std::optional<Refusal> objection_to(const ModelNode& node, const Network& networ
     if (auto objection = objection_to_tensor(id, *rule, network)) return objection;
   }
   if (network.variables(node).empty()) return Refusal{"it reads no tensor"};
-  return std::nullopt;
+  return objection_to_rows(node, network);
 }
 
 void check_filters(const Network& network, const OffloadOptions& options) {

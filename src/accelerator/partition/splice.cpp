@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "accelerator/partition/conversions.h"
 #include "graph/passes/passes.h"
 #include "support/arithmetic.h"
 
@@ -35,16 +36,17 @@ Lifetimes lifetimes_in(const Region& region) {
 class Splicer {
  public:
   Splicer(const Lowering& lowering, Graph& graph)
-      : lowering_(lowering), graph_(graph), element_(lowering.is_quantised() ? DType::kInt8 : DType::kFloat32) {}
+      : lowering_(lowering), graph_(graph), element_(element_type(lowering)) {}
 
   void run(std::vector<Region>& regions) {
     // A region comes before the CPU's steps of the same phase.
     std::multimap<int, Step> steps;
     std::vector<Step> uploads;
     for (const Upload& upload : lowering_.uploads) uploads.push_back(upload_step(upload));
-    for (int number = 0; Region& region : regions) steps.emplace(2 * ++number - 1, call_step(region));
+    for (int number = 1; number <= std::ssize(regions); ++number)
+      steps.emplace(2 * number - 1, call_step(regions[number - 1], number));
     for (std::size_t position = 0; Step& step : graph_.main.steps) {
-      if (!step.outputs.empty() && lowering_.is_resident(step.outputs[0])) make_download(step);
+      if (!step.outputs.empty() && lowering_.is_resident(step.outputs[0])) step = download_step(step.outputs[0]);
       steps.emplace(2 * lowering_.step_phases[position++], std::move(step));
     }
     for (std::size_t i = 0; i < uploads.size(); ++i)
@@ -77,46 +79,26 @@ class Splicer {
   }
 
   Step upload_step(const Upload& upload) {
-    const TensorInfo source = graph_[upload.tensor];
-    Shape shape;
-    for (const int axis : upload.order) shape.push_back(source.type.shape[axis]);
-    Exprs at(shape.size());
-    for (std::size_t i = 0; const Expr& index : axes_of(shape)) at[upload.order[i++]] = index;
-    Expr body = load(source.type.element, upload.tensor, at);
-    if (source.type.element == DType::kUInt8) {
-      body = cast(DType::kInt32, body) - 128;
-    } else if (lowering_.is_quantised() && is_float(source.type.element)) {
-      const Quantisation& quantisation = upload.quantisation;
-      body =
-          clamp(unary(Op::kRound, body / quantisation.scale) + static_cast<float>(quantisation.zero), -128.0F, 127.0F);
-    }
-    names_[buffer_of(upload.address)] = source.name;
-    return {.action = Compute{cast(element_, body)},
+    const Stage stage = upload_stage(lowering_, upload);
+    const std::string& name = names_[buffer_of(upload.address)] = graph_[upload.tensor].name;
+    return {.action = Compute{stage.body},
             .inputs = {upload.tensor},
-            .outputs = {add_tensor(buffer_of(upload.address), shape)},
-            .origins = {{source.name, "ToAccelerator"}}};
+            .outputs = {add_tensor(buffer_of(upload.address), stage.shape)},
+            .origins = {{name, "ToAccelerator"}}};
   }
 
-  void make_download(Step& step) {
-    const TensorId id = step.outputs[0];
-    const auto& [address, position, quantisation] = lowering_.placements.at(id);
-    const TensorId source = tensors_.at(buffer_of(address));
-    const DType type = graph_[id].type.element;
-    Expr body = load(element_, source, {0, position});
-    if (type == DType::kUInt8) {
-      body = cast(DType::kInt32, body) + 128;
-    } else if (lowering_.is_quantised() && is_float(type)) {
-      body = cast(type, cast(DType::kInt32, body) - quantisation.zero) * quantisation.scale;
-    }
-    names_.try_emplace(buffer_of(address), graph_[id].name);
-    step = {.action = Compute{cast(type, body)},
-            .inputs = {source},
+  Step download_step(TensorId id) {
+    const std::size_t buffer = buffer_of(lowering_.placements.at(id).address);
+    names_.try_emplace(buffer, graph_[id].name);
+    return {.action = Compute{download_body(lowering_, id, tensors_.at(buffer))},
+            .inputs = {tensors_.at(buffer)},
             .outputs = {id},
             .origins = {{graph_[id].name, "FromAccelerator"}}};
   }
 
   // At first everything that the region writes is an output. The unread ones are pruned later.
-  Step call_step(Region& region) {
+  Step call_step(Region& region, int number) {
+    const Expr chunks = lowering_.network.chunking().chunk_count(lowering_.region_rows.at(number));
     region.streams = add_bytes(Array(DType::kUInt8, {0}));
     Step call{.action = Call{"accelerate"},
               .inputs = {region.streams},
@@ -124,7 +106,7 @@ class Splicer {
     for (const auto& [buffer, lifetime] : lifetimes_in(region)) {
       const Buffer& facts = lowering_.buffers[buffer];
       if (lifetime.is_written) {
-        call.outputs.push_back(add_tensor(buffer, {1, facts.bytes / bytes_of(element_)}));
+        call.outputs.push_back(add_tensor(buffer, {chunks, facts.bytes / bytes_of(element_)}));
       } else if (!facts.is_constant) {
         call.inputs.push_back(tensors_.at(buffer));
       }
@@ -163,6 +145,8 @@ class Splicer {
   }
 
   void lay_out(Region& region, Step& call) {
+    const auto is_chunked = [&](TensorId id) { return !rows_of(graph_[id].type.shape).is(1); };
+    std::ranges::stable_partition(call.inputs | std::views::drop(1), is_chunked);
     const TensorIds inputs(call.inputs.begin() + 1, call.inputs.end());
     Lifetimes lifetimes = lifetimes_in(region);
     // An exported program names these, so they share their memory with nothing.
@@ -187,7 +171,7 @@ class Splicer {
     std::vector<std::int64_t>& options = std::get<Call>(call.action).options = emulator::to_words(lowering_.hardware);
     options.insert(options.begin(), std::ssize(options));
     options.push_back(region.memory_bytes);
-    options.push_back(0);  // No tensor is chunked.
+    options.push_back(std::ranges::count_if(inputs, is_chunked));
     for (const TensorId id : inputs) {
       options.push_back(region.inputs.emplace_back(range_of(id)).address);
       region.input_bytes += region.inputs.back().bytes;
