@@ -92,6 +92,9 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
         command.option("--target", "T", machine.target,
                        concat("host (the default), ", join(preset_names(), ", "),
                               ", or a file from `tune target`; for several CPUs, A,B,C or ", kAllX86));
+        command.option(
+            "--host", "T", machine.host,
+            "Accelerators: the CPU beside it, as a preset or a file (default: this machine, or the worker's)");
         command.option("--threads", "N", machine.threads, "Threads that a kernel uses (default: the cores allowed)",
                        {.least = 1, .most = kMostThreads});
         break;
@@ -102,6 +105,8 @@ void add_shared_options(Command command, SharedOptions& options, std::initialize
                        {.least = 1, .most = kMostWorkers});
         command.option("--worker-wait", "TIME", machine.worker_wait,
                        "How long to wait for a worker that is queued or gone (default: 10m)");
+        command.option("--driver", "FILE", machine.driver,
+                       "Accelerators: a shared library that drives a real one, in place of the emulator");
         break;
       case Shared::kInputs:
         command.option("--inputs", "IN", compiler.model.inputs,

@@ -3,7 +3,8 @@
 #   tilewright_add_model(<name> MODEL m.onnx [LOG m.jsonl] [TARGET t[,t...]] [THREADS n] [REQUIRE_TUNED]
 #                        [SHARED | STATIC] [INPUT_SHAPES s...] [OPT_SHAPES s...] [DIM name=n...]
 #                        [OPT_DIM name=n...] [INPUTS in.npz]
-#                        [FREEZE_INITIALIZERS] [EXACT] [MAX_ERROR x] [METRIC m | METRIC_COMMAND c] [CALIBRATE dir])
+#                        [FREEZE_INITIALIZERS] [EXACT] [MAX_ERROR x] [METRIC m | METRIC_COMMAND c] [CALIBRATE dir]
+#                        [HOST t] [SCALES file])
 #
 # It makes the library target <name>, whose header is <name>.h and whose symbols start with <name>_.
 if(CMAKE_VERSION VERSION_LESS 3.20)
@@ -23,7 +24,7 @@ endif()
 
 function(tilewright_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "REQUIRE_TUNED;FREEZE_INITIALIZERS;EXACT;SHARED;STATIC"
-                        "MODEL;LOG;TARGET;THREADS;INPUTS;MAX_ERROR;METRIC;METRIC_COMMAND;CALIBRATE"
+                        "MODEL;LOG;TARGET;HOST;THREADS;INPUTS;MAX_ERROR;METRIC;METRIC_COMMAND;CALIBRATE;SCALES"
                         "INPUT_SHAPES;OPT_SHAPES;DIM;OPT_DIM")
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tilewright_add_model(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
@@ -36,8 +37,11 @@ function(tilewright_add_model name)
   endif()
 
   set(dependencies "")
-  if(DEFINED arg_TARGET)
-    string(REPLACE "," ";" names "${arg_TARGET}")
+  foreach(keyword TARGET HOST)
+    if(NOT DEFINED arg_${keyword})
+      continue()
+    endif()
+    string(REPLACE "," ";" names "${arg_${keyword}}")
     set(targets "")
     foreach(target IN LISTS names)
       string(STRIP "${target}" target)
@@ -47,9 +51,9 @@ function(tilewright_add_model name)
       endif()
       list(APPEND targets "${target}")
     endforeach()
-    list(JOIN targets "," arg_TARGET)
-  endif()
-  foreach(keyword MODEL LOG INPUTS CALIBRATE)
+    list(JOIN targets "," arg_${keyword})
+  endforeach()
+  foreach(keyword MODEL LOG INPUTS CALIBRATE SCALES)
     if(DEFINED arg_${keyword})
       cmake_path(ABSOLUTE_PATH arg_${keyword} NORMALIZE)
       list(APPEND dependencies "${arg_${keyword}}")
@@ -63,7 +67,7 @@ function(tilewright_add_model name)
   endforeach()
   string(REPLACE ";" "$<SEMICOLON>" arg_METRIC_COMMAND "${arg_METRIC_COMMAND}")  # A command is no list.
   foreach(keyword TARGET THREADS INPUTS INPUT_SHAPES OPT_SHAPES DIM OPT_DIM REQUIRE_TUNED FREEZE_INITIALIZERS EXACT
-                  MAX_ERROR METRIC METRIC_COMMAND CALIBRATE)
+                  MAX_ERROR METRIC METRIC_COMMAND CALIBRATE HOST SCALES)
     string(TOLOWER "--${keyword}" flag)
     string(REPLACE "_" "-" flag "${flag}")
     foreach(value IN LISTS arg_${keyword})

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "compiler/accelerator/cycles.h"
 #include "compiler/budget/logged_trades.h"
 #include "compiler/budget/promise.h"
 #include "compiler/fleet.h"
@@ -59,6 +60,11 @@ void require_kept(ErrorBudget budget, const Library& library, const std::string&
                     "leave it out, or give the .onnx file instead"});
 }
 
+[[noreturn]] void refuse_driver(const std::string& subject) {
+  throw InputError({Term::kDriver, concat("a driver runs an accelerator's code, and ", subject, " for a CPU alone"),
+                    say("leave it out, or build with ", Term::kTarget, " for an accelerator")});
+}
+
 }  // namespace
 
 Compilation::Compilation(ModelSource source, CompilerOptions options)
@@ -89,6 +95,7 @@ const Backend& Compilation::float32_backend(const std::string& samples) {
   if (is_library())
     throw InputError({source_.path, "this is a built library, and a model is needed", "give the .onnx file"});
   const Testbed& machines = testbed();
+  if (!options_.machine.driver.empty() && cpu_of(machines.target()) != nullptr) refuse_driver("the target is");
   float32_ =
       open_backend(load_model(source_, options_.model, options_.on_note, samples, cpu_of(machines.target()) != nullptr),
                    machines, options_);
@@ -150,13 +157,16 @@ Library Compilation::runnable(Randomness randomness) {
     return backend().build_and_load(resolution().plan, randomness);
   }
   const ModelOptions& model = options_.model;
-  if (!options_.machine.target.empty() || model.no_graph_passes || model.freeze_initializers || model.exact) {
+  const MachineOptions& machine = options_.machine;
+  if (!machine.target.empty() || !machine.host.empty() || model.no_graph_passes || model.freeze_initializers ||
+      model.exact) {
     throw InputError({source_.path,
-                      say(Term::kTarget, ", ", Term::kExact, ", ", Term::kFreezeInitializers, " and ",
-                          Term::kNoGraphPasses, " cannot change a library that is built"),
+                      say(Term::kTarget, ", ", Term::kHost, ", ", Term::kExact, ", ", Term::kFreezeInitializers,
+                          " and ", Term::kNoGraphPasses, " cannot change a library that is built"),
                       "give the .onnx file instead"});
   }
-  if (!library_) library_ = Library::load(source_.path, options_.machine.threads.value_or(0), testbed().workers());
+  if (!library_) library_ = Library::load(source_.path, machine.threads.value_or(0), testbed().workers());
+  if (!machine.driver.empty() && !cycle_report_of(library_->info())) refuse_driver("this library is");
   if (options_.budget) require_kept(*options_.budget, *library_, source_.path);
   return *library_;
 }

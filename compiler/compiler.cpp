@@ -7,11 +7,11 @@
 #include "compiler/budget/tuning.h"
 #include "compiler/compilation.h"
 #include "compiler/fleet.h"
+#include "compiler/host_tuning.h"
 #include "compiler/outputs.h"
 #include "compiler/verify/verify.h"
 #include "link/dll/dll.h"
 #include "measure/interrupt.h"
-#include "search/tuner.h"
 #include "support/format.h"
 
 namespace tilewright {
@@ -43,9 +43,11 @@ void check_outputs(const Compilation& compilation, const std::string& library, c
   }
 }
 
-// `subject` is what the log should cover.
+// `subject` is what the log should cover. An accelerator's records hold on any machine, so its host has to be covered
+// only if the options name one.
 void require_tuned(Compilation& compilation, const std::string& subject) {
-  const Tasks tasks = compilation.resolution().tasks();
+  Tasks tasks = compilation.resolution().tasks();
+  if (!compilation.options().machine.host.empty()) tasks.append_range(compilation.resolution().host_tasks);
   std::string lacking;
   for (const TaskInfo& task : tasks) {
     if (task.coverage != Coverage::kTuned)
@@ -100,15 +102,14 @@ TuneResult Compiler::tune(const TuneOptions& options) {
   if (options.trials && *options.trials < 0) throw InputError({Term::kTrials, "the number is negative"});
   const Testbed& testbed = compilation_->testbed();
   const auto start = std::chrono::steady_clock::now();  // Time in a worker's queue is not spent from the budget.
-  testbed.require_runnable();
+  testbed.require_tunable();
   if (!testbed.fleet().empty()) {
     compilation_->note(concat("this tunes only ", variant_text(testbed),
                               "; for the others, tune on their machines and merge the logs"));
-  } else if (testbed.workers()) {
+  } else if (testbed.workers() && !testbed.target()->has_exact_costs()) {
     options.observer.on_stage("Tuning for the worker's " + testbed.target()->describe());
   }
-  if (const int cores = testbed.machine().threads;
-      testbed.cpu().threads > cores && !testbed.target()->has_exact_costs())
+  if (const int cores = testbed.machine().threads; testbed.cpu().threads > cores && testbed.is_runnable())
     compilation_->note(concat("tuning for ", testbed.cpu().threads, " threads on ", count_of(cores, "core"),
                               " gives misleading times"));
 
@@ -123,7 +124,7 @@ TuneResult Compiler::tune(const TuneOptions& options) {
     if (part.time_budget)
       part.time_budget = share_of_time * *part.time_budget - (std::chrono::steady_clock::now() - start);
     const Backend& backend = compilation_->backend();
-    return tilewright::tune(backend, compilation_->log_to_write(), part, context);
+    return tune_with_host(backend, testbed, compilation_->log_to_write(), part, context);
   };
   TuneResult result = search(options, has_budget ? 1 - kShareToConfirm : 1);
   if (has_budget && confirm_tuned_build(*compilation_, options.observer)) {

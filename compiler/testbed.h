@@ -27,17 +27,28 @@ class Testbed {
   const Fleet& fleet() const { return fleet_; }
   // The CPU that runs a library: the target itself, or the host that drives it.
   const CpuTarget& cpu() const { return cpu_; }
-  // Null if code runs on this machine.
+  // For builds that run in this process, such as calibration's: this machine, whatever the host and the workers.
+  CpuTarget native_cpu() const;
+  // Null if code runs in this process. A driver is always loaded by a worker, since it may crash or hang.
   const std::shared_ptr<Runner>& workers() const { return workers_; }
+  // The name of the device that the workers drive. Empty if they have only the emulator.
+  const std::string& device() const { return device_; }
 
   // These describe the machine that runs the code.
   const Machine& machine() const { return machine_; }
   Peaks measure_peaks(const CpuTarget& cpu, const std::set<std::string>& factors) const;
-  // Throws InputError unless it can run the target's code.
+  // Whether it can run the code of `cpu()`.
+  bool is_runnable() const;
+  // Throws InputError unless it can.
   void require_runnable() const;
+  // Likewise unless the target's own candidates can be measured, which for the emulator needs no host.
+  void require_tunable() const;
 
  private:
+  void choose_host(const MachineOptions& options);
+
   std::shared_ptr<Runner> workers_;
+  std::string device_;
   Machine machine_;
   Fleet fleet_;
   Target target_;

@@ -109,6 +109,9 @@ void Runner::admit(Slot& slot, const Hello& hello) {
     throw WorkerLost(concat("its machine (", describe(hello.machine), ") is unlike the first worker's (",
                             describe(first_->machine), ")"));
   }
+  if (first_ && !hello.driver_error.empty()) throw WorkerLost(hello.driver_error);
+  if (first_ && hello.device != first_->device)
+    throw WorkerLost(concat("its device is '", hello.device, "', and the first worker's '", first_->device, "'"));
   if (!first_) first_ = hello;
   slot.hello = hello;
   slot.has_worked = true;

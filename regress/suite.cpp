@@ -90,6 +90,12 @@ void choose_target(const Setting& setting, SuiteModel& model) {
   setting.check_with([&] { find_target(target, this_machine("")); });
 }
 
+void choose_host(const Setting& setting, SuiteModel& model) {
+  const std::string& host = model.options.machine.host =
+      names_target_file(setting.text()) ? setting.path() : setting.text();
+  setting.check_with([&] { find_target(host, this_machine("")); });
+}
+
 void choose_strategy(const Setting& setting, SuiteModel& model) {
   if (setting.text() != "guided" && setting.text() != "random")
     throw InputError({setting.where(), concat("'", setting.text(), "' is not one of guided, random")});
@@ -137,6 +143,8 @@ const std::map<std::string, Key>& keys() {
       {"time_budget", [](S s, M m) { m.tuning.time_budget = s.duration(); }},
       {"strategy", choose_strategy},
       {"target", choose_target},
+      {"host", choose_host},
+      {"driver", [](S s, M m) { m.options.machine.driver = s.path(); }},
       {"threads", [](S s, M m) { m.options.machine.threads = s.integer(1, kMostThreads); }},
       {"worker", [](S s, M m) { m.options.machine.workers = s.texts(); }},
       {"workers", [](S s, M m) { m.options.machine.worker_copies = s.integer(1, kMostWorkers); }},

@@ -57,6 +57,11 @@ class Tunable {
   // Whether a schedule that won for a like workload may be built without a trial.
   virtual bool lends_schedules() const = 0;
 
+  // Whether a search ends with a race of whole builds. Otherwise the workloads' own costs are added up.
+  virtual bool races_builds() const { return true; }
+  // The CPU that drives an accelerator, which has tasks of its own. One Plan holds the schedules of both.
+  virtual const Tunable* host() const { return nullptr; }
+
   // For races and comparisons: every run of it draws the same random numbers as the reference interpreter.
   virtual Library build_to_compare(const Plan& plan) const = 0;
   virtual SampleInputs sample_inputs() const = 0;

@@ -35,7 +35,8 @@ class Tuner {
       : target_(model.target()),
         options_(options),
         context_(context),
-        plans_(target_->has_exact_costs() ? summed_plans(model) : raced_plans(model, log, options)),
+        races_builds_(model.races_builds()),
+        plans_(races_builds_ ? raced_plans(model, log, options) : summed_plans(model)),
         start_(plans_->start()) {
     if (start_.obstacle) {
       observer_.on_warning(
@@ -70,10 +71,9 @@ class Tuner {
 
   TuneResult run() {
     const Plan& plan = start_.plan;
-    observer_.on_stage(
-        concat("Tuning ", count_of(std::ssize(entries_), "task"),
-               target_->has_exact_costs() ? "" : concat(" with ", name_of(plan.layout_policy), " layouts"),
-               plan.rewrites.empty() ? "" : " and " + count_of(std::ssize(plan.rewrites), "rewrite")));
+    observer_.on_stage(concat("Tuning ", count_of(std::ssize(entries_), "task"),
+                              races_builds_ ? concat(" with ", name_of(plan.layout_policy), " layouts") : "",
+                              plan.rewrites.empty() ? "" : " and " + count_of(std::ssize(plan.rewrites), "rewrite")));
     TuneResult result{.stop_reason = run_trials()};
     const Seconds overtime(options_.time_budget ? 0 : std::min(kOvertimeShare * elapsed(), kLongestOvertime));
     const std::optional<Selection> selection = plans_->finish(finalists(), overtime, observer_);
@@ -141,7 +141,7 @@ class Tuner {
   Cost cost(auto amount) const { return {static_cast<double>(amount), target_->cost_unit()}; }
 
   double estimated_cost() const {
-    if (start_.obstacle) return sum_of(&Entry::cost_alone);
+    if (start_.workload_costs.empty()) return sum_of(&Entry::cost_alone);
     const double before = std::ranges::fold_left(start_.workload_costs | std::views::values, 1e-9, std::plus{});
     const double saved =
         sum_of([](const Entry& entry) { return entry.default_cost * (1 - entry.search->relative_time()); });
@@ -149,7 +149,7 @@ class Tuner {
   }
 
   double untuned_cost() const {
-    if (!start_.obstacle) return start_.untuned_cost;
+    if (!start_.workload_costs.empty()) return start_.untuned_cost;
     return sum_of([](const Entry& entry) { return entry.cost_alone() / entry.search->relative_time(); });
   }
 
@@ -286,7 +286,7 @@ class Tuner {
     roofline_.observe(entry.operations, entry.bytes, entry.search->cost());
     if (const auto& failure = record.failure) {
       ++failed_trials_;
-      if (trial.is_default) {
+      if (trial.is_default && entry.search->is_finished()) {
         observer_.on_warning(say("the default kernel of ", record.label, " failed (", name_of(failure->kind), ": ",
                                  failure->cause, "), so this task is not tuned; ",
                                  failure->kind == FailureKind::kTimeout
@@ -341,6 +341,7 @@ class Tuner {
   const TuneOptions& options_;
   const TuneObserver& observer_ = options_.observer;
   const SearchContext& context_;
+  const bool races_builds_;
   const std::unique_ptr<PlanSearch> plans_;
   const StartingPoint start_;
   std::vector<Entry> entries_;
@@ -361,7 +362,7 @@ class Tuner {
 }  // namespace
 
 TuneResult tune(const Tunable& model, const Log& log, const TuneOptions& options, const SearchContext& context) {
-  options.observer.on_stage("Measuring the untuned model");
+  if (model.races_builds()) options.observer.on_stage("Measuring the untuned model");
   return Tuner(model, log, options, context).run();
 }
 

@@ -69,24 +69,29 @@ void add_layers(const Json& report, Printout& out) {
 
 void add_times(Compilation& compilation, const Library& library, const BenchOptions& bench, Printout& out) {
   const NamedArrays inputs = compilation.inputs_for(library);
+  const std::string& device = compilation.testbed().device();
+  if (!device.empty()) library.time(inputs);  // The first run opens the device and copies the weights.
   std::vector<double> cpu;
+  std::vector<double> regions;
   std::vector<double> whole;
   const auto end = std::chrono::steady_clock::now() + bench.duration;
   while (bench.runs ? std::ssize(whole) < *bench.runs : whole.empty() || std::chrono::steady_clock::now() < end) {
     cpu.push_back(0);
-    whole.push_back(0);
-    for (const StepTime& step : library.profile(inputs).steps) {
-      whole.back() += step.seconds;
-      if (step.label != kRegionLabel) cpu.back() += step.seconds;
-    }
+    regions.push_back(0);
+    for (const StepTime& step : library.profile(inputs).steps)
+      (step.label == kRegionLabel ? regions : cpu).back() += step.seconds;
+    whole.push_back(cpu.back() + regions.back());
   }
-  const Json times{{"cpu_ms", latency_fields(cpu)},
-                   {"latency_ms", latency_fields(whole)},
-                   {"runs", whole.size()},
-                   {"target", Target(compilation.cpu_running(library))->to_json()}};
-  out.add_line(concat("Measured on this machine: the CPU's part takes ", milliseconds_text(times["cpu_ms"]["median"]),
-                      ", and a run with the emulator ", milliseconds_text(times["latency_ms"]["median"]),
-                      " (medians of ", count_of(std::ssize(whole), "run"), ")"),
+  Json times{{"cpu_ms", latency_fields(cpu)},
+             {"latency_ms", latency_fields(whole)},
+             {"runs", whole.size()},
+             {"target", Target(compilation.cpu_running(library))->to_json()}};
+  if (!device.empty()) times["device"] = {{"name", device}, {"regions_ms", latency_fields(regions)}};
+  out.add_line(concat("Measured on ", compilation.options().machine.workers.empty() ? "this machine" : "the worker",
+                      ": the CPU's part takes ", milliseconds_text(times["cpu_ms"]["median"]), ", and a run with the ",
+                      device.empty() ? "emulator " : concat("device '", device, "' "),
+                      milliseconds_text(times["latency_ms"]["median"]), " (medians of ",
+                      count_of(std::ssize(whole), "run"), ")"),
                times);
 }
 
@@ -95,10 +100,12 @@ void add_times(Compilation& compilation, const Library& library, const BenchOpti
 void add_cycle_bench(Compilation& compilation, const BenchOptions& options, Printout& out) {
   const AcceleratorBackend* backend = compilation.is_library() ? nullptr : as_accelerator(compilation.backend());
   std::optional<Library> library;
-  if (backend == nullptr || !backend->obstacle_to_building()) {
-    library = compilation.runnable();
-  } else {
+  if (backend != nullptr && backend->obstacle_to_building()) {
     note("without --calibrate or --scales the model cannot run, so the CPU's part is not measured");
+  } else if (backend != nullptr && !compilation.testbed().is_runnable()) {
+    note("without a --worker the host's code cannot run, so the CPU's part is not measured");
+  } else {
+    library = compilation.runnable();
   }
   const Json report = library ? cycle_report_of(library->info()).value()
                               : cycle_report(backend->partition(), compilation.resolution().plan);

@@ -27,7 +27,7 @@ Json tune_for(Compiler& compiler, std::int64_t trials) {
   const Offload& partition = as_accelerator(compilation.backend())->partition();
   ProgressDisplay display(trials);
   display.print_line(concat(hardware, ": ", partition_text(partition)));
-  const TuneResult result = compiler.tune({.trials = trials, .observer = display.observer()});
+  const TuneResult result = compiler.tune({.trials = trials, .observer = display.observer(), .tunes_host = false});
   Json row{{"hardware", hardware}, {"trials", result.progress.trials}};
   row.update(cycle_report(partition, compilation.resolution().plan));
   row.erase("layers");

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "cli/accelerator/measured_parts.h"
 #include "cli/wording.h"
 #include "compiler/accelerator/backend.h"
 #include "compiler/accelerator/cycles.h"
@@ -76,8 +77,16 @@ class AcceleratorView final : public View {
  public:
   explicit AcceleratorView(Compilation& compilation) : compilation_(compilation) {}
 
-  void add_tuning(const Json& summary, Printout& out) override { add_totals(summary, out); }
-  void add_build(Printout& out) override { out.add_line(partition_text(partition())); }
+  void add_tuning(const Json& summary, Printout& out) override {
+    add_totals(summary, out);
+    add_measured_gains(summary, out);
+    add_host_coverage(compilation_, out);
+  }
+
+  void add_build(Printout& out) override {
+    out.add_line(partition_text(partition()));
+    add_host_coverage(compilation_, out);
+  }
 
   // Its tasks are layers, which are listed with their cycles. After a calibration, so are their errors.
   void add_tasks(const Tasks& /*tasks*/, Printout& out) override {

@@ -51,7 +51,7 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   // The library is for the target that has just been tuned, whatever else the log holds.
   if (options.machine.target.empty()) options.machine.target = "host";
   Compiler compiler(shared.model, options);
-  compiler.compilation().testbed().require_runnable();
+  compiler.compilation().testbed().require_tunable();
   const auto start = std::chrono::steady_clock::now();  // Time in a worker's queue is not spent from the budget.
   const auto elapsed = [&] { return Seconds(std::chrono::steady_clock::now() - start); };
   builds ? compiler.check_build(command.output, command.build) : void(compiler.compilation().float32_backend());

@@ -3,9 +3,10 @@
 #include <bit>
 #include <ranges>
 
-#include "accelerator/driver/driver.h"
+#include "accelerator/driver/streams.h"
 #include "compiler/accelerator/cycles.h"
 #include "compiler/accelerator/evaluator.h"
+#include "compiler/compilation.h"
 #include "compiler/cpu/compile.h"
 #include "compiler/draws.h"
 #include "compiler/dump.h"
@@ -56,8 +57,14 @@ AcceleratorBackend::AcceleratorBackend(Model model, const Testbed& testbed, cons
   const AcceleratorOptions& given = options.accelerator;
   if (options.calibrate.empty() && !given.scales.empty())
     settings_.scales = read_scales(given.scales, model_.source.path, model_.hash);
-  partition_ = offloaded(settings_).first;
+  repartition();
   if (!options.calibrate.empty()) calibrate();
+}
+
+void AcceleratorBackend::repartition() {
+  std::tie(partition_, rest_) = offloaded(settings_);
+  host_.reset();
+  layers_.clear();
   for (const Region& region : partition_.regions) {
     for (const Operation& operation : region.operations)
       layers_[workload_of(*operation.layer).task_key] = operation.layer;
@@ -74,7 +81,7 @@ std::pair<Offload, Graph> AcceleratorBackend::offloaded(const OffloadOptions& se
 Library AcceleratorBackend::float_model_exposing(const TensorIds& tensors) const {
   Graph graph = imported_.graph;
   expose(graph, tensors);
-  return build_untuned(optimise(std::move(graph)), model_.typical, testbed_.cpu());
+  return build_untuned(optimise(std::move(graph)), model_.typical, testbed_.native_cpu());
 }
 
 // It also observes the tensors that other hardware may need, so that the scales serve that too.
@@ -90,7 +97,11 @@ void AcceleratorBackend::calibrate() {
                             std::bind_front(&Library::run, library));
   is_calibrated_ = true;
   if (!given.scales.empty()) write_scales(given.scales, settings_.scales, model_.hash);
-  partition_ = offloaded(settings_).first;
+  repartition();
+}
+
+const Tunable* AcceleratorBackend::host() const {
+  return host_ ? &*host_ : &host_.emplace(*this, optimise(rest_, model_.passes), testbed_.cpu(), options_.seed);
 }
 
 std::vector<WorkloadUse> AcceleratorBackend::workloads(const Plan& /*plan*/) const { return list_layers(partition_); }
@@ -100,7 +111,8 @@ std::shared_ptr<const SearchSpace> AcceleratorBackend::space(const Workload& wor
 }
 
 std::unique_ptr<Evaluator> AcceleratorBackend::evaluator(const Workload& workload, bool /*has_run*/) const {
-  return layer_evaluator(layers_.at(workload.task_key), settings_.hardware);
+  return (target()->has_exact_costs() ? layer_evaluator : device_evaluator)(layers_.at(workload.task_key),
+                                                                            settings_.hardware);
 }
 
 double AcceleratorBackend::exact_cost(const Workload& workload, const Schedule& schedule) const {
@@ -129,11 +141,16 @@ OffloadOptions AcceleratorBackend::packing() const {
 Offload AcceleratorBackend::packed_partition() const { return offloaded(packing()).first; }
 
 CompiledModel AcceleratorBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
-  return compile(offloaded(packing()), plan, options, randomness);
+  return compile(offloaded(packing()), plan, testbed_.cpu(), options, randomness);
+}
+
+Library AcceleratorBackend::build_here(const std::pair<Offload, Graph>& packed) const {
+  return link_and_load(compile(packed, {}, testbed_.native_cpu()));
 }
 
 CompiledModel AcceleratorBackend::compile(const std::pair<Offload, Graph>& packed, const Plan& plan,
-                                          const BuildOptions& options, Randomness randomness) const {
+                                          const CpuTarget& cpu, const BuildOptions& options,
+                                          Randomness randomness) const {
   const Offload& partition = packed.first;
   Graph graph = optimise(packed.second, dumping_to(options.dump, model_.passes));
   for (const Region& region : partition.regions) {
@@ -142,7 +159,7 @@ CompiledModel AcceleratorBackend::compile(const std::pair<Offload, Graph>& packe
   }
   graph.metadata[std::string(kCycleReportKey)] = json_text(cycle_report(partition, plan));
   if (randomness == Randomness::kRepeating) graph = with_repeating_draws(std::move(graph));
-  return compile_for_cpu(graph, model_.typical, {}, testbed_.cpu(), options, model_.hash);
+  return compile_for_cpu(graph, model_.typical, host_plan(plan, graph, model_.typical, cpu), cpu, options, model_.hash);
 }
 
 void AcceleratorBackend::save_beside(const std::string& library) const {
@@ -152,12 +169,23 @@ void AcceleratorBackend::save_beside(const std::string& library) const {
   options_.on_note(say("the scales are in ", path, "; give it to ", Term::kScales, " to build without calibrating"));
 }
 
-void AcceleratorBackend::summarise_tuning(const TuneResult& /*result*/, const Resolution& resolution,
+void AcceleratorBackend::summarise_tuning(const TuneResult& result, const Resolution& resolution,
                                           nlohmann::ordered_json& summary) const {
   summary.update(cycle_report(partition_, resolution.plan));
+  const auto milliseconds = [](const Cost& untuned, const Cost& tuned) {
+    return nlohmann::ordered_json{{"default", untuned.amount / 1e6}, {"tuned", tuned.amount / 1e6}};
+  };
+  if (const std::string device = device_of(target()); !device.empty())
+    summary["device"] = {{"name", device}, {"layers_ms", milliseconds(result.default_cost, result.tuned_cost)}};
+  summarise_build(resolution, summary);
+  if (const std::optional<HostResult>& host = result.host)
+    summary["host"].update(
+        {{"trials", host->trials}, {"kernels_ms", milliseconds(host->default_cost, host->tuned_cost)}});
 }
 
-void AcceleratorBackend::summarise_build(const Resolution& /*resolution*/, nlohmann::ordered_json& summary) const {
+void AcceleratorBackend::summarise_build(const Resolution& resolution, nlohmann::ordered_json& summary) const {
+  summary["host"] = coverage_fields(resolution.host_tasks);
+  summary["host"]["target"] = Target(testbed_.cpu())->to_json();
   summary["offloaded_mac_share"] = partition_.mac_share();
   summary["region_count"] = partition_.regions.size();
 }
@@ -169,7 +197,7 @@ std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inpu
   const std::vector<Offload::Exposed>& layers = packed.first.exposed;
   if (layers.empty()) return {};
   // Every schedule gives the same int8 results, so the baseline will do.
-  const NamedArrays actual = link_and_load(compile(packed, {}, {}, Randomness::kAsModelled)).run(inputs);
+  const NamedArrays actual = build_here(packed).run(inputs);
   const NamedArrays expected =
       float_model_exposing({std::from_range, layers | std::views::transform(&Offload::Exposed::tensor)}).run(inputs);
   std::vector<NodeResult> errors;

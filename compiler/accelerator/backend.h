@@ -1,8 +1,9 @@
 // The accelerator's backend. Its tasks are the layers that the partitioner offloads, each schedule gives a stream of
-// instructions, and its costs are the emulator's cycles. The rest of the model gets the host's default kernels.
+// instructions, and its costs are the emulator's cycles or a device's times. The rest of the model is the host's.
 #pragma once
 
 #include "accelerator/partition/offload.h"
+#include "compiler/accelerator/host_part.h"
 #include "compiler/backend.h"
 #include "frontend/onnx/model_nodes.h"
 
@@ -19,6 +20,8 @@ class AcceleratorBackend final : public Backend {
   double exact_cost(const Workload& workload, const Schedule& schedule) const override;
   // Only a layer's own best record has passed the functional engine and is sure to beat the baseline.
   bool lends_schedules() const override { return false; }
+  bool races_builds() const override { return false; }
+  const Tunable* host() const override;
 
   CompiledModel compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const override;
   std::optional<Problem> obstacle_to_building() const override;
@@ -40,14 +43,20 @@ class AcceleratorBackend final : public Backend {
  private:
   std::pair<Offload, Graph> offloaded(const OffloadOptions& settings) const;
   OffloadOptions packing() const;
-  CompiledModel compile(const std::pair<Offload, Graph>& packed, const Plan& plan, const BuildOptions& options,
-                        Randomness randomness) const;
+  CompiledModel compile(const std::pair<Offload, Graph>& packed, const Plan& plan, const CpuTarget& cpu,
+                        const BuildOptions& options = {}, Randomness randomness = Randomness::kAsModelled) const;
+  // With default schedules and the emulator, to run in this process whatever the host is.
+  Library build_here(const std::pair<Offload, Graph>& packed) const;
+  // Makes `settings_` the source of `partition_` and of the host's part.
+  void repartition();
   Library float_model_exposing(const TensorIds& tensors) const;
   void calibrate();
 
   const ImportedModel imported_;
   OffloadOptions settings_;
   Offload partition_;
+  Graph rest_;  // With regions in place of the offloaded nodes.
+  mutable std::optional<HostPart> host_;
   std::map<std::string, std::shared_ptr<const Layer>> layers_;  // By their workloads' task keys.
   bool is_calibrated_ = false;
 };

@@ -1,11 +1,11 @@
 #include "compiler/cpu/evaluator.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/cpu/forest_operands.h"
 #include "compiler/integer_values.h"
 #include "measure/program.h"
+#include "measure/worker/timing.h"
 #include "schedules/space/space.h"
 
 namespace tilewright {
@@ -13,9 +13,6 @@ namespace {
 
 // The interpreter rounds differently from a kernel, and a wrong kernel is seldom nearly right.
 constexpr double kProbeTolerance = 2e-3;
-
-// Exports are read by people.
-double rounded(double value) { return std::max(std::round(value * 1e5), 1.0) / 1e5; }
 
 class KernelEvaluator final : public Evaluator {
  public:
@@ -62,14 +59,6 @@ class KernelEvaluator final : public Evaluator {
   }
 
  private:
-  // Multiplying ratios from one incumbent to the next would add up their luck, so a winner's own ratio to the default
-  // corrects the product, as far as it can without changing the order.
-  static double relative_time_of(const Timing& timing, double incumbent) {
-    const double chained = incumbent * timing.to_incumbent;
-    if (timing.to_incumbent >= 1) return std::max(rounded(chained), incumbent);
-    return rounded(std::clamp(timing.to_reference, chained, std::max(chained, incumbent * 0.999)));
-  }
-
   Workload workload_;
   Space space_;
   ProgramCompiler compiler_;

@@ -72,6 +72,8 @@ FileGuard& FileGuard::uses(const std::string& model, const CompilerOptions& opti
   for (const std::string& target : target_names(options.machine.target)) {
     if (names_target_file(target)) reads(target, "the target's file");
   }
+  if (names_target_file(options.machine.host)) reads(options.machine.host, "the host's file");
+  reads(options.machine.driver, "the driver");
   const bool saves_scales = !options.calibrate.empty() && !accelerator.scales.empty();
   // The models of a suite may share one file of scales.
   if (saves_scales && !std::ranges::contains(outputs_, accelerator.scales, &Output::path))

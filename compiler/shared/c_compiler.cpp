@@ -8,6 +8,7 @@
 #include <ranges>
 #include <span>
 
+#include "accelerator/driver/emulated_driver.h"
 #include "compiler/guard/file_guard.h"
 #include "compiler/outputs.h"
 #include "compiler/summary.h"
@@ -110,7 +111,10 @@ CompilerOptions options_from(const tilewright_compiler_options& given, const Wor
   CompilerOptions options{.model = {.inputs = text_of(given.inputs),
                                     .freeze_initializers = given.freeze_initializers != 0,
                                     .exact = given.exact != 0},
-                          .machine = {.target = text_of(given.target), .workers = texts_of(given.workers)},
+                          .machine = {.target = text_of(given.target),
+                                      .workers = texts_of(given.workers),
+                                      .host = text_of(given.host),
+                                      .driver = text_of(given.driver)},
                           .accelerator = {.scales = text_of(given.scales)},
                           .calibrate = text_of(given.calibrate),
                           .log = text_of(given.log),
@@ -236,7 +240,7 @@ Status tilewright_compiler_tune(tilewright_compiler* compiler, const tilewright_
     TuneOptions tuning = tuning_from(given, compilation.options().on_note);
     const std::string library = text_of(given.library);
     const BuildOptions build = library.empty() ? BuildOptions{} : prepare_build(own, library, given.build);
-    compilation.testbed().require_runnable();
+    compilation.testbed().require_tunable();
     const auto start = std::chrono::steady_clock::now();  // Time in a worker's queue is not spent from the budget.
     const auto elapsed = [&] { return Seconds(std::chrono::steady_clock::now() - start); };
     if (!library.empty()) own.check_build(library, build);
@@ -289,3 +293,5 @@ Status tilewright_compiler_verify(tilewright_compiler* compiler, const char* tes
     return TILEWRIGHT_COMPILER_OK;
   });
 }
+
+const tilewright_driver* tilewright_emulator() { return &tilewright::clocked_emulated_driver(); }

@@ -8,6 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tilewright/driver.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -47,6 +49,8 @@ typedef struct {
   int worker_copies;
   /* For messages: pairs of an option's name in C++ and the host's own, as {"log", "db", NULL}. */
   const char* const* wording;
+  const char* host;   /* The CPU beside an accelerator, named like `target`. */
+  const char* driver; /* A shared library that drives a real accelerator. */
 } tilewright_compiler_options;
 
 /* The model is read when it is first needed. External weights of bytes are looked for in `weights_folder`. */
@@ -134,6 +138,9 @@ tilewright_compiler_status tilewright_compiler_with_cached_build(tilewright_comp
 
 /* Against a folder of test data, or if that is NULL against the reference interpreter. */
 tilewright_compiler_status tilewright_compiler_verify(tilewright_compiler* compiler, const char* test_data);
+
+/* The emulator as a driver, to try your own against. Its clock gives the emulated cycles at the hardware's rate. */
+const tilewright_driver* tilewright_emulator(void);
 
 #ifdef __cplusplus
 }

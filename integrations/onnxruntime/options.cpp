@@ -40,6 +40,7 @@ std::map<std::string, Reader> readers_into(Options& options, BudgetOptions& budg
       {"db", text_into(compiler.log)},
       {"require_tuned", flag_into(options.cache.require_tuned)},
       {"target", text_into(compiler.machine.target)},
+      {"host", text_into(compiler.machine.host)},
       {"threads", [&](auto& text, auto& key) { compiler.machine.threads = parse_integer(text, key, 1, kMostThreads); }},
       {"input_shapes", [&](auto& text, auto& /*key*/) { model.input_shapes = parse_shapes({text}); }},
       {"dim", [&](auto& text, auto& /*key*/) { model.dims = parse_dims({text}); }},

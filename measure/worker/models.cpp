@@ -38,10 +38,10 @@ struct ModelShelf::Held {
     }
   }
 
-  CallResult call(const NamedArrays& inputs, const CallKind& kind) {
+  CallResult call(const NamedArrays& inputs, const CallKind& kind, const std::optional<tilewright_driver>& driver) {
     // Created late, because the weights arrive after the model starts.
     if (!session)
-      session.emplace(LinkedModel{program, weights.data(), phases.data(), routines.data()}, unpacked, threads);
+      session.emplace(LinkedModel{program, weights.data(), phases.data(), routines.data()}, unpacked, threads, driver);
     const ModelEntry entry{
         &description.info(),
         [&](auto given, auto outputs, const auto* profile) { session->run(given, outputs, {profile}); },
@@ -65,7 +65,7 @@ struct ModelShelf::Held {
   double latest_seconds = kLongRunSeconds;
 };
 
-ModelShelf::ModelShelf() = default;
+ModelShelf::ModelShelf(const std::optional<tilewright_driver>& driver) : driver_(driver) {}
 ModelShelf::~ModelShelf() = default;
 
 Reply ModelShelf::answer(const ModelStart& start) {
@@ -83,8 +83,10 @@ Reply ModelShelf::answer(const ModelWeights& weights) {
 Reply ModelShelf::answer(const ModelCall& call) {
   if (call.inputs) inputs_ = *call.inputs;
   try {
-    return {.call = models_.at(call.model)->call(inputs_, call.kind)};
+    return {.call = models_.at(call.model)->call(inputs_, call.kind, driver_)};
   } catch (const RunError& error) {
+    // A driver's call may still be under way, with this model's weights. So the worker has to be restarted.
+    if (driver_ && error.failure() == RunFailure::kSystem) throw;
     return {.refusal = error.what()};
   }
 }

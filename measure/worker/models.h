@@ -5,12 +5,13 @@
 #include <memory>
 
 #include "measure/worker/protocol.h"
+#include "tilewright/driver.h"
 
 namespace tilewright {
 
 class ModelShelf {
  public:
-  ModelShelf();
+  explicit ModelShelf(const std::optional<tilewright_driver>& driver);
   ~ModelShelf();
 
   Reply answer(const ModelStart& start);
@@ -21,6 +22,7 @@ class ModelShelf {
  private:
   struct Held;
 
+  std::optional<tilewright_driver> driver_;
   std::map<std::uint64_t, std::unique_ptr<Held>> models_;
   NamedArrays inputs_;
 };

@@ -69,7 +69,7 @@ struct nlohmann::adl_serializer<std::optional<T>> {
 namespace tilewright {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Machine, architecture, cpu, features, cache_bytes, threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, machine, boot, cores, little_cores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Hello, version, machine, boot, cores, little_cores, device, driver_error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RandomInput, type, elements, low, high, seed, given)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setting, id, inputs, output_type, output_elements, sizes, threads, flush_bytes,
                                    outlier_share)
@@ -78,7 +78,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Code, image, phases)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Slot, packed_bytes, temporary_bytes, is_weight, is_fresh)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelImage, id, packing_id, slots, prepare, run)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Probes, offsets, values)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Emulation, hardware, memory_bytes, tables, seed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Emulation, hardware, memory_bytes, tables, seed, is_on_device)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, setting, reference, incumbent, candidate, tolerance, probes, emulation,
                                    timeout)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NamedArray, name, array)
@@ -101,7 +101,7 @@ using Json = nlohmann::json;
 using Prefix = std::array<std::byte, 4>;
 
 static_assert(std::endian::native == std::endian::little);
-constexpr int kProtocol = 6;  // Changes with the messages, and with the bytecode's encoding.
+constexpr int kProtocol = 7;  // Changes with the messages, and with the bytecode's encoding.
 constexpr std::uint32_t kLongestMessage = 256 << 20;
 // Slurm holds a job's output back until a line ends.
 constexpr std::byte kEnd{'\n'};

@@ -25,6 +25,11 @@ namespace tilewright {
 
 inline constexpr std::string_view kGreeting = "tilewright worker\n";
 
+// Among a worker's arguments, this comes before the path of a driver.
+inline constexpr std::string_view kDriverArgument = "--driver";
+// The name of the support file that is the worker as a dynamic program. A static one cannot load a driver.
+inline constexpr std::string_view kDynamicWorker = "dynamic-worker";
+
 // A tuner and its workers must agree on this.
 std::string worker_version();
 
@@ -33,9 +38,11 @@ using Bytes = std::vector<std::byte>;
 struct Hello {
   std::string version = worker_version();
   Machine machine;
-  std::string boot;        // Tells whether two workers share a machine: Linux's boot id, or `windows_identity`.
-  std::vector<int> cores;  // Its affinity mask.
-  int little_cores = 0;    // How many it leaves idle.
+  std::string boot;          // Tells whether two workers share a machine: Linux's boot id, or `windows_identity`.
+  std::vector<int> cores;    // Its affinity mask.
+  int little_cores = 0;      // How many it leaves idle.
+  std::string device;        // The name that its driver gives. Empty if it has none.
+  std::string driver_error;  // Why it could not load the driver that it was given.
 };
 
 // What a Windows worker says for its boot id. WSL and Wine share the machine's name, so a tuner there can work it out.

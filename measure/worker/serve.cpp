@@ -8,6 +8,7 @@
 #include "measure/worker/models.h"
 #include "measure/worker/process.h"
 #include "measure/worker/watchdog.h"
+#include "runtime/core/device_slot.h"
 #include "runtime/os/system.h"
 #include "support/error.h"
 #include "support/overloaded.h"
@@ -17,7 +18,8 @@ namespace {
 
 class Server {
  public:
-  Server(Watchdog& watchdog, const ServeHooks& hooks) : watchdog_(watchdog), hooks_(hooks) {}
+  Server(Watchdog& watchdog, const ServeHooks& hooks, const std::optional<tilewright_driver>& driver)
+      : watchdog_(watchdog), hooks_(hooks), emulation_bench_(driver, on_progress_), models_(driver) {}
 
   Reply answer(Order order) {
     const auto of_model = [&](const auto& step) {
@@ -50,15 +52,28 @@ class Server {
   const ServeHooks& hooks_;
   std::function<void()> on_progress_ = [this] { watchdog_.note_progress(); };
   std::optional<Bench> bench_;
-  EmulationBench emulation_bench_{on_progress_};
+  EmulationBench emulation_bench_;
   ModelShelf models_;
 };
+
+// The tuner is told of a driver that cannot be used, since it would only start a worker that ends again.
+std::optional<tilewright_driver> announce_driver(const std::string& path, Hello& hello) {
+  if (path.empty()) return std::nullopt;
+  try {
+    const tilewright_driver driver = checked_driver(load_driver(path)());
+    hello.device = driver.name;
+    return driver;
+  } catch (const RunError& error) {
+    hello.driver_error = error.what();
+    return std::nullopt;
+  }
+}
 
 }  // namespace
 
 Hello whereabouts() { return {.boot = machine_identity(), .cores = allowed_cores()}; }
 
-void serve(std::string x86_cpu, const ServeHooks& hooks) {
+void serve(std::string x86_cpu, const ServeHooks& hooks, const std::string& driver_path) {
   if (is_input_a_terminal()) {
     throw InputError({"the worker", "it takes its orders from a tuner, not from a terminal",
                       "give its command to a tuner, and do not give ssh -t or srun --pty"});
@@ -67,10 +82,11 @@ void serve(std::string x86_cpu, const ServeHooks& hooks) {
   Hello hello = whereabouts();
   hello.machine = this_machine(std::move(x86_cpu));
   hello.little_cores = little_cores;
+  const std::optional<tilewright_driver> driver = announce_driver(driver_path, hello);
   hooks.on_hello(hello);
 
   Watchdog& watchdog = Watchdog::start();
-  Server server(watchdog, hooks);
+  Server server(watchdog, hooks, driver);
   watchdog.send(std::as_bytes(std::span(kGreeting)));
   watchdog.send(encode(hello));
   while (std::optional<Bytes> message = watchdog.receive()) {

@@ -15,8 +15,8 @@ struct ServeHooks {
 };
 
 // Greets, then answers orders from standard input on standard output until the input ends. `x86_cpu` is as for
-// `this_machine`.
-void serve(std::string x86_cpu, const ServeHooks& hooks = {});
+// `this_machine`. `driver_path` may be empty.
+void serve(std::string x86_cpu, const ServeHooks& hooks = {}, const std::string& driver_path = "");
 
 // Where the calling thread runs, as a Hello says it.
 Hello whereabouts();

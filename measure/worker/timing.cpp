@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 namespace tilewright {
@@ -115,6 +116,14 @@ Timing time_beside(std::int64_t first_run, const TimedRun& candidate, const Riva
     if (ratio(own, incumbent) >= heat.limit) return {thinned(own), ratio(own, incumbent)};
   }
   return confirm(candidate, rivals);
+}
+
+double relative_time_of(const Timing& timing, double incumbent) {
+  // Exports are read by people.
+  const auto rounded = [](double value) { return std::max(std::round(value * 1e5), 1.0) / 1e5; };
+  const double chained = incumbent * timing.to_incumbent;
+  if (timing.to_incumbent >= 1) return std::max(rounded(chained), incumbent);
+  return rounded(std::clamp(timing.to_reference, chained, std::max(chained, incumbent * 0.999)));
 }
 
 }  // namespace tilewright

@@ -31,4 +31,9 @@ struct Rivals {
 
 Timing time_beside(std::int64_t first_run, const TimedRun& candidate, const Rivals& rivals);
 
+// A candidate's time as a share of the reference's, given the incumbent's share. Multiplying ratios from one incumbent
+// to the next would add up their luck, so a winner's own ratio to the reference corrects the product, as far as it can
+// without changing the order.
+double relative_time_of(const Timing& timing, double incumbent);
+
 }  // namespace tilewright

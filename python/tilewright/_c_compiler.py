@@ -53,6 +53,8 @@ class CompilerOptions(_Options):
         ("opt_dims", c_char_p),
         ("worker_copies", c_int),
         ("wording", POINTER(c_char_p)),
+        ("host", c_char_p),
+        ("driver", c_char_p),
     )
 
 

@@ -1,6 +1,7 @@
 """The C API of a built library, through ctypes. The structures mirror src/runtime/core/c_types.h."""
 
 import ctypes
+import os
 import weakref
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
@@ -83,6 +84,19 @@ def when_collected(owner: object, cleanup: Callable[..., object], *arguments: ob
     finalizer.atexit = False
 
 
+def _load_driver(path: Path) -> int | None:
+    """Its `tilewright_driver`. It is never unloaded, since a call that has timed out may still be running."""
+    try:
+        get_driver = ctypes.CDLL(str(path.absolute())).tilewright_get_driver
+    except OSError as error:
+        raise InputError(f"driver: cannot load {error}") from None
+    except AttributeError:
+        raise InputError(f"driver: '{path}' does not export tilewright_get_driver") from None
+    get_driver.restype = c_void_p
+    driver: int | None = get_driver()
+    return driver
+
+
 class Library:
     """Stays loaded for as long as a session refers to it."""
 
@@ -93,7 +107,7 @@ class Library:
         def function(name: str, result: Any, *parameters: Any) -> Any:
             return ctypes.CFUNCTYPE(result, *parameters)((f"{decode(prefix)}_{name}", handle))
 
-        self.create = function("create", c_int, c_int, POINTER(c_void_p))
+        self._function = function
         self.run = function("run", c_int, c_void_p, POINTER(Input), c_size_t, POINTER(Output), c_size_t)
         self.release = function("release", None, POINTER(Output), c_size_t)
         # Without the checks of their arguments, which take longer than a small model. These need ctypes' own values.
@@ -103,6 +117,19 @@ class Library:
         self.destroy = function("destroy", None, c_void_p)
         self._last_error = function("last_error", c_char_p)
         self.info: ModelInfo = function("info", POINTER(ModelInfo))().contents
+
+    def create(self, threads: int, driver: str | os.PathLike[str] | None = None) -> c_void_p:
+        """A session. `driver` is the path of a shared library, which takes the place of the accelerator's emulator."""
+        session = c_void_p()
+        if driver is None:
+            self.check(self._function("create", c_int, c_int, POINTER(c_void_p))(threads, session))
+            return session
+        try:
+            create = self._function("create_with_driver", c_int, c_int, c_void_p, POINTER(c_void_p))
+        except AttributeError:
+            raise InputError("driver: the library is too old to take one\nfix: build it again") from None
+        self.check(create(threads, _load_driver(Path(driver)), session))
+        return session
 
     def check(self, status: int) -> None:
         if status != 0:

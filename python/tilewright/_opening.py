@@ -91,8 +91,8 @@ def open_library(
         weights_folder = session_options._entries.get(WEIGHTS_FOLDER_KEY)
         logger = Logger(session_options.log_severity_level)
         return _Build(source, {**options, "threads": threads or None}, *overrides, weights_folder, logger).load()
-    if options:
-        raise InputError(f"{source}: {', '.join(options)} cannot change a library that is built")
+    if of_builds := [option for option in options if option != "driver"]:
+        raise InputError(f"{source}: {', '.join(of_builds)} cannot change a library that is built")
     if any(overrides):
         warn(f"{source}: overrides of free dimensions cannot change a library that is built")
     return Library(source)

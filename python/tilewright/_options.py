@@ -40,6 +40,8 @@ class ModelOptions(TypedDict, total=False):
 
     db: StrPath
     target: StrPath | Sequence[StrPath]
+    host: StrPath
+    driver: StrPath
     input_shapes: Shapes
     dim: Sizes
     opt_shapes: Shapes | Sequence[Shapes]
@@ -94,7 +96,7 @@ def _field(option: str, value: Any) -> tuple[str, Any]:
             return "log", c_text(value)
         case "target" if isinstance(value, list | tuple):
             return option, c_text(",".join(map(os.fspath, value)))
-        case "target" | "inputs" | "calibrate" | "scales" | "metric" | "metric_command":
+        case "target" | "host" | "driver" | "inputs" | "calibrate" | "scales" | "metric" | "metric_command":
             return option, c_text(value)
         case "input_shapes":
             return option, c_text(_shapes_text(value))

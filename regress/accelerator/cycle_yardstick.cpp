@@ -106,7 +106,9 @@ class CycleYardstick final : public Yardstick {
 
 std::unique_ptr<Yardstick> cycle_yardstick(const Subject& subject) {
   const AcceleratorBackend* backend = as_accelerator(subject.compilation.backend());
-  return backend != nullptr ? std::make_unique<CycleYardstick>(subject, backend->partition()) : nullptr;
+  // A device's times are raced, like a CPU's.
+  if (backend == nullptr || !backend->target()->has_exact_costs()) return nullptr;
+  return std::make_unique<CycleYardstick>(subject, backend->partition());
 }
 
 }  // namespace tilewright

@@ -35,6 +35,8 @@ class Evaluator {
 
   virtual ~Evaluator() = default;
 
+  // How many failed trials of the default schedule end the workload's search.
+  virtual int tries_of_default() const { return 1; }
   virtual std::uint64_t fingerprint_of(const Schedule& schedule) const = 0;
   // What has to be done before a batch is evaluated. These jobs and calls of `compile` run on any threads.
   virtual std::vector<Job> prepare(const Record* best) = 0;

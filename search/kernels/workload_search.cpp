@@ -139,7 +139,7 @@ Record WorkloadSearch::end_trial(const Trial& trial, const Reply& reply) {
   log_.add(record);
 
   if (record.failure) {
-    default_failed_ = !default_passed_;
+    default_failed_ = !default_passed_ && ++default_failures_ >= evaluator_->tries_of_default();
   } else if (!default_passed_) {
     default_fingerprint_ = candidate.fingerprint;
   }

@@ -79,6 +79,7 @@ class WorkloadSearch {
   std::optional<std::uint64_t> default_fingerprint_;
   bool default_passed_ = false;
   bool default_failed_ = false;
+  int default_failures_ = 0;
   bool is_abandoned_ = false;
   std::optional<Record> best_;
   std::optional<Schedule> outdated_best_;

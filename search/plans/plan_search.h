@@ -35,7 +35,8 @@ class PlanSearch {
 
 // Measured times do not add up, since kernels share caches. So this one races whole builds.
 std::unique_ptr<PlanSearch> raced_plans(const Tunable& model, const Log& log, const TuneOptions& options);
-// Exact costs do add up.
+// Exact costs do add up, and so do the times of tasks that take turns with a device. Those are not known before the
+// trials, so their starting point has no costs.
 std::unique_ptr<PlanSearch> summed_plans(const Tunable& model);
 
 }  // namespace tilewright

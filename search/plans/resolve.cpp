@@ -209,6 +209,11 @@ Resolution resolve(const Tunable& model, const Log& log) {
   const Resolver resolver(model, own, selection, is_exact);
   for (const WorkloadUse& use : model.workloads(plan))
     plan.schedules[use.workload.id()] = resolution.workloads.emplace_back(resolver(use)).schedule;
+  if (const Tunable* host = model.host()) {
+    Resolution rest = resolve(*host, log);
+    resolution.host_tasks = rest.tasks();
+    plan.schedules.merge(rest.plan.schedules);
+  }
   return resolution;
 }
 

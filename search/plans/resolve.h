@@ -19,6 +19,7 @@ struct Resolution {
   Plan plan;
   std::vector<ResolvedWorkload> workloads;  // In order of first use.
   std::optional<Selection> selection;       // The one that was followed.
+  Tasks host_tasks;                         // Those of Tunable::host(). `plan` has their schedules too.
 
   std::int64_t count(Coverage coverage) const;
   Tasks tasks() const;

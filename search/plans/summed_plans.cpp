@@ -10,6 +10,7 @@ class SummedPlans final : public PlanSearch {
 
   StartingPoint start() override {
     StartingPoint point;
+    if (!model_.target()->has_exact_costs()) return point;
     const std::vector<WorkloadUse> uses = model_.workloads(point.plan);
     std::vector<double> costs(uses.size());
     parallel_for(uses.size(), [&](std::size_t i) {

@@ -13,6 +13,7 @@ cmake_path(GET TILEWRIGHT_LLD PARENT_PATH llvm_programs)
 set(support ${PROJECT_BINARY_DIR}/lib/tilewright)
 configure_file(../runtime/core/c_api.h ${support}/c_api.h COPYONLY)
 configure_file(../runtime/core/c_types.h ${support}/c_types.h COPYONLY)
+configure_file(${PROJECT_SOURCE_DIR}/include/tilewright/driver.h ${support}/driver.h COPYONLY)
 add_custom_command(
   OUTPUT ${support}/${CMAKE_SYSTEM_PROCESSOR}/runtime.a
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_C_COMPILER} -DLLVM_PROGRAMS=${llvm_programs}

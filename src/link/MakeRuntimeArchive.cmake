@@ -63,11 +63,13 @@ foreach(name crtbeginS.o crtendS.o)
   run(${LLVM_PROGRAMS}/llvm-objcopy --strip-debug ${output} ${name})
 endforeach()
 
-set(archives ${RUNTIME} ${DRIVER} ${EMULATOR})
+set(archives ${RUNTIME})
 foreach(name libstdc++.a libgcc.a libgcc_eh.a libc_nonshared.a)
   locate(${name})
   list(APPEND archives ${output})
 endforeach()
+# Last, or their copy of a template of the C++ library could be chosen, and bring the emulator into a CPU's model.
+list(APPEND archives ${DRIVER} ${EMULATOR})
 # A trial link with every routine shows which members can ever be needed. They are taken out by name, so no two
 # sources of one library may share theirs.
 run(${LLVM_PROGRAMS}/ld.lld -r --trace -u twmodel_run --undefined-glob=_ZN10tilewright8routines* ${archives} -o all.o)

@@ -7,7 +7,7 @@
 namespace tilewright {
 
 inline constexpr std::string_view kPlaceholder = "twmodel";
-inline constexpr std::array kFunctions{"_info",    "_create",  "_run",        "_run_on",
-                                       "_profile", "_release", "_last_error", "_destroy"};
+inline constexpr std::array kFunctions{"_info",    "_create",  "_create_with_driver", "_run",    "_run_on",
+                                       "_profile", "_release", "_last_error",         "_destroy"};
 
 }  // namespace tilewright

@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "accelerator/driver/driver.h"
+#include "accelerator/driver/streams.h"
 #include "accelerator/emulator/files/replay.h"
 #include "measure/accelerator/layer_setting.h"
 #include "measure/worker/accelerator/emulation_bench.h"

@@ -44,7 +44,18 @@ def test_a_library_needs_only_old_c_libraries_and_exports_only_its_api(tune, sma
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", dynamic)) <= 17
     exported = run(tmp_path, "llvm-nm", "--dynamic", "--defined-only", "--just-symbol-name", "m.so").split()
     assert exported == [
-        f"net_{name}" for name in ("create", "destroy", "info", "last_error", "profile", "release", "run", "run_on")
+        f"net_{name}"
+        for name in (
+            "create",
+            "create_with_driver",
+            "destroy",
+            "info",
+            "last_error",
+            "profile",
+            "release",
+            "run",
+            "run_on",
+        )
     ]
 
 

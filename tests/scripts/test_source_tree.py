@@ -29,8 +29,9 @@ def files_matching(root, paths, pattern):
 
 def test_only_the_command_line_names_its_flags(root):
     help_texts = "".join(path.read_text() for path in sources(root, ["cli"]))
-    flags = set(re.findall(r'"(?:-o,)?(--[a-z-]+)"', help_texts)) - {"--output", "--outputs", "--threads", "--inputs"}
-    # Those four are also flags of programs that the library runs or recommends.
+    flags = set(re.findall(r'"(?:-o,)?(--[a-z-]+)"', help_texts))
+    # These are also flags of programs that the library runs or recommends.
+    flags -= {"--output", "--outputs", "--threads", "--inputs", "--driver"}
     pattern = rf"(?<![\w-])({'|'.join(flags)})(?![\w-])|with --inputs|`tune [a-zA-Z]"
     assert "cli/wording.cpp" in files_matching(root, sources(root), pattern)
     assert files_matching(root, sources(root, LIBRARIES), pattern) == set()

@@ -13,6 +13,7 @@ struct Emulation {
   std::int64_t memory_bytes = 0;
   std::vector<std::byte> tables;  // What memory starts with. The rest is random.
   std::uint64_t seed = 0;
+  bool is_on_device = false;  // The worker's driver runs and times the candidate. Otherwise the emulator checks it.
 };
 
 // The same bytes in the tuner and in any worker. Floats are small whole numbers, so that sums are exact in any order.

@@ -1,29 +1,37 @@
-// What a worker does for an accelerator: it checks candidates on the functional engine, and runs whole models.
+// What a worker does for an accelerator's layer: it checks a candidate on the emulator, or checks and times it on the
+// device of its driver.
 #pragma once
 
 #include <functional>
 #include <map>
 
+#include "accelerator/driver/device.h"
 #include "measure/worker/protocol.h"
 #include "runtime/core/routine.h"
 
 namespace tilewright {
 
-// As `find_routine`, but it also knows the driver's routine.
+// As `find_routine`, but it also knows the accelerator's routine.
 Routine find_routine_or_driver(std::string_view name);
 
-class EmulationBench {
+class EmulationBench final : private DeviceObserver {
  public:
   // `on_progress` is called often while a stream runs.
-  explicit EmulationBench(std::function<void()> on_progress) : on_progress_(std::move(on_progress)) {}
+  EmulationBench(std::optional<tilewright_driver> driver, std::function<void()> on_progress)
+      : driver_(driver), on_progress_(std::move(on_progress)) {}
 
   static bool accepts(const Request& request) { return !request.emulation.hardware.empty(); }
-  // The candidate must leave all of memory as the reference does. The reply has no times.
+  // The candidate must leave all of memory as the reference does. Only a device's reply has times. Throws RunError if
+  // the driver fails.
   Reply answer(const Request& request);
 
  private:
-  std::optional<Failure> run(const Emulation& emulation, const KernelImage& program, Bytes& memory) const;
+  class Rig;
 
+  bool on_progress(const char* function) override;
+  const Bytes& expected_memory(const Request& request, Rig& rig);
+
+  std::optional<tilewright_driver> driver_;
   std::function<void()> on_progress_;
   std::map<std::uint64_t, Bytes> expected_;  // By Setting::id.
   std::size_t expected_bytes_ = 0;

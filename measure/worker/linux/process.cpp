@@ -1,7 +1,10 @@
 #include "measure/worker/process.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -12,6 +15,7 @@
 #include <cstring>
 
 #include "measure/worker/protocol.h"
+#include "runtime/core/run_error.h"
 #include "runtime/os/linux/system_files.h"
 #include "runtime/os/system.h"
 #include "support/text.h"
@@ -20,6 +24,7 @@ namespace tilewright {
 namespace {
 
 std::array<Bytes, NSIG> last_words;  // The reply for each signal, encoded ahead because a handler may not allocate.
+int output = STDOUT_FILENO;
 
 }  // namespace
 
@@ -42,7 +47,7 @@ std::size_t read_input(std::span<std::byte> bytes) {
 
 void write_output(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::write(STDOUT_FILENO, bytes.data(), bytes.size()));
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(output, bytes.data(), bytes.size()));
     if (count <= 0) end_process(0);
     bytes = bytes.subspan(count);
   }
@@ -51,6 +56,19 @@ void write_output(std::span<const std::byte> bytes) {
 bool has_tuner_gone(std::chrono::milliseconds wait) {
   pollfd input{.fd = STDIN_FILENO, .events = POLLRDHUP};
   return ::poll(&input, 1, static_cast<int>(wait.count())) > 0;
+}
+
+decltype(&tilewright_get_driver) load_driver(const std::string& path) {
+  const bool is_static = ::getauxval(AT_BASE) == 0;
+  if (is_static) refuse("this worker is a static program, which cannot load a driver; write it as a dynamic one");
+  output = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  ::dup2(STDERR_FILENO, STDOUT_FILENO);
+  // Without a slash, the loader would search the system's folders.
+  void* library = ::dlopen((path.contains('/') ? path : "./" + path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) refuse("cannot load ", ::dlerror());
+  void* function = ::dlsym(library, "tilewright_get_driver");
+  if (function == nullptr) refuse("'", path, "' does not export tilewright_get_driver");
+  return reinterpret_cast<decltype(&tilewright_get_driver)>(function);
 }
 
 void report_crashes() {

@@ -1,6 +1,7 @@
 // Standard input and output go through their handles, since the C library's would translate line ends.
 #include "measure/worker/process.h"
 
+#include <io.h>
 #include <windows.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "measure/worker/protocol.h"
+#include "runtime/core/run_error.h"
 
 namespace tilewright {
 namespace {
@@ -17,6 +19,7 @@ namespace {
 constexpr DWORD kAbort = STATUS_FATAL_APP_EXIT;
 
 std::map<DWORD, Bytes> last_words;  // The reply for each exception, encoded ahead because a handler may not allocate.
+HANDLE output = ::GetStdHandle(STD_OUTPUT_HANDLE);
 
 DWORD one_transfer_of(std::size_t bytes) { return static_cast<DWORD>(std::min<std::size_t>(bytes, 1 << 20)); }
 
@@ -58,9 +61,7 @@ std::size_t read_input(std::span<std::byte> bytes) {
 
 void write_output(std::span<const std::byte> bytes) {
   for (DWORD count = 0; !bytes.empty(); bytes = bytes.subspan(count)) {
-    if (::WriteFile(::GetStdHandle(STD_OUTPUT_HANDLE), bytes.data(), one_transfer_of(bytes.size()), &count, nullptr) ==
-        0)
-      end_process(0);
+    if (::WriteFile(output, bytes.data(), one_transfer_of(bytes.size()), &count, nullptr) == 0) end_process(0);
   }
 }
 
@@ -69,6 +70,17 @@ void write_output(std::span<const std::byte> bytes) {
 bool has_tuner_gone(std::chrono::milliseconds wait) {
   ::Sleep(static_cast<DWORD>(wait.count()));
   return false;
+}
+
+decltype(&tilewright_get_driver) load_driver(const std::string& path) {
+  ::DuplicateHandle(::GetCurrentProcess(), output, ::GetCurrentProcess(), &output, 0, FALSE, DUPLICATE_SAME_ACCESS);
+  ::_dup2(2, 1);
+  ::SetStdHandle(STD_OUTPUT_HANDLE, ::GetStdHandle(STD_ERROR_HANDLE));
+  HMODULE library = ::LoadLibraryA(path.c_str());
+  if (library == nullptr) refuse("cannot load '", path, "': Windows gives the error ", ::GetLastError());
+  auto* function = reinterpret_cast<void*>(::GetProcAddress(library, "tilewright_get_driver"));
+  if (function == nullptr) refuse("'", path, "' does not export tilewright_get_driver");
+  return reinterpret_cast<decltype(&tilewright_get_driver)>(function);
 }
 
 void report_crashes() {

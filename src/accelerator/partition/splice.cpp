@@ -183,7 +183,6 @@ class Splicer {
       options.push_back(region.outputs.back().bytes / bytes_of(element_));
       region.output_bytes += region.outputs.back().bytes;
     }
-    call.outputs.push_back(graph_.add_tensor({.type = {DType::kUInt8, {region.memory_bytes}}}));
   }
 
   const Lowering& lowering_;

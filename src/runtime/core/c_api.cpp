@@ -91,6 +91,12 @@ tilewright_status attempt(Action action) {
   }
 }
 
+tilewright_driver driver_for(const bytecode::Program& program, const tilewright_driver* given) {
+  if (!std::ranges::contains(program.about.metadata, "tilewright.accelerator", [](auto& pair) { return pair.first; }))
+    refuse("the library was built for a CPU, so it has no use for a driver");
+  return checked_driver(given);
+}
+
 tilewright_status run(twmodel_session* session, std::span<const tilewright_input> inputs,
                       std::span<tilewright_output> outputs, const RunOptions& options) {
   return attempt([&] {
@@ -124,6 +130,16 @@ tilewright_status twmodel_create(int threads, twmodel_session** session) {
     if (session == nullptr) refuse("there is nowhere to put the session");
     *session = nullptr;
     *session = new twmodel_session{{tilewright::linked_model(), tilewright::unpacked_weights, threads}};
+  });
+}
+
+tilewright_status twmodel_create_with_driver(int threads, const tilewright_driver* driver, twmodel_session** session) {
+  return attempt([&] {
+    if (session == nullptr) refuse("there is nowhere to put the session");
+    *session = nullptr;
+    tilewright::LinkedModel model = tilewright::linked_model();
+    const tilewright_driver checked = tilewright::driver_for(model.program, driver);
+    *session = new twmodel_session{{std::move(model), tilewright::unpacked_weights, threads, checked}};
   });
 }
 

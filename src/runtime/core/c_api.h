@@ -1,4 +1,5 @@
 #include "runtime/core/c_types.h"
+#include "tilewright/driver.h"
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -11,6 +12,11 @@ const tilewright_model_info* twmodel_info(void);
 
 /* `threads` counts the caller's. Zero means as many as the model was built for, if the process may use that many. */
 tilewright_status twmodel_create(int threads, twmodel_session** session);
+
+/* The same, for a library that was built for an accelerator: `driver` takes the emulator's place. The structure is
+ * copied, but what it points to has to last. The first run opens the device. If the driver fails or outlasts its
+ * timeout, that run gives TILEWRIGHT_SYSTEM_ERROR, and the next one opens the device anew. */
+tilewright_status twmodel_create_with_driver(int threads, const tilewright_driver* driver, twmodel_session** session);
 
 /* Runs the model, and fills the outputs that you list. Optional inputs may be left out. Several threads may run one
  * session at once. A failed run leaves nothing to release, and the session usable. */

@@ -300,7 +300,10 @@ class Session::Call : public OutputPlaces {
   tilewright_host host_{};
 };
 
-Session::Session(LinkedModel model, UnpackedWeights& unpacked, int threads) : model_(std::move(model)) {
+Session::Session(LinkedModel model, UnpackedWeights& unpacked, int threads,
+                 const std::optional<tilewright_driver>& driver)
+    : model_(std::move(model)), device_{driver} {
+  model_.device = &device_;
   std::string missing;
   for (const std::string& feature : model_.program.about.cpu_features) {
     if (!cpu_has(feature)) missing += (missing.empty() ? "" : ", ") + feature;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/core/c_types.h"
+#include "runtime/core/device_slot.h"
 #include "runtime/core/executor.h"
 #include "runtime/core/unpacked_weights.h"
 
@@ -21,8 +22,9 @@ struct RunOptions {
 class Session {
  public:
   // Throws RunError, as does `run`. Zero threads means as many as the model was built for, if the process may use
-  // that many. `unpacked` belongs to this model, and outlives the session.
-  Session(LinkedModel model, UnpackedWeights& unpacked, int threads);
+  // that many. `unpacked` belongs to this model, and outlives the session. `driver` has been checked.
+  Session(LinkedModel model, UnpackedWeights& unpacked, int threads,
+          const std::optional<tilewright_driver>& driver = std::nullopt);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -40,6 +42,7 @@ class Session {
   LinkedModel model_;
   int default_threads_ = 1;
   std::optional<UnpackedWeights::Loan> unpacked_;
+  DeviceSlot device_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Call>> calls_;
 };

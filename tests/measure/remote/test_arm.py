@@ -187,3 +187,26 @@ def test_a_board_that_has_gained_a_feature_keeps_its_nightly_baseline(tune, arm_
     tune("target", "--worker", worker, "-o", "now.json")
     tune("report", small_model, "--target", "now.json")
     assert "Nightly history" in (tmp_path / "report.html").read_text()
+
+
+def test_a_board_beside_an_accelerator(tune, tools, root, arm_worker, tmp_path, run_onnxruntime):
+    model, cross, worker = root / "examples/convnet.onnx", tools.parent / "cross", arm_worker("cortex-a53")
+    channel, y, x = np.ogrid[:3, :90, :90]
+    image = ((x + y * channel) % 16 / 16).astype(np.float32)[None]
+    np.savez(tmp_path / "in.npz", image=image)
+    options = (model, "--target", "edge16", "--host", "cortex-a53", "--calibrate", "in.npz")
+    result = tune.json(*options, "--worker", worker, "--trials", 30, timeout=3600)
+    assert (result["trials"], result["failed_trials"], result["host"]["trials"]) == (30, 0, 6)
+    built = tune.json("build", *options, "--require-tuned", "-o", "convnet.so", "--name", "convnet")
+    assert (built["host"]["target"]["cpu"], built["offloaded_mac_share"]) == ("cortex-a53", 1)
+
+    compiler = [cross / "bin/aarch64-conda-linux-gnu-gcc", "-I.", "-o", "classify"]
+    subprocess.run([*compiler, root / "examples/classify.c", "./convnet.so"], cwd=tmp_path, check=True)
+    qemu = [tools / "bin/qemu-execve-aarch64", "-cpu", "cortex-a53", "-L", cross / "aarch64-conda-linux-gnu/sysroot"]
+    lines = subprocess.check_output([*qemu, "./classify"], cwd=tmp_path, text=True).splitlines()
+    on_board = [float(line.split()[-1]) for line in lines]
+    np.testing.assert_allclose(on_board, run_onnxruntime(model, {"image": image})["probabilities"][0], atol=0.01)
+    # The accelerator's bytes are the same beside any CPU.
+    tune("run", model, "--target", "edge16", "--calibrate", "in.npz", "--inputs", "in.npz", "--outputs", "here.npz")
+    np.testing.assert_allclose(on_board, np.load(tmp_path / "here.npz")["probabilities"][0], atol=1e-5)
+    tune("verify", *options, "--worker", worker, "--inputs", "in.npz")

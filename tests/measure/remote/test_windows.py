@@ -130,7 +130,18 @@ def test_only_the_system_s_dlls_are_imported_and_only_the_api_is_exported(tune, 
         assert imported and all(re.fullmatch(r"kernel32\.dll|api-ms-win-.*", name.lower()) for name in imported)
     exported = re.findall(r"Name: (.*)", run(tmp_path, "llvm-readobj", "--coff-exports", "m.dll"))
     assert exported == [
-        f"net_{name}" for name in ("create", "destroy", "info", "last_error", "profile", "release", "run", "run_on")
+        f"net_{name}"
+        for name in (
+            "create",
+            "create_with_driver",
+            "destroy",
+            "info",
+            "last_error",
+            "profile",
+            "release",
+            "run",
+            "run_on",
+        )
     ]
 
 

@@ -170,7 +170,7 @@ def test_python_and_suites_take_workers(tune, fake, small_model, tmp_path):
         (["--worker", "{fake} version=0.0.1"], "it is version 0.0.1"),
         (["--worker", "sleep 100", "--worker-wait", "1s"], "--worker-wait allows more time"),
         (["--worker", "{fake}", "--target", "cortex-a72"], "lacks the aarch64 instruction set"),
-        (["--worker", "{fake}", "--target", "gemmini16"], "a worker measures a CPU"),
+        (["--worker", "{fake}", "--target", "edge16", "--host", "cortex-a53"], "lacks the aarch64 instruction set"),
         (["--worker", ""], "empty"),
         (["--workers", "2"], "no command"),
         (["--target", "cortex-a72"], "name such a machine with --worker"),

@@ -1,0 +1,66 @@
+#include "accelerator/driver/streams.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace tilewright {
+namespace {
+
+using emulator::Funct;
+using Halves = std::array<std::uint32_t, 4>;
+
+// An instruction starts with a byte. Its low four bits index this list, and its high four say which operand halves have
+// a new step. Those steps follow as zigzag varints.
+constexpr std::array<Funct, 16> kFuncts{Funct::kPreload, Funct::kComputeKeep, Funct::kComputeNew, Funct::kMvin0,
+                                        Funct::kMvin1,   Funct::kMvin2,       Funct::kMvout,      Funct::kConfig,
+                                        Funct::kTile,    Funct::kFence,       Funct::kScales,     Funct::kLut};
+
+}  // namespace
+
+bool StreamPacker::consume(std::span<const emulator::Instruction> instructions) {
+  for (const auto& [funct, rs1, rs2] : instructions) {
+    const std::size_t place = std::ranges::find(kFuncts, funct) - kFuncts.begin();
+    const auto halves = std::bit_cast<Halves>(std::array{rs1, rs2});
+    History& history = histories_[place];
+    const std::size_t head = bytes.size();
+    bytes.push_back(static_cast<std::byte>(place));
+    for (std::size_t half = 0; half < halves.size(); ++half) {
+      const std::uint32_t step = halves[half] - history.halves[half];
+      if (std::exchange(history.steps[half], step) == step) continue;
+      bytes[head] |= std::byte{0x10} << half;
+      std::uint32_t rest = (step << 1) ^ (0U - (step >> 31));
+      for (; rest >= 0x80; rest >>= 7) bytes.push_back(static_cast<std::byte>(rest | 0x80));
+      bytes.push_back(static_cast<std::byte>(rest));
+    }
+    history.halves = halves;
+  }
+  return true;
+}
+
+void unpack_stream(std::span<const std::byte> stream, emulator::Sink& sink) {
+  emulator::Assembler out(sink);
+  StreamPacker::Histories histories;
+  std::size_t at = 0;
+  const auto next = [&] { return at < stream.size() ? std::to_integer<std::uint32_t>(stream[at++]) : 0; };
+  while (at < stream.size() && !out.stopped()) {
+    const std::uint32_t head = next();
+    StreamPacker::History& history = histories[head % 16];
+    for (std::size_t half = 0; half < history.halves.size(); ++half) {
+      if ((head & (0x10U << half)) != 0) {
+        std::uint32_t folded = 0;
+        for (std::uint32_t shift = 0, part = 0x80; part >= 0x80 && shift < 32; shift += 7) {
+          part = next();
+          folded |= (part & 0x7f) << shift;
+        }
+        history.steps[half] = (folded >> 1) ^ (0U - (folded & 1));
+      }
+      history.halves[half] += history.steps[half];
+    }
+    const auto [rs1, rs2] = std::bit_cast<std::array<std::uint64_t, 2>>(history.halves);
+    out.emit({kFuncts[head % 16], rs1, rs2});
+  }
+  out.flush();
+}
+
+}  // namespace tilewright
