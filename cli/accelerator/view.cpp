@@ -145,8 +145,7 @@ void add_accelerated_operators(const Target& target, Printout& out) {
         {"--operators", "a CPU runs every operator of docs/operators.md", "add --target with an accelerator"});
   Json listed = Json::array();
   std::vector<Row> rows;
-  for (const auto& [op_type, how, needs_extensions] : accelerated_operators()) {
-    if (needs_extensions && !(hardware->extensions && hardware->element == emulator::Element::kInt8)) continue;
+  for (const auto& [op_type, how] : accelerated_operators(*hardware)) {
     listed.push_back({{"op_type", op_type}, {"how", how}});
     rows.push_back({op_type, how});
   }

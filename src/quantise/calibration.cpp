@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <numeric>
 #include <queue>
+#include <ranges>
 
 #include "frontend/tensors/tensor_files.h"
 #include "runtime/os/parallel.h"
@@ -32,6 +34,20 @@ float range_of(std::span<const float> values, double percentile) {
     if (largest.size() == kept) least = largest.top();
   }
   return largest.empty() ? 0 : largest.top();
+}
+
+// The same for each row of the last axis, less its mean and over its deviation.
+float standardised_range_of(const Array& tensor, double percentile) {
+  if (tensor.size() == 0) return 0;
+  std::vector<float> values(std::from_range, tensor.elements<float>());
+  for (const auto row : values | std::views::chunk(tensor.dims().back())) {
+    const auto count = static_cast<double>(row.size());
+    const double mean = std::reduce(row.begin(), row.end(), 0.0) / count;
+    for (float& value : row) value -= static_cast<float>(mean);
+    const double deviation = std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / count);
+    for (float& value : row) value /= static_cast<float>(deviation);
+  }
+  return range_of(values, percentile);
 }
 
 }  // namespace
@@ -96,6 +112,7 @@ Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, cons
                  double percentile, const std::function<NamedArrays(const NamedArrays&)>& run) {
   std::vector<float> ranges(observed.size());
   std::vector<std::int64_t> element_counts(observed.size());
+  std::vector<float> standardised(observed.size());
   std::vector<ChannelObserver> channels(observed.size());
   for_each_sample(graph, samples, [&](const NamedArrays& inputs) {
     const NamedArrays values = run(inputs);
@@ -103,6 +120,8 @@ Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, cons
       ranges[i] = std::max(ranges[i],
                            range_of(values[i].array.elements<float>(), observed[i].feeds_products ? percentile : 100));
       element_counts[i] += values[i].array.size();
+      if (observed[i].is_standardised)
+        standardised[i] = std::max(standardised[i], standardised_range_of(values[i].array, percentile));
       if (observed[i].channel_axis >= 0) channels[i].add(values[i].array, observed[i].channel_axis);
     });
   });
@@ -116,6 +135,7 @@ Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, cons
     }
     if (element_counts[i] == 0) continue;
     if (observed[i].channel_axis >= 0) scales.means[name] = channels[i].means();
+    if (standardised[i] > 0) scales.steps[standardised_name(name)] = standardised[i] / 127;
     float& scale = scales.steps[name];
     scale = std::max(scale, (ranges[i] > 1e-30F ? ranges[i] : 1) / 127);  // Any scale suits a tensor of zeros.
   }

@@ -12,10 +12,14 @@ namespace tilewright {
 // A tensor that needs a scale.
 struct Observed {
   TensorId tensor = -1;
-  bool feeds_products = false;  // Otherwise its rare large values are the model's answer, and must not be clipped.
-  int channel_axis = -1;        // If its means are wanted.
-  bool is_needed = false;       // Otherwise it may be left without a scale, if it is empty in every sample.
+  bool feeds_products = false;   // Otherwise its rare large values are the model's answer, and must not be clipped.
+  int channel_axis = -1;         // If its means are wanted.
+  bool is_needed = false;        // Otherwise it may be left without a scale, if it is empty in every sample.
+  bool is_standardised = false;  // A layer normalisation reads it, and needs a scale for its rows in deviations.
 };
+
+// The name of that scale.
+inline std::string standardised_name(const std::string& tensor) { return tensor + " standardised"; }
 
 // `path` is one sample, or a folder of .npz files, .npy files and folders of input_K.pb. Never none.
 std::vector<std::string> calibration_samples(const std::string& path);

@@ -13,6 +13,10 @@ Expr to_element(const Lowering& lowering, Expr value, const Quantisation& quanti
   return cast(element_type(lowering), value);
 }
 
+Expr to_sum(const Expr& value, float unit) {
+  return cast(DType::kInt32, clamp(unary(Op::kRound, value / unit), -kLargestMaskSum, kLargestMaskSum));
+}
+
 Expr from_element(const Lowering& lowering, Expr element, const Quantisation& quantisation, DType type) {
   if (type == DType::kUInt8) {
     element = cast(DType::kInt32, element) + 128;
@@ -36,7 +40,9 @@ Stage upload_stage(const Lowering& lowering, const Upload& upload) {
   Chunking::Location location{is_chunked ? axes[0] : 0, Exprs(whole.size())};
   for (std::size_t i = is_chunked ? 1 : 0; const int axis : upload.order) location.indices[axis] = axes[i++];
   const auto [indices, exists] = network.chunking().indices_at(whole, location);
-  const Expr element = to_element(lowering, load(type, upload.tensor, indices), upload.quantisation);
+  const Expr value = load(type, upload.tensor, indices);
+  const Expr element =
+      upload.holds_sums ? to_sum(value, upload.quantisation.scale) : to_element(lowering, value, upload.quantisation);
   return {shape, select(exists, element, Expr::integer(element.type(), 0))};
 }
 

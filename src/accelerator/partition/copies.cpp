@@ -92,16 +92,9 @@ void lower_sum(Lowering& lowering, const ModelNode& node) {
   const Dims dims = lowering.network.dims(node.outputs[0]);
   const AxisOrder order = order_for(lowering, node);
   const auto read = [&](TensorId id) {
-    const Dims own = lowering.network.dims(id);
-    const int innermost = order.back() - static_cast<int>(dims.size() - own.size());
-    if (innermost < 0 || own[innermost] != dims[order.back()])
-      refuse("it repeats [", join(own, ","), "] along axis ", order.back(), ", which is the contiguous one");
-    Image image = lowering.read(id, innermost);
-    for (std::size_t axis = 0; axis < own.size(); ++axis) image.strides[axis] *= own[axis] > 1 ? 1 : 0;
-    image.strides.insert(image.strides.begin(), dims.size() - own.size(), 0);
-    image.dims = dims;
-    return image;
+    return repeated(lowering.read(id, repeated_innermost(lowering.network.dims(id), dims, order.back())), dims);
   };
+  refuse_masks(lowering, node);
   const Image a = read(node.inputs[0]);
   const Image b = read(node.inputs[1]);
   const Epilogue epilogue = lowering.epilogue(node.outputs[0]);
@@ -177,6 +170,20 @@ Draft pointwise(Lowering& lowering, const Image& input, const Image& output, int
   return draft;
 }
 
+int repeated_innermost(const Dims& own, const Dims& dims, int innermost) {
+  const int axis = innermost - static_cast<int>(dims.size() - own.size());
+  if (axis < 0 || own[axis] != dims[innermost])
+    refuse("it repeats [", join(own, ","), "] along axis ", innermost, ", which is the contiguous one");
+  return axis;
+}
+
+Image repeated(Image image, const Dims& dims) {
+  for (std::size_t axis = 0; axis < image.dims.size(); ++axis) image.strides[axis] *= image.dims[axis] > 1 ? 1 : 0;
+  image.strides.insert(image.strides.begin(), dims.size() - image.dims.size(), 0);
+  image.dims = dims;
+  return image;
+}
+
 void copy(Lowering& lowering, const Image& from, const Image& to, int channel_axis, const Epilogue& epilogue) {
   add_copy(lowering, pointwise(lowering, from, to, channel_axis), from.quantisation, epilogue);
 }
@@ -214,15 +221,18 @@ void lower_elementwise(Lowering& lowering, const ModelNode& node) {
   const TensorIds& variables = network.variables(node);
   const TensorId source = variables.front();
   const bool adds = is_a(&node, "Add") || is_a(&node, "Sub");
-  if (adds && !network.is_constant(node.inputs[0]) && !network.is_constant(node.inputs[1]))
-    return lower_sum(lowering, node);
+  if (lower_beside_normaliser(lowering, node)) return;
+  if (rule_for(node)->work == Work::kTable && !lowering.has_tables()) throw no_table_for(node, lowering.hardware);
+  const bool has_constant =
+      std::ranges::any_of(node.inputs, [&](TensorId id) { return id >= 0 && network.is_constant(id); });
+  if (adds && (!has_constant || adds_embeddings(lowering, node))) return lower_sum(lowering, node);
   if (variables.size() > 1) refuse("the accelerator can only add two tensors, and this is their ", node.origin.op_type);
 
   const Quantisation input = lowering.use(source).quantisation;
   Epilogue epilogue = plain_store(node.outputs[0], given_or(lowering, node.outputs[0], input));
   epilogue.relu = is_a(&node, "Relu") && suits_relu(epilogue.stored);
   if (epilogue.relu) return copy_through(lowering, node, source, epilogue);
-  if (const std::optional<Chain> chain = lowering.chain_from(source, &node)) {
+  if (const auto chain = lowering.has_tables() ? lowering.chain_from(source, &node) : std::nullopt) {
     for (const ModelNode* link : chain->nodes) {
       if (link != &node) lowering.absorb(*link);
     }

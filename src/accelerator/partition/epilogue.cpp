@@ -73,8 +73,8 @@ Quantisation Lowering::quantisation_of(TensorId id) {
   return {scale};
 }
 
-std::optional<Chain> Lowering::chain_from(TensorId source, const ModelNode* first) const {
-  if (!has_tables()) return std::nullopt;
+std::optional<Chain> Lowering::chain_from(TensorId source, const ModelNode* first,
+                                          const std::function<bool(TensorId)>& may_end) const {
   TensorIds made{source};
   const auto is_link = [&](const ModelNode& node) {
     const auto fits = [&](TensorId id) {
@@ -105,7 +105,7 @@ std::optional<Chain> Lowering::chain_from(TensorId source, const ModelNode* firs
     if ((first != nullptr ? is_member(first) : stays_inside(source)) && network.type(chain.result) == DType::kFloat32 &&
         !std::ranges::all_of(chain.nodes, only_converts) &&
         std::ranges::all_of(chain.nodes, [&](const ModelNode* node) { return stays_inside(node->outputs[0]); }) &&
-        network.formula(chain.result, source)) {
+        network.formula(chain.result, source) && (!may_end || may_end(chain.result))) {
       return chain;
     }
   }
@@ -208,7 +208,7 @@ Epilogue Lowering::epilogue(TensorId id, Fusible fusible) {
   }
   if (fusible.pool) fuse_pool(epilogue);
   epilogue.stored = epilogue.quantisation = quantisation_of(epilogue.result);
-  if (!epilogue.pool) epilogue.table = chain_from(epilogue.result);
+  if (!epilogue.pool && has_tables()) epilogue.table = chain_from(epilogue.result);
   if (epilogue.table) {
     for (const ModelNode* node : epilogue.table->nodes) absorb(*node);
     epilogue.result = epilogue.table->result;

@@ -12,13 +12,6 @@
 namespace tilewright::accelerator {
 namespace {
 
-Dims dense_strides(const Dims& dims, const AxisOrder& order) {
-  Dims strides(dims.size());
-  std::int64_t stride = 1;
-  for (const int axis : order | std::views::reverse) strides[axis] = std::exchange(stride, stride * dims[axis]);
-  return strides;
-}
-
 std::string label_of(const std::vector<Origin>& origins, const Dims& dims) {
   constexpr std::size_t kMostNamed = 4;
   std::vector<std::string> operators;
@@ -31,6 +24,20 @@ std::string label_of(const std::vector<Origin>& origins, const Dims& dims) {
 }
 
 }  // namespace
+
+Dims dense_strides(const Dims& dims, const AxisOrder& order) {
+  Dims strides(dims.size());
+  std::int64_t stride = 1;
+  for (const int axis : order | std::views::reverse) strides[axis] = std::exchange(stride, stride * dims[axis]);
+  return strides;
+}
+
+Placement placement_of(const Network& network, TensorId id, const Image& image) {
+  Expr position = 0;
+  for (std::size_t axis = 0; const Expr& index : axes_of(network.graph()[id].type.shape))
+    position = position + index * image.strides[axis++];
+  return {image.address, position, image.quantisation};
+}
 
 AxisOrder order_with_last(std::size_t rank, int innermost) {
   AxisOrder order(rank);
@@ -186,10 +193,7 @@ Image Lowering::allocate(const Dims& dims, const AxisOrder& order, Quantisation 
 
 Image Lowering::write(TensorId id, const AxisOrder& order, Quantisation quantisation) {
   const Image image = allocate(network.dims(id), order, quantisation);
-  Expr position = 0;
-  for (std::size_t axis = 0; const Expr& index : axes_of(network.graph()[id].type.shape))
-    position = position + index * image.strides[axis++];
-  place(id, {image.address, position, quantisation});
+  place(id, placement_of(network, id, image));
   return image;
 }
 
@@ -220,19 +224,26 @@ Image Lowering::read(TensorId id, int innermost) {
   if (const std::optional<Image> image = resident_image(id);
       image && (dims[innermost] == 1 || image->strides[innermost] == 1))
     return *image;
-  if (network.is_constant(id))
-    refuse("its input '", network.graph()[id].name, "' is a constant, where only an activation can be");
+  if (network.is_constant(id)) return read_constant(*this, id, innermost);
   if (is_resident(id)) blame_views(id, innermost);
 
   region_ = std::max(region_, phases[id] + 1);
   const AxisOrder order = order_with_last(dims.size(), innermost);
-  auto upload =
-      std::ranges::find_if(uploads, [&](const Upload& other) { return other.tensor == id && other.order == order; });
+  auto upload = std::ranges::find_if(
+      uploads, [&](const Upload& other) { return other.tensor == id && other.order == order && !other.holds_sums; });
   if (upload == uploads.end()) {
     const Quantisation quantisation = is_resident(id) ? placements.at(id).quantisation : quantisation_of(id);
     upload = uploads.insert(upload, {id, order, quantisation, allocate(dims, order, quantisation).address});
   }
   return {upload->address, 0, dims, dense_strides(dims, order), upload->quantisation};
+}
+
+Image Lowering::read_sums(TensorId id, int innermost, float unit) {
+  const Dims dims = network.dims(id);
+  const AxisOrder order = order_with_last(dims.size(), innermost);
+  region_ = std::max(region_, phases[id] + 1);
+  uploads.push_back({id, order, {unit}, add_buffer({element_count(dims) * emulator::kSumBytes}), true});
+  return {uploads.back().address, 0, dims, dense_strides(dims, order), {unit}};
 }
 
 // The CPU's layout conversion does the work of the views that lead to a tensor, so they are reported as on the CPU.

@@ -58,7 +58,11 @@ struct Upload {
   AxisOrder order;
   Quantisation quantisation;
   std::uint64_t address = 0;
+  bool holds_sums = false;  // As int32, like a mask, in the place of elements.
 };
+
+// A mask saturates here. That is far past where exp gives 0, and two sums still differ by less than 2^31.
+inline constexpr float kLargestMaskSum = 1 << 29;
 
 // A placement that is strided: its position is affine in the indices.
 struct Image {
@@ -140,6 +144,8 @@ class Lowering {
 
   // A tensor with `innermost` contiguous. The CPU converts it unless it has that layout already.
   Image read(TensorId id, int innermost);
+  // The same for a tensor of the CPU, as int32 multiples of `unit`.
+  Image read_sums(TensorId id, int innermost, float unit);
   // A tensor in its present layout, if it is in the accelerator's memory and strided.
   std::optional<Image> resident_image(TensorId id);
   // Dense memory for an intermediate result, and for a tensor of the graph.
@@ -161,7 +167,9 @@ class Lowering {
   // Fuses as many of the nodes after a tensor as a store can do.
   Epilogue epilogue(TensorId id, Fusible fusible = {});
   // The longest chain from a tensor. It holds `first` if that is given, and else all readers of the tensor.
-  std::optional<Chain> chain_from(TensorId source, const ModelNode* first = nullptr) const;
+  // `may_end`, if it is given, must accept its result.
+  std::optional<Chain> chain_from(TensorId source, const ModelNode* first = nullptr,
+                                  const std::function<bool(TensorId)>& may_end = {}) const;
   std::optional<Affine> affine_of(const ModelNode& node, int channel_axis) const;
 
   // The outcome.
@@ -200,6 +208,10 @@ class Lowering {
   int region_ = 1;
   double cycles_ = 0;
 };
+
+Dims dense_strides(const Dims& dims, const AxisOrder& order);
+// Of a tensor that fills an image.
+Placement placement_of(const Network& network, TensorId id, const Image& image);
 
 // The axes in their order, but for one that goes last.
 AxisOrder order_with_last(std::size_t rank, int innermost);

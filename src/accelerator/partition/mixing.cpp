@@ -124,6 +124,7 @@ void resample(Lowering& lowering, const Mixture& exact, Image from, Image to, in
 }  // namespace
 
 void lower_global_average(Lowering& lowering, const ModelNode& node) {
+  if (lower_written_out_norm(lowering, node)) return;
   const Network& network = lowering.network;
   const Dims dims = network.dims(node.inputs[0]);
   if (is_a(&node, "ReduceMean")) {

@@ -231,9 +231,10 @@ std::vector<Observed> tensors_to_observe(const ImportedModel& model, const Tenso
   });
   ids.insert_range(needed);
   std::vector<Observed> observed;
+  const auto is_layer_norm = [](const ModelNode* node) { return is_a(node, "LayerNormalization"); };
   for (const TensorId id : ids)
     observed.push_back({id, feeding.contains(id), channel_axes.contains(id) ? channel_axes[id] : -1,
-                        std::ranges::contains(needed, id)});
+                        std::ranges::contains(needed, id), std::ranges::any_of(network.readers(id), is_layer_norm)});
   return observed;
 }
 

@@ -121,10 +121,9 @@ std::vector<Observed> tensors_to_observe(const ImportedModel& model, const Tenso
 struct SupportedOperator {
   std::string op_type;
   std::string how;  // With its limits.
-  bool needs_extensions = false;
 };
 
 // From the rules themselves.
-std::vector<SupportedOperator> accelerated_operators();
+std::vector<SupportedOperator> accelerated_operators(const emulator::Hardware& hardware);
 
 }  // namespace tilewright

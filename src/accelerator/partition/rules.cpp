@@ -41,6 +41,9 @@ constexpr auto kRules = std::to_array<Rule>({
      "Selu "
      "Sigmoid Sin Softplus Softsign Sqrt Swish Tanh ThresholdedRelu",
      Work::kTable, kAll, lower_elementwise, "A table, for any formula of one tensor and scalars, such as SiLU"},
+    {"Softmax", Work::kNormalising, 1, lower_softmax, "Along one axis, with the Add of a mask before it"},
+    {"LayerNormalization", Work::kNormalising, 1, lower_layer_norm,
+     "Along one axis, also if it is written out with ReduceMean"},
 });
 
 auto op_types_of(const Rule& rule) {
@@ -139,9 +142,12 @@ std::optional<Refusal> objection_to(const ModelNode& node, const Network& networ
     return Refusal{"it is not on the allow list", say("add ", Term::kAllowedOperators, " ", op_type)};
 
   const bool is_quantised = options.hardware.element == emulator::Element::kInt8;
-  if (rule->work == Work::kTable && !(is_quantised && options.hardware.extensions)) {
-    return Refusal{concat(op_type, " needs the table extension, which ", options.hardware.name, " lacks"),
-                   "use int8 hardware with extensions, such as edge16"};
+  // With a normaliser, such a node may still be a part of a GELU or of a layer normalisation.
+  if (rule->work == Work::kTable && !options.hardware.extensions && !options.hardware.normaliser)
+    return no_table_for(node, options.hardware);
+  if (rule->work == Work::kNormalising && !options.hardware.normaliser) {
+    return Refusal{concat(options.hardware.name, " has no instruction for ", op_type),
+                   "use hardware with a normaliser, such as gemmini16-transformer"};
   }
   if (rule->lower == lower_quantise && !is_quantised)
     return Refusal{concat(options.hardware.name, " computes in float32"), "use int8 hardware"};
@@ -167,6 +173,11 @@ std::optional<Refusal> objection_to(const ModelNode& node, const Network& networ
   return objection_to_rows(node, network);
 }
 
+Refusal no_table_for(const ModelNode& node, const emulator::Hardware& hardware) {
+  return {concat(node.origin.op_type, " needs the table extension, which ", hardware.name, " lacks"),
+          "use int8 hardware with extensions, such as edge16"};
+}
+
 void check_filters(const Network& network, const OffloadOptions& options) {
   check_filter(network, options.denied, kDenied);
   check_filter(network, options.allowed, kAllowed);
@@ -174,12 +185,16 @@ void check_filters(const Network& network, const OffloadOptions& options) {
 
 }  // namespace accelerator
 
-std::vector<SupportedOperator> accelerated_operators() {
+std::vector<SupportedOperator> accelerated_operators(const emulator::Hardware& hardware) {
   std::vector<SupportedOperator> operators;
   for (const accelerator::Rule& rule : accelerator::rules()) {
+    if (rule.work == accelerator::Work::kTable && !hardware.extensions) continue;
+    if (rule.work == accelerator::Work::kNormalising && !hardware.normaliser) continue;
     for (const std::string_view op_type : accelerator::op_types_of(rule))
-      operators.push_back({std::string(op_type), std::string(rule.how), rule.work == accelerator::Work::kTable});
+      operators.push_back({std::string(op_type), std::string(rule.how)});
   }
+  if (hardware.normaliser && !hardware.extensions)
+    operators.push_back({"Gelu", "A polynomial, also if it is written out with Erf or Tanh"});
   return operators;
 }
 

@@ -13,6 +13,7 @@ enum class Work : std::uint8_t {
   kLight,        // Pays only next to other layers.
   kElementwise,  // The same, and it may be a part of a lookup table.
   kTable,        // It can only be a part of a lookup table.
+  kNormalising,  // Like kLight, on hardware with a normaliser.
   kView,         // Free, if its input is on the accelerator.
 };
 
@@ -30,6 +31,8 @@ const Rule* rule_for(const ModelNode& node);
 
 // Why a node cannot be offloaded, whatever its neighbours are.
 std::optional<Refusal> objection_to(const ModelNode& node, const Network& network, const OffloadOptions& options);
+
+Refusal no_table_for(const ModelNode& node, const emulator::Hardware& hardware);
 
 // Throws InputError for an entry that matches no node.
 void check_filters(const Network& network, const OffloadOptions& options);
@@ -61,6 +64,22 @@ void lower_concat(Lowering& lowering, const ModelNode& node);
 void lower_pad(Lowering& lowering, const ModelNode& node);
 void lower_max_pool(Lowering& lowering, const ModelNode& node);
 
+// In transformers.cpp. The last two return whether the node is theirs.
+void lower_softmax(Lowering& lowering, const ModelNode& node);
+void lower_layer_norm(Lowering& lowering, const ModelNode& node);
+bool lower_written_out_norm(Lowering& lowering, const ModelNode& mean);
+bool lower_beside_normaliser(Lowering& lowering, const ModelNode& node);
+
+// In side_inputs.cpp.
+// A constant in the place of an activation, as a class token is. Refuses it unless the hardware has a normaliser.
+Image read_constant(Lowering& lowering, TensorId id, int innermost);
+// Whether an Add's constant has a row for each position, and is worth reading like an activation.
+bool adds_embeddings(const Lowering& lowering, const ModelNode& sum);
+// A mask as int32 multiples of `unit`, repeated to `dims`.
+Image read_mask(Lowering& lowering, TensorId mask, const Dims& dims, int axis, double unit);
+// Refuses an Add that might round an attention mask to 8 bits.
+void refuse_masks(const Lowering& lowering, const ModelNode& sum);
+
 // Shared by the rules.
 
 inline constexpr std::int64_t kMostLayersPerNode = 256;
@@ -72,6 +91,9 @@ Image read_image(Lowering& lowering, TensorId id);
 // A layer that makes each pixel of `output` from the same one of `input`, which differ in their channels alone.
 Draft pointwise(Lowering& lowering, const Image& input, const Image& output, int channel_axis,
                 const std::optional<Image>& addend = {});
+// For a tensor of the shape `own` that is broadcast to `dims`: its axis for their contiguous one, and its image there.
+int repeated_innermost(const Dims& own, const Dims& dims, int innermost);
+Image repeated(Image image, const Dims& dims);
 // Copies with the epilogue, which must not pool.
 void copy(Lowering& lowering, const Image& from, const Image& to, int channel_axis, const Epilogue& epilogue);
 // The epilogue of a layer that fuses nothing.

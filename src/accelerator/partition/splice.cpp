@@ -68,8 +68,8 @@ class Splicer {
   }
 
  private:
-  TensorId add_tensor(std::size_t buffer, Shape shape) {
-    const TensorId id = graph_.add_tensor({.type = {element_, std::move(shape)}});
+  TensorId add_tensor(std::size_t buffer, DType type, Shape shape) {
+    const TensorId id = graph_.add_tensor({.type = {type, std::move(shape)}});
     buffers_[id] = buffer;
     return tensors_[buffer] = id;
   }
@@ -83,7 +83,7 @@ class Splicer {
     const std::string& name = names_[buffer_of(upload.address)] = graph_[upload.tensor].name;
     return {.action = Compute{stage.body},
             .inputs = {upload.tensor},
-            .outputs = {add_tensor(buffer_of(upload.address), stage.shape)},
+            .outputs = {add_tensor(buffer_of(upload.address), stage.body.type(), stage.shape)},
             .origins = {{name, "ToAccelerator"}}};
   }
 
@@ -106,7 +106,7 @@ class Splicer {
     for (const auto& [buffer, lifetime] : lifetimes_in(region)) {
       const Buffer& facts = lowering_.buffers[buffer];
       if (lifetime.is_written) {
-        call.outputs.push_back(add_tensor(buffer, {chunks, facts.bytes / bytes_of(element_)}));
+        call.outputs.push_back(add_tensor(buffer, element_, {chunks, facts.bytes / bytes_of(element_)}));
       } else if (!facts.is_constant) {
         call.inputs.push_back(tensors_.at(buffer));
       }
