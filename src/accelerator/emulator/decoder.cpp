@@ -14,19 +14,6 @@ Config exactly(const Config& config, const Instruction& instruction, const char*
   return config;
 }
 
-void check_size(const char* role, Block block, std::int64_t most_rows, std::int64_t most_columns) {
-  if (block.rows == 0 || block.columns == 0) trap(kUnknownMode, role, " is empty");
-  if (block.rows > most_rows)
-    trap(kOversizedBlock, role, " has ", block.rows, " rows, but at most ", most_rows, " fit");
-  if (block.columns > most_columns) {
-    trap(kOversizedBlock, role, " has ", block.columns, " columns, but at most ", most_columns, " fit");
-  }
-}
-
-void check_in_scratchpad(const char* role, Block block) {
-  if (block.in_accumulator()) trap(kUnknownMode, role, " must be in the scratchpad");
-}
-
 }  // namespace
 
 Decoder::Decoder(const Hardware& hardware)
@@ -116,19 +103,7 @@ const StoreConfig& Decoder::store_config() const {
   return *store_;
 }
 
-void Decoder::check_rows(const char* role, Block block, std::int64_t last_row) const {
-  const bool in_accumulator = block.in_accumulator();
-  if (!in_accumulator && (block.adds() || block.is_raw())) {
-    trap(kUnknownMode, role, " is in the scratchpad, but has a flag of the accumulator");
-  }
-  const std::int64_t rows = in_accumulator ? accumulator_rows_ : scratchpad_rows_;
-  if (last_row >= rows) {
-    trap(kOutOfRange, role, " reaches row ", last_row, ", but the ", in_accumulator ? "accumulator" : "scratchpad",
-         " has ", rows, " rows");
-  }
-}
-
-Transfer Decoder::transfer_of(std::uint64_t address, std::int64_t stride, Block block, bool moves_sums,
+Transfer Decoder::transfer_of(std::uint64_t address, std::int64_t stride, const Block& block, bool moves_sums,
                               std::int64_t group_stride) const {
   const Transfer transfer{.address = address,
                           .stride = static_cast<std::uint64_t>(stride),
@@ -182,42 +157,6 @@ Transfer Decoder::decode_store(const Instruction& instruction) {
   store.normaliser = passes_normaliser ? &normaliser_ : nullptr;
   store.gather = gather;
   return store;
-}
-
-void Decoder::preload(const Instruction& instruction) {
-  if (is_preloaded_) trap(kUnpairedPreload, "the PRELOAD before this one has had no COMPUTE");
-  const Block weights = Block::decode(instruction.rs1);
-  multiply_.has_new_weights = !weights.is_none();
-  if (multiply_.has_new_weights) {
-    multiply_.weights = weights;
-    check_in_scratchpad("the weight block", weights);
-    check_size("the weight block", weights, dim_, dim_);
-  }
-  multiply_.sums = Block::decode(instruction.rs2);
-  if (!multiply_.sums.in_accumulator()) trap(kUnknownMode, "the destination must be in the accumulator");
-  check_size("the destination", multiply_.sums, dim_, dim_);
-  is_preloaded_ = true;
-}
-
-const Multiply& Decoder::decode_multiply(const Instruction& instruction) {
-  if (!is_preloaded_) trap(kUnpairedPreload, "COMPUTE has no PRELOAD before it");
-  if (!execute_) trap(kUnsetConfiguration, "COMPUTE comes before any CONFIG_EX");
-  if (instruction.funct == Funct::kComputeNew) {
-    if (!multiply_.has_new_weights) trap(kNoWeights, "the PRELOAD of this COMPUTE_NEW names none");
-  } else {
-    if (multiply_.has_new_weights) trap(kUnknownMode, "the PRELOAD of a COMPUTE_KEEP must have NONE for its weights");
-    if (multiply_.weights.is_none()) trap(kNoWeights, "COMPUTE_KEEP comes before any COMPUTE_NEW");
-  }
-  if (!Block::decode(instruction.rs2).is_none()) trap(kUnknownMode, "the second operand of COMPUTE must be NONE");
-  multiply_.a = Block::decode(instruction.rs1);
-  multiply_.strides = *execute_;
-  if (multiply_.has_new_weights) check_rows("the weight block", multiply_.weights, multiply_.weight_rows().last());
-  check_in_scratchpad("block A", multiply_.a);
-  check_size("block A", multiply_.a, dim_, dim_);
-  check_rows("block A", multiply_.a, multiply_.a_rows().last());
-  check_rows("the destination", multiply_.sums, multiply_.sum_rows().last());
-  is_preloaded_ = false;
-  return multiply_;
 }
 
 TableLoad Decoder::decode_table(const Instruction& instruction) {

@@ -135,9 +135,11 @@ class Decoder {
   const Multiply& decode_multiply(const Instruction& instruction);
   TableLoad decode_table(const Instruction& instruction);
 
-  Transfer transfer_of(std::uint64_t address, std::int64_t stride, Block block, bool moves_sums,
+  Transfer transfer_of(std::uint64_t address, std::int64_t stride, const Block& block, bool moves_sums,
                        std::int64_t group_stride) const;
-  void check_rows(const char* role, Block block, std::int64_t last_row) const;
+  static void check_size(const char* role, const Block& block, std::int64_t most_rows, std::int64_t most_columns);
+  static void check_in_scratchpad(const char* role, const Block& block);
+  void check_rows(const char* role, const Block& block, std::int64_t last_row) const;
 
   std::int64_t dim_;
   std::int64_t element_bytes_;
@@ -163,5 +165,71 @@ class Decoder {
   std::int64_t index_ = 0;
   std::optional<Fault> fault_;
 };
+
+// Nine instructions in ten are a PRELOAD or a COMPUTE, so those are decoded inside each engine's loop.
+
+[[gnu::always_inline]] inline void Decoder::check_size(const char* role, const Block& block, std::int64_t most_rows,
+                                                       std::int64_t most_columns) {
+  if (block.rows == 0 || block.columns == 0) trap(FaultKind::kUnknownMode, role, " is empty");
+  if (block.rows > most_rows)
+    trap(FaultKind::kOversizedBlock, role, " has ", block.rows, " rows, but at most ", most_rows, " fit");
+  if (block.columns > most_columns) {
+    trap(FaultKind::kOversizedBlock, role, " has ", block.columns, " columns, but at most ", most_columns, " fit");
+  }
+}
+
+[[gnu::always_inline]] inline void Decoder::check_in_scratchpad(const char* role, const Block& block) {
+  if (block.in_accumulator()) trap(FaultKind::kUnknownMode, role, " must be in the scratchpad");
+}
+
+[[gnu::always_inline]] inline void Decoder::check_rows(const char* role, const Block& block,
+                                                       std::int64_t last_row) const {
+  const bool in_accumulator = block.in_accumulator();
+  if (!in_accumulator && (block.adds() || block.is_raw())) {
+    trap(FaultKind::kUnknownMode, role, " is in the scratchpad, but has a flag of the accumulator");
+  }
+  const std::int64_t rows = in_accumulator ? accumulator_rows_ : scratchpad_rows_;
+  if (last_row >= rows) {
+    trap(FaultKind::kOutOfRange, role, " reaches row ", last_row, ", but the ",
+         in_accumulator ? "accumulator" : "scratchpad", " has ", rows, " rows");
+  }
+}
+
+[[gnu::always_inline]] inline void Decoder::preload(const Instruction& instruction) {
+  if (is_preloaded_) trap(FaultKind::kUnpairedPreload, "the PRELOAD before this one has had no COMPUTE");
+  multiply_.has_new_weights = !Block::decode(instruction.rs1).is_none();
+  if (multiply_.has_new_weights) {
+    const Block& weights = multiply_.weights = Block::decode(instruction.rs1);
+    check_in_scratchpad("the weight block", weights);
+    check_size("the weight block", weights, dim_, dim_);
+  }
+  multiply_.sums = Block::decode(instruction.rs2);
+  if (!multiply_.sums.in_accumulator()) trap(FaultKind::kUnknownMode, "the destination must be in the accumulator");
+  check_size("the destination", multiply_.sums, dim_, dim_);
+  is_preloaded_ = true;
+}
+
+[[gnu::always_inline]] inline const Multiply& Decoder::decode_multiply(const Instruction& instruction) {
+  if (!is_preloaded_) trap(FaultKind::kUnpairedPreload, "COMPUTE has no PRELOAD before it");
+  if (!execute_) trap(FaultKind::kUnsetConfiguration, "COMPUTE comes before any CONFIG_EX");
+  if (instruction.funct == Funct::kComputeNew) {
+    if (!multiply_.has_new_weights) trap(FaultKind::kNoWeights, "the PRELOAD of this COMPUTE_NEW names none");
+  } else {
+    if (multiply_.has_new_weights)
+      trap(FaultKind::kUnknownMode, "the PRELOAD of a COMPUTE_KEEP must have NONE for its weights");
+    if (multiply_.weights.is_none()) trap(FaultKind::kNoWeights, "COMPUTE_KEEP comes before any COMPUTE_NEW");
+  }
+  if (!Block::decode(instruction.rs2).is_none())
+    trap(FaultKind::kUnknownMode, "the second operand of COMPUTE must be NONE");
+  multiply_.a = Block::decode(instruction.rs1);
+  multiply_.strides = *execute_;
+  if (multiply_.has_new_weights) check_rows("the weight block", multiply_.weights, multiply_.weight_rows().last());
+  check_in_scratchpad("block A", multiply_.a);
+  check_size("block A", multiply_.a, dim_, dim_);
+  check_rows("block A", multiply_.a, multiply_.a_rows().last());
+  check_rows("the destination", multiply_.sums, multiply_.sum_rows().last());
+  is_preloaded_ = false;
+  return multiply_;
+}
 
 }  // namespace tilewright::emulator

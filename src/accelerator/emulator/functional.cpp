@@ -10,24 +10,16 @@
 #include "accelerator/emulator/decoder.h"
 #include "accelerator/emulator/load_order.h"
 #include "accelerator/emulator/main_memory.h"
+#include "accelerator/emulator/on_chip_memory.h"
 #include "accelerator/emulator/systolic_array.h"
 
 namespace tilewright::emulator {
-
-std::int8_t quantise(std::int32_t value, float scale, std::int32_t zero_point) {
-  // Adding this leaves no bits for a fraction, and so rounds to nearest even without a call.
-  constexpr double kRounder = 0x1.8p52;
-  const float product = static_cast<float>(value) * scale;
-  const double rounded = (double{product == product ? product : 0.0F} + kRounder) - kRounder;
-  return static_cast<std::int8_t>(std::min(std::max(rounded + zero_point, -128.0), 127.0));
-}
-
 namespace {
 
 struct Int8 {
   using Value = std::int8_t;
   using Sum = std::int32_t;
-  static Value scaled(Sum x, ColumnScale by) { return quantise(x, by.scale, by.zero_point); }
+  static Value scaled(Sum x, ColumnScale by) { return static_cast<Value>(quantise(x, by.scale, by.zero_point)); }
   static Sum add(Sum a, Sum b) {
     return static_cast<Sum>(static_cast<std::uint32_t>(a) + static_cast<std::uint32_t>(b));
   }
@@ -47,43 +39,10 @@ T read_unaligned(const std::byte* row, std::int64_t index) {
   return value;
 }
 
-// Every write starts at lane 0, so a row's written lanes are its first few.
-template <typename Lane>
-class OnChipMemory {
- public:
-  OnChipMemory(const char* name, std::int64_t rows, std::int64_t dim)
-      : name_(name), dim_(dim), lanes_(rows * dim), written_(rows) {}
-
-  void forget() { std::ranges::fill(written_, 0); }
-
-  void check_written(Rows rows, std::int64_t lanes) const {
-    for (std::int64_t i = 0; i < rows.count; ++i) {
-      if (written_[rows[i]] < lanes) {
-        trap(FaultKind::kUnwrittenLane, "nothing has written lane ", written_[rows[i]], " of ", name_, " row ",
-             rows[i]);
-      }
-    }
-  }
-
-  void check_written(const Transfer& transfer) const {
-    for (std::int64_t group = 0; group < transfer.groups; ++group) {
-      check_written(transfer.rows_of(group), std::min(dim_, transfer.block.columns - group * dim_));
-    }
-  }
-
-  const Lane* read(std::int64_t row) const { return &lanes_[row * dim_]; }
-
-  Lane* write(std::int64_t row, std::int64_t lanes) {
-    written_[row] = std::max(written_[row], static_cast<std::int16_t>(lanes));
-    return &lanes_[row * dim_];
-  }
-
- private:
-  const char* name_;
-  std::int64_t dim_;
-  std::vector<Lane> lanes_;
-  std::vector<std::int16_t> written_;
-};
+// Calls `use` with the count, as a constant if it is the usual one, so that its loop becomes a few vector instructions.
+[[gnu::always_inline]] inline void with_lane_count(std::int64_t lanes, const auto& use) {
+  lanes == kTile ? use(std::integral_constant<std::int64_t, kTile>{}) : use(lanes);
+}
 
 // Each operation makes all its checks before it changes anything.
 template <typename Numbers>
@@ -99,10 +58,9 @@ class Datapath {
         load_order_(hardware),
         array_(dim_),
         zeros_(hardware.max_columns(1) * kSumBytes),
-        scales_(hardware.max_columns(1)),
-        values_(dim_),
-        maxima_(dim_),
-        activated_(dim_) {}
+        requantise_(usable_int8_kernels().front().requantise),
+        scales_(hardware.max_columns(1) + kTile),
+        maxima_(dim_) {}
 
   void reset(std::span<std::byte> arena) {
     memory_.attach(arena);
@@ -125,11 +83,20 @@ class Datapath {
         is_zeros ? zeros_.data() : memory_.readable(load.address, load.stride, load.block.rows, load.row_bytes());
     if (load.block.adds()) accumulator_.check_written(load);
     load_order_.load(load);
+    const Matrix<const std::byte> rows{source, is_zeros ? 0 : static_cast<std::int64_t>(load.stride)};
     const auto put_all = [&](auto value_at) {
-      for_each_piece(load, [&](std::int64_t row, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
-        const std::byte* piece = source + (is_zeros ? 0 : row * load.stride) + column * load.value_bytes;
-        put(load.block, on_chip, lanes, [=](std::int64_t lane) { return value_at(piece, lane); });
-      });
+      if (!load.block.in_accumulator()) {
+        fill(scratchpad_, load, rows, [=](Value /*old*/, const std::byte* piece, std::int64_t lane) {
+          return static_cast<Value>(value_at(piece, lane));
+        });
+      } else if (load.block.adds()) {
+        fill(accumulator_, load, rows, [=](Sum old, const std::byte* piece, std::int64_t lane) {
+          return Numbers::add(old, Sum(value_at(piece, lane)));
+        });
+      } else {
+        fill(accumulator_, load, rows,
+             [=](Sum /*old*/, const std::byte* piece, std::int64_t lane) { return Sum(value_at(piece, lane)); });
+      }
     };
     if (load.moves_sums) {
       put_all([](const std::byte* piece, std::int64_t lane) { return read_unaligned<Sum>(piece, lane); });
@@ -157,11 +124,8 @@ class Datapath {
     scratchpad_.check_written(multiply.a_rows(), multiply.a_lanes());
     if (multiply.sums.adds()) accumulator_.check_written(sums, multiply.sums.columns);
     load_order_.multiply(multiply);
-    array_.multiply(multiply, scratchpad_.read(0));
-    for (std::int64_t i = 0; i < sums.count; ++i) {
-      put(multiply.sums, sums[i], multiply.sums.columns,
-          [result = array_.result(i)](std::int64_t lane) { return result[lane]; });
-    }
+    if (!multiply.sums.adds()) accumulator_.mark_written(sums, multiply.sums.columns);
+    array_.multiply(multiply, scratchpad_.row(0), accumulator_.row(0));
   }
 
   void store(const Transfer& store, const StoreConfig& config) {
@@ -175,75 +139,111 @@ class Datapath {
     if (store.normaliser != nullptr) normaliser_.restart(store.normaliser->slot);
     if (config.pooling.stride != 0) return store_pooled(store, config);
     memory_.check_bounds(store.address, store.stride, store.block.rows, store.row_bytes());
-    for_each_piece(store, [&](std::int64_t row, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
-      const std::uint64_t address = store.address + row * store.stride + column * store.value_bytes;
-      if (store.moves_sums) return memory_.write(address, accumulator_.read(on_chip), lanes * kSumBytes);
-      read_values(store, config, on_chip, column, lanes);
-      write_values(store.block, address, values_.data(), lanes);
-    });
+    if (store.moves_sums) {
+      for_each_piece(store, [&](std::int64_t row, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
+        memory_.write(store.address + row * store.stride + column * kSumBytes, accumulator_.row(on_chip),
+                      lanes * kSumBytes);
+      });
+      return;
+    }
+    const Matrix<Value> values = read_values(store, config);
+    for (std::int64_t row = 0; row < store.block.rows; ++row)
+      write_values(store.block, store.address + row * store.stride, values[row], store.block.columns);
   }
 
  private:
   // Visits the parts of a transfer that each lie in one on-chip row, in the order of memory.
   template <typename Visit>
-  void for_each_piece(const Transfer& transfer, const Visit& visit) const {
+  void for_each_piece(const Transfer transfer, const Visit& visit) const {
+    const std::int64_t dim = dim_;
     for (std::int64_t row = 0; row < transfer.block.rows; ++row) {
       for (std::int64_t group = 0; group < transfer.groups; ++group) {
-        visit(row, group * dim_, transfer.rows_of(group)[row], std::min(dim_, transfer.block.columns - group * dim_));
+        visit(row, group * dim, transfer.rows_of(group)[row], std::min(dim, transfer.block.columns - group * dim));
       }
     }
   }
 
-  template <typename ValueAt>
-  void put(Block block, std::int64_t row, std::int64_t lanes, ValueAt value_at) {
-    if (!block.in_accumulator()) {
-      float* to = scratchpad_.write(row, lanes);
-      for (std::int64_t lane = 0; lane < lanes; ++lane) to[lane] = value_at(lane);
-      return;
-    }
-    Sum* to = accumulator_.write(row, lanes);
-    if (block.adds()) {
-      for (std::int64_t lane = 0; lane < lanes; ++lane) to[lane] = Numbers::add(to[lane], Sum(value_at(lane)));
-    } else {
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse): elements are numbers, whose sign must be kept.
-      for (std::int64_t lane = 0; lane < lanes; ++lane) to[lane] = Sum(value_at(lane));
-    }
+  // Sets each lane of a load's destination to `new_value(its old value, the piece's bytes, the lane)`.
+  template <typename Lane>
+  void fill(OnChipMemory<Lane>& memory, const Transfer& load, Matrix<const std::byte> source, const auto& new_value) {
+    memory.mark_written(load);
+    const Matrix<Lane> rows{memory.row(load.block.row()), dim_};
+    const auto put = [=](Lane* to, const std::byte* piece, auto lanes) {
+#pragma GCC ivdep
+#pragma GCC unroll 1
+      for (std::int64_t lane = 0; lane < std::int64_t{lanes}; ++lane) to[lane] = new_value(to[lane], piece, lane);
+    };
+    const std::int64_t group_bytes = dim_ * load.value_bytes;
+    const std::int64_t group_lanes = dim_ * load.group_stride;
+    const std::int64_t whole_groups = load.block.columns / dim_;
+    const std::int64_t rest = load.block.columns - whole_groups * dim_;
+    with_lane_count(dim_, [=, count = load.block.rows](auto dim) {
+      for (std::int64_t row = 0; row < count; ++row) {
+        Lane* to = rows[row];
+        const std::byte* piece = source[row];
+        for (std::int64_t group = 0; group < whole_groups; ++group, to += group_lanes, piece += group_bytes)
+          put(to, piece, dim);
+        if (rest > 0) put(to, piece, rest);
+      }
+    });
   }
 
   void gather(const Transfer& store, const StoreConfig& config) {
     if constexpr (std::same_as<Numbers, Int8>) {
       for_each_piece(store, [&](std::int64_t /*row*/, std::int64_t column, std::int64_t on_chip, std::int64_t lanes) {
-        normaliser_.gather(store.gather, std::span(accumulator_.read(on_chip), lanes),
+        normaliser_.gather(store.gather, std::span(accumulator_.row(on_chip), lanes),
                            column + lanes == store.block.columns, *store.normaliser, config.scale);
       });
     }
   }
 
-  // Fills values_ with what a store makes of one on-chip row, before pooling and the table.
-  void read_values(const Transfer& store, const StoreConfig& config, std::int64_t row, std::int64_t column,
-                   std::int64_t lanes) {
-    Value* values = values_.data();
-    if (!store.block.in_accumulator()) {
-      const float* from = scratchpad_.read(row);
-      for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = static_cast<Value>(from[lane]);
-      return;
-    }
-    const Sum* sums = accumulator_.read(row);
-    float scale = config.scale;
-    if constexpr (std::same_as<Numbers, Int8>) {
-      if (config.activation > Activation::kRelu) {
-        std::copy_n(std::exchange(sums, activated_.data()), lanes, activated_.begin());
-        scale = normaliser_.apply(config.activation, std::span(activated_).first(lanes), *store.normaliser, scale);
+  // What a store makes of its on-chip rows, before pooling and the table.
+  Matrix<Value> read_values(const Transfer& store, const StoreConfig& config) {
+    const std::int64_t pitch = store.groups * dim_ + kTile;
+    values_.resize(std::max<std::size_t>(values_.size(), store.block.rows * pitch));
+    const Matrix<Value> values{values_.data(), pitch};
+    for (std::int64_t group = 0; group < store.groups; ++group) {
+      const Rows rows = store.rows_of(group);
+      if (store.block.in_accumulator()) {
+        scale_sums(store, config, group, values.from_column(group * dim_));
+      } else {
+        for (std::int64_t i = 0; i < rows.count; ++i)
+          std::copy_n(scratchpad_.row(rows[i]), dim_, values[i] + group * dim_);
       }
     }
-    if (has_scales_) {
-      const ColumnScale* scales = &scales_[column];
-      for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = Numbers::scaled(sums[lane], scales[lane]);
-    } else {
-      for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = Numbers::scaled(sums[lane], {scale});
+    return values;
+  }
+
+  void scale_sums(const Transfer& store, const StoreConfig& config, std::int64_t group, Matrix<float> values) {
+    const Rows rows = store.rows_of(group);
+    for (std::int64_t i = 0; i < rows.count; ++i) {
+      for (std::int64_t lane = 0; lane < std::min(dim_, store.block.columns - group * dim_); ++lane) {
+        const Value value = Numbers::scaled(accumulator_.row(rows[i])[lane],
+                                            has_scales_ ? scales_[group * dim_ + lane] : ColumnScale{config.scale});
+        values[i][lane] = config.activation == Activation::kRelu ? std::max(value, Value{0}) : value;
+      }
     }
-    if (config.activation == Activation::kRelu) {
-      for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = std::max(values[lane], Value{0});
+  }
+
+  // It may also write lanes past the group's, up to kTile of them.
+  void scale_sums(const Transfer& store, const StoreConfig& config, std::int64_t group, Matrix<std::int8_t> values) {
+    const Rows rows = store.rows_of(group);
+    const std::int64_t lanes = std::min(dim_, store.block.columns - group * dim_);
+    Matrix<const Sum> sums{accumulator_.row(rows.first), dim_};
+    float scale = config.scale;
+    if (config.activation > Activation::kRelu) {
+      activated_.assign(sums[0], sums[rows.count] + kTile);
+      for (std::int64_t i = 0; i < rows.count; ++i)
+        scale = normaliser_.apply(config.activation, std::span(activated_).subspan(i * dim_, lanes), *store.normaliser,
+                                  config.scale);
+      sums.first = activated_.data();
+    }
+    std::array<ColumnScale, kTile> uniform;
+    uniform.fill({scale});
+    const std::int8_t lowest = config.activation == Activation::kRelu ? 0 : -128;
+    for (std::int64_t first = 0; first < lanes; first += kTile) {
+      requantise_({sums.from_column(first), has_scales_ ? &scales_[group * dim_ + first] : uniform.data(),
+                   values.from_column(first), rows.count, lowest});
     }
   }
 
@@ -261,18 +261,19 @@ class Datapath {
     const std::int64_t lanes = store.block.columns;
     const std::int64_t pixels_spanned = (pooling.pooled_rows - 1) * pooling.output_width + pooling.pooled_columns;
     memory_.check_bounds(store.address, store.stride, pixels_spanned, store.row_bytes());
+    const Matrix<Value> pixels = read_values(store, config);
+    const auto* const padding = reinterpret_cast<const Value*>(zeros_.data());
+    Value* const maxima = maxima_.data();
     for (std::int64_t y = 0; y < pooling.pooled_rows; ++y) {
       for (std::int64_t x = 0; x < pooling.pooled_columns; ++x) {
         for (std::int64_t tap = 0; tap < pooling.size * pooling.size; ++tap) {
           const std::int64_t row = y * pooling.stride + tap / pooling.size - pooling.top_pad;
           const std::int64_t column = x * pooling.stride + tap % pooling.size - pooling.left_pad;
-          if (row >= 0 && row < pooling.source_rows && column >= 0 && column < pooling.source_columns) {
-            read_values(store, config, store.block.row() + row * pooling.source_columns + column, 0, lanes);
-          } else {
-            std::ranges::fill(values_, Value{0});
-          }
-          if (tap == 0) maxima_ = values_;
-          std::ranges::transform(maxima_, values_, maxima_.begin(), [](Value a, Value b) { return std::max(a, b); });
+          const bool is_inside =
+              row >= 0 && row < pooling.source_rows && column >= 0 && column < pooling.source_columns;
+          const Value* pixel = is_inside ? pixels[row * pooling.source_columns + column] : padding;
+          if (tap == 0) std::copy_n(pixel, lanes, maxima);
+          for (std::int64_t lane = 0; lane < lanes; ++lane) maxima[lane] = std::max(maxima[lane], pixel[lane]);
         }
         write_values(store.block, store.address + (y * pooling.output_width + x) * store.stride, maxima_.data(), lanes);
       }
@@ -281,13 +282,14 @@ class Datapath {
 
   std::int64_t dim_;
   MainMemory memory_;
-  OnChipMemory<float> scratchpad_;
+  OnChipMemory<Value> scratchpad_;
   OnChipMemory<Sum> accumulator_;
   LoadOrder load_order_;
-  SystolicArray array_;
+  SystolicArray<Value, Sum> array_;
   Normaliser normaliser_;
   std::vector<std::byte> zeros_;
 
+  void (*requantise_)(const Requantisation&);
   std::vector<ColumnScale> scales_;
   std::array<std::int8_t, kLutBytes> lut_{};
   bool has_scales_ = false;

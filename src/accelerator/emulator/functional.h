@@ -10,12 +10,9 @@
 #include "accelerator/emulator/assembler.h"
 #include "accelerator/emulator/fault.h"
 #include "accelerator/emulator/hardware.h"
+#include "accelerator/emulator/int8_kernels.h"
 
 namespace tilewright::emulator {
-
-// Q(x, scale) of int8 hardware: one float32 product, rounded to nearest even, plus the zero point, clamped.
-// A product that is NaN counts as 0.
-std::int8_t quantise(std::int32_t value, float scale, std::int32_t zero_point = 0);
 
 class FunctionalEngine final : public Sink {
  public:

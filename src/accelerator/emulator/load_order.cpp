@@ -1,33 +1,36 @@
 #include "accelerator/emulator/load_order.h"
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 #include <utility>
 
 namespace tilewright::emulator {
 namespace {
 
-const char* memory_name(Block block) { return block.in_accumulator() ? "accumulator" : "scratchpad"; }
-
-void for_each_row(const Transfer& transfer, const auto& visit) {
-  for (std::int64_t group = 0; group < transfer.groups; ++group) {
-    const Rows rows = transfer.rows_of(group);
-    for (std::int64_t i = 0; i < rows.count; ++i) visit(rows[i]);
-  }
-}
+const char* memory_name(const Block& block) { return block.in_accumulator() ? "accumulator" : "scratchpad"; }
 
 }  // namespace
+
+LoadOrder::Memory::Memory(std::int64_t count)
+    : rows(count),
+      last_users{std::vector<Number>(count), std::vector<Number>(count)},
+      fresh{RowSet(count), RowSet(count)} {}
 
 LoadOrder::LoadOrder(const Hardware& hardware)
     : scratchpad_(hardware.scratchpad_rows()), accumulator_(hardware.accumulator_rows()) {}
 
 void LoadOrder::reset() {
   fence();
-  std::ranges::fill(scratchpad_, Row{});
-  std::ranges::fill(accumulator_, Row{});
+  for (Memory* memory : {&scratchpad_, &accumulator_}) {
+    std::ranges::fill(memory->rows, Row{});
+    for (std::vector<Number>& users : memory->last_users) std::ranges::fill(users, 0);
+    for (RowSet& fresh : memory->fresh) fresh.clear();
+  }
 }
 
 void LoadOrder::fence() {
-  fenced_loads_ += std::ssize(first_users_);
+  fenced_loads_ = loads_;
   first_users_.clear();
 }
 
@@ -39,39 +42,57 @@ bool LoadOrder::is_in_flight(Number load) const {
 }
 
 void LoadOrder::load(const Transfer& load) {
-  std::vector<Row>& rows = rows_of(load.block);
-  for_each_row(load, [&](std::int64_t index) {
-    for (const Unit unit : {kExecute, kStore}) awaited_[unit] = std::max(awaited_[unit], rows[index].last_user[unit]);
-  });
+  Memory& memory = memory_of(load.block);
+  for (std::int64_t group = 0; group < load.groups; ++group) {
+    const Rows rows = load.rows_of(group);
+    for (const Unit unit : {kExecute, kStore}) {
+      memory.fresh[unit].insert_span(rows);
+      if (memory.latest_user[unit] <= awaited_[unit]) continue;
+      const auto users = std::span(memory.last_users[unit]).subspan(rows.first, rows.count);
+      awaited_[unit] =
+          std::reduce(users.begin(), users.end(), awaited_[unit], [](Number a, Number b) { return std::max(a, b); });
+    }
+  }
   first_users_.emplace_back();
-  const Number number = fenced_loads_ + std::ssize(first_users_);
-  for_each_row(load, [&](std::int64_t index) {
-    Row& row = rows[index];
-    if (row.load == number) return;
+  ++loads_;
+  for (std::int64_t group = 0; group < load.groups; ++group) overwrite(load.block, load.rows_of(group), loads_);
+}
+
+void LoadOrder::overwrite(const Block& block, const Rows& rows, Number load) {
+  Row* const memory = memory_of(block).rows.data();
+  Number landed = 0;  // Neighbouring rows mostly come from one load, which is then looked up once.
+  for (std::int64_t index = rows.first; index <= rows.last(); ++index) {
+    Row& row = memory[index];
+    if (row.load == landed && row.rival == 0) [[likely]] {
+      row.load = load;
+      continue;
+    }
+    if (row.load == load) continue;
     if (is_in_flight(row.load)) {
       if (row.load > loads_before_last_user_) {
-        trap(FaultKind::kUnorderedLoads, "an earlier load of ", memory_name(load.block), " row ", index,
+        trap(FaultKind::kUnorderedLoads, "an earlier load of ", memory_name(block), " row ", index,
              " may land after this one; put a FENCE between them");
       }
       row.rival = row.load;
-    } else if (!load.block.adds() && !is_in_flight(row.rival)) {
-      row.rival = 0;
+    } else {
+      landed = row.load;
+      if (row.rival != 0 && !block.adds() && !is_in_flight(row.rival)) row.rival = 0;
     }
-    row.load = number;
-  });
+    row.load = load;
+  }
 }
 
-void LoadOrder::use(Unit unit, Block block, Rows rows, bool reads) {
-  const Number user = users_;
+void LoadOrder::wait_for_loads(Unit unit, const Block& block, const Rows& rows, bool reads) {
   const auto wait_for = [&](Number load) {
     if (load <= fenced_loads_) return;
     Number& first_user = first_users_[load - fenced_loads_ - 1][unit];
-    if (first_user == 0) first_user = user;
+    if (first_user == 0) first_user = users_;
   };
-  Row* const memory = rows_of(block).data();
-  Number previous_load = 0;  // Neighbouring rows mostly come from one load.
+  Memory& memory = memory_of(block);
+  Row* const all_rows = memory.rows.data();
+  Number previous_load = 0;
   for (std::int64_t i = 0; i < rows.count; ++i) {
-    Row& row = memory[rows[i]];
+    Row& row = all_rows[rows[i]];
     if (row.rival != 0) [[unlikely]] {
       if (reads) {
         trap(FaultKind::kUnorderedLoads, "two loads of ", memory_name(block), " row ", rows[i],
@@ -80,20 +101,13 @@ void LoadOrder::use(Unit unit, Block block, Rows rows, bool reads) {
       wait_for(std::exchange(row.rival, 0));
     }
     if (std::exchange(previous_load, row.load) != row.load) wait_for(row.load);
-    row.last_user[unit] = user;
   }
-  loads_before_last_user_ = fenced_loads_ + std::ssize(first_users_);
-}
-
-void LoadOrder::multiply(const Multiply& multiply) {
-  ++users_;
-  if (multiply.has_new_weights) use(kExecute, multiply.weights, multiply.weight_rows(), true);
-  use(kExecute, multiply.a, multiply.a_rows(), true);
-  use(kExecute, multiply.sums, multiply.sum_rows(), multiply.sums.adds());
+  if (rows.step == 1) return memory.fresh[unit].erase_span(rows);
+  for (std::int64_t i = 0; i < rows.count; ++i) memory.fresh[unit].erase(rows[i]);
 }
 
 void LoadOrder::store(const Transfer& store) {
-  ++users_;
+  add_user();
   for (std::int64_t group = 0; group < store.groups; ++group) use(kStore, store.block, store.rows_of(group), true);
 }
 

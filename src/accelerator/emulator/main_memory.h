@@ -31,9 +31,10 @@ class MainMemory {
   // The first of some rows that may be loaded.
   const std::byte* readable(std::uint64_t address, std::uint64_t stride, std::int64_t rows, std::int64_t row_bytes) {
     check_bounds(address, stride, rows, row_bytes);
+    if (address >= stored_end_ || address + (rows - 1) * stride + row_bytes <= stored_begin_)
+      return arena_.data() + address;
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::uint64_t first = address + row * stride;
-      if (first >= stored_end_ || first + row_bytes <= stored_begin_) continue;
       for_each_word(first, row_bytes, [&](std::uint64_t word, std::uint64_t mask) {
         if ((word & mask) != 0) {
           trap(FaultKind::kMissingFence, "the ", row_bytes, " bytes at address ", first,
