@@ -4,8 +4,11 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <ranges>
+#include <sstream>
 
 #include "accelerator/emulator/files/hardware_file.h"
+#include "accelerator/emulator/files/loop_nests.h"
 #include "accelerator/emulator/files/replay.h"
 #include "accelerator/emulator/functional.h"
 #include "random_program.h"
@@ -90,14 +93,24 @@ TEST(Replay, ProgramsComputeTheirLayers) {
 
 Recorder issued;
 
-TEST(ExportedC, ComputesWhatTheProgramDoes) {
-  Program program = RandomProgram(*find_preset("gemmini16-transformer"), 3).make(200);
-  program.tensors[0].name = "ends */ a comment?\?/\n";
-  const TemporaryFile source("net.c"), library("net.so");
-  {
-    std::ofstream out(source.path);
-    export_c(program, "net", out);
+// Without what Gemmini has no bits for: TILE, turning a table off, and the size of a block that is NONE.
+std::vector<Instruction> as_gemmini_sees(std::vector<Instruction> instructions) {
+  std::erase_if(instructions,
+                [](const Instruction& i) { return i.funct >= Funct::kScales && i.funct <= Funct::kTile; });
+  for (auto& [funct, rs1, rs2] : instructions) {
+    if (funct < Funct::kComputeNew || funct > Funct::kPreload) continue;
+    for (std::uint64_t* operand : {&rs1, &rs2}) *operand = Block::decode(*operand).is_none() ? Block::kNone : *operand;
   }
+  return instructions;
+}
+
+// Compiles and runs the program's C, which may have `most_calls` macro calls in its text.
+void check_export(const Program& program, std::size_t most_calls) {
+  const TemporaryFile source("net.c"), library("net.so");
+  std::ostringstream text;
+  export_c(program, "net", text);
+  std::ofstream(source.path) << text.view();
+  EXPECT_LE(std::ranges::distance(text.view() | std::views::split(std::string_view("  gemmini_"))) - 1, most_calls);
   const std::string command =
       concat("'" C_COMPILER "' -std=c11 -Wall -Wextra -Werror -shared -fPIC -I'" TEST_FOLDER "' '", source.path,
              "' -o '", library.path, "'");
@@ -105,6 +118,7 @@ TEST(ExportedC, ComputesWhatTheProgramDoes) {
   void* handle = dlopen(library.path.c_str(), RTLD_NOW);
   ASSERT_NE(handle, nullptr) << dlerror();
 
+  issued.instructions.clear();
   using Issue = void (*)(int, std::uint64_t, std::uint64_t);
   *static_cast<Issue*>(dlsym(handle, "emulator_issue")) = [](int funct, std::uint64_t rs1, std::uint64_t rs2) {
     issued.instructions.push_back({static_cast<Funct>(funct), rs1, rs2});
@@ -119,11 +133,65 @@ TEST(ExportedC, ComputesWhatTheProgramDoes) {
     if (has_pointer && rs1 != 0) rs1 -= reinterpret_cast<std::uintptr_t>(actual.data());
   }
 
-  std::vector<std::byte> expected = initial_arena(program);
-  ASSERT_TRUE(FunctionalEngine(program.hardware, expected).consume(program.instructions));
-  ASSERT_TRUE(FunctionalEngine(program.hardware, actual).consume(issued.instructions));
-  EXPECT_TRUE(actual == expected);
-  EXPECT_FALSE(actual == initial_arena(program));
+  std::vector<Instruction> expected = program.instructions;
+  expected.push_back({Funct::kFence});
+  EXPECT_TRUE(as_gemmini_sees(issued.instructions) == as_gemmini_sees(expected));
+  EXPECT_TRUE(actual == initial_arena(program));
+}
+
+TEST(ExportedC, IssuesTheProgramsInstructionsOnItsData) {
+  Program program = RandomProgram(*find_preset("gemmini16-transformer"), 3).make(200);
+  program.tensors[0].name = "ends */ a comment?\?/\n";
+  check_export(program, program.instructions.size() + 2);
+}
+
+TEST(ExportedC, HasTheLoopsOfATiledLayer) {
+  // No tile size divides its extent.
+  for (const Tiling& tiling : {Tiling{{false, {520, 300, 410, 1, 1, 1}}, {128, 64, 96, 1, 1, 1}, "QPKSRC"},
+                               Tiling{{true, {70, 150, 38, 45, 3, 3}}, {48, 64, 20, 4, 3, 3}, "QPKSRC"}}) {
+    const Program program = program_of(tiling, Hardware{});
+    check_export(program, program.instructions.size() / 25);
+  }
+}
+
+TEST(LoopNests, UnrollToTheirCalls) {
+  using Call = std::pair<std::size_t, LoopNests::Addresses>;
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    // Repetitions of repetitions, of few kinds and strides so that they run into each other, with some flaws.
+    Rng rng{seed};
+    std::vector<Call> calls{{0, {}}};
+    while (calls.size() < 300) {
+      const std::vector<Call> body(calls.end() - rng.between(1, std::ssize(calls)), calls.end());
+      const std::int64_t stride = rng.between(-1, 2);
+      for (std::int64_t trip = 1, trips = rng.between(1, 5); trip < trips; ++trip) {
+        for (const auto& [kind, at] : body)
+          calls.push_back(
+              {kind, {at[0] + trip * stride, at[1] + trip * static_cast<std::int64_t>(kind) + rng.chance(0.005)}});
+      }
+      calls.push_back({rng.below(3), {rng.between(0, 9), 0}});
+    }
+    LoopNests nests;
+    for (const auto& [kind, addresses] : calls) nests.append(kind, addresses);
+    nests.find_loops();
+
+    std::vector<Call> unrolled;
+    const auto unroll = [&](this const auto& self, std::span<const std::size_t> ids,
+                            std::span<const LoopNests::Addresses> addresses) -> void {
+      for (const std::size_t id : ids) {
+        const LoopNests::Statement& statement = nests[id];
+        std::vector<LoopNests::Addresses> own(std::from_range, addresses.first(statement.call_count()));
+        addresses = addresses.subspan(own.size());
+        if (statement.trips == 0) unrolled.emplace_back(statement.kind, own[0]);
+        for (std::int64_t trip = 0; trip < statement.trips; ++trip) {
+          self(statement.body, own);
+          for (auto [at, stride] : std::views::zip(own, statement.strides)) at = {at[0] + stride[0], at[1] + stride[1]};
+        }
+      }
+    };
+    unroll(nests.sequence(), nests.addresses());
+    ASSERT_TRUE(unrolled == calls) << "seed " << seed;
+    EXPECT_LT(nests.addresses().size(), calls.size()) << "seed " << seed;
+  }
 }
 
 }  // namespace
