@@ -63,6 +63,7 @@ void add_layers(const Json& report, Printout& out) {
                  {"Stalls"},
                  {"First node"}},
                 rows);
+  out.add_line(overlap_text(report));
   out.add_line(target_from_json(report["accelerator"], "")->describe());
   out.add_line(cycles_summary(report), report);
 }

@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "cli/output_guard.h"
 #include "compiler/accelerator/backend.h"
-#include "compiler/accelerator/cycles.h"
+#include "compiler/accelerator/region_cycles.h"
 #include "compiler/compilation.h"
 #include "runtime/os/parallel.h"
 #include "schedules/accelerator/library_tiles.h"
@@ -32,7 +32,7 @@ struct ExportCommand {
 
 emulator::Program program_of(const Region& region, const Offload& offload, const Plan& plan) {
   emulator::Recorder recorder;
-  for (const Operation& operation : region.operations) emit(operation, offload, plan, recorder);
+  region_program(region, offload, plan).emit(recorder);
   const std::int64_t first = offload.hardware.line_bytes;
   emulator::Program program{.hardware = offload.hardware,
                             .arena_bytes = static_cast<std::uint64_t>(region.memory_bytes),

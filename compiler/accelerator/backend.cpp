@@ -6,6 +6,7 @@
 #include "accelerator/driver/streams.h"
 #include "compiler/accelerator/cycles.h"
 #include "compiler/accelerator/evaluator.h"
+#include "compiler/accelerator/region_cycles.h"
 #include "compiler/compilation.h"
 #include "compiler/cpu/compile.h"
 #include "compiler/draws.h"
@@ -36,10 +37,11 @@ OffloadOptions settings_from(const AcceleratorOptions& given, const emulator::Ha
   return settings;
 }
 
-// Each operation's packed stream, after its length in 8 bytes.
+// Each part of the region's program, packed, after its length in 8 bytes.
 Array streams_of(const Region& region, const Offload& offload, const Plan& plan) {
+  const RegionProgram program = region_program(region, offload, plan);
   std::vector<StreamPacker> packers(region.operations.size());
-  parallel_for(packers.size(), [&](std::size_t i) { emit(region.operations[i], offload, plan, packers[i]); });
+  parallel_for(packers.size(), [&](std::size_t i) { program.emit_part(i, packers[i]); });
   std::vector<std::byte> streams;
   for (const StreamPacker& packer : packers) {
     streams.append_range(std::bit_cast<std::array<std::byte, 8>>(std::uint64_t{packer.bytes.size()}));

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <ranges>
 
+#include "compiler/accelerator/region_cycles.h"
 #include "runtime/os/parallel.h"
 #include "schedules/accelerator/layer_space.h"
 #include "support/format.h"
@@ -13,11 +14,6 @@ namespace tilewright {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-Schedule schedule_in(const Plan& plan, const Operation& operation, const LayerSpace& space) {
-  const auto chosen = plan.schedules.find(workload_of(*operation.layer).id());
-  return chosen != plan.schedules.end() ? chosen->second : space.default_schedule();
-}
 
 Json by_name(std::span<const std::string_view> names, std::span<const std::int64_t> values, std::int64_t factor) {
   Json json;
@@ -99,16 +95,18 @@ Json cycle_report(const Offload& offload, const Plan& plan) {
   const auto utilisation = [&](double macs, std::int64_t cycles) {
     return cycles > 0 ? macs / static_cast<double>(hardware.dim * hardware.dim * cycles) : 0;
   };
+  const std::vector<RegionCycles> programs = region_cycles(offload, plan);
   Json layers = Json::array();
   std::int64_t default_total = 0;
   std::int64_t total = 0;
   double macs = 0;
   for (std::size_t region = 0; region < offload.regions.size(); ++region) {
     const std::int64_t launches = offload.regions[region].repeats();
-    for (const Operation& operation : offload.regions[region].operations) {
+    default_total += programs[region].baseline * launches;
+    total += programs[region].tuned * launches;
+    for (const auto& [operation, is_joined] :
+         std::views::zip(offload.regions[region].operations, programs[region].is_joined)) {
       const auto& [workload, schedule, statistics, default_cycles] = by_layer.at(to_text(*operation.layer));
-      default_total += default_cycles * launches;
-      total += statistics.cycles * launches;
       macs += operation.macs;
       layers.push_back(
           {{"label", operation.label},
@@ -116,6 +114,7 @@ Json cycle_report(const Offload& offload, const Plan& plan) {
            {"region", region + 1},
            {"workload", workload},
            {"schedule", to_text(schedule)},
+           {"joined", is_joined},
            {"launches", launches},
            {"macs", operation.macs},
            {"cycles", {{"default", default_cycles * launches}, {"tuned", statistics.cycles * launches}}},
@@ -139,6 +138,18 @@ std::optional<Json> cycle_report_of(const LibraryInfo& library) {
   const auto found = library.metadata.find(std::string(kCycleReportKey));
   if (found == library.metadata.end()) return std::nullopt;
   return std::make_optional(Json::parse(found->second));
+}
+
+std::string overlap_text(const Json& report) {
+  std::int64_t alone = 0;
+  std::int64_t joined = 0;
+  for (const Json& layer : report["layers"]) {
+    alone += layer["cycles"]["tuned"].get<std::int64_t>();
+    joined += layer.value("joined", false) ? 1 : 0;
+  }
+  return concat("Each layer is timed alone above, and they add up to ", grouped(alone), ". Overlapping them saves ",
+                grouped(alone - report["cycles"]["tuned"].get<std::int64_t>()), ", with ", count_of(joined, "layer"),
+                " joined to the one before");
 }
 
 std::string cycles_summary(const Json& report) {

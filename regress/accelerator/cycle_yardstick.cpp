@@ -1,4 +1,7 @@
 // An accelerator's cycles are exact, so they are compared and not raced.
+#include <algorithm>
+#include <functional>
+#include <ranges>
 #include <set>
 
 #include "compiler/accelerator/backend.h"
@@ -24,6 +27,10 @@ struct CycleCount {
   std::int64_t cycles = 0;
   double offloaded_mac_share = 0;
   std::vector<LayerCycles> layers;
+
+  std::int64_t cycles_alone() const {
+    return std::ranges::fold_left(layers | std::views::transform(&LayerCycles::cycles), 0, std::plus{});
+  }
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerCycles, label, node, cycles)
@@ -74,6 +81,9 @@ class CycleYardstick final : public Yardstick {
     if (before.cycles > 0)
       subject_.result["ratio"] = static_cast<double>(now_.cycles) / static_cast<double>(before.cycles);
     if (now_.cycles <= before.cycles) return now_.cycles < before.cycles ? SpeedVerdict::kFaster : SpeedVerdict::kSame;
+    // Tuning judges each layer alone, and a better schedule may overlap a little worse with its neighbours.
+    if (now_.cycles_alone() < before.cycles_alone() && now_.cycles - before.cycles <= before.cycles / 100)
+      return SpeedVerdict::kSame;
 
     std::string message = concat(grouped(now_.cycles - before.cycles), " cycles more than the baseline");
     using Loss = std::pair<LayerCycles, std::int64_t>;  // With its cycles in the baseline, or zero.

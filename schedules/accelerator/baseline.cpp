@@ -2,28 +2,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "accelerator/emulator/library_search.h"
 #include "schedules/accelerator/tiling.h"
 #include "support/arithmetic.h"
 
 namespace tilewright::accelerator {
 namespace {
 
-// Grows each of `loops` by one in turn, for as long as any of them can.
-template <typename Fits>
-void grow(PerLoop& sizes, const PerLoop& limits, std::span<const TileLoop> loops, const Fits& fits) {
-  for (bool grew = true; grew;) {
-    grew = false;
-    for (const TileLoop loop : loops) {
-      if (sizes[loop] == limits[loop]) continue;
-      ++sizes[loop];
-      if (fits(sizes)) {
-        grew = true;
-      } else {
-        --sizes[loop];
-      }
-    }
-  }
-}
+using emulator::library::grow;
 
 PerLoop product_sizes(const Layer& layer, const PerLoop& extents, const Hardware& hardware) {
   const std::int64_t dim = hardware.dim;
@@ -60,18 +46,7 @@ PerLoop convolution_sizes(const Layer& layer, Tiling tiling, const Hardware& har
     tiling.sizes[kOutputs] = round_up(sizes[kOutputs], dim);  // A partial block takes the room of a whole one.
     return TilePlan(layer, tiling, hardware).misfit().empty();
   };
-  PerLoop sizes = extents;
-  while (!fits(sizes)) {
-    const bool spares_columns = sizes[kColumns] <= dim && sizes[kRows] > 1;
-    const TileLoop largest = std::ranges::max(
-        kTileLoops, {}, [&](TileLoop loop) { return loop == kColumns && spares_columns ? 0 : sizes[loop]; });
-    std::int64_t& size = sizes[largest];
-    if (size == 1) return sizes;
-    size = largest == kOutputs || largest == kInputs ? std::max<std::int64_t>((size - 1) / dim * dim, 1) : size - 1;
-  }
-  grow(sizes, extents, std::array{kColumns}, fits);
-  grow(sizes, extents, kTileLoops, fits);
-  return sizes;
+  return emulator::library::convolution_tile(extents, dim, fits);
 }
 
 // A tile holds whole rows, so long ones leave no room for wide stores, or for two buffers.

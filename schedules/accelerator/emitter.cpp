@@ -100,13 +100,14 @@ struct Run {
 
 class Emitter {
  public:
-  Emitter(const TilePlan& plan, const Operands& operands, emulator::Sink& sink)
+  Emitter(const TilePlan& plan, const Operands& operands, emulator::Sink& sink, Input input)
       : plan_(plan),
         layer_(plan.layer),
         tiling_(plan.tiling),
         operands_(operands),
         dim_(plan.hardware.dim),
         element_bytes_(plan.hardware.element_bytes()),
+        finds_input_loaded_(input == Input::kLoaded),
         out_(sink),
         inputs_(plan.input),
         weights_(plan.weights) {}
@@ -195,6 +196,10 @@ class Emitter {
       }
     }
     multiplied_runs_ = joined([&](const Run& run) { return run.input_row; }, plan_.columns.entries_per_output());
+    if (tiling_.short_first == 0) return;
+    // The next weights stream in behind the last multiply, so that one should be long.
+    const auto longest = std::ranges::max_element(multiplied_runs_.rbegin(), multiplied_runs_.rend(), {}, &Run::count);
+    std::ranges::rotate(multiplied_runs_, longest.base());
   }
 
   // The runs, with neighbours joined where their pixels are also evenly spaced in another tensor.
@@ -445,7 +450,7 @@ class Emitter {
     weight_base_ = plan_.weight_row(weights.slot);
     weights_are_loaded_ = weights.is_loaded;
     const std::int64_t input_blocks = blocks(is_dense() ? kInputs : kOutputs);
-    std::int64_t loaded_blocks = input.is_loaded ? input_blocks : 0;
+    std::int64_t loaded_blocks = input.is_loaded || finds_input_loaded_ ? input_blocks : 0;
     std::int64_t started_blocks = starts ? 0 : blocks(kOutputs);
     const auto prepare = [&](std::int64_t output_block, std::int64_t input_block) {
       // A bias and an addend need a fence between them, so all blocks start together and share one.
@@ -590,6 +595,7 @@ class Emitter {
   const Operands& operands_;
   const std::int64_t dim_;
   const std::int64_t element_bytes_;
+  const bool finds_input_loaded_;
   emulator::Assembler out_;
 
   // The machine's state, which is tracked to skip redundant loads and configuration.
@@ -619,8 +625,8 @@ class Emitter {
 
 }  // namespace
 
-void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink) {
-  Emitter(plan, operands, sink).emit();
+void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink, Input input) {
+  Emitter(plan, operands, sink, input).emit();
 }
 
 }  // namespace tilewright::accelerator

@@ -6,7 +6,10 @@
 
 namespace tilewright::accelerator {
 
+// kLoaded is for a plan that holds its whole input, just after the same plan has run on that input.
+enum class Input : std::uint8_t { kInMemory, kLoaded };
+
 // The plan must fit. The stream assumes no machine state, ends with a fence, and leaves the extensions off.
-void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink);
+void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink, Input input = Input::kInMemory);
 
 }  // namespace tilewright::accelerator

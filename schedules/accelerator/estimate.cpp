@@ -179,15 +179,23 @@ class Estimate {
     }
   }
 
+  // How many lines of a narrow tile share a multiply, which needs their inputs to be evenly spaced.
+  std::int64_t joined_lines() const {
+    const bool is_even =
+        plan_.window_width * plan_.rows.entries_per_output() == plan_.sum_width * plan_.columns.entries_per_output();
+    if (plan_.tiling.tight == 0 || !is_even) return 1;
+    return std::clamp<std::int64_t>(hardware_.dim / plan_.sum_width, 1, plan_.sum_height);
+  }
+
   void estimate_multiplies(double lines) {
     const std::int64_t dim = hardware_.dim;
     const double blocks =
         pieces(kOutputs, 1) * pieces(kInputs, 1) * real(plan_.extents[kKernelRows] * plan_.extents[kKernelColumns]);
     const auto odd = [&](std::int64_t size) { return (sum_width(size) - 1) % dim + 1; };
     const auto rows = [&](std::int64_t size) {
-      const std::int64_t least =
-          std::max(hardware_.min_rows, sum_width(size) > dim ? 0 : hardware_.drain / hardware_.computes_in_flight + 1);
-      return sum_width(size) - odd(size) + std::max(odd(size), least);
+      const std::int64_t queued_rows = ceil_div(hardware_.drain + dim, hardware_.computes_in_flight);
+      const std::int64_t least = std::max(hardware_.min_rows, sum_width(size) > dim ? 0 : queued_rows);
+      return sum_width(size) - odd(size) + std::max(odd(size), least / joined_lines());
     };
     multiplies = blocks * lines * over_tiles(kColumns, rows);
 
@@ -197,7 +205,8 @@ class Estimate {
     shares_bank = last_input / hardware_.bank_rows() == first_weight / hardware_.bank_rows();
     const auto stall = [&](std::int64_t size) {
       const bool ends_full = plan_.tiling.short_first != 0 && sum_width(size) > dim;
-      return (ends_full ? 0 : dim - std::max(odd(size), hardware_.min_rows)) + (shares_bank ? dim / 4 : 0);
+      return (ends_full ? 0 : dim - std::max(odd(size) * joined_lines(), hardware_.min_rows)) +
+             (shares_bank ? dim / 4 : 0);
     };
     weight_stalls =
         blocks * real(layer_.groups * plan_.trips[kBatch] * plan_.trips[kRows]) * over_tiles(kColumns, stall);

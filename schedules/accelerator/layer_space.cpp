@@ -45,6 +45,8 @@ class Drawer {
       const double whole = loop == kKernelRows || loop == kKernelColumns ? 0.85 : 0.25;
       tiling.sizes[loop] = rng_.chance(whole) ? extents[loop] : rng_.pick(sizes_for(loop, extents[loop]));
     }
+    // With one kernel column in a tile, the lines of a narrow image lie end to end and share their multiplies.
+    if (2 * layer_.columns.output <= hardware_.dim && rng_.chance(0.5)) tiling.sizes[kKernelColumns] = 1;
     return tiling;
   }
 

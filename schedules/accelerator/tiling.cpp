@@ -202,6 +202,12 @@ std::int64_t TilePlan::weight_row(std::int64_t slot) const {
   return (slot % 2 + 1) * (hardware.scratchpad_rows() / 2) - (slot / 2 + 1) * weights.rows;
 }
 
+RowSpan TilePlan::free_rows() const {
+  const std::int64_t total = hardware.scratchpad_rows();
+  if (tiling.banks_apart != 0) return {input.count * input.rows, total - weights.count * weights.rows};
+  return {total / 2 + input.count / 2 * input.rows, total - weights.count / 2 * weights.rows};
+}
+
 std::string_view TilePlan::misfit() const {
   const PerLoop& size = tiling.sizes;
   const std::int64_t parts = tiling.banks_apart != 0 ? 1 : 2;

@@ -89,6 +89,12 @@ struct Slots {
   std::int64_t rows = 0;  // Of each.
 };
 
+// Rows of the scratchpad, up to but without `end`.
+struct RowSpan {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
 struct TilePlan {
   // Sizes past the layer's extents are clipped, and so are those of a pooled tile that passes one bank. A tile of
   // a layer that normalises has all the channels.
@@ -100,8 +106,12 @@ struct TilePlan {
   // The scratchpad row where a buffer starts.
   std::int64_t input_row(std::int64_t slot) const;
   std::int64_t weight_row(std::int64_t slot) const;
+  // Between the inputs and the weights, in the upper half if each half has both.
+  RowSpan free_rows() const;
   // How often each tile of an operand is loaded.
   std::int64_t loads_of(const Slots& operand) const;
+  // Whether no tile of the input is ever replaced.
+  bool holds_whole_input() const { return input.keeps && input.count == layer.groups * tiles_inside(input, 0); }
   // A wide store needs its blocks D rows apart, so the accumulator holds D pixels at a time with all their channels.
   bool interleaves_sums() const { return tiling.store_width > 1; }
 

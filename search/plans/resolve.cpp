@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "support/text.h"
+#include "target/cost_version.h"
 
 namespace tilewright {
 namespace {
@@ -121,6 +122,9 @@ class Resolver {
               "it was in the race of " + day_of(selection_->stamp) + ", but has had no trial of its own"};
     }
     if (best && is_legal(best->schedule)) {
+      if (has_fallen_behind(*best, use.workload, *space))
+        return {use, Coverage::kTuned, space->default_schedule(),
+                "not its best record, which is now slower than the default"};
       return {use, Coverage::kTuned, best->schedule, "its best record, of " + day_of(best->stamp)};
     }
     if (const std::optional<std::string> flaw = best ? space->inexactness(best->schedule) : std::nullopt) {
@@ -143,6 +147,12 @@ class Resolver {
   }
 
  private:
+  // A record's cost may be from an earlier timing model. Where costs are exact, it is cheap to count again.
+  bool has_fallen_behind(const Record& record, const Workload& workload, const SearchSpace& space) const {
+    return target_->has_exact_costs() && record.stamp.generator != cost_version(target_) &&
+           model_.exact_cost(workload, record.schedule) > model_.exact_cost(workload, space.default_schedule());
+  }
+
   // A log knows no weights and no readers, so its best record may be from a layer that could afford more.
   Schedule best_legal_schedule(const SearchSpace& space, const Record& best) const {
     std::vector<Record> records = log_.records(best.workload, best.target);

@@ -141,7 +141,7 @@ void check_random_layers(std::span<const Hardware> machines, Layer (*draw)(Rng&,
     Request request{.reference = packed(space, space.default_schedule(), setting.operands, 0),
                     .probes = layer_probes(*layer, setting, std::numeric_limits<std::int64_t>::max()),
                     .emulation = setting.emulation};
-    EmulationBench bench([] {});
+    EmulationBench bench(std::nullopt, [] {});
     for (std::uint64_t trial = 1; trial <= 6; ++trial) {
       const Schedule schedule =
           trial % 3 == 0 ? space.mutate(space.sample(rng), rng) : any_schedule(*layer, space, hardware, rng);
@@ -194,7 +194,7 @@ TEST(Layers, AWrongOrFaultingCandidateFailsItsCheck) {
     Operands operands = setting.operands;
     operands.weights = weights;
     request.candidate = packed(space, space.default_schedule(), operands, 1);
-    return EmulationBench([] {}).answer(request).failure;
+    return EmulationBench(std::nullopt, [] {}).answer(request).failure;
   };
   EXPECT_EQ(failure_with(setting.operands.weights), std::nullopt);
   EXPECT_EQ(failure_with(setting.operands.weights + 1).value().kind, FailureKind::kWrongResult);
@@ -224,7 +224,7 @@ TEST(Layers, APooledTileThatFillsBothBanksIsShrunkToOne) {
   Request request{.reference = packed(space, space.default_schedule(), setting.operands, 0),
                   .emulation = setting.emulation};
   request.candidate = packed(space, whole, setting.operands, 1);
-  const Reply reply = EmulationBench([] {}).answer(request);
+  const Reply reply = EmulationBench(std::nullopt, [] {}).answer(request);
   EXPECT_FALSE(reply.failure) << reply.failure->cause;
 }
 
@@ -238,13 +238,13 @@ struct Pinned {
 // giving every buffer a bank of its own, and in loading the pixels past a short tile's last window.
 TEST(Baseline, HasTheLibrarysTilesAndCycles) {
   for (const auto& [side, inputs, outputs, taps, stride, sizes, cycles] : std::vector<Pinned>{
-           {16, 768, 768, 1, 1, {1, 1, 80, 80, 1, 1, 768}, 754'138},
-           {56, 64, 256, 1, 1, {1, 1, 80, 96, 1, 1, 64}, 233'351},
-           {56, 64, 64, 3, 1, {1, 22, 23, 16, 3, 3, 64}, 486'764},
-           {14, 256, 256, 3, 1, {1, 14, 14, 32, 3, 3, 240}, 630'995},
-           {7, 512, 512, 3, 1, {1, 7, 7, 112, 3, 3, 119}, 700'809},
-           {28, 128, 128, 3, 2, {1, 22, 23, 16, 3, 3, 48}, 1'095'258},
-           {112, 3, 64, 7, 2, {1, 22, 23, 16, 7, 7, 3}, 2'594'685},
+           {16, 768, 768, 1, 1, {1, 1, 80, 80, 1, 1, 768}, 646'725},
+           {56, 64, 256, 1, 1, {1, 1, 80, 96, 1, 1, 64}, 204'274},
+           {56, 64, 64, 3, 1, {1, 22, 23, 16, 3, 3, 64}, 473'124},
+           {14, 256, 256, 3, 1, {1, 14, 14, 32, 3, 3, 240}, 576'382},
+           {7, 512, 512, 3, 1, {1, 7, 7, 112, 3, 3, 119}, 678'324},
+           {28, 128, 128, 3, 2, {1, 22, 23, 16, 3, 3, 48}, 595'652},
+           {112, 3, 64, 7, 2, {1, 22, 23, 16, 7, 7, 3}, 2'529'572},
        }) {
     using namespace accelerator;
     const auto layer = convolution(side, inputs, outputs, taps, stride);

@@ -56,10 +56,42 @@ def test_tuning_is_repeatable_and_never_changes_a_result(tune, model):
     assert "4 tuned" in tune("db", "explain", model, *TARGET).stdout
 
 
+def test_a_record_of_an_earlier_timing_model_is_counted_again(tune, model):
+    tuned = tune.json(model, *TARGET, "--trials", 24)
+    lines = [json.loads(line) for line in tune("db", "export").stdout.splitlines()]
+    records = [line for line in lines if "cycles" in line]
+    for record in records:
+        record["generator"] -= 1
+    slow = max(records, key=lambda record: record["cycles"][0])
+    slow.update(schedule={"form": "systolic", "decisions": {"tile.outputs": 16}}, relative_time=0.01)
+    (tune.folder / "old.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    report = tune.json("inspect", model, *TARGET, "--db", "old.jsonl")
+    assert report["tuned_task_count"] == 4
+    assert all(layer["cycles"]["tuned"] <= layer["cycles"]["default"] for layer in report["layers"])
+    assert sum(old != new for old, new in zip(report["layers"], tuned["layers"], strict=True)) <= 1
+
+
+def test_a_residual_sum_runs_inside_its_layer_and_changes_no_result(tune, make_model, make_data_set):
+    graph = """g (float[1,64,28,28] x) => (float[1,128,28,28] y) {
+        a = Conv(x, w1)
+        b = Conv(a, w2)
+        s = Add(a, b)
+        y = Relu(s)
+    }"""
+    model = make_model(graph, {"w1": (128, 64, 1, 1), "w2": (128, 128, 1, 1)})
+    make_data_set(model, {"x": np.random.default_rng(0).standard_normal((1, 64, 28, 28), np.float32)})
+    report = tune.json(model, *TARGET, "--trials", 30)
+    assert [layer["joined"] for layer in report["layers"]] == [False, False, True]
+    tune("verify", model, *TARGET, "--calibrate", ".", "--test-data", ".")
+    (program,) = tune.json("export", model, *TARGET, "--calibrate", ".", "-o", "out")["files"]
+    assert tune.json("emulate", program)["cycles"] == report["cycles"]["tuned"]
+
+
 def test_bench_keeps_cycles_and_time_apart(tune, model):
     counted = tune.json("bench", model, *TARGET, "--trace", "trace.json")
     assert "cpu_ms" not in counted
-    assert counted["cycles"]["tuned"] == sum(layer["cycles"]["tuned"] for layer in counted["layers"])
+    # One launch serves all four layers.
+    assert counted["cycles"]["tuned"] <= sum(layer["cycles"]["tuned"] for layer in counted["layers"]) - 3000
     layer = counted["layers"][1]
     assert layer["utilisation"] == pytest.approx(14 * 14 * 96 * 40 * 9 / 256 / layer["cycles"]["tuned"])
     assert 0 < sum(layer["stalls"].values()) <= layer["cycles"]["tuned"] - layer["busy"]["execute"]
@@ -119,8 +151,7 @@ def test_exports(tune, model):
     export = ("export", model, *TARGET, "-o", "out")
     assert "pass --calibrate" in tune.refuses(*export)
     (program,) = tune.json(*export, "--calibrate", ".")["files"]
-    # One launch serves all four layers.
-    assert tune.json("emulate", program)["cycles"] == pytest.approx(tuned["cycles"]["tuned"] - 3000, abs=800)
+    assert tune.json("emulate", program)["cycles"] == tuned["cycles"]["tuned"]
     (source,) = tune.json(*export, "--calibrate", ".", "--format", "c")["files"]
     assert "model_region1_run" in (tune.folder / source).read_text()
 
