@@ -38,29 +38,35 @@ bool StreamPacker::consume(std::span<const emulator::Instruction> instructions) 
   return true;
 }
 
+// The halves are updated as one vector, and a changed step is blended in. Storing it alone would stall the next load.
 void unpack_stream(std::span<const std::byte> stream, emulator::Sink& sink) {
-  emulator::Assembler out(sink);
-  StreamPacker::Histories histories;
+  using Vector [[gnu::vector_size(16)]] = std::uint32_t;
+  constexpr Vector kPlaces{0, 1, 2, 3};
+  Vector all_halves[kFuncts.size()] = {};
+  Vector all_steps[kFuncts.size()] = {};
+  std::array<emulator::Instruction, 256> batch;
   std::size_t at = 0;
   const auto next = [&] { return at < stream.size() ? std::to_integer<std::uint32_t>(stream[at++]) : 0; };
-  while (at < stream.size() && !out.stopped()) {
-    const std::uint32_t head = next();
-    StreamPacker::History& history = histories[head % 16];
-    for (std::size_t half = 0; half < history.halves.size(); ++half) {
-      if ((head & (0x10U << half)) != 0) {
+  for (bool is_wanted = true; is_wanted && at < stream.size();) {
+    std::size_t count = 0;
+    for (; count < batch.size() && at < stream.size(); ++count) {
+      const std::uint32_t head = next();
+      Vector steps = all_steps[head % 16];
+      for (std::uint32_t changed = head / 16; changed != 0; changed &= changed - 1) {
         std::uint32_t folded = 0;
         for (std::uint32_t shift = 0, part = 0x80; part >= 0x80 && shift < 32; shift += 7) {
           part = next();
           folded |= (part & 0x7f) << shift;
         }
-        history.steps[half] = (folded >> 1) ^ (0U - (folded & 1));
+        const std::uint32_t step = (folded >> 1) ^ (0U - (folded & 1));
+        steps = kPlaces == static_cast<std::uint32_t>(std::countr_zero(changed)) ? Vector{} + step : steps;
       }
-      history.halves[half] += history.steps[half];
+      all_steps[head % 16] = steps;
+      const auto [rs1, rs2] = std::bit_cast<std::array<std::uint64_t, 2>>(all_halves[head % 16] += steps);
+      batch[count] = {kFuncts[head % 16], rs1, rs2};
     }
-    const auto [rs1, rs2] = std::bit_cast<std::array<std::uint64_t, 2>>(history.halves);
-    out.emit({kFuncts[head % 16], rs1, rs2});
+    is_wanted = sink.consume(std::span(batch).first(count));
   }
-  out.flush();
 }
 
 }  // namespace tilewright
