@@ -10,8 +10,8 @@
 #include <tuple>
 #include <utility>
 
+#include "accelerator/emulator/files/c_loops.h"
 #include "accelerator/emulator/files/c_string.h"
-#include "accelerator/emulator/files/loop_nests.h"
 #include "accelerator/emulator/files/program.h"
 #include "accelerator/emulator/functional.h"
 #include "support/error.h"
@@ -21,13 +21,6 @@ namespace {
 
 using std::format;
 using Addresses = LoopNests::Addresses;
-
-// An address of a call, as its first value and a sum of loop counters such as " + 16 * i0 - i1".
-struct Operand {
-  std::int64_t first = 0;
-  std::string terms;
-};
-using Operands = std::array<Operand, 2>;
 
 bool is_transfer(Funct funct) {
   return funct == Funct::kMvout || funct == Funct::kMvin0 || funct == Funct::kMvin1 || funct == Funct::kMvin2;
@@ -80,12 +73,12 @@ std::string c_config(const Instruction& instruction, const std::string& store_sc
                 p.pooled_rows, p.pooled_columns, p.source_rows, p.source_columns, p.top_pad, p.left_pad);
 }
 
-std::string c_address(Block block, const Operand& row) {
+std::string c_address(Block block, const CAddress& row) {
   return block.is_none() ? "GARBAGE_ADDR" : format("{:#x}u{}", block.address + row.first, row.terms);
 }
 
-std::string c_transfer(std::string_view macro, const Instruction& instruction, const Operands& operands) {
-  const auto& [offset, row] = operands;
+std::string c_transfer(std::string_view macro, const Instruction& instruction, const CAddresses& addresses) {
+  const auto& [offset, row] = addresses;
   const std::string memory = instruction.rs1 == 0   ? "0"
                              : offset.terms.empty() ? format("arena + {:#x}", offset.first)
                                                     : format("arena + ({:#x}{})", offset.first, offset.terms);
@@ -94,7 +87,7 @@ std::string c_transfer(std::string_view macro, const Instruction& instruction, c
 }
 
 // These macros take both addresses first, and then both sizes.
-std::string c_two_blocks(std::string_view macro, const Instruction& instruction, const Operands& rows) {
+std::string c_two_blocks(std::string_view macro, const Instruction& instruction, const CAddresses& rows) {
   const auto size = [](Block block) {
     return block.is_none() ? "DIM, DIM" : format("{}, {}", block.columns, block.rows);
   };
@@ -104,25 +97,25 @@ std::string c_two_blocks(std::string_view macro, const Instruction& instruction,
                 size(first), size(second));
 }
 
-// The instruction has lost its addresses to `operands`: see RunWriter::append.
-std::string c_call(const Instruction& instruction, const Operands& operands) {
+// The instruction lacks its addresses: see RunWriter::append.
+std::string c_call(const Instruction& instruction, const CAddresses& addresses) {
   switch (instruction.funct) {
     case Funct::kConfig:
-      return c_config(instruction, format("store_scales[{}{}]", operands[0].first, operands[0].terms));
+      return c_config(instruction, format("store_scales[{}{}]", addresses[0].first, addresses[0].terms));
     case Funct::kMvin0:
-      return c_transfer("mvin", instruction, operands);
+      return c_transfer("mvin", instruction, addresses);
     case Funct::kMvin1:
-      return c_transfer("mvin2", instruction, operands);
+      return c_transfer("mvin2", instruction, addresses);
     case Funct::kMvin2:
-      return c_transfer("mvin3", instruction, operands);
+      return c_transfer("mvin3", instruction, addresses);
     case Funct::kMvout:
-      return c_transfer("mvout", instruction, operands);
+      return c_transfer("mvout", instruction, addresses);
     case Funct::kPreload:
-      return c_two_blocks("preload", instruction, operands);
+      return c_two_blocks("preload", instruction, addresses);
     case Funct::kComputeNew:
-      return c_two_blocks("compute_preloaded", instruction, operands);
+      return c_two_blocks("compute_preloaded", instruction, addresses);
     case Funct::kComputeKeep:
-      return c_two_blocks("compute_accumulated", instruction, operands);
+      return c_two_blocks("compute_accumulated", instruction, addresses);
     default:
       return "gemmini_fence()";
   }
@@ -131,35 +124,23 @@ std::string c_call(const Instruction& instruction, const Operands& operands) {
 // Writes the function NAME_run.
 class RunWriter {
  public:
-  RunWriter(const std::vector<Instruction>& instructions, std::ostream& out) : out_(out) {
+  explicit RunWriter(const std::vector<Instruction>& instructions) {
     for (const Instruction& instruction : instructions) append(instruction);
     nests_.find_loops();
   }
 
-  void write(const std::string& name) {
+  void write(const std::string& name, std::ostream& out) const {
     for (const auto& [index, scale] : std::views::enumerate(scales_)) {
-      out_ << (index == 0 ? "\nstatic const float store_scales[] = {" : "") << (index % 6 == 0 ? "\n  " : " ")
-           << c_float(scale) << (index + 1 == std::ssize(scales_) ? "\n};\n" : ",");
+      out << (index == 0 ? "\nstatic const float store_scales[] = {" : "") << (index % 6 == 0 ? "\n  " : " ")
+          << c_float(scale) << (index + 1 == std::ssize(scales_) ? "\n};\n" : ",");
     }
-    // Compilers take far longer over one huge function than over many small ones.
-    constexpr std::size_t kCallsInAPart = 200;
-    std::int64_t parts = 0;
-    for (std::size_t next = 0; next < nests_.sequence().size(); out_ << "}\n") {
-      out_ << "\n__attribute__((noinline)) static void part" << parts++ << "(uint8_t* arena) {\n  (void)arena;\n";
-      for (const std::size_t end = call_ + kCallsInAPart; next < nests_.sequence().size() && call_ < end; ++next)
-        write_statement(nests_[nests_.sequence()[next]]);
-    }
-    out_ << "\nvoid " << name << "_run(uint8_t* arena) {\n  (void)arena;\n  gemmini_flush(0);\n";
-    for (std::int64_t part = 0; part < parts; ++part) out_ << "  part" << part << "(arena);\n";
-    out_ << "  gemmini_fence();\n}\n";
+    write_c_loops(
+        nests_, [&](std::size_t kind, const CAddresses& addresses) { return c_call(kinds_[kind], addresses); }, out);
+    out << "\nvoid " << name
+        << "_run(uint8_t* arena) {\n  gemmini_flush(0);\n  run_loops(arena);\n  gemmini_fence();\n}\n";
   }
 
  private:
-  struct OpenLoop {
-    const LoopNests::Statement* loop;
-    std::size_t first_call;
-  };
-
   // Splits an instruction into the addresses that a loop may move, and the rest, which is its kind. The place of a
   // store's scale in a table counts as an address, since the scale may change with each block of channels.
   void append(Instruction instruction) {
@@ -185,37 +166,11 @@ class RunWriter {
     nests_.append(kind->second, addresses);
   }
 
-  Operand operand(std::size_t which) const {
-    Operand result{nests_.addresses()[call_][which]};
-    for (const auto& [depth, open] : std::views::enumerate(open_loops_)) {
-      const std::int64_t stride = open.loop->strides[call_ - open.first_call][which];
-      if (stride != 0) result.terms += format(" {} {} * i{}", stride < 0 ? '-' : '+', std::abs(stride), depth);
-    }
-    return result;
-  }
-
-  void write_statement(const LoopNests::Statement& statement) {
-    const std::string indent(2 * open_loops_.size() + 2, ' ');
-    if (statement.trips == 0) {
-      out_ << indent << c_call(kinds_[statement.kind], {operand(0), operand(1)}) << ";\n";
-      ++call_;
-      return;
-    }
-    out_ << indent << format("for (ptrdiff_t i{0} = 0; i{0} < {1}; ++i{0}) {{\n", open_loops_.size(), statement.trips);
-    open_loops_.push_back({&statement, call_});
-    for (const std::size_t inner : statement.body) write_statement(nests_[inner]);
-    open_loops_.pop_back();
-    out_ << indent << "}\n";
-  }
-
-  std::ostream& out_;
   LoopNests nests_;
   std::vector<Instruction> kinds_;
   std::map<std::tuple<Funct, std::uint64_t, std::uint64_t>, std::size_t> kind_ids_;
   std::vector<float> scales_;
   std::map<std::uint32_t, std::int64_t> scale_places_;  // By a scale's bits.
-  std::vector<OpenLoop> open_loops_;
-  std::size_t call_ = 0;  // How many have been written.
 };
 
 void check_exportable(const Program& program, const std::string& name) {
@@ -283,7 +238,7 @@ const size_t {}_arena_bytes = {};
                 program.arena_bytes);
   write_c_data(program, name, out);
 
-  RunWriter(program.instructions, out).write(name);
+  RunWriter(program.instructions).write(name, out);
 }
 
 }  // namespace tilewright::emulator

@@ -40,7 +40,7 @@ class LoopNests {
  private:
   class Pass;
 
-  // Equal statements get one id.
+  // Equal statements get one id, which is larger than any in their body.
   std::size_t id_of(Statement statement);
 
   std::map<Statement, std::size_t> ids_;
