@@ -1,27 +1,18 @@
 #include "accelerator/driver/hardware_settings.h"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
+
+#include "accelerator/emulator/features.h"
 
 namespace tilewright {
 namespace {
 
 using emulator::Hardware;
 using emulator::HardwareField;
+using emulator::kFeatures;
 
 constexpr std::string_view kElementBytes = "element_bytes";
-
-struct Feature {
-  std::string_view key;
-  bool Hardware::* member;
-};
-
-constexpr auto kFeatures = std::to_array<Feature>({
-    {"extensions", &Hardware::extensions},
-    {"normaliser", &Hardware::normaliser},
-    {"transposer", &Hardware::transposer},
-});
 
 bool apply(std::string_view key, std::int64_t value, Hardware& hardware) {
   const std::span<const HardwareField> fields = emulator::hardware_fields();
@@ -29,7 +20,7 @@ bool apply(std::string_view key, std::int64_t value, Hardware& hardware) {
     hardware.*field->member = value;
     return true;
   }
-  if (const auto* feature = std::ranges::find(kFeatures, key, &Feature::key); feature != kFeatures.end()) {
+  if (const auto* feature = std::ranges::find(kFeatures, key, &emulator::Feature::key); feature != kFeatures.end()) {
     hardware.*feature->member = value != 0;
     return true;
   }

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "accelerator/emulator/features.h"
 #include "accelerator/emulator/words.h"
 
 namespace tilewright::emulator {
@@ -31,9 +32,6 @@ constexpr auto kFields = std::to_array<HardwareField>({
     {"computes_in_flight", &Hardware::computes_in_flight, 1, 64},
     {"clock_mhz", &Hardware::clock_mhz, 1, 100'000},
 });
-
-// They share a word, a bit for each.
-constexpr std::array kFeatures{&Hardware::extensions, &Hardware::normaliser, &Hardware::transposer};
 
 // The engines keep a few words for each row.
 constexpr std::int64_t kMostRows = 1 << 20;
@@ -126,7 +124,7 @@ std::string_view to_text(TimingStatus status) {
 
 std::vector<std::int64_t> to_words(const Hardware& hardware) {
   std::vector<std::int64_t> numbers = {static_cast<std::int64_t>(hardware.element), 0};
-  for (std::size_t bit = 0; bit < kFeatures.size(); ++bit) numbers[1] |= hardware.*kFeatures[bit] ? 1 << bit : 0;
+  for (std::size_t bit = 0; bit < kFeatures.size(); ++bit) numbers[1] |= hardware.*kFeatures[bit].member ? 1 << bit : 0;
   for (const HardwareField& field : kFields) numbers.push_back(hardware.*field.member);
   return numbers;
 }
@@ -134,7 +132,7 @@ std::vector<std::int64_t> to_words(const Hardware& hardware) {
 std::optional<Hardware> hardware_from_words(std::span<const std::int64_t> words) {
   if (words.size() != 2 + kFields.size()) return std::nullopt;
   Hardware hardware{.name = "custom", .element = words[0] == 0 ? Element::kInt8 : Element::kFloat32};
-  for (std::size_t bit = 0; bit < kFeatures.size(); ++bit) hardware.*kFeatures[bit] = (words[1] >> bit & 1) != 0;
+  for (std::size_t bit = 0; bit < kFeatures.size(); ++bit) hardware.*kFeatures[bit].member = (words[1] >> bit & 1) != 0;
   for (std::size_t i = 0; i < kFields.size(); ++i) hardware.*kFields[i].member = words[2 + i];
   if (why_impossible(hardware)) return std::nullopt;
   for (const Hardware& preset : presets()) {

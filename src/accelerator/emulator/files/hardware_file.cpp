@@ -1,12 +1,12 @@
 #include "accelerator/emulator/files/hardware_file.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "accelerator/emulator/features.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/hash.h"
@@ -19,16 +19,6 @@ namespace {
 using nlohmann::json;
 
 constexpr std::uint64_t kLargestFile = 1 << 16;
-
-struct Feature {
-  std::string_view key;
-  bool Hardware::* member;
-};
-constexpr auto kFeatures = std::to_array<Feature>({
-    {"extensions", &Hardware::extensions},
-    {"normaliser", &Hardware::normaliser},
-    {"transposer", &Hardware::transposer},
-});
 
 std::string preset_names() {
   std::vector<std::string> names;
