@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -16,10 +17,19 @@ namespace {
 using emulator::Funct;
 using emulator::Instruction;
 
-// A FENCE empties the pipelines, but what follows the last one overlaps with nothing. This many balance the two.
-constexpr std::size_t kFences = 16;
-// Tiles come this much further apart than an even spread of those that are left. The second stream then seldom runs out
-// of ready tiles, and the gaps shrink as the first nears its end.
+// A FENCE empties the pipelines, but what follows the last one overlaps with nothing. The two costs balance when there
+// are as many as the square root of the stream's length.
+std::size_t fences_for(std::int64_t multiplies) {
+  constexpr double kMultipliesWithOneFence = 36;
+  return std::max<std::size_t>(std::lround(std::sqrt(static_cast<double>(multiplies) / kMultipliesWithOneFence)), 1);
+}
+
+bool latches_weights(const Instruction& instruction) {
+  return instruction.funct == Funct::kPreload && !emulator::Block::decode(instruction.rs1).is_none();
+}
+
+// Pieces come this much further apart than an even spread of those that are left. The second stream then seldom runs
+// out of ready pieces, and the gaps shrink as the first nears its end.
 constexpr double kSlack = 1.4;
 
 // Decodes a stream, and calls `visit(index, is_store, line)` for each line of memory that an instruction touches.
@@ -149,16 +159,16 @@ class Interleaver final : public emulator::Sink {
       if (is_store) uses.store = index + 1;
     });
     first(first_walker);
-    find_tiles(last_uses, hardware);
+    cut_pieces(last_uses, hardware);
+    fences_ = fences_for(first_walker.multiplies);
     multiplies_left_ = first_walker.multiplies;
     quiet_after_ = first_walker.multiplies / std::max<std::int64_t>(2 * first_walker.store_bursts, 1);
   }
 
   bool consume(std::span<const Instruction> instructions) override {
     for (const Instruction& instruction : instructions) {
+      if (latches_weights(instruction)) slip_in_pieces();  // The array's weights are about to be replaced anyway.
       if (instruction.funct == Funct::kPreload) {
-        // The array's weights are about to be replaced anyway.
-        if (!emulator::Block::decode(instruction.rs1).is_none()) slip_in_tiles();
         ++credit_;
         --multiplies_left_;
         ++multiplies_since_store_;
@@ -173,60 +183,64 @@ class Interleaver final : public emulator::Sink {
 
   // The first stream has ended with a FENCE.
   void finish() {
-    while (next_ < tiles_.size()) run_next_tile(/*opens_tile=*/true);
+    while (next_ < pieces_.size()) run_next_piece(/*opens_tiles=*/true);
     machine_.restore_tables(SharedMachine::kSecond);
     machine_.out.flush();
   }
 
  private:
-  struct Tile {
+  // From one TILE or one change of weights to the next.
+  struct Piece {
     std::size_t begin = 0;
     std::int64_t needs = 0;  // How many instructions of the first stream a FENCE must have waited for.
   };
 
-  void find_tiles(LastUses& last_uses, const emulator::Hardware& hardware) {
+  void cut_pieces(LastUses& last_uses, const emulator::Hardware& hardware) {
     std::int64_t needs = 0;
     LineWalker walker(hardware, [&](std::int64_t /*index*/, bool is_store, std::uint64_t line) {
       needs = std::max(needs, is_store ? last_uses[line].any : last_uses[line].store);
     });
-    const auto next_tile = [&](auto from) {
-      return std::ranges::find(from, second_.end(), Funct::kTile, &Instruction::funct);
+    const auto next_cut = [&](auto from) {
+      return std::find_if(from, second_.end(),
+                          [](const Instruction& at) { return at.funct == Funct::kTile || latches_weights(at); });
     };
-    for (auto begin = second_.begin(), opening = next_tile(begin); opening != second_.end(); begin = opening) {
-      opening = next_tile(opening + 1);
+    for (auto begin = second_.begin(), opening = next_cut(begin); opening != second_.end(); begin = opening) {
+      opening = next_cut(opening + 1);
       walker.consume({begin, opening});
-      tiles_.push_back({static_cast<std::size_t>(begin - second_.begin()), needs});
+      pieces_.push_back({static_cast<std::size_t>(begin - second_.begin()), needs});
     }
-    tiles_.back().needs = std::numeric_limits<std::int64_t>::max();  // It has the FENCE that ends both streams.
+    pieces_.back().needs = std::numeric_limits<std::int64_t>::max();  // It has the FENCE that ends both streams.
   }
 
-  void slip_in_tiles() {
+  void slip_in_pieces() {
     // Halfway to the next stores, the last ones are done, and a FENCE waits for little but the array.
-    const std::size_t batch_end = std::min(next_ + tiles_.size() / kFences, tiles_.size() - 1);
-    if (tiles_[next_].needs > fenced_ && tiles_[batch_end].needs <= index_ && multiplies_since_store_ >= quiet_after_) {
+    const std::size_t batch_end = std::min(next_ + pieces_.size() / fences_, pieces_.size() - 1);
+    if (pieces_[next_].needs > fenced_ && pieces_[batch_end].needs <= index_ &&
+        multiplies_since_store_ >= quiet_after_) {
       machine_.out.fence();
       fenced_ = index_;
     }
-    const double pace = kSlack * static_cast<double>(multiplies_left_) / static_cast<double>(tiles_.size() - next_);
-    for (; credit_ >= pace && tiles_[next_].needs <= fenced_; credit_ -= pace) run_next_tile(/*opens_tile=*/false);
+    const double pace = kSlack * static_cast<double>(multiplies_left_) / static_cast<double>(pieces_.size() - next_);
+    for (; credit_ >= pace && pieces_[next_].needs <= fenced_; credit_ -= pace) run_next_piece(/*opens_tiles=*/false);
     credit_ = std::min(credit_, pace);
   }
 
-  void run_next_tile(bool opens_tile) {
-    const std::size_t begin = tiles_[next_++].begin;
-    const std::size_t end = next_ < tiles_.size() ? tiles_[next_].begin : second_.size();
+  void run_next_piece(bool opens_tiles) {
+    const std::size_t begin = pieces_[next_++].begin;
+    const std::size_t end = next_ < pieces_.size() ? pieces_[next_].begin : second_.size();
     for (const Instruction& instruction : second_.subspan(begin, end - begin)) {
-      if (opens_tile || instruction.funct != Funct::kTile) machine_.run(SharedMachine::kSecond, instruction);
+      if (opens_tiles || instruction.funct != Funct::kTile) machine_.run(SharedMachine::kSecond, instruction);
     }
   }
 
   std::span<const Instruction> second_;
   SharedMachine machine_;
-  std::vector<Tile> tiles_;
+  std::vector<Piece> pieces_;
   std::size_t next_ = 0;
+  std::size_t fences_ = 1;
 
   // In multiplies of the first stream.
-  double credit_ = 0;  // Towards the next tile of the second.
+  double credit_ = 0;  // Towards the next piece of the second.
   std::int64_t multiplies_left_ = 0;
   std::int64_t quiet_after_ = 0;
   std::int64_t multiplies_since_store_ = 0;

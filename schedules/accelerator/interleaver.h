@@ -1,7 +1,7 @@
-// Runs two layers at once, by slipping the tiles of the second between the multiplies of the first.
+// Runs two layers at once, by slipping pieces of the second between the multiplies of the first.
 //
-// The second may read what the first writes. Each of its tiles waits until the first is done with the memory that the
-// tile touches, and a FENCE has passed. So memory ends up as if the two had run in turn.
+// The second may read what the first writes. Each piece waits until the first is done with the memory that the
+// piece touches, and a FENCE has passed. So memory ends up as if the two had run in turn.
 #pragma once
 
 #include <functional>

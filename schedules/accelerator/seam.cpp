@@ -18,8 +18,11 @@ LooseEnds loose_ends_of(const TilePlan& plan, const Operands& operands, std::int
   LooseEnds ends{operands.output, operands.output + (last_pixel + layer.outputs) * layer.output_bytes(plan.hardware)};
   for (std::int64_t slot = 0; slot < plan.input.count; ++slot) {
     const std::int64_t begin = first_row + plan.input_row(slot);
-    ends.input_rows.push_back({begin, begin + plan.input.rows});
+    ends.unread_rows.push_back({begin, begin + plan.input.rows});
   }
+  // A last, narrower block of diagonal weights is loaded with all D rows, and multiplied with fewer.
+  if (layer.kind == LayerKind::kDiagonal && layer.outputs % plan.depth != 0)
+    ends.unread_rows.push_back({0, plan.hardware.scratchpad_rows()});
   return ends;
 }
 
@@ -76,7 +79,7 @@ bool Seam::is_early(const Instruction& load, const emulator::LoadConfig& config)
   if (load.rs1 < before_->output_end && end > before_->output_begin) return false;
   const std::int64_t end_row =
       block.row() + (ceil_div(block.columns, hardware_.dim) - 1) * config.block_stride + block.rows;
-  return block.in_accumulator() || std::ranges::none_of(before_->input_rows, [&](RowSpan rows) {
+  return block.in_accumulator() || std::ranges::none_of(before_->unread_rows, [&](RowSpan rows) {
            return block.row() < rows.end && end_row > rows.begin;
          });
 }

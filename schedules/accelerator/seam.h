@@ -18,7 +18,7 @@ struct LooseEnds {
   std::uint64_t output_begin = 0;  // In memory.
   std::uint64_t output_end = 0;
   // Some loads into these scratchpad rows are never read, so nothing but a FENCE waits for them.
-  std::vector<RowSpan> input_rows;
+  std::vector<RowSpan> unread_rows;
 };
 // `first_row` is where the plan's row 0 has been moved to.
 LooseEnds loose_ends_of(const TilePlan& plan, const Operands& operands, std::int64_t first_row);

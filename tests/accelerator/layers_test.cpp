@@ -5,9 +5,11 @@
 
 #include "accelerator/driver/streams.h"
 #include "accelerator/emulator/files/replay.h"
+#include "accelerator/emulator/functional.h"
 #include "measure/accelerator/layer_setting.h"
 #include "measure/worker/accelerator/emulation_bench.h"
 #include "schedules/accelerator/layer_space.h"
+#include "schedules/accelerator/region_program.h"
 #include "schedules/accelerator/tiling.h"
 
 namespace tilewright {
@@ -170,6 +172,43 @@ TEST(Layers, NormalisingAndTransposingLayersMatchThePlainReference) {
                                                                                              .scratchpad_kib = 4,
                                                                                              .accumulator_kib = 1}};
   check_random_layers(machines, transformer_layer, 120);
+}
+
+// The layers share no memory, so each is free to start its loads while the one before is under way.
+TEST(Layers, AnyLayerMayFollowAnyOtherInARegion) {
+  Hardware transformer = emulator::find_preset("gemmini16-transformer").value();
+  transformer.scratchpad_kib = 16;
+  const std::array machines{Hardware{.scratchpad_kib = 16}, cramped(), transformer};
+  const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
+  for (std::uint64_t seed = 0; seed < 150 * (factor != nullptr ? std::stoul(factor) : 1); ++seed) {
+    Rng rng(seed);
+    const Hardware& hardware = machines[seed % machines.size()];
+    std::array<std::shared_ptr<const Layer>, 6> layers;
+    std::array<Operands, layers.size()> operands;
+    std::vector<ScheduledLayer> region;
+    emulator::Recorder one_by_one;
+    std::vector<std::byte> expected;
+    for (std::size_t i = 0; i < layers.size(); ++i) {
+      const auto draw = hardware.normaliser && rng.chance(0.5) ? transformer_layer : random_layer;
+      layers[i] = std::make_shared<const Layer>(draw(rng, hardware));
+      operands[i] = layer_setting(*layers[i], hardware, seed).operands;
+      for (const auto address : {&Operands::input, &Operands::weights, &Operands::addend, &Operands::output,
+                                 &Operands::bias, &Operands::channel_scales, &Operands::table, &Operands::padding})
+        operands[i].*address += expected.size();
+      for (std::int64_t byte = arena_for(*layers[i], hardware).bytes + 256; byte > 0; --byte)
+        expected.push_back(static_cast<std::byte>(rng.below(4)));
+      std::fill_n(&expected[operands[i].padding], line_channels(hardware), std::byte{1});
+      const LayerSpace space(layers[i], hardware);
+      region.push_back({layers[i].get(), &operands[i], any_schedule(*layers[i], space, hardware, rng)});
+      space.emit(region.back().schedule, operands[i], one_by_one);
+    }
+    std::vector<std::byte> actual = expected;
+    ASSERT_TRUE(emulator::FunctionalEngine(hardware, expected).consume(one_by_one.instructions)) << "seed " << seed;
+    emulator::FunctionalEngine engine(hardware, actual);
+    RegionProgram(region, hardware).emit(engine);
+    ASSERT_FALSE(engine.fault()) << "seed " << seed << ": " << to_text(*engine.fault());
+    ASSERT_TRUE(actual == expected) << "seed " << seed;
+  }
 }
 
 std::shared_ptr<const Layer> convolution(std::int64_t side, std::int64_t inputs, std::int64_t outputs,

@@ -178,6 +178,17 @@ TEST(Regions, KeepAnInputThatFitsForItsNextReader) {
   EXPECT_EQ(input_bytes_with(accelerator::kKeepTile), 4 * 9 * 9 * 100);
 }
 
+TEST(Regions, WaitForTheUnreadRowsOfANarrowDiagonalBlock) {
+  Rng rng(3);
+  Chain chain({}, 2, 17, rng);
+  chain.convolve(0, 1, LayerKind::kDiagonal, 1);
+  chain.convolve(1, 2, LayerKind::kDense, 1);
+  // The second layer's one row of weights lands on the last of the first's, which no multiply reads.
+  chain.layers[0].schedule = to_schedule(accelerator::Tiling{.sizes = {1, 1, 4, 32, 1, 1, 1}, .banks_apart = 1});
+  chain.layers[1].schedule = to_schedule(accelerator::Tiling{.sizes = {1, 1, 4, 16, 1, 1, 1}, .banks_apart = 1});
+  expect_the_bytes_of_one_by_one(chain);
+}
+
 TEST(Regions, LoadTheNextWeightsBeforeTheLastStoresAreDone) {
   Rng rng(1);
   Chain chain({}, 4, 64, rng);
