@@ -168,8 +168,7 @@ class Datapath {
   void fill(OnChipMemory<Lane>& memory, const Transfer& load, Matrix<const std::byte> source, const auto& new_value) {
     memory.mark_written(load);
     const Matrix<Lane> rows{memory.row(load.block.row()), dim_};
-    const auto put = [=](Lane* to, const std::byte* piece, auto lanes) {
-#pragma GCC ivdep
+    const auto put = [=](Lane* __restrict to, const std::byte* __restrict piece, auto lanes) {
 #pragma GCC unroll 1
       for (std::int64_t lane = 0; lane < std::int64_t{lanes}; ++lane) to[lane] = new_value(to[lane], piece, lane);
     };

@@ -154,6 +154,19 @@ TEST(ExportedC, HasTheLoopsOfATiledLayer) {
   }
 }
 
+TEST(ExportedC, SharesANestBetweenPlacesThatNoLoopJoins) {
+  Recorder recorder;
+  Assembler out(recorder);
+  out.configure(LoadConfig{.stride = 16});
+  for (std::int64_t place = 0; place < 30; ++place) {
+    for (std::int64_t i = 0; i < 5; ++i)
+      out.load(0, 256 * (1 + place * place + i), scratchpad(16 * (5 * place + i), 16, 16));
+    out.configure(ExecuteConfig{.a_stride = place});
+  }
+  out.flush();
+  check_export({.arena_bytes = 1 << 18, .instructions = recorder.instructions}, 30 + 4);
+}
+
 TEST(LoopNests, UnrollToTheirCalls) {
   using Call = std::pair<std::size_t, LoopNests::Addresses>;
   for (std::uint64_t seed = 0; seed < 300; ++seed) {

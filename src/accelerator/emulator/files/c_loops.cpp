@@ -13,7 +13,6 @@ namespace {
 
 using std::format;
 
-constexpr std::size_t kFewestSharedCalls = 4;
 constexpr std::size_t kMostParameters = 24;
 // Compilers take far longer over one huge function than over many small ones.
 constexpr std::size_t kStatementsInAPart = 50;
@@ -86,7 +85,7 @@ class LoopWriter {
 
   // Turns the uses of a loop into calls of a new function, and returns the one use in that. Null if it would not pay.
   Use* share(const std::vector<Use*>& uses) {
-    if (uses.size() < 2 || uses[0]->calls.size() < kFewestSharedCalls) return nullptr;
+    if (uses.size() < 2) return nullptr;
     // Each is a parameter's argument at every use. Addresses that move together have one parameter.
     std::vector<std::vector<CAddress>> parameters;
     Use shared{.calls = uses[0]->calls};
