@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "support/format.h"
+#include "target/accelerator/accelerator.h"
 
 namespace tilewright {
 namespace {
@@ -14,9 +15,21 @@ std::string gain_text(const nlohmann::ordered_json& milliseconds) {
                 fixed(tuned > 0 ? untuned / tuned : 1, 2), "x)");
 }
 
+// A log may have a device's records where the build is for the emulator, or the other way round.
+void note_records_of_other_devices(Compilation& compilation) {
+  if (compilation.resolution().count(Coverage::kTuned) > 0) return;
+  const Target& own = compilation.testbed().target();
+  for (const Target& logged : compilation.log().targets()) {
+    if (logged == own || on_device(logged, "") != on_device(own, "")) continue;
+    note(concat("the log has records only for ", logged->describe(), "; to use them, give --target the file that ",
+                "`tune target` writes with the --driver or --worker of that run"));
+  }
+}
+
 }  // namespace
 
 void add_host_coverage(Compilation& compilation, Printout& out) {
+  note_records_of_other_devices(compilation);
   out.add_line(concat("The CPU's part (", Target(compilation.testbed().cpu())->describe(), ") has ",
                       coverage_text(compilation.resolution().host_tasks)));
 }

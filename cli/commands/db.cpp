@@ -152,27 +152,39 @@ void list(const DbCommand& command) {
   (command.shared.json ? list_as_json : list_as_tables)(Log::open_to_read(command.shared.compiler.log));
 }
 
+// Adds their table, and returns them as JSON.
+Json explained(const Tasks& tasks, Printout& out) {
+  Json listed = Json::array();
+  std::vector<Row> rows;
+  for (const TaskInfo& task : tasks) {
+    listed.push_back({{"label", task.label},
+                      {"workload", task.workload},
+                      {"arithmetic", task.arithmetic},
+                      {"coverage", name_of(task.coverage)},
+                      {"reason", task.reason},
+                      {"schedule", task.schedule}});
+    rows.push_back({label_with_arithmetic(task), std::string(name_of(task.coverage)), task.reason});
+  }
+  out.add_table({{"Task"}, {"Schedule"}, {"Why"}}, rows);
+  return listed;
+}
+
 void explain(const DbCommand& command) {
   OutputGuard(command.shared).check();
   const Compiler compiler = open_compiler(command.shared);
   const Inspection inspection = compiler.inspect();
   Compilation& principal = compiler.compilation().principal();
   const std::optional<Selection>& selection = principal.resolution().selection;
-  Json tasks = Json::array();
-  std::vector<Row> rows;
-  for (const TaskInfo& task : inspection.tasks) {
-    tasks.push_back({{"label", task.label},
-                     {"workload", task.workload},
-                     {"arithmetic", task.arithmetic},
-                     {"coverage", name_of(task.coverage)},
-                     {"reason", task.reason},
-                     {"schedule", task.schedule}});
-    rows.push_back({label_with_arithmetic(task), std::string(name_of(task.coverage)), task.reason});
-  }
   Printout out;
-  out.add_table({{"Task"}, {"Schedule"}, {"Why"}}, rows);
+  const Json tasks = explained(inspection.tasks, out);
   out.add_line(concat(coverage_text(inspection.tasks), " (", inspection.target, ")"),
                coverage_fields(inspection.tasks));
+  if (const Tasks& of_host = principal.resolution().host_tasks; !of_host.empty()) {
+    Json host = coverage_fields(of_host);
+    host["tasks"] = explained(of_host, out);
+    out.add_line(concat(coverage_text(of_host), " (", Target(principal.testbed().cpu())->describe(), ")"),
+                 {{"host", host}});
+  }
   out.add_fields({{"selection", selection ? json_of(*selection) : Json()}, {"tasks", tasks}});
   if (const std::optional<Trade>& trade = principal.trade()) add_budget(trade->budget, trade->error, out);
   add_variants(compiler.compilation(), out);

@@ -7,6 +7,7 @@
 #include "compiler/testbed.h"
 #include "link/dll/dll.h"
 #include "link/support_files.h"
+#include "measure/worker/driver_file.h"
 #include "measure/worker/serve.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -52,7 +53,7 @@ ExitStatus run(const WorkerCommand& command) {
     throw InputError({command.is_dynamic ? "--dynamic" : "--target", "a worker measures the machine that it runs on",
                       "add -o FILE to write one for another"});
   } else {
-    serve(host_cpu_name(), {}, command.driver);
+    serve(host_cpu_name(), {}, command.driver.empty() ? DriverSource() : std::bind_front(load_driver, command.driver));
   }
   return ExitStatus::kDone;
 }

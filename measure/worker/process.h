@@ -7,8 +7,6 @@
 #include <span>
 #include <string>
 
-#include "tilewright/driver.h"
-
 namespace tilewright {
 
 // Equal for two processes that run on one machine.
@@ -24,9 +22,8 @@ void write_output(std::span<const std::byte> bytes);
 // Waits that long, unless it sees sooner that the tuner has gone.
 bool has_tuner_gone(std::chrono::milliseconds wait);
 
-// Loads a shared library for good, and returns its `tilewright_get_driver`. From now on, whatever else is written to
-// standard output goes to standard error. Throws RunError.
-decltype(&tilewright_get_driver) load_driver(const std::string& path);
+// From now on only `write_output` reaches the tuner, and whatever else is printed goes to standard error.
+void reserve_output();
 
 // From now on, a crash writes a Reply with its cause, and ends the process.
 void report_crashes();

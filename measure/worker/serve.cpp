@@ -57,10 +57,11 @@ class Server {
 };
 
 // The tuner is told of a driver that cannot be used, since it would only start a worker that ends again.
-std::optional<tilewright_driver> announce_driver(const std::string& path, Hello& hello) {
-  if (path.empty()) return std::nullopt;
+std::optional<tilewright_driver> announce_driver(const DriverSource& get_driver, Hello& hello) {
+  if (!get_driver) return std::nullopt;
+  reserve_output();
   try {
-    const tilewright_driver driver = checked_driver(load_driver(path)());
+    const tilewright_driver driver = checked_driver(get_driver());
     hello.device = driver.name;
     return driver;
   } catch (const RunError& error) {
@@ -73,7 +74,7 @@ std::optional<tilewright_driver> announce_driver(const std::string& path, Hello&
 
 Hello whereabouts() { return {.boot = machine_identity(), .cores = allowed_cores()}; }
 
-void serve(std::string x86_cpu, const ServeHooks& hooks, const std::string& driver_path) {
+void serve(std::string x86_cpu, const ServeHooks& hooks, const DriverSource& get_driver) {
   if (is_input_a_terminal()) {
     throw InputError({"the worker", "it takes its orders from a tuner, not from a terminal",
                       "give its command to a tuner, and do not give ssh -t or srun --pty"});
@@ -82,7 +83,7 @@ void serve(std::string x86_cpu, const ServeHooks& hooks, const std::string& driv
   Hello hello = whereabouts();
   hello.machine = this_machine(std::move(x86_cpu));
   hello.little_cores = little_cores;
-  const std::optional<tilewright_driver> driver = announce_driver(driver_path, hello);
+  const std::optional<tilewright_driver> driver = announce_driver(get_driver, hello);
   hooks.on_hello(hello);
 
   Watchdog& watchdog = Watchdog::start();

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "measure/worker/protocol.h"
+#include "tilewright/driver.h"
 
 namespace tilewright {
 
@@ -14,9 +15,12 @@ struct ServeHooks {
   std::function<void(Request&)> on_request = [](Request&) {};
 };
 
+// Throws RunError if it has none to give.
+using DriverSource = std::function<const tilewright_driver*()>;
+
 // Greets, then answers orders from standard input on standard output until the input ends. `x86_cpu` is as for
-// `this_machine`. `driver_path` may be empty.
-void serve(std::string x86_cpu, const ServeHooks& hooks = {}, const std::string& driver_path = "");
+// `this_machine`.
+void serve(std::string x86_cpu, const ServeHooks& hooks = {}, const DriverSource& get_driver = nullptr);
 
 // Where the calling thread runs, as a Hello says it.
 Hello whereabouts();

@@ -14,10 +14,19 @@ import numpy as np
 import pytest
 
 import tilewright
+from link.test_libraries import CC, STRICT
 
 TARGET = ("--target", "edge16", "--host-speed", 0.001)
 X = np.random.default_rng(0).standard_normal((1, 16, 8, 8), np.float32)
 FUNCTIONS = ("open", "allocate", "copy_in", "run", "wait", "copy_out")
+STUBBORN_DRIVER = Path(__file__).with_name("stubborn_driver.c")
+
+
+def check_stubborn_driver(printed):
+    hardware, failed, _, hung = printed.splitlines()
+    assert hardware == "element_bytes=1 extensions=1 dim=16"
+    assert failed.startswith("4 ") and failed.endswith("failed in allocate: its address is zero, or is not aligned")
+    assert hung.startswith("4 ") and hung.endswith("timed out: allocate has not returned within 100 ms")
 
 
 @pytest.fixture(scope="session")
@@ -198,7 +207,9 @@ def test_tuning_counts_the_device_s_time_and_builds_use_it(tune, model, rig):
     timed = [record for record in records_of(tune) if record["target"].get("device") == "test rig"]
     assert len(timed) == 2
     assert all("nanoseconds" in record and "cycles" not in record for record in timed)
-    assert tune.json("inspect", model, *TARGET)["tuned_task_count"] == 0
+    emulated = tune("build", model, *TARGET, "--calibrate", ".", "-o", "model.so", "--json")
+    assert json.loads(emulated.stdout)["tuned_task_count"] == 0
+    assert "records only for edge16, the 16x16 array of the device 'test rig'" in emulated.stderr
 
     # Later, without the device.
     tune("target", "--target", "edge16", "--driver", rig.path, "-o", "device.json")
@@ -223,3 +234,23 @@ def test_a_candidate_s_bytes_are_checked_on_the_device(tune, model, rig):
     tune(*options, "--trials", 2)
     rig.plan("copy_out", "spoil", 2)  # The first is the baseline's.
     assert tune.json(*options, "--trials", 1)["failed_trials"] == 1
+
+
+def test_a_night_on_a_device_is_raced(tune, model, drivers):
+    keys = {"path": "model.onnx", "target": "edge16", "host": "x86-64-v2", "driver": str(drivers / "libforward.so")}
+    keys |= {"calibrate": ".", "test_data": ".", "host_speed": 0.001, "trials": 5}
+    keys |= {"race_time": "1ms", "threshold_percent": 1e6}
+    (tune.folder / "suite.toml").write_text(
+        "[[model]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items())
+    )
+    first, second = (tune.json("regress", "suite.toml")["models"][0] for _ in range(2))
+    assert (first["verdict"], second["baseline_date"]) == ("new", first["date"])
+    assert "latency_ms" in second and "cycles" not in second
+
+
+@pytest.mark.parametrize("kind", ["so", "a"])
+def test_a_c_program_outlives_its_driver(tune, model, kind):
+    tune("build", model, *TARGET, "--calibrate", ".", "-o", f"model.{kind}")
+    compile_it = [CC, *STRICT, STUBBORN_DRIVER, "-I.", f"./model.{kind}", "-lm", "-pthread", "-o", "user"]
+    subprocess.run(compile_it, cwd=tune.folder, check=True)
+    check_stubborn_driver(subprocess.check_output("./user", cwd=tune.folder, text=True, timeout=60))

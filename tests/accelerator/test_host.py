@@ -38,6 +38,7 @@ def test_one_run_tunes_both_and_the_records_serve_any_calibration(tune, model):
     assert 0 < host["kernels_ms"]["tuned"] <= host["kernels_ms"]["default"]
     for percentile in (99, 100):
         assert tune.json(*build, "--percentile", percentile)["host"]["tuned_task_count"] == host["task_count"] > 2
+    assert {task["coverage"] for task in tune.json("db", "explain", *options)["host"]["tasks"]} == {"tuned"}
     assert tune.json("inspect", "model.so")["target"] == host["target"]
 
     # Noise decides which schedule wins, so the log is made to rank them the other way round.

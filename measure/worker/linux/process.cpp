@@ -1,10 +1,8 @@
 #include "measure/worker/process.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -15,7 +13,6 @@
 #include <cstring>
 
 #include "measure/worker/protocol.h"
-#include "runtime/core/run_error.h"
 #include "runtime/os/linux/system_files.h"
 #include "runtime/os/system.h"
 #include "support/text.h"
@@ -58,17 +55,9 @@ bool has_tuner_gone(std::chrono::milliseconds wait) {
   return ::poll(&input, 1, static_cast<int>(wait.count())) > 0;
 }
 
-decltype(&tilewright_get_driver) load_driver(const std::string& path) {
-  const bool is_static = ::getauxval(AT_BASE) == 0;
-  if (is_static) refuse("this worker is a static program, which cannot load a driver; write it as a dynamic one");
+void reserve_output() {
   output = ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   ::dup2(STDERR_FILENO, STDOUT_FILENO);
-  // Without a slash, the loader would search the system's folders.
-  void* library = ::dlopen((path.contains('/') ? path : "./" + path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) refuse("cannot load ", ::dlerror());
-  void* function = ::dlsym(library, "tilewright_get_driver");
-  if (function == nullptr) refuse("'", path, "' does not export tilewright_get_driver");
-  return reinterpret_cast<decltype(&tilewright_get_driver)>(function);
 }
 
 void report_crashes() {

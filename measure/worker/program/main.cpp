@@ -1,11 +1,25 @@
-// The worker as a small static program, which also runs on a machine that has nothing else of Tilewright.
+// The worker as a small program, which also runs on a machine that has nothing else of Tilewright.
 #include <cstdio>
 #include <exception>
 #include <string>
 #include <vector>
 
+#include "measure/worker/driver_file.h"
 #include "measure/worker/program/cpu_name.h"
 #include "measure/worker/serve.h"
+#include "runtime/core/run_error.h"
+
+namespace {
+
+const tilewright_driver* driver_at([[maybe_unused]] const std::string& path) {
+#ifdef TILEWRIGHT_STATIC_GLIBC
+  tilewright::refuse("this worker is a static program, which cannot load a driver; write it as a dynamic one");
+#else
+  return tilewright::load_driver(path);
+#endif
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   std::vector<std::string> arguments(argv + 1, argv + argc);
@@ -18,7 +32,8 @@ int main(int argc, char** argv) {
     return 2;
   }
   try {
-    tilewright::serve(tilewright::x86_cpu_name(), {}, has_driver ? arguments.back() : "");
+    tilewright::serve(tilewright::x86_cpu_name(), {},
+                      has_driver ? std::bind_front(driver_at, arguments.back()) : tilewright::DriverSource());
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());
     return 2;

@@ -11,7 +11,6 @@
 #include <utility>
 
 #include "measure/worker/protocol.h"
-#include "runtime/core/run_error.h"
 
 namespace tilewright {
 namespace {
@@ -72,15 +71,10 @@ bool has_tuner_gone(std::chrono::milliseconds wait) {
   return false;
 }
 
-decltype(&tilewright_get_driver) load_driver(const std::string& path) {
+void reserve_output() {
   ::DuplicateHandle(::GetCurrentProcess(), output, ::GetCurrentProcess(), &output, 0, FALSE, DUPLICATE_SAME_ACCESS);
   ::_dup2(2, 1);
   ::SetStdHandle(STD_OUTPUT_HANDLE, ::GetStdHandle(STD_ERROR_HANDLE));
-  HMODULE library = ::LoadLibraryA(path.c_str());
-  if (library == nullptr) refuse("cannot load '", path, "': Windows gives the error ", ::GetLastError());
-  auto* function = reinterpret_cast<void*>(::GetProcAddress(library, "tilewright_get_driver"));
-  if (function == nullptr) refuse("'", path, "' does not export tilewright_get_driver");
-  return reinterpret_cast<decltype(&tilewright_get_driver)>(function);
 }
 
 void report_crashes() {

@@ -194,7 +194,7 @@ def test_a_board_beside_an_accelerator(tune, tools, root, arm_worker, tmp_path, 
     channel, y, x = np.ogrid[:3, :90, :90]
     image = ((x + y * channel) % 16 / 16).astype(np.float32)[None]
     np.savez(tmp_path / "in.npz", image=image)
-    options = (model, "--target", "edge16", "--host", "cortex-a53", "--calibrate", "in.npz")
+    options = (model, "--target", "edge16", "--host", "cortex-a53", "--threads", 1, "--calibrate", "in.npz")
     result = tune.json(*options, "--worker", worker, "--trials", 30, timeout=3600)
     assert (result["trials"], result["failed_trials"], result["host"]["trials"]) == (30, 0, 6)
     built = tune.json("build", *options, "--require-tuned", "-o", "convnet.so", "--name", "convnet")

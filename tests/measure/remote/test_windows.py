@@ -14,6 +14,7 @@ import pytest
 from onnx import numpy_helper
 
 import tilewright
+from accelerator.test_drivers import STUBBORN_DRIVER, check_stubborn_driver
 from frontend.decoders import Decoder
 from frontend.test_cases import CASES
 from link.test_libraries import STRICT, run
@@ -121,6 +122,16 @@ def test_a_c_program_links_with_the_import_library(tune, wine, tools, root, tmp_
     channel, y, x = np.ogrid[:3, :90, :90]
     expected = run_onnxruntime(model, {"image": ((x + y * channel) % 16 / 16).astype(np.float32)[None]})
     np.testing.assert_allclose(printed, expected["probabilities"][0], atol=1e-5)
+
+
+def test_a_c_program_outlives_its_driver(tune, wine, tools, make_model, tmp_path):
+    model = make_model("g (float[1,16,8,8] x) => (float[1,16,8,8] y) { y = Conv(x, w) }", {"w": (16, 16, 1, 1)})
+    np.savez(tmp_path / "in.npz", x=np.ones((1, 16, 8, 8), np.float32))
+    options = ("--target", "edge16", "--host-speed", 0.001, "--calibrate", "in.npz")
+    tune("build", model, *options, "-o", "model.dll", timeout=3600)
+    compiler = tools.parent / "cross-windows/bin/x86_64-w64-mingw32-gcc"
+    run(tmp_path, compiler, *STRICT, STUBBORN_DRIVER, "-I.", "model.lib", "-o", "user.exe")
+    check_stubborn_driver(wine.run(tmp_path, "user.exe"))
 
 
 def test_only_the_system_s_dlls_are_imported_and_only_the_api_is_exported(tune, small_model, windows_worker, tmp_path):
