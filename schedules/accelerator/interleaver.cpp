@@ -134,6 +134,7 @@ class SharedMachine {
     if (instruction.funct != Funct::kConfig) return std::nullopt;
     const auto kind = static_cast<emulator::ConfigKind>(emulator::kConfigKind.of(instruction.rs1));
     if (kind == emulator::ConfigKind::kLoad) return static_cast<Setting>(decode_load_config(instruction).channel);
+    if (kind == emulator::ConfigKind::kNormaliser) return std::nullopt;  // It is the second stream's alone.
     return kind == emulator::ConfigKind::kExecute ? kExecute : kStore;
   }
 

@@ -15,7 +15,7 @@ namespace tilewright::accelerator {
 // Writes a stream, and the same one in every call.
 using Stream = std::function<void(emulator::Sink&)>;
 
-// The streams must use different on-chip rows, and neither may pool or use the normaliser.
+// The streams must use different on-chip rows, and neither may pool. The normaliser is only for a GELU in the second.
 void interleave(const Stream& first, std::span<const emulator::Instruction> second, const emulator::Hardware& hardware,
                 emulator::Sink& sink);
 
