@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <new>
+#include <set>
 #include <string>
 
 #include "accelerator/driver/hardware_settings.h"
@@ -63,6 +64,7 @@ struct EmulatedDevice {
   emulator::Hardware hardware;
   emulator::FunctionalEngine engine{hardware, {}};
   EmulatedMemory memory;
+  std::set<std::uint64_t> finished_programs;  // The ids of those that have run without a fault.
   std::string fault;
   std::uint64_t nanoseconds = 0;
 };
@@ -132,9 +134,13 @@ const char* copy_out(void* device, void* destination, std::uint64_t address, std
 const char* run(void* device, const tilewright_program* program) {
   return without_exceptions([&]() -> const char* {
     EmulatedDevice& own = device_at(device);
-    own.engine.reset(own.memory.arena());
+    const bool is_known = own.finished_programs.contains(program->id);
+    own.engine.reset(own.memory.arena(), is_known ? emulator::Hazards::kKnownAbsent : emulator::Hazards::kChecked);
     if (!feed(*program, own.engine)) return kOutOfMemory;
-    if (!own.engine.fault()) return nullptr;
+    if (!own.engine.fault()) {
+      own.finished_programs.insert(program->id);
+      return nullptr;
+    }
     own.fault = "a fault at " + emulator::to_text(*own.engine.fault());
     return own.fault.c_str();
   });

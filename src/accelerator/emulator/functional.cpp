@@ -62,11 +62,14 @@ class Datapath {
         scales_(hardware.max_columns(1) + kTile),
         maxima_(dim_) {}
 
-  void reset(std::span<std::byte> arena) {
-    memory_.attach(arena);
-    scratchpad_.forget();
-    accumulator_.forget();
-    load_order_.reset();
+  void reset(std::span<std::byte> arena, Hazards hazards) {
+    checks_hazards_ = hazards == Hazards::kChecked;
+    memory_.attach(arena, checks_hazards_);
+    if (checks_hazards_) {
+      scratchpad_.forget();
+      accumulator_.forget();
+      load_order_.reset();
+    }
     normaliser_ = {};
     has_scales_ = has_lut_ = false;
   }
@@ -81,8 +84,7 @@ class Datapath {
     const bool is_zeros = load.address == 0;
     const std::byte* source =
         is_zeros ? zeros_.data() : memory_.readable(load.address, load.stride, load.block.rows, load.row_bytes());
-    if (load.block.adds()) accumulator_.check_written(load);
-    load_order_.load(load);
+    if (checks_hazards_) track_load(load);
     const Matrix<const std::byte> rows{source, is_zeros ? 0 : static_cast<std::int64_t>(load.stride)};
     const auto put_all = [&](auto value_at) {
       if (!load.block.in_accumulator()) {
@@ -119,22 +121,12 @@ class Datapath {
   }
 
   void multiply(const Multiply& multiply) {
-    const Rows sums = multiply.sum_rows();
-    if (multiply.has_new_weights) scratchpad_.check_written(multiply.weight_rows(), multiply.weight_lanes());
-    scratchpad_.check_written(multiply.a_rows(), multiply.a_lanes());
-    if (multiply.sums.adds()) accumulator_.check_written(sums, multiply.sums.columns);
-    load_order_.multiply(multiply);
-    if (!multiply.sums.adds()) accumulator_.mark_written(sums, multiply.sums.columns);
+    if (checks_hazards_) track_multiply(multiply);
     array_.multiply(multiply, scratchpad_.row(0), accumulator_.row(0));
   }
 
   void store(const Transfer& store, const StoreConfig& config) {
-    if (store.block.in_accumulator()) {
-      accumulator_.check_written(store);
-    } else {
-      scratchpad_.check_written(store);
-    }
-    load_order_.store(store);
+    if (checks_hazards_) track_store(store);
     if (store.gather != Gather::kNothing) return gather(store, config);
     if (store.normaliser != nullptr) normaliser_.restart(store.normaliser->slot);
     if (config.pooling.stride != 0) return store_pooled(store, config);
@@ -152,6 +144,27 @@ class Datapath {
   }
 
  private:
+  // These three check an operation for hazards, and note the rows that it uses and writes.
+  void track_load(const Transfer& load) {
+    if (load.block.adds()) accumulator_.check_written(load);
+    load_order_.load(load);
+    load.block.in_accumulator() ? accumulator_.mark_written(load) : scratchpad_.mark_written(load);
+  }
+
+  void track_multiply(const Multiply& multiply) {
+    const Rows sums = multiply.sum_rows();
+    if (multiply.has_new_weights) scratchpad_.check_written(multiply.weight_rows(), multiply.weight_lanes());
+    scratchpad_.check_written(multiply.a_rows(), multiply.a_lanes());
+    if (multiply.sums.adds()) accumulator_.check_written(sums, multiply.sums.columns);
+    load_order_.multiply(multiply);
+    if (!multiply.sums.adds()) accumulator_.mark_written(sums, multiply.sums.columns);
+  }
+
+  void track_store(const Transfer& store) {
+    store.block.in_accumulator() ? accumulator_.check_written(store) : scratchpad_.check_written(store);
+    load_order_.store(store);
+  }
+
   // Visits the parts of a transfer that each lie in one on-chip row, in the order of memory.
   template <typename Visit>
   void for_each_piece(const Transfer transfer, const Visit& visit) const {
@@ -166,7 +179,6 @@ class Datapath {
   // Sets each lane of a load's destination to `new_value(its old value, the piece's bytes, the lane)`.
   template <typename Lane>
   void fill(OnChipMemory<Lane>& memory, const Transfer& load, Matrix<const std::byte> source, const auto& new_value) {
-    memory.mark_written(load);
     const Matrix<Lane> rows{memory.row(load.block.row()), dim_};
     const auto put = [=](Lane* __restrict to, const std::byte* __restrict piece, auto lanes) {
 #pragma GCC unroll 1
@@ -280,6 +292,7 @@ class Datapath {
   }
 
   std::int64_t dim_;
+  bool checks_hazards_ = true;
   MainMemory memory_;
   OnChipMemory<Value> scratchpad_;
   OnChipMemory<Sum> accumulator_;
@@ -329,9 +342,9 @@ bool FunctionalEngine::consume(std::span<const Instruction> instructions) {
 
 const std::optional<Fault>& FunctionalEngine::fault() const { return machine_->decoder.fault(); }
 
-void FunctionalEngine::reset(std::span<std::byte> arena) {
+void FunctionalEngine::reset(std::span<std::byte> arena, Hazards hazards) {
   machine_->decoder = machine_->fresh;
-  std::visit([&](auto& datapath) { datapath.reset(arena); }, machine_->datapath);
+  std::visit([&](auto& datapath) { datapath.reset(arena, hazards); }, machine_->datapath);
 }
 
 }  // namespace tilewright::emulator

@@ -14,6 +14,10 @@
 
 namespace tilewright::emulator {
 
+// Hazards are unwritten lanes, missing fences and unordered loads. No fault depends on data, so a stream that has once
+// run to its end has none, and need not be watched for them again. Every other check is always made.
+enum class Hazards : std::uint8_t { kChecked, kKnownAbsent };
+
 class FunctionalEngine final : public Sink {
  public:
   // An address is an offset into `arena`, whose byte 0 is reserved. The arena must outlive its use.
@@ -25,7 +29,7 @@ class FunctionalEngine final : public Sink {
   const std::optional<Fault>& fault() const;
 
   // Starts a new stream on a machine that remembers nothing. It keeps its buffers.
-  void reset(std::span<std::byte> arena);
+  void reset(std::span<std::byte> arena, Hazards hazards = Hazards::kChecked);
 
  private:
   class Machine;

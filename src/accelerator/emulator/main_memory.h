@@ -14,8 +14,10 @@ namespace tilewright::emulator {
 
 class MainMemory {
  public:
-  void attach(std::span<std::byte> arena) {
+  // Unless it tracks stores, it finds no missing FENCE.
+  void attach(std::span<std::byte> arena, bool tracks_stores) {
     fence();
+    tracks_stores_ = tracks_stores;
     arena_ = arena;
     unfenced_.resize(std::max(unfenced_.size(), arena.size() / 64 + 1));
   }
@@ -48,6 +50,7 @@ class MainMemory {
   // The bounds must have been checked.
   void write(std::uint64_t address, const void* source, std::int64_t bytes) {
     std::copy_n(static_cast<const std::byte*>(source), bytes, arena_.data() + address);
+    if (!tracks_stores_) return;
     for_each_word(address, bytes, [](std::uint64_t& word, std::uint64_t mask) { word |= mask; });
     stored_begin_ = std::min(stored_begin_, address);
     stored_end_ = std::max(stored_end_, address + bytes);
@@ -71,6 +74,7 @@ class MainMemory {
   }
 
   std::span<std::byte> arena_;
+  bool tracks_stores_ = true;
   std::vector<std::uint64_t> unfenced_;  // A bit for each byte.
   std::uint64_t stored_begin_ = 0;       // All the set bits lie in this range.
   std::uint64_t stored_end_ = 0;

@@ -238,6 +238,24 @@ TEST(Functional, MatchesTheOracleOnRandomPrograms) {
   }
 }
 
+TEST(Functional, ARunWithoutHazardChecksGivesTheSameBytesAndLeavesThemOnForTheNext) {
+  const Program program = RandomProgram(kEdge, 5).make(150);
+  std::vector<std::byte> checked = initial_arena(program);
+  std::vector<std::byte> unchecked = checked;
+  FunctionalEngine engine(kEdge, checked);
+  ASSERT_TRUE(engine.consume(program.instructions));
+  engine.reset(unchecked, Hazards::kKnownAbsent);
+  ASSERT_TRUE(engine.consume(program.instructions));
+  EXPECT_TRUE(unchecked == checked);
+
+  engine.reset(checked);
+  Assembler out(engine);
+  out.configure(StoreConfig{.stride = 16});
+  out.store(64, scratchpad(0, 1, 16));
+  out.flush();
+  EXPECT_TRUE(engine.fault() && engine.fault()->kind == FaultKind::kUnwrittenLane);
+}
+
 TEST(Functional, SumsFloatsInAscendingOrderAndThenAccumulates) {
   // In float32, 2^24 + 1 is 2^24. So the products sum to 1, and any other order or a wider sum would give more.
   std::vector<float> arena = {0, /*a*/ 0x1p24F, 1, -0x1p24F, 1, /*w*/ 1, /*bias*/ 0.5F, /*result*/ 0};
