@@ -23,6 +23,12 @@ nlohmann::ordered_json latency_fields(const std::vector<double>& seconds) {
   return {{"median", at(0.5)}, {"p90", at(0.9)}, {"p99", at(0.99)}, {"min", at(0)}};
 }
 
+std::string shares_text(const std::map<std::string, double>& shares) {
+  std::vector<std::string> parts;
+  for (const auto& [name, share] : shares) parts.push_back(concat(fixed(100 * share, 0), "% ", name));
+  return join(parts, ", ");
+}
+
 void add_budget(const ErrorBudget& budget, double error, Printout& out) {
   out.add_line(
       concat("Error on the samples ", concat(std::setprecision(2), error), ", within a budget of ", to_text(budget)),

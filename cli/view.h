@@ -36,6 +36,9 @@ class View {
 // Of the backend that compiles the model, or that built the library.
 std::unique_ptr<View> view_of(Compilation& compilation);
 
+// As "40% int16, 60% int8".
+std::string shares_text(const std::map<std::string, double>& shares);
+
 // The median, p90, p99 and least of some times, in milliseconds.
 nlohmann::ordered_json latency_fields(const std::vector<double>& seconds);
 void add_budget(const ErrorBudget& budget, double error, Printout& out);

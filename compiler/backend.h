@@ -10,6 +10,7 @@
 
 namespace tilewright {
 
+class Log;
 struct Resolution;
 
 enum class Randomness : std::uint8_t { kAsModelled, kRepeating };  // See compiler/draws.h.
@@ -32,8 +33,25 @@ class Backend : public Tunable {
   virtual CompiledModel compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const = 0;
   // Why `compile` would throw, whatever the plan.
   virtual std::optional<Problem> obstacle_to_building() const { return std::nullopt; }
+  // Throws InputError if a library would be less exact than a user who gave no budget may expect.
+  virtual void check_accuracy() const {}
   // Saves beside a new library whatever its user needs to build it again.
   virtual void save_beside(const std::string& /*library*/) const {}
+
+  // Error budgets. These are asked of the backend that has no trade, and use the options' budget and samples.
+  virtual Trade choose_trade(const TuneObserver& observer) const = 0;
+  // The log's best that keeps the budget. Throws InputError if there is none.
+  virtual Trade trade_to_build(const Log& log) const = 0;
+  // Whether a trade for these very weights, sizes and target would still be built as it was measured.
+  virtual bool is_current(const Trade& /*trade*/) const { return true; }
+  // Measures the trade's error with these schedules, and changes it if it does not hold.
+  virtual Trade confirm_trade(Trade trade, const Plan& schedules) const = 0;
+  // The model for the trade's backend. Nothing if this one would do.
+  virtual std::optional<Model> traded_model(const Trade& trade) const = 0;
+  // What a trade's error is measured against.
+  virtual Library float32_library(const Log& log) const = 0;
+  // Each kind of product's share of the multiply-adds.
+  virtual std::map<std::string, double> arithmetic_shares(const Resolution& resolution) const = 0;
 
   // What a search starts from, for TuneOptions::cost_model.
   virtual CostModel first_cost_model(const std::string& /*choice*/) const { return {}; }
@@ -48,6 +66,8 @@ class Backend : public Tunable {
   // Whether it computes in narrower types than the model's. Those hold only for data like its calibration's, and no
   // single node is expected to match the reference.
   virtual bool quantises() const { return false; }
+  // Whether `float32_library` is exact enough to judge it by, and the reference interpreter would take too long.
+  virtual bool is_judged_by_float32() const { return false; }
   virtual std::vector<NodeResult> layer_errors(const NamedArrays& /*inputs*/) const { return {}; }
 
  protected:

@@ -14,7 +14,6 @@ struct BackendRow {
   std::string_view name;  // As Processor::backend gives it.
   std::unique_ptr<Backend> (*open)(Model, const Testbed&, const CompilerOptions&);
   std::optional<Tolerance> (*own_tolerance)(const LibraryInfo&, const Notes&) = nullptr;
-  bool keeps_budgets = false;
 };
 
 template <typename Kind>
@@ -23,7 +22,7 @@ std::unique_ptr<Backend> open(Model model, const Testbed& testbed, const Compile
 }
 
 constexpr auto kBackends = std::to_array<BackendRow>({
-    {.name = kCpuBackend, .open = open<CpuBackend>, .own_tolerance = rounded_rows_tolerance, .keeps_budgets = true},
+    {.name = kCpuBackend, .open = open<CpuBackend>, .own_tolerance = rounded_rows_tolerance},
     {.name = kAcceleratorBackend, .open = open<AcceleratorBackend>, .own_tolerance = int8_tolerance},
 });
 
@@ -32,10 +31,6 @@ constexpr auto kBackends = std::to_array<BackendRow>({
 std::unique_ptr<Backend> open_backend(Model model, const Testbed& testbed, const CompilerOptions& options) {
   const auto* row = std::ranges::find(kBackends, testbed.target()->backend(), &BackendRow::name);
   check(row != kBackends.end(), "every kind of target has a backend");
-  if (options.budget && !row->keeps_budgets) {
-    throw InputError({Term::kMaxError, concat(testbed.target()->describe(), " has no choice of arithmetic"),
-                      say("leave it out, and see the error with ", Term::kVerify)});
-  }
   return row->open(std::move(model), testbed, options);
 }
 

@@ -108,17 +108,17 @@ const std::optional<Trade>& Compilation::trade() {
   if (options_.budget && !trade_) {
     const Log& records = log();
     const Backend& float32 = float32_backend();
-    adopt(trade_to_build(records, float32, testbed(), options_));
+    adopt(float32.trade_to_build(records));
   }
   return trade_;
 }
 
 void Compilation::adopt(Trade trade) {
-  const bool narrows = !trade.arithmetics().empty();
-  if (!narrows && (narrowed_ || !trade_))
+  if (trade.arithmetics().empty() && !(trade_ && trade_->arithmetics().empty()))
     note(concat("no layer gains within a budget of ", printable(to_text(trade.budget)),
                 ", so this is the float32 build"));
-  narrowed_ = narrows ? open_backend(narrowed(float32_backend().model(), trade), testbed(), options_) : nullptr;
+  std::optional<Model> model = float32_backend().traded_model(trade);
+  narrowed_ = model ? open_backend(*std::move(model), testbed(), options_) : nullptr;
   trade_ = std::move(trade);
   resolution_.reset();
   variants_.clear();

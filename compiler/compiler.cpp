@@ -152,6 +152,7 @@ void Compiler::check_build(const std::string& path, const BuildOptions& options)
   if (has_windows_extension(path, ".dll")) check_windows_target(compilation_->testbed().cpu());
   if (const std::optional<Problem> obstacle = compilation_->float32_backend().obstacle_to_building())
     throw InputError(*obstacle);
+  compilation_->float32_backend().check_accuracy();
 }
 
 BuildResult Compiler::build(const std::string& path, const BuildOptions& options) const {
@@ -165,6 +166,7 @@ BuildResult Compiler::build(const std::string& path, const BuildOptions& options
     compilation_->note(say("the log has only a near match for ", count_of(borrowed, "task"), "; see ", Term::kExplain));
 
   const Backend& backend = compilation_->backend();
+  backend.check_accuracy();
   BuildResult result =
       write_library(backend.compile(resolution.plan, options, Randomness::kAsModelled), backend.model(), path, options);
   backend.save_beside(path);

@@ -29,7 +29,7 @@ Json tuning_summary(Compilation& compilation, const TuneResult& result, Seconds 
                {"stopped_by", kStopNames[std::to_underlying(result.stop_reason)]}};
   compilation.backend().summarise_tuning(result, compilation.resolution(), summary);
   if (const std::optional<BudgetResult>& gain = result.budget) {
-    summary["latency_ms"]["float32"] = gain->float32_cost.amount / 1e6;
+    if (summary.contains("latency_ms")) summary["latency_ms"]["float32"] = gain->float32_cost.amount / 1e6;
     summary["arithmetic"] = gain->arithmetic;
     summary["error"] = error_fields(gain->budget, gain->error);
   }

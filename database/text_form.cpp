@@ -108,6 +108,7 @@ void put(Json& json, const LayerTrade& layer) {
   const auto& [means, peaks] = layer.choice.channels;
   if (!means.empty()) json["means"] = json_of(means);
   if (!peaks.empty()) json["peaks"] = json_of(peaks);
+  for (const auto& [tensor, step] : layer.steps) json["steps"].push_back({{"tensor", tensor}, {"step", step}});
 }
 
 Json json_of(const Trade& trade) {

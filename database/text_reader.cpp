@@ -10,6 +10,7 @@
 
 #include "database/schema.h"
 #include "database/text_form.h"
+#include "graph/narrow/precision.h"
 #include "graph/passes/passes.h"
 #include "support/budget.h"
 #include "support/error.h"
@@ -233,20 +234,29 @@ Record record_from(Fields& fields, const Target& target) {
   return record;
 }
 
+std::pair<std::string, float> step_from(Fields& fields) {
+  const auto step = static_cast<float>(fields.number("step"));
+  if (!std::isnormal(step) || step < 0) refuse(fields.where(), "'step' is not a positive number");
+  return {fields.text("tensor"), step};
+}
+
 LayerTrade layer_from(Fields& fields) {
   const std::string arithmetic = fields.text("arithmetic");
-  if (find_arithmetic(arithmetic) == nullptr) {
+  if (find_arithmetic(arithmetic) == nullptr && find_precision(arithmetic) == nullptr) {
     throw InputError({fields.where(), concat("this version has no arithmetic ", std::quoted(arithmetic)),
                       say("update Tilewright, or choose another log with ", Term::kLog)});
   }
-  return {.site = fields.text("site"),
-          .label = fields.text("label"),
-          .node = fields.text("node"),
-          .choice = {arithmetic, {fields.measures("means"), fields.measures("peaks")}},
-          .multiply_adds = fields.measure("multiply_adds"),
-          .float32_nanoseconds = fields.count("float32_nanoseconds"),
-          .nanoseconds = fields.count("nanoseconds"),
-          .rel_l2 = fields.measure("rel_l2")};
+  LayerTrade layer{.site = fields.text("site"),
+                   .label = fields.text("label"),
+                   .node = fields.text("node"),
+                   .choice = {arithmetic, {fields.measures("means"), fields.measures("peaks")}},
+                   .multiply_adds = fields.measure("multiply_adds"),
+                   .float32_nanoseconds = fields.count("float32_nanoseconds"),
+                   .nanoseconds = fields.count("nanoseconds"),
+                   .rel_l2 = fields.measure("rel_l2")};
+  if (fields.has("steps"))
+    layer.steps.insert_range(parts_from(fields.take("steps"), "steps", step_from, fields.where()));
+  return layer;
 }
 
 TradePoint point_from(Fields& fields) { return {fields.measure("rel_l2"), fields.count("nanoseconds")}; }

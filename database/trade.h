@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,8 @@
 
 namespace tilewright {
 
-// One layer, as it was measured with default schedules.
+// One layer, as it was measured with default schedules. An accelerator's times are estimated cycles, as the unit of its
+// target says, and its `choice` names a Precision.
 struct LayerTrade {
   std::string site;
   std::string label;  // For people, as "Conv+Relu 1x64x56x56".
@@ -22,6 +24,8 @@ struct LayerTrade {
   std::int64_t float32_nanoseconds = 0;
   std::int64_t nanoseconds = 0;
   double rel_l2 = 0;  // Of the model's outputs, with this layer alone narrowed. The layers' squares add up.
+  // An accelerator's calibration, by the names of the tensors that are made up to this layer.
+  std::map<std::string, float> steps;
 };
 
 // What another budget would have bought. The error is measured, and the time is a sum of the layers' measured gains.

@@ -9,6 +9,7 @@
 #include "support/budget.h"
 #include "support/format.h"
 #include "support/text.h"
+#include "target/cpu.h"
 
 namespace tilewright::report {
 namespace {
@@ -16,8 +17,13 @@ namespace {
 using Json = nlohmann::json;
 
 double milliseconds(std::int64_t nanoseconds) { return static_cast<double>(nanoseconds) / 1e6; }
-std::string time_text(std::int64_t nanoseconds) { return milliseconds_text(milliseconds(nanoseconds)); }
 std::string error_text(double error) { return error == 0 ? "0" : std::format("{:.1e}", error); }
+
+bool is_in_cycles(const Trade& trade) { return cpu_of(trade.target) == nullptr; }
+
+std::string time_text(const Trade& trade, std::int64_t time) {
+  return is_in_cycles(trade) ? grouped(time) + " cycles" : milliseconds_text(milliseconds(time));
+}
 
 std::string gain_text(std::int64_t before, std::int64_t after) {
   return before > 0 && after > 0 ? fixed(milliseconds(before) / milliseconds(after), 2) + "×" : "–";
@@ -35,9 +41,10 @@ double squared_error(const Trade& trade) {
 
 Json plot(const std::vector<Trade>& trades) {
   const double float32 = milliseconds(trades.front().float32_nanoseconds);
+  const bool in_cycles = is_in_cycles(trades.front());
   Series curve{"other choices: error measured, time summed from the layers", Ink::kGuide, Mark::kLine};
-  Series measured{"budgets: both measured", Ink::kTuned};
-  Series summed{"budgets in other metrics: time measured, error summed from the layers", Ink::kPurple};
+  Series measured{in_cycles ? "budgets: error measured" : "budgets: both measured", Ink::kTuned};
+  Series summed{"budgets in other metrics: error summed from the layers", Ink::kPurple};
   std::vector<double> errors;
   const auto add = [&](Series& series, const Point& point) {
     // The axis is logarithmic, so a choice without an error is left to float32's line.
@@ -54,8 +61,14 @@ Json plot(const std::vector<Trade>& trades) {
   }
   if (errors.empty()) return nullptr;
   const auto [least, most] = std::ranges::minmax(errors);
-  const Series baseline{"float32: measured", Ink::kDefault, Mark::kLine, {{least / 2, float32}, {2 * most, float32}}};
-  Plot plot{"relative L2 error", "ms", Spacing::kLogarithmicAcross, {baseline, curve, measured, summed}};
+  const Series baseline{in_cycles ? "float32, on the CPU" : "float32: measured",
+                        Ink::kDefault,
+                        Mark::kLine,
+                        {{least / 2, float32}, {2 * most, float32}}};
+  Plot plot{"relative L2 error",
+            in_cycles ? "million cycles" : "ms",
+            Spacing::kLogarithmicAcross,
+            {baseline, curve, measured, summed}};
   std::erase_if(plot.series, [](const Series& series) { return series.points.empty(); });
   return lay_out(plot);
 }
@@ -65,7 +78,7 @@ Json budget_table(std::vector<Trade> trades) {
   std::vector<Row> rows;
   for (const Trade& trade : trades) {
     rows.push_back({to_text(trade.budget), error_text(trade.error), concat(trade.samples),
-                    time_text(trade.float32_nanoseconds), time_text(trade.nanoseconds),
+                    time_text(trade, trade.float32_nanoseconds), time_text(trade, trade.nanoseconds),
                     gain_text(trade.float32_nanoseconds, trade.nanoseconds)});
   }
   return table({{"Budget"}, {"Error", true}, {"Samples", true}, {"Float32", true}, {"Narrowed", true}, {"Gain", true}},
@@ -77,8 +90,8 @@ Json layer_table(const Trade& trade) {
   std::vector<Row> rows;
   for (const LayerTrade& layer : trade.layers) {
     const double own = squared_error(layer);
-    rows.push_back({layer.label, layer.node, layer.choice.arithmetic, time_text(layer.float32_nanoseconds),
-                    time_text(layer.nanoseconds), gain_text(layer.float32_nanoseconds, layer.nanoseconds),
+    rows.push_back({layer.label, layer.node, layer.choice.arithmetic, time_text(trade, layer.float32_nanoseconds),
+                    time_text(trade, layer.nanoseconds), gain_text(layer.float32_nanoseconds, layer.nanoseconds),
                     error_text(std::sqrt(own)), fixed(own > 0 ? 100 * own / whole : 0, 1) + "%"});
   }
   return table({{"Layer"},
@@ -97,6 +110,7 @@ Json layer_table(const Trade& trade) {
 Json trade_section(const std::vector<Trade>& trades) {
   if (trades.empty()) return nullptr;
   return {{"budget", to_text(trades.front().budget)},
+          {"is_in_cycles", is_in_cycles(trades.front())},
           {"plot", plot(trades)},
           {"budgets", budget_table(trades)},
           {"layers", layer_table(trades.front())}};

@@ -19,11 +19,9 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from benchmarks.zoo.make import Tensors, open_session, write_data_set, write_samples
-from benchmarks.zoo.photographs import SIDE, crops
+from benchmarks.zoo.photographs import CALIBRATION_PHOTOGRAPHS, SIDE, UNSEEN_PHOTOGRAPHS, crops
 
 CALIBRATION_COUNT, UNSEEN_COUNT = 32, 300
-CALIBRATION_PHOTOGRAPHS = ("astronaut.png", "coffee.png", "camera.png", "gravel.png")
-UNSEEN_PHOTOGRAPHS = ("chelsea.png", "rocket.jpg", "motorcycle_left.png", "coins.png", "brick.png", "grass.png")
 TOKENS = 64
 
 Samples = tuple[list[Tensors], list[Tensors]]  # For calibration, and unseen.

@@ -1,5 +1,6 @@
 #include "cli/accelerator/view.h"
 
+#include <iomanip>
 #include <utility>
 
 #include "cli/accelerator/measured_parts.h"
@@ -73,6 +74,29 @@ void add_regions(const Offload& offload, Printout& out) {
   if (!offload.unscaled.empty()) out.add_line("Building needs scales: pass --calibrate DIR or --scales FILE");
 }
 
+void add_precisions(const Trade& trade, Printout& out) {
+  Json listed = Json::array();
+  std::vector<Row> rows;
+  for (const LayerTrade& layer : trade.layers) {
+    listed.push_back({{"label", layer.label},
+                      {"node", layer.node},
+                      {"precision", layer.choice.arithmetic},
+                      {"macs", layer.multiply_adds},
+                      {"estimated_cycles", {{"chosen", layer.nanoseconds}, {"cpu", layer.float32_nanoseconds}}},
+                      {"estimated_rel_l2", layer.rel_l2}});
+    rows.push_back({layer.label, layer.choice.arithmetic, grouped(layer.nanoseconds),
+                    grouped(layer.float32_nanoseconds), concat(std::setprecision(2), layer.rel_l2), layer.node});
+  }
+  out.add_fields({{"precisions", listed}});
+  out.add_table({{"Layer"},
+                 {"Precision"},
+                 {"Estimated cycles", true},
+                 {"On the CPU", true},
+                 {"Estimated error", true},
+                 {"First node"}},
+                rows);
+}
+
 class AcceleratorView final : public View {
  public:
   explicit AcceleratorView(Compilation& compilation) : compilation_(compilation) {}
@@ -80,11 +104,13 @@ class AcceleratorView final : public View {
   void add_tuning(const Json& summary, Printout& out) override {
     add_totals(summary, out);
     add_measured_gains(summary, out);
+    add_accuracy(out);
     add_host_coverage(compilation_, out);
   }
 
   void add_build(Printout& out) override {
     out.add_line(partition_text(partition()));
+    add_accuracy(out);
     add_host_coverage(compilation_, out);
   }
 
@@ -100,8 +126,10 @@ class AcceleratorView final : public View {
           backend().layer_errors(model.given_inputs.empty() ? read_inputs(sample, model.graph) : model.given_inputs),
           out);
     }
+    if (const std::optional<Trade>& trade = compilation_.trade()) add_precisions(*trade, out);
     add_regions(partition(), out);
     add_totals(cycles, out);
+    add_accuracy(out);
   }
 
   void add_library(Printout& out) override {
@@ -121,6 +149,15 @@ class AcceleratorView final : public View {
   const AcceleratorBackend& backend() const { return *as_accelerator(compilation_.backend()); }
   const Offload& partition() const { return backend().partition(); }
   Json report() const { return cycle_report(partition(), compilation_.resolution().plan); }
+
+  void add_accuracy(Printout& out) const {
+    if (compilation_.trade()) {
+      const std::map<std::string, double> shares = backend().arithmetic_shares(compilation_.resolution());
+      if (!shares.empty()) out.add_line("Multiply-adds: " + shares_text(shares), {{"arithmetic", shares}});
+    } else if (const std::optional<CalibrationError>& error = backend().calibration_error()) {
+      out.add_line(concat("Relative L2 error ", to_text(*error), ", within the limit of ", kInt8RelL2));
+    }
+  }
 
   void add_totals(const Json& cycles, Printout& out) const {
     out.add_line(partition_text(partition()));

@@ -29,13 +29,10 @@ std::string_view remark_on(StopReason reason) {
 }
 
 void add_gain(const BudgetResult& result, const Cost& tuned, Printout& out) {
-  std::string shares;
-  for (const auto& [name, share] : result.arithmetic)
-    shares += concat(shares.empty() ? "; multiply-adds: " : ", ", fixed(100 * share, 0), "% ", name);
+  const std::string shares = result.arithmetic.empty() ? "" : "; multiply-adds: " + shares_text(result.arithmetic);
   const double float32 = result.float32_cost.amount;
   out.add_line(concat("Float32 ", cost_text(result.float32_cost), ", so the budget gains ",
                       fixed(tuned.amount > 0 ? float32 / tuned.amount : 1, 2), "x", shares));
-  add_budget(result.budget, result.error, out);
 }
 
 void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
@@ -71,7 +68,9 @@ void tune_and_build(const TuneCommand& command, ProgressDisplay& display) {
   out.add_line(concat(count_of(progress.trials, "trial"), " (", progress.failed_trials, " failed) in ",
                       duration_text(summary["seconds"]), remark_on(result.stop_reason)));
   view_of(compiler.compilation())->add_tuning(summary, out);
-  if (result.budget) add_gain(*result.budget, result.tuned_cost, out);
+  if (result.budget && compiler.compilation().backend().races_builds())
+    add_gain(*result.budget, result.tuned_cost, out);
+  if (result.budget) add_budget(result.budget->budget, result.budget->error, out);
   out.add_line(concat("Log ", options.log, ": ", coverage_text(result.tasks)));
   if (builds) out.add_line("Wrote " + command.output);
   view_of(compiler.compilation())->add_outlook(summary, out);

@@ -7,6 +7,8 @@
 #include "compiler/accelerator/cycles.h"
 #include "compiler/accelerator/evaluator.h"
 #include "compiler/accelerator/region_cycles.h"
+#include "compiler/accelerator/trades.h"
+#include "compiler/budget/promise.h"
 #include "compiler/compilation.h"
 #include "compiler/cpu/compile.h"
 #include "compiler/draws.h"
@@ -22,7 +24,8 @@
 namespace tilewright {
 namespace {
 
-constexpr double kDefaultPercentile = 99.99;
+// The reference interpreter takes some seconds for this many.
+constexpr double kMostInterpretedMacs = 2e9;
 
 OffloadOptions settings_from(const AcceleratorOptions& given, const emulator::Hardware& hardware) {
   OffloadOptions settings{.hardware = hardware,
@@ -31,8 +34,8 @@ OffloadOptions settings_from(const AcceleratorOptions& given, const emulator::Ha
                           .requantise = given.requantise,
                           .packs_constants = false};
   settings.host_speed = given.host_speed.value_or(settings.host_speed);
-  if (const double percentile = given.percentile.value_or(kDefaultPercentile); !(percentile >= 50 && percentile <= 100))
-    throw InputError({Term::kPercentile, concat(percentile, " is not from 50 to 100"), "try 99.99"});
+  if (given.percentile && !(*given.percentile >= 50 && *given.percentile <= 100))
+    throw InputError({Term::kPercentile, concat(*given.percentile, " is not from 50 to 100"), "try 99.99"});
   if (!(settings.host_speed >= 1e-6)) throw InputError({Term::kHostSpeed, "it must be at least 0.000001", "try 0.1"});
   return settings;
 }
@@ -57,10 +60,15 @@ AcceleratorBackend::AcceleratorBackend(Model model, const Testbed& testbed, cons
       imported_(import_with_nodes(model_.source, model_.import)),
       settings_(settings_from(options.accelerator, *hardware_of(testbed.target()))) {
   const AcceleratorOptions& given = options.accelerator;
+  if (options.budget && !given.scales.empty()) {
+    throw InputError({Term::kScales, "a budget's error holds only for its own scales, which the log keeps",
+                      say("leave it out, or leave out ", Term::kMaxError)});
+  }
+  if (model_.trade) settings_ = with_choices(std::move(settings_), *model_.trade);
   if (options.calibrate.empty() && !given.scales.empty())
     settings_.scales = read_scales(given.scales, model_.source.path, model_.hash);
   repartition();
-  if (!options.calibrate.empty()) calibrate();
+  if (!options.calibrate.empty() && !options.budget) calibrate();
 }
 
 void AcceleratorBackend::repartition() {
@@ -80,23 +88,27 @@ std::pair<Offload, Graph> AcceleratorBackend::offloaded(const OffloadOptions& se
   return {std::move(partition), std::move(graph)};
 }
 
+CompiledModel AcceleratorBackend::compile_here(OffloadOptions settings) const {
+  settings.packs_constants = true;
+  return compile(offloaded(settings), {}, testbed_.native_cpu(), {}, Randomness::kRepeating);
+}
+
+CompiledModel AcceleratorBackend::compile_in_float32(Graph graph) const {
+  return compile_for_cpu(with_repeating_draws(optimise(std::move(graph))), model_.typical, {}, testbed_.native_cpu());
+}
+
 Library AcceleratorBackend::float_model_exposing(const TensorIds& tensors) const {
   Graph graph = imported_.graph;
   expose(graph, tensors);
-  return build_untuned(optimise(std::move(graph)), model_.typical, testbed_.native_cpu());
+  return link_and_load(compile_in_float32(std::move(graph)));
 }
 
-// It also observes the tensors that other hardware may need, so that the scales serve that too.
 void AcceleratorBackend::calibrate() {
   const AcceleratorOptions& given = options_.accelerator;
-  const std::vector<std::string> samples = calibration_samples(options_.calibrate);
+  const SplitSamples samples = split_samples(options_.calibrate);
   if (partition_.unscaled.empty())
     return options_.on_note(say("no layer needs a scale that the model lacks, so ", Term::kCalibrate, " is not used"));
-  const std::vector<Observed> observed = tensors_to_observe(imported_, partition_.unscaled);
-  const Library library = float_model_exposing({std::from_range, observed | std::views::transform(&Observed::tensor)});
-  settings_.scales =
-      tilewright::calibrate(imported_.graph, observed, samples, given.percentile.value_or(kDefaultPercentile),
-                            std::bind_front(&Library::run, library));
+  settings_.scales = calibrated(*this, samples.calibrating).scales;
   is_calibrated_ = true;
   if (!given.scales.empty()) write_scales(given.scales, settings_.scales, model_.hash);
   repartition();
@@ -123,7 +135,7 @@ double AcceleratorBackend::exact_cost(const Workload& workload, const Schedule& 
 
 std::optional<Problem> AcceleratorBackend::obstacle_to_building() const {
   const TensorIds& unscaled = partition_.unscaled;
-  if (unscaled.empty()) return std::nullopt;
+  if (unscaled.empty() || options_.budget) return std::nullopt;
   return Problem{
       model_.source.path,
       concat(settings_.hardware.name, " computes in int8, and there is no scale for '",
@@ -131,6 +143,16 @@ std::optional<Problem> AcceleratorBackend::obstacle_to_building() const {
              unscaled.size() > 1 ? concat(" or for ", unscaled.size() - 1, " more") : ""),
       say("pass ", Term::kCalibrate, " DIR, a folder of sample inputs (.npz files or test-data folders), or ",
           Term::kScales, " FILE from an earlier calibration")};
+}
+
+void AcceleratorBackend::check_accuracy() const {
+  if (is_calibrated_ && !calibration_error_) calibration_error_ = checked_error(*this, options_.calibrate);
+}
+
+bool AcceleratorBackend::is_judged_by_float32() const {
+  const auto macs = partition_.sites | std::views::transform(&Site::macs);
+  return settings_.hardware.element == emulator::Element::kInt8 &&
+         std::ranges::fold_left(macs, 0.0, std::plus{}) > kMostInterpretedMacs;
 }
 
 OffloadOptions AcceleratorBackend::packing() const {
@@ -146,10 +168,6 @@ CompiledModel AcceleratorBackend::compile(const Plan& plan, const BuildOptions& 
   return compile(offloaded(packing()), plan, testbed_.cpu(), options, randomness);
 }
 
-Library AcceleratorBackend::build_here(const std::pair<Offload, Graph>& packed) const {
-  return link_and_load(compile(packed, {}, testbed_.native_cpu()));
-}
-
 CompiledModel AcceleratorBackend::compile(const std::pair<Offload, Graph>& packed, const Plan& plan,
                                           const CpuTarget& cpu, const BuildOptions& options,
                                           Randomness randomness) const {
@@ -160,6 +178,7 @@ CompiledModel AcceleratorBackend::compile(const std::pair<Offload, Graph>& packe
     graph[region.streams] = {.type = {DType::kUInt8, {streams.size()}}, .constant = streams};
   }
   graph.metadata[std::string(kCycleReportKey)] = json_text(cycle_report(partition, plan));
+  state_promise(graph, model_.trade);
   if (randomness == Randomness::kRepeating) graph = with_repeating_draws(std::move(graph));
   return compile_for_cpu(graph, model_.typical, host_plan(plan, graph, model_.typical, cpu), cpu, options, model_.hash);
 }
@@ -190,6 +209,9 @@ void AcceleratorBackend::summarise_build(const Resolution& resolution, nlohmann:
   summary["host"]["target"] = Target(testbed_.cpu())->to_json();
   summary["offloaded_mac_share"] = partition_.mac_share();
   summary["region_count"] = partition_.regions.size();
+  if (!calibration_error_) return;
+  summary["error"] = error_fields({kInt8RelL2, Metric::kRelL2}, calibration_error_->rel_l2);
+  summary["error"]["held_back_samples"] = calibration_error_->is_held_back ? calibration_error_->samples : 0;
 }
 
 std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inputs) const {
@@ -199,7 +221,8 @@ std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inpu
   const std::vector<Offload::Exposed>& layers = packed.first.exposed;
   if (layers.empty()) return {};
   // Every schedule gives the same int8 results, so the baseline will do.
-  const NamedArrays actual = build_here(packed).run(inputs);
+  const NamedArrays actual =
+      link_and_load(compile(packed, {}, testbed_.native_cpu(), {}, Randomness::kRepeating)).run(inputs);
   const NamedArrays expected =
       float_model_exposing({std::from_range, layers | std::views::transform(&Offload::Exposed::tensor)}).run(inputs);
   std::vector<NodeResult> errors;
@@ -210,9 +233,9 @@ std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inpu
 }
 
 std::optional<Tolerance> int8_tolerance(const LibraryInfo& library, const Notes& on_note) {
-  constexpr double kInt8RelL2 = 0.1;
   const std::optional<nlohmann::ordered_json> report = cycle_report_of(library);
-  if (!report || (*report)["accelerator"]["element"] != "int8" || (*report)["region_count"] == 0) return std::nullopt;
+  if (!report || (*report)["accelerator"]["element"] != "int8" || (*report)["region_count"] == 0 || budget_of(library))
+    return std::nullopt;
   on_note(concat("the accelerator computes in int8, so the limit is a relative L2 error of ", kInt8RelL2));
   return Tolerance{.rel_l2 = kInt8RelL2};
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "accelerator/partition/offload.h"
+#include "compiler/accelerator/calibration.h"
 #include "compiler/accelerator/host_part.h"
 #include "compiler/backend.h"
 #include "frontend/onnx/model_nodes.h"
@@ -11,7 +12,7 @@ namespace tilewright {
 
 class AcceleratorBackend final : public Backend {
  public:
-  // Partitions the model, and calibrates it if the options say so.
+  // Partitions the model, as its trade says, or else calibrates it if the options say so.
   AcceleratorBackend(Model model, const Testbed& testbed, const CompilerOptions& options);
 
   std::vector<WorkloadUse> workloads(const Plan& plan) const override;
@@ -25,12 +26,23 @@ class AcceleratorBackend final : public Backend {
 
   CompiledModel compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const override;
   std::optional<Problem> obstacle_to_building() const override;
+  void check_accuracy() const override;
   void save_beside(const std::string& library) const override;
   void summarise_tuning(const TuneResult& result, const Resolution& resolution,
                         nlohmann::ordered_json& summary) const override;
   void summarise_build(const Resolution& resolution, nlohmann::ordered_json& summary) const override;
   bool quantises() const override { return true; }
+  bool is_judged_by_float32() const override;
   std::vector<NodeResult> layer_errors(const NamedArrays& inputs) const override;
+
+  // In budget.cpp.
+  Trade choose_trade(const TuneObserver& observer) const override;
+  Trade trade_to_build(const Log& log) const override;
+  bool is_current(const Trade& trade) const override;
+  Trade confirm_trade(Trade trade, const Plan& schedules) const override;
+  std::optional<Model> traded_model(const Trade& trade) const override;
+  Library float32_library(const Log& log) const override;
+  std::map<std::string, double> arithmetic_shares(const Resolution& resolution) const override;
 
   // Without its constants, which only a build needs.
   const Offload& partition() const { return partition_; }
@@ -39,17 +51,25 @@ class AcceleratorBackend final : public Backend {
   const Layer& layer_of(const Workload& workload) const { return *layers_.at(workload.task_key); }
   // Whether it was calibrated just now.
   bool is_calibrated() const { return is_calibrated_; }
+  // Once `check_accuracy` has measured it.
+  const std::optional<CalibrationError>& calibration_error() const { return calibration_error_; }
+
+  // For calibrating, and for trying other settings.
+  const CompilerOptions& options() const { return options_; }
+  const ImportedModel& imported() const { return imported_; }
+  const OffloadOptions& settings() const { return settings_; }
+  std::pair<Offload, Graph> offloaded(const OffloadOptions& settings) const;
+  // These have default schedules, and are for this machine and the emulator, whatever the host is.
+  CompiledModel compile_here(OffloadOptions settings) const;
+  CompiledModel compile_in_float32(Graph graph) const;
+  Library float_model_exposing(const TensorIds& tensors) const;
 
  private:
-  std::pair<Offload, Graph> offloaded(const OffloadOptions& settings) const;
   OffloadOptions packing() const;
   CompiledModel compile(const std::pair<Offload, Graph>& packed, const Plan& plan, const CpuTarget& cpu,
                         const BuildOptions& options = {}, Randomness randomness = Randomness::kAsModelled) const;
-  // With default schedules and the emulator, to run in this process whatever the host is.
-  Library build_here(const std::pair<Offload, Graph>& packed) const;
   // Makes `settings_` the source of `partition_` and of the host's part.
   void repartition();
-  Library float_model_exposing(const TensorIds& tensors) const;
   void calibrate();
 
   const ImportedModel imported_;
@@ -59,6 +79,8 @@ class AcceleratorBackend final : public Backend {
   mutable std::optional<HostPart> host_;
   std::map<std::string, std::shared_ptr<const Layer>> layers_;  // By their workloads' task keys.
   bool is_calibrated_ = false;
+  mutable std::optional<CalibrationError> calibration_error_;
+  mutable bool has_chosen_ = false;  // A trade, on the options' samples.
 };
 
 // Null if the backend is another.

@@ -189,7 +189,7 @@ Trade confirm(Trade trade, const Plan& schedules, const Backend& float32, const 
   while (!trade.arithmetics().empty()) {
     const std::unique_ptr<Backend> narrow = open_backend(narrowed(model, trade), testbed, options);
     const MeasuredError measured =
-        judge.on_all_samples({narrow->compile(schedules, {}, Randomness::kRepeating), testbed});
+        judge.on_all_samples({narrow->compile(schedules, {}, Randomness::kRepeating), testbed.workers()});
     trade.error = measured.error;
     if (measured.error <= trade.budget.limit && measured.cautious_error <= trade.budget.limit / kShareOfLimit)
       return trade;

@@ -59,21 +59,21 @@ NamedArrays exaggerated(NamedArrays actual, const NamedArrays& expected) {
 
 }  // namespace
 
-Build::Build(CompiledModel compiled, const Testbed& testbed)
-    : model(std::move(compiled)), library(link_and_load(model, testbed.workers())) {}
+Build::Build(CompiledModel compiled, const std::shared_ptr<Runner>& workers)
+    : model(std::move(compiled)), library(link_and_load(model, workers)) {}
 
 Judge::Judge(const Backend& float32, const Testbed& testbed, const CompilerOptions& options)
-    : budget_(options.budget.value()) {
-  const std::vector<std::string> samples = samples_in_two_halves(options);
-  const Build build(float32.compile({}, {}, Randomness::kRepeating), testbed);
-  float32_ = build.library;
-  for_each_sample(float32.model().graph, samples, [&](const NamedArrays& inputs) {
+    : Judge({float32.compile({}, {}, Randomness::kRepeating), testbed.workers()}, float32.model().graph, options) {}
+
+Judge::Judge(const Build& float32, const Graph& graph, const CompilerOptions& options)
+    : budget_(options.budget.value()), files_(samples_in_two_halves(options)), float32_(float32.library) {
+  for_each_sample(graph, files_, [&](const NamedArrays& inputs) {
     stop_if_interrupted();
-    outputs_.push_back(float32_->run(inputs));
+    outputs_.push_back(float32_.run(inputs));
     inputs_.push_back(inputs);
   });
   open_count_ = (inputs_.size() + 1) / 2;
-  if (needs_builds()) float32_score_ = score_of(build.model, budget_.command);
+  if (needs_builds()) float32_score_ = score_of(float32.model, budget_.command);
 }
 
 MeasuredError Judge::on_open_samples(const Runnable& model) const { return measure(model, open_count_); }

@@ -66,7 +66,7 @@ std::optional<Trade> exact_trade(const Log& log, const Backend& float32, const E
   const GraphKey key = float32.graph_key();
   for (Trade& trade : log.trades(key.structure)) {
     if (trade.graph == key && trade.target == float32.target() && trade.budget == budget &&
-        has_same_weights(trade, float32))
+        has_same_weights(trade, float32) && float32.is_current(trade))
       return std::move(trade);
   }
   return std::nullopt;
@@ -90,7 +90,8 @@ void refuse_for_want_of_trade(const Log& log, const Backend& float32, const Erro
                         " DIR, the same log, target and shapes; or leave out ", Term::kMaxError, " for float32")});
 }
 
-Trade trade_to_build(const Log& log, const Backend& float32, const Testbed& testbed, const CompilerOptions& options) {
+Trade best_logged_trade(const Log& log, const Backend& float32, const Testbed& testbed,
+                        const CompilerOptions& options) {
   const ErrorBudget& budget = *options.budget;
   const GraphKey key = float32.graph_key();
   const std::vector<Trade> trades = log.trades(key.structure);

@@ -15,6 +15,6 @@ bool has_trade(const Log& log, const Backend& float32, const CpuTarget& cpu, con
 
 // The best that keeps the options' budget on this CPU, which is the exact one if there is that. One for other weights
 // is confirmed on the options' samples. Throws InputError if there is none, or if it needs samples and has none.
-Trade trade_to_build(const Log& log, const Backend& float32, const Testbed& testbed, const CompilerOptions& options);
+Trade best_logged_trade(const Log& log, const Backend& float32, const Testbed& testbed, const CompilerOptions& options);
 
 }  // namespace tilewright

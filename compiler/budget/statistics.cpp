@@ -15,16 +15,6 @@ namespace {
 
 constexpr std::size_t kMostSamples = 32;
 
-// More digits would only make logs longer.
-std::vector<float> to_three_digits(std::vector<float> values) {
-  for (float& value : values) {
-    const double unit = std::pow(10.0, std::floor(std::log10(std::abs(value))) - 2);
-    value =
-        std::abs(value) > 1e-30F && std::abs(value) < 1e30F ? static_cast<float>(std::round(value / unit) * unit) : 0;
-  }
-  return values;
-}
-
 // The step that writes out what a layer's weights multiply.
 std::optional<Step> observer_of(const Step& layer, Graph& graph) {
   const auto& run = std::get<RunTask>(layer.action);
@@ -39,6 +29,15 @@ std::optional<Step> observer_of(const Step& layer, Graph& graph) {
 }
 
 }  // namespace
+
+std::vector<float> to_three_digits(std::vector<float> values) {
+  for (float& value : values) {
+    const double unit = std::pow(10.0, std::floor(std::log10(std::abs(value))) - 2);
+    value =
+        std::abs(value) > 1e-30F && std::abs(value) < 1e30F ? static_cast<float>(std::round(value / unit) * unit) : 0;
+  }
+  return values;
+}
 
 std::map<std::string, ChannelStatistics> channel_statistics(Graph graph, const std::set<std::string>& sites,
                                                             const std::vector<SizeValues>& typical,

@@ -62,10 +62,11 @@ void Survey::list_layers(const Notes& on_warning) {
     const Workload workload = workload_of(step, layouts, model_.typical.front());
     const std::string id = workload.id();
     if (offers.at(id).empty()) return;
-    Layer layer{.facts = {.site = graph_[step.outputs[0]].site,
-                          .label = uses.at(id).label,
-                          .node = step.origins.empty() ? "" : step.origins.front().node,
-                          .multiply_adds = workload.multiply_adds()},
+    const LayerTrade facts{.site = graph_[step.outputs[0]].site,
+                           .label = uses.at(id).label,
+                           .node = step.origins.empty() ? "" : step.origins.front().node,
+                           .multiply_adds = workload.multiply_adds()};
+    Layer layer{.facts = facts,
                 .workload = id,
                 .choices = {{std::string(kFloat32Arithmetic.name)}},
                 .has_packed_weights = std::ranges::any_of(workload.task->inputs, is_packed, &TaskInput::keeping)};
@@ -242,7 +243,7 @@ std::vector<LayerTrade> Survey::trades(const Picks& picks) const {
 Build Survey::build(const Picks& picks) const {
   stop_if_interrupted();
   const Graph graph = narrowed(graph_, arithmetics(picks));
-  return {compile_for_cpu(graph, model_.typical, {}, testbed_.cpu(), {}, model_.hash), testbed_};
+  return {compile_for_cpu(graph, model_.typical, {}, testbed_.cpu(), {}, model_.hash), testbed_.workers()};
 }
 
 }  // namespace tilewright

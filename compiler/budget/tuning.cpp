@@ -2,11 +2,8 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <ranges>
 
-#include "compiler/budget/choose.h"
 #include "compiler/budget/logged_trades.h"
-#include "ir/analysis.h"
 #include "measure/race/race.h"
 #include "quantise/calibration.h"
 #include "support/budget.h"
@@ -25,27 +22,6 @@ void log_and_adopt(Compilation& compilation, Trade trade) {
   Log log = compilation.log_to_write();
   log.add(trade);
   compilation.adopt(std::move(trade));
-}
-
-// What its products multiply, whatever their form and instruction.
-std::string kind_of_products(const Task& task) {
-  const Arithmetic& arithmetic = *task.arithmetic;
-  if (arithmetic.narrows_weights_alone()) return std::string(arithmetic.name);
-  const auto has_own_integers = [](const Stage& stage) {
-    return is_contraction(stage.body) && is_integer(reduction_in(stage.body).value().type());
-  };
-  return std::ranges::any_of(task.stages, has_own_integers) ? "quantised" : std::string(name_of(arithmetic.factors));
-}
-
-std::map<std::string, double> arithmetic_shares(const Resolution& resolution) {
-  std::map<std::string, double> shares;
-  for (const WorkloadUse& use : resolution.workloads | std::views::transform(&ResolvedWorkload::use)) {
-    if (const double count = use.count * use.workload.multiply_adds(); count > 0)
-      shares[kind_of_products(*use.workload.task)] += count;
-  }
-  const double total = std::ranges::fold_left(shares | std::views::values, 0.0, std::plus{});
-  for (double& share : shares | std::views::values) share /= total;
-  return shares;
 }
 
 // The float32 build's time over the narrowed build's.
@@ -81,15 +57,14 @@ void settle_trade(Compilation& compilation, const TuneObserver& observer) {
                       say("give ", Term::kCalibrate,
                           " DIR, a folder of real inputs: .npz or .npy files, or folders of input_K.pb")});
   }
-  log_and_adopt(compilation, choose_arithmetic(float32, compilation.testbed(), options, observer));
+  log_and_adopt(compilation, float32.choose_trade(observer));
 }
 
 bool confirm_tuned_build(Compilation& compilation, const TuneObserver& observer) {
   const Trade before = *compilation.trade();
   if (compilation.options().calibrate.empty() || before.arithmetics().empty()) return false;
   observer.on_stage("Measuring the tuned model's error");
-  const Trade after = confirm(before, compilation.resolution().plan, compilation.float32_backend(),
-                              compilation.testbed(), compilation.options());
+  const Trade after = compilation.float32_backend().confirm_trade(before, compilation.resolution().plan);
   const bool has_changed = after.arithmetics() != before.arithmetics();
   if (has_changed || after.error != before.error || after.samples != before.samples) log_and_adopt(compilation, after);
   if (has_changed) {
@@ -100,8 +75,9 @@ bool confirm_tuned_build(Compilation& compilation, const TuneObserver& observer)
 
 BudgetResult budget_result(Compilation& compilation, const TuneResult& tuned, const TuneOptions& options) {
   const Trade& trade = *compilation.trade();
-  BudgetResult result{trade.budget, trade.error, tuned.tuned_cost, arithmetic_shares(compilation.resolution())};
-  if (trade.arithmetics().empty()) return result;
+  const Backend& backend = compilation.backend();
+  BudgetResult result{trade.budget, trade.error, tuned.tuned_cost, backend.arithmetic_shares(compilation.resolution())};
+  if (trade.arithmetics().empty() || !backend.races_builds()) return result;
   // The machine's speed drifts, so only the ratio carries over from one race to another.
   result.float32_cost.amount *= tuned.is_raced ? gain_in_race(compilation, options)
                                                : static_cast<double>(trade.float32_nanoseconds) /

@@ -23,6 +23,14 @@ class CpuBackend final : public Backend {
   void summarise_tuning(const TuneResult& result, const Resolution& resolution,
                         nlohmann::ordered_json& summary) const override;
 
+  // In budget.cpp.
+  Trade choose_trade(const TuneObserver& observer) const override;
+  Trade trade_to_build(const Log& log) const override;
+  Trade confirm_trade(Trade trade, const Plan& schedules) const override;
+  std::optional<Model> traded_model(const Trade& trade) const override;
+  Library float32_library(const Log& log) const override;
+  std::map<std::string, double> arithmetic_shares(const Resolution& resolution) const override;
+
   // As `compile`, into a library of several variants.
   void add_variant(const Plan& plan, const std::string& dump, ModelBuilder& library) const;
 

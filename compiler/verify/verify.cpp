@@ -48,8 +48,7 @@ std::vector<DataSetResult> judged(Compilation& compilation, const Library& libra
   }
 
   // Generated inputs then judge the float32 build, which judges the narrowed one on the samples.
-  const Backend& plain = compilation.float32_backend();
-  const Library float32 = plain.build_to_compare(resolve(plain, compilation.log()).plan);
+  const Library float32 = compilation.float32_backend().float32_library(compilation.log());
   std::vector<DataSetResult> results =
       are_generated ? results_on(float32, sets, tolerance) : results_within(*allowance, library, sets);
   if (are_generated) results.front().name += ", for the float32 build";
@@ -71,6 +70,10 @@ std::vector<DataSet> data_sets_for(Compilation& compilation, const Library& libr
   if (!test_data.empty()) return read_data_sets(test_data, library.info(), options);
   const NamedArrays inputs = compilation.inputs_for(library);
   const Backend& backend = compilation.backend();
+  // Beside samples, generated inputs judge the float32 build itself.
+  const bool judges_float32 = options.budget && !options.calibrate.empty() && options.model.inputs.empty();
+  if (backend.is_judged_by_float32() && !judges_float32)
+    return {{"float32 build", inputs, backend.float32_library(compilation.log()).run(inputs)}};
   const bool is_narrow = backend.quantises() || backend.model().trade;
   if (options.model.inputs.empty() && !is_narrow) return varied_data_sets(backend.model(), inputs, options);
   return {reference_data_set(backend.model(), inputs)};
@@ -85,7 +88,8 @@ Verification verify(Compilation& compilation, const VerifyOptions& options) {
                       say("give the .onnx file", options.per_node ? "" : say(", or ", Term::kTestData))});
   }
   const std::string samples = has_test_data ? data_set_folders(options.test_data).front() : "";
-  const Backend* backend = compilation.is_library() ? nullptr : &compilation.float32_backend(samples);
+  if (!compilation.is_library()) compilation.float32_backend(samples);
+  const Backend* backend = compilation.is_library() ? nullptr : &compilation.backend();
   const Library library = compilation.runnable(has_test_data ? Randomness::kAsModelled : Randomness::kRepeating);
   if (has_test_data && backend != nullptr && draws_without_a_seed(backend->model().graph)) {
     compilation.note(say("the model draws random numbers without a seed, so stored outputs may not match; leave out ",
@@ -100,7 +104,7 @@ Verification verify(Compilation& compilation, const VerifyOptions& options) {
   if (backend != nullptr && backend->quantises()) {
     result.layer_errors = backend->layer_errors(inputs);
   } else if (options.per_node) {
-    if (compilation.backend().model().trade)
+    if (backend->model().trade)
       compilation.note("the nodes are compared in float32, since a budget limits only the outputs");
     result.nodes = compare_nodes(compilation, inputs, tolerance);
   }

@@ -6,7 +6,6 @@
 #include <iomanip>
 #include <ranges>
 
-#include "compiler/budget/choose.h"
 #include "compiler/budget/promise.h"
 #include "measure/compare/metrics.h"
 #include "quantise/calibration.h"
@@ -43,8 +42,7 @@ void judge(const Outputs& outputs, const ErrorBudget& allowance) {
 // The command scores whole libraries, so the question is whether its check would still keep every layer.
 DataSetResult result_of_command(Compilation& compilation) {
   const Trade& trade = *compilation.trade();
-  const Trade checked = confirm(trade, compilation.resolution().plan, compilation.float32_backend(),
-                                compilation.testbed(), compilation.options());
+  const Trade checked = compilation.float32_backend().confirm_trade(trade, compilation.resolution().plan);
   const bool holds = checked.arithmetics() == trade.arithmetics();
   return {"float32 build", {{"score", holds ? "" : concat("it falls by more than ", trade.budget.limit)}}, holds};
 }

@@ -130,7 +130,7 @@ Scales calibrate(const Graph& graph, const std::vector<Observed>& observed, cons
     const std::string& name = graph[observed[i].tensor].name;
     if (element_counts[i] == 0 && observed[i].is_needed) {
       throw InputError(
-          {Term::kCalibrate, concat("'", name, "' is empty in every sample, so it has no range"),
+          {Term::kCalibrate, concat("'", name, "' is empty in every sample that calibrates, so it has no range"),
            "add a sample for which it has elements, such as an image in which a detector finds something"});
     }
     if (element_counts[i] == 0) continue;

@@ -125,6 +125,7 @@ def test_a_tensor_that_is_empty_in_every_sample_gets_no_made_up_scale(tune, dete
 def test_empty_samples_do_not_change_the_scales(tune, make_model, tmp_path):
     model = make_model("g (float[n,24] x) => (float[] y) { y = MatMul(x, w) }", {"w": (24, 8)})
     (tmp_path / "samples").mkdir()
+    np.savez(tmp_path / "samples/held-back.npz", x=normal(5, 24))
     for rows in (9, 0):
         np.savez(tmp_path / f"samples/{rows}.npz", x=normal(rows, 24) + 1)
         tune("inspect", model, "--target", "edge16", *EAGER, "--calibrate", "samples", "--scales", f"{rows}.json")

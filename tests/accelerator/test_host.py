@@ -36,7 +36,7 @@ def test_one_run_tunes_both_and_the_records_serve_any_calibration(tune, model):
     assert (result["trials"], result["failed_trials"], host["trials"]) == (60, 0, 12)
     assert (host["target"]["cpu"], host["tuned_task_count"]) == ("x86-64-v2", host["task_count"])
     assert 0 < host["kernels_ms"]["tuned"] <= host["kernels_ms"]["default"]
-    for percentile in (99, 100):
+    for percentile in (99.9, 100):
         assert tune.json(*build, "--percentile", percentile)["host"]["tuned_task_count"] == host["task_count"] > 2
     assert {task["coverage"] for task in tune.json("db", "explain", *options)["host"]["tasks"]} == {"tuned"}
     assert tune.json("inspect", "model.so")["target"] == host["target"]

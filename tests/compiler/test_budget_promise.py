@@ -262,7 +262,6 @@ def test_cmake_passes_a_budget_on(tune, model, add_trade, built, shell):
         ([*BUDGET, "--metric", "command"], ["not one of rel-l2, cosine, top1"]),
         ([*BUDGET, "--metric", "rel-l2", "--metric-command", "true"], ["are both given"]),
         ([*BUDGET, *SAMPLES, "--exact"], ["--exact asks for plain sums"]),
-        ([*BUDGET, *SAMPLES, "--target", "gemmini16"], ["gemmini16", "has no choice of arithmetic"]),
     ],
     ids=range(14),
 )

@@ -6,7 +6,9 @@
 #include <ranges>
 
 #include "accelerator/emulator/instruction.h"
+#include "accelerator/partition/noise.h"
 #include "accelerator/partition/rules.h"
+#include "runtime/os/parallel.h"
 #include "support/arithmetic.h"
 
 namespace tilewright::accelerator {
@@ -74,15 +76,19 @@ std::vector<double> listed_scales(const Network& network, const ModelNode& node,
   return listed;
 }
 
+float largest_weight(const Weights& weights, std::int64_t channel, std::int64_t rows) {
+  float largest = 0;
+  for (std::int64_t row = 0; row < rows; ++row) largest = std::max(largest, std::abs(weights.at(channel, row)));
+  return largest;
+}
+
 std::vector<double> fitted_scales(const Lowering& lowering, const Layer& layer, const Weights& weights,
                                   const Affine& affine, double input_scale) {
   const std::int64_t rows = layer.rows.taps * layer.columns.taps * layer.depth(lowering.hardware);
   std::vector<double> scales;
   for (std::int64_t channel = 0; channel < layer.groups * layer.outputs; ++channel) {
-    float largest = 0;
-    for (std::int64_t row = 0; row < rows; ++row) largest = std::max(largest, std::abs(weights.at(channel, row)));
     // The scale must be large enough that the quantised bias does not overflow the accumulator.
-    scales.push_back(std::max({largest * std::abs(affine.gains[channel]) / 127,
+    scales.push_back(std::max({largest_weight(weights, channel, rows) * std::abs(affine.gains[channel]) / 127,
                                std::abs(affine.shifts[channel]) / input_scale / kLargestBias, 1e-20}));
   }
   share(scales, layer.outputs,
@@ -103,8 +109,7 @@ struct PackedChannel {
 PackedChannel pack_channel(const Layer& layer, const emulator::Hardware& hardware, const Weights& weights,
                            std::int64_t channel, double steps_per_weight, std::span<std::int8_t> packed) {
   const std::int64_t depth = layer.depth(hardware);
-  const std::int64_t first_input =
-      layer.kind == LayerKind::kDiagonal ? channel / depth * depth : channel / layer.outputs * depth;
+  const std::int64_t first_input = input_channel(layer, hardware, channel, 0);
   const std::int64_t first = position_of(layer, channel, 0);
   std::vector<double> exact(layer.rows.taps * layer.columns.taps);
   std::vector<double> rounded(exact.size());
@@ -123,12 +128,44 @@ PackedChannel pack_channel(const Layer& layer, const emulator::Hardware& hardwar
   return result;
 }
 
+// Rows are padded so that none straddles more memory lines than it has to. Returns the bytes of all the weights.
+std::int64_t lay_out_weights(Layer& layer, const emulator::Hardware& hardware) {
+  const std::int64_t rows = layer.rows.taps * layer.columns.taps * layer.depth(hardware);
+  const auto pitch = std::min<std::int64_t>(round_up(layer.outputs, line_channels(hardware)),
+                                            std::bit_ceil<std::uint64_t>(layer.outputs));
+  layer.weights = {.group = rows * pitch, .column = pitch};
+  return layer.groups * layer.weights.group * hardware.element_bytes();
+}
+
+// For an input that is stored over these gains. The arguments must outlive the result.
+Weights for_smoothed_input(const Weights& weights, std::span<const float> gains, const Layer& layer,
+                           const emulator::Hardware& hardware) {
+  Weights adapted = weights;
+  if (gains.empty()) return adapted;
+  adapted.at = [&, gains](std::int64_t channel, std::int64_t row) {
+    const std::int64_t input = input_channel(layer, hardware, channel, row);
+    return input < std::ssize(gains) ? weights.at(channel, row) * gains[input] : 0;
+  };
+  for (const auto& [mean, gain] : std::views::zip(adapted.input_means, gains)) mean /= gain;
+  return adapted;
+}
+
 }  // namespace
 
-std::vector<float> means_of(const Lowering& lowering, TensorId input, std::int64_t channels) {
-  const auto& means = lowering.options.scales.means;
-  const auto found = means.find(lowering.network.graph()[input].name);
-  return found != means.end() && std::ssize(found->second) == channels ? found->second : std::vector<float>{};
+std::int64_t input_channel(const Layer& layer, const emulator::Hardware& hardware, std::int64_t channel,
+                           std::int64_t row) {
+  const std::int64_t depth = layer.depth(hardware);
+  return channel / (layer.kind == LayerKind::kDiagonal ? depth : layer.outputs) * depth + row % depth;
+}
+
+std::vector<float> means_of(const Lowering& lowering, std::int64_t channels) {
+  const OffloadOptions& options = lowering.options;
+  const auto chosen = options.choices.find(site_of(lowering.network, lowering.node()));
+  const auto calibrated = options.scales.means.find(lowering.network.graph()[lowering.node().inputs[0]].name);
+  std::vector<float> means = chosen != options.choices.end()            ? chosen->second.channels.means
+                             : calibrated != options.scales.means.end() ? calibrated->second
+                                                                        : std::vector<float>{};
+  return std::ssize(means) == channels ? means : std::vector<float>{};
 }
 
 std::vector<float> given_scales(const Lowering& lowering, TensorId weights, int axis, std::int64_t count,
@@ -152,18 +189,20 @@ std::vector<float> given_scales(const Lowering& lowering, TensorId weights, int 
   }
 }
 
-void add_weights(Lowering& lowering, Draft& draft, const Weights& weights, const Quantisation& input,
+void add_weights(Lowering& lowering, Draft& draft, const Weights& given, const Quantisation& input,
                  const std::optional<Affine>& fused) {
   const emulator::Hardware& hardware = lowering.hardware;
   Layer& layer = draft.layer;
   const std::int64_t channels = layer.groups * layer.outputs;
   const std::int64_t rows = layer.rows.taps * layer.columns.taps * layer.depth(hardware);
-  // Rows are padded so that none straddles more memory lines than it has to.
-  const auto pitch = std::min<std::int64_t>(round_up(layer.outputs, line_channels(hardware)),
-                                            std::bit_ceil<std::uint64_t>(layer.outputs));
-  layer.weights = {.group = rows * pitch, .column = pitch};
+  const std::int64_t bytes = lay_out_weights(layer, hardware);
+  const std::span<const float> gains = lowering.gains_of(input);
+  const Weights weights = for_smoothed_input(given, gains, layer, hardware);
+  if (rule_for(lowering.node())->work == Work::kProducts)
+    lowering.report(gains.empty() ? kPlainPrecision : kSmoothedPrecision,
+                    product_noise(lowering, layer, given, {.input_step = input.scale, .gains = gains}));
 
-  Affine affine = fused.value_or(Affine{std::vector<double>(channels, 1), std::vector<double>(channels, 0)});
+  Affine affine = fused.value_or(Affine::identity(channels));
   for (std::size_t channel = 0; channel < weights.bias.size(); ++channel)
     affine.shifts[channel] += affine.gains[channel] * weights.bias[channel];
   if (lowering.is_quantised()) draft.sums.units.resize(channels, 1);
@@ -173,28 +212,59 @@ void add_weights(Lowering& lowering, Draft& draft, const Weights& weights, const
   layer.scaling = scaling_for(lowering, layer);
   if (layer.groups == 1 && layer.outputs <= layer.channels_per_scale(hardware)) layer.scaling = Scaling::kUniform;
 
-  const auto pack_floats = [&](std::span<std::byte> bytes) {
+  const auto pack_floats = [&](std::span<std::byte> packed) {
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       for (std::int64_t row = 0; row < rows; ++row)
-        elements_of<float>(bytes)[position_of(layer, channel, row)] =
+        elements_of<float>(packed)[position_of(layer, channel, row)] =
             static_cast<float>(weights.at(channel, row) * affine.gains[channel]);
     }
   };
-  const auto pack_steps = [&](std::span<std::byte> bytes) {
+  const auto pack_steps = [&](std::span<std::byte> packed) {
     const std::vector<double> scales = weights.scales.empty()
                                            ? fitted_scales(lowering, layer, weights, affine, input.scale)
                                            : std::vector<double>(std::from_range, weights.scales);
     for (std::int64_t channel = 0; channel < channels; ++channel) {
-      const auto [total, lost] = pack_channel(layer, hardware, weights, channel,
-                                              affine.gains[channel] / scales[channel], elements_of<std::int8_t>(bytes));
+      const auto [total, lost] = pack_channel(
+          layer, hardware, weights, channel, affine.gains[channel] / scales[channel], elements_of<std::int8_t>(packed));
       const double unit = draft.sums.units[channel] = input.scale * scales[channel];
       if (!draft.sums.offsets.empty())
         draft.sums.offsets[channel] += lost * scales[channel] - input.zero * total * unit;
     }
   };
-  const std::int64_t bytes = layer.groups * layer.weights.group * hardware.element_bytes();
   draft.operands.weights =
       lowering.is_quantised() ? lowering.add_constant(bytes, pack_steps) : lowering.add_constant(bytes, pack_floats);
+}
+
+WideWeights add_wide_weights(Lowering& lowering, Layer& layer, const Weights& weights, bool splits) {
+  const emulator::Hardware& hardware = lowering.hardware;
+  const std::int64_t channels = layer.groups * layer.outputs;
+  const std::int64_t rows = layer.rows.taps * layer.columns.taps * layer.depth(hardware);
+  const std::int64_t bytes = lay_out_weights(layer, hardware);
+  WideWeights wide{.scales = std::vector<float>(channels, 1), .totals = std::vector<float>(channels)};
+  wide.biases.assign_range(weights.bias);
+  wide.biases.resize(channels);
+  std::vector<std::int8_t> low;
+  wide.high = lowering.add_constant(bytes, [&](std::span<std::byte> packed) {
+    const std::span<std::int8_t> high = elements_of<std::int8_t>(packed);
+    low.resize(splits ? bytes : 0);
+    parallel_for(channels, [&](std::size_t number) {
+      const auto channel = static_cast<std::int64_t>(number);
+      const double scale = wide.scales[channel] = std::max(largest_weight(weights, channel, rows) / 127, 1e-20F);
+      auto [total, lost] = pack_channel(layer, hardware, weights, channel, 1 / scale, high);
+      for (std::int64_t row = 0; splits && row < rows; ++row) {
+        const std::int64_t position = position_of(layer, channel, row);
+        low[position] = saturated((weights.at(channel, row) / scale - high[position]) * kLowWeightSteps);
+        total += low[position] / double{kLowWeightSteps};
+      }
+      wide.totals[channel] = static_cast<float>(total);
+      if (!splits) wide.biases[channel] += static_cast<float>(lost * scale);
+    });
+  });
+  const auto copy_low = [&](std::span<std::byte> packed) {
+    std::ranges::copy(low, elements_of<std::int8_t>(packed).begin());
+  };
+  if (splits) wide.low = lowering.add_constant(bytes, copy_low);
+  return wide;
 }
 
 void pad_with(Lowering& lowering, Draft& draft, double element) {

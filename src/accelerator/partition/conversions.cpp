@@ -3,25 +3,29 @@
 namespace tilewright::accelerator {
 namespace {
 
-Expr to_element(const Lowering& lowering, Expr value, const Quantisation& quantisation) {
+// At the indices of a whole tensor.
+Expr step_at(const Quantisation& quantisation, const Exprs& indices) {
+  if (quantisation.gains < 0) return quantisation.scale;
+  return load(DType::kFloat32, quantisation.gains, {indices[quantisation.channel_axis]}) * quantisation.scale;
+}
+
+Expr to_element(const Lowering& lowering, Expr value, const Quantisation& quantisation, const Exprs& indices) {
   if (value.type() == DType::kUInt8) {
     value = cast(DType::kInt32, value) - 128;
   } else if (lowering.is_quantised() && is_float(value.type())) {
-    const Expr steps = unary(Op::kRound, value / quantisation.scale);
+    const Expr steps = unary(Op::kRound, value / step_at(quantisation, indices));
     value = clamp(steps + static_cast<float>(quantisation.zero), -128.0F, 127.0F);
   }
   return cast(element_type(lowering), value);
 }
 
-Expr to_sum(const Expr& value, float unit) {
-  return cast(DType::kInt32, clamp(unary(Op::kRound, value / unit), -kLargestMaskSum, kLargestMaskSum));
-}
-
-Expr from_element(const Lowering& lowering, Expr element, const Quantisation& quantisation, DType type) {
+Expr from_element(const Lowering& lowering, Expr element, const Quantisation& quantisation, const TensorType& whole) {
+  const DType type = whole.element;
   if (type == DType::kUInt8) {
     element = cast(DType::kInt32, element) + 128;
   } else if (lowering.is_quantised() && is_float(type)) {
-    element = cast(type, cast(DType::kInt32, element) - quantisation.zero) * quantisation.scale;
+    element =
+        cast(type, cast(DType::kInt32, element) - quantisation.zero) * step_at(quantisation, axes_of(whole.shape));
   }
   return cast(type, element);
 }
@@ -40,19 +44,29 @@ Stage upload_stage(const Lowering& lowering, const Upload& upload) {
   Chunking::Location location{is_chunked ? axes[0] : 0, Exprs(whole.size())};
   for (std::size_t i = is_chunked ? 1 : 0; const int axis : upload.order) location.indices[axis] = axes[i++];
   const auto [indices, exists] = network.chunking().indices_at(whole, location);
-  const Expr value = load(type, upload.tensor, indices);
-  const Expr element =
-      upload.holds_sums ? to_sum(value, upload.quantisation.scale) : to_element(lowering, value, upload.quantisation);
+  const Expr element = upload.element
+                           ? Stage{whole, *upload.element}.at(indices)
+                           : to_element(lowering, load(type, upload.tensor, indices), upload.quantisation, indices);
   return {shape, select(exists, element, Expr::integer(element.type(), 0))};
 }
 
-Expr download_body(const Lowering& lowering, TensorId id, TensorId buffer) {
+Expr download_body(const Lowering& lowering, TensorId id, const std::function<TensorId(std::uint64_t)>& tensor_at) {
   const Network& network = lowering.network;
-  const auto& [type, whole] = network.model_graph()[id].type;
-  const Placement& placement = lowering.placements.at(id);
-  const auto [chunk, indices] = network.chunking().locate(whole, axes_of(whole));
-  const Expr position = Stage{network.graph()[id].type.shape, placement.position}.at(indices);
-  return from_element(lowering, load(element_type(lowering), buffer, {chunk, position}), placement.quantisation, type);
+  const TensorType& whole = network.model_graph()[id].type;
+  const auto [chunk, indices] = network.chunking().locate(whole.shape, axes_of(whole.shape));
+  if (lowering.is_resident(id)) {
+    const Placement& placement = lowering.placements.at(id);
+    const Expr position = Stage{network.graph()[id].type.shape, placement.position}.at(indices);
+    const Expr element = load(element_type(lowering), tensor_at(placement.address), {chunk, position});
+    return from_element(lowering, element, placement.quantisation, whole);
+  }
+  const WideResult& result = lowering.wide_results.at(id);
+  Expr position = 0;
+  for (std::size_t axis = 0; axis < indices.size(); ++axis) position = position + indices[axis] * result.strides[axis];
+  Expr total = result.offset;
+  for (const auto& [address, share] : result.passes)
+    total = total + cast(DType::kFloat32, load(DType::kInt32, tensor_at(address), {chunk, position})) * share;
+  return total * result.unit + result.bias;
 }
 
 }  // namespace tilewright::accelerator

@@ -11,7 +11,8 @@ inline DType element_type(const Lowering& lowering) { return lowering.is_quantis
 // The buffer of an upload. For a tensor of varying size it has a first axis of chunks, and zeros fill the last chunk.
 Stage upload_stage(const Lowering& lowering, const Upload& upload);
 
-// The elements of the resident tensor `id`, from the tensor `buffer` of the shape [chunks, elements] that holds it.
-Expr download_body(const Lowering& lowering, TensorId id, TensorId buffer);
+// The elements of a tensor that is resident or a wide result. `tensor_at` gives the graph's tensor for the buffer at an
+// address, of the shape [chunks, elements].
+Expr download_body(const Lowering& lowering, TensorId id, const std::function<TensorId(std::uint64_t)>& tensor_at);
 
 }  // namespace tilewright::accelerator

@@ -214,6 +214,7 @@ Epilogue Lowering::epilogue(TensorId id, Fusible fusible) {
     epilogue.result = epilogue.table->result;
     epilogue.quantisation = quantisation_of(epilogue.result);
   }
+  if (fusible.channel_axis >= 0) fuse_smoothing(epilogue, fusible.channel_axis);
   return epilogue;
 }
 

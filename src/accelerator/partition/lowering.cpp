@@ -39,6 +39,12 @@ Placement placement_of(const Network& network, TensorId id, const Image& image) 
   return {image.address, position, image.quantisation};
 }
 
+const Precision& precision_for(const ModelNode& node, const Network& network, const OffloadOptions& options) {
+  const auto chosen = node.outputs[0] < 0 ? options.choices.end() : options.choices.find(site_of(network, node));
+  const Precision* precision = chosen == options.choices.end() ? nullptr : find_precision(chosen->second.arithmetic);
+  return precision != nullptr ? *precision : kPlainPrecision;
+}
+
 AxisOrder order_with_last(std::size_t rank, int innermost) {
   AxisOrder order(rank);
   std::iota(order.begin(), order.end(), 0);
@@ -74,6 +80,7 @@ Lowering::Lowering(const Network& network, const OffloadOptions& options, const 
     for (const TensorId id : node.outputs) {
       if (id < 0) continue;
       for (const ModelNode* reader : network.readers(id)) {
+        if (precision_for(*reader, network, options).is_wide) continue;  // It reads from the CPU.
         if (is_open(reader) && (rule_for(*reader)->work == Work::kProducts || feeds_array(*reader)))
           feeds_array_[network.position(node)] = true;
       }
@@ -87,6 +94,16 @@ Lowering::Lowering(const Network& network, const OffloadOptions& options, const 
 
 bool Lowering::is_open(const ModelNode* node) const {
   return node != nullptr && network.runs(*node) && !refusals.contains(node) && !regions.contains(node);
+}
+
+bool Lowering::wants_wide() const {
+  const auto is_rounded_already = [&](TensorId id) {
+    return network.is_constant(id) ? is_a(network.maker(id), "DequantizeLinear") : given_quantisation(id).has_value();
+  };
+  const bool transposes_activation =
+      attribute<std::int64_t>(node(), "transA") != 0 || (is_a(&node(), "Gemm") && network.variables(node()).size() > 1);
+  return wanted_precision().is_wide && !transposes_activation && !network.is_constant(node().inputs[0]) &&
+         std::ranges::none_of(std::span(node().inputs).first(2), is_rounded_already);
 }
 
 const ModelNode* Lowering::waiting_pad(const ModelNode& node) const {
@@ -104,7 +121,8 @@ void Lowering::try_node(const ModelNode& node) {
   absorbed_ = {&node};
   placed_.clear();
   region_ = 1;
-  cycles_ = 0;
+  placed_sums_.reset();
+  outcome_ = {};
   try {
     const TensorIds& inputs = network.variables(node);
     const auto is_here = [&](TensorId id) {
@@ -130,7 +148,7 @@ void Lowering::try_node(const ModelNode& node) {
 
 // A region repeats as a whole, so its layers all have the same rows. The node joins the first such region that it can.
 void Lowering::choose_region() {
-  Expr rows = 1;
+  Expr rows = placed_sums_ ? rows_of(network.whole_shape(node().outputs[0])) : 1;
   for (const auto& [id, placement] : placed_) {
     if (!network.is_static(id)) rows = rows_of(network.whole_shape(id));
   }
@@ -149,12 +167,19 @@ void Lowering::commit(const ModelNode& node, std::size_t first_operation) {
     phases[id] = region_;
     placements[id] = std::move(placement);
   }
+  if (placed_sums_) {
+    phases[node.outputs[0]] = region_;
+    wide_results[node.outputs[0]] = *std::move(placed_sums_);
+  }
   for (auto& [owner, operation] : std::span(operations).subspan(first_operation)) {
     owner = &node;
     operation.origins = origins;
     operation.label = label_of(origins, network.dims(operation.result));
+    outcome_.result = operation.result;
+    outcome_.label = operation.label;
   }
-  region_cycles[region_] += cycles_;
+  if (operations.size() > first_operation) outcomes[&node] = outcome_;
+  region_cycles[region_] += outcome_.cycles;
 }
 
 // A dependence through a size has no tensor, so steps that bind, check or use sizes keep their order.
@@ -163,7 +188,7 @@ void Lowering::assign_phases(const ModelNode& node) {
     const Step& step = network.graph().main.steps[position];
     const auto* compute = std::get_if<Compute>(&step.action);
     int& phase = step_phases[position];
-    if (compute != nullptr && is_resident(step.outputs[0])) {
+    if (compute != nullptr && (is_resident(step.outputs[0]) || wide_results.contains(step.outputs[0]))) {
       phase = phases[step.outputs[0]];
       continue;
     }
@@ -184,6 +209,21 @@ std::uint64_t Lowering::add_constant(std::int64_t bytes, const std::function<voi
   Buffer buffer{bytes, true, std::vector<std::byte>(options.packs_constants ? bytes : 0)};
   if (options.packs_constants) fill(buffer.contents);
   return add_buffer(std::move(buffer));
+}
+
+std::uint64_t Lowering::add_sums(std::int64_t count) {
+  return add_buffer({.bytes = count * emulator::kSumBytes, .holds_sums = true});
+}
+
+// Layers that read one tensor share its steps.
+TensorId Lowering::add_host_tensor(HostTensor tensor) {
+  const auto is_same = [wanted = std::get_if<Stage>(&tensor.source)](const HostTensor& other) {
+    const auto* stage = std::get_if<Stage>(&other.source);
+    return wanted != nullptr && stage != nullptr && stage->shape == wanted->shape && stage->body == wanted->body;
+  };
+  const std::size_t position = std::ranges::find_if(host_tensors, is_same) - host_tensors.begin();
+  if (position == host_tensors.size()) host_tensors.push_back(std::move(tensor));
+  return static_cast<TensorId>(network.graph().tensors.size() + position);
 }
 
 Image Lowering::allocate(const Dims& dims, const AxisOrder& order, Quantisation quantisation) {
@@ -225,25 +265,31 @@ Image Lowering::read(TensorId id, int innermost) {
       image && (dims[innermost] == 1 || image->strides[innermost] == 1))
     return *image;
   if (network.is_constant(id)) return read_constant(*this, id, innermost);
-  if (is_resident(id)) blame_views(id, innermost);
+  if (!is_resident(id)) return upload(id, innermost, smoothed(id, quantisation_of(id), innermost), std::nullopt);
+  blame_views(id, innermost);
+  return upload(id, innermost, placements.at(id).quantisation, std::nullopt);
+}
 
+Image Lowering::upload(TensorId id, int innermost, const Quantisation& quantisation,
+                       const std::optional<Expr>& element) {
   region_ = std::max(region_, phases[id] + 1);
+  const Dims dims = network.dims(id);
   const AxisOrder order = order_with_last(dims.size(), innermost);
-  auto upload = std::ranges::find_if(
-      uploads, [&](const Upload& other) { return other.tensor == id && other.order == order && !other.holds_sums; });
+  auto upload = std::ranges::find_if(uploads, [&](const Upload& other) {
+    return other.tensor == id && other.order == order && other.element == element;
+  });
   if (upload == uploads.end()) {
-    const Quantisation quantisation = is_resident(id) ? placements.at(id).quantisation : quantisation_of(id);
-    upload = uploads.insert(upload, {id, order, quantisation, allocate(dims, order, quantisation).address});
+    const bool holds_sums = element && element->type() == DType::kInt32;
+    const std::uint64_t address = holds_sums ? add_sums(element_count(dims)) : allocate(dims, order, {}).address;
+    upload = uploads.insert(upload, {id, order, quantisation, address, element});
   }
   return {upload->address, 0, dims, dense_strides(dims, order), upload->quantisation};
 }
 
 Image Lowering::read_sums(TensorId id, int innermost, float unit) {
-  const Dims dims = network.dims(id);
-  const AxisOrder order = order_with_last(dims.size(), innermost);
-  region_ = std::max(region_, phases[id] + 1);
-  uploads.push_back({id, order, {unit}, add_buffer({element_count(dims) * emulator::kSumBytes}), true});
-  return {uploads.back().address, 0, dims, dense_strides(dims, order), {unit}};
+  const Expr value = load(DType::kFloat32, id, axes_of(network.whole_shape(id)));
+  return upload(id, innermost, {unit},
+                cast(DType::kInt32, clamp(unary(Op::kRound, value / unit), -kLargestMaskSum, kLargestMaskSum)));
 }
 
 // The CPU's layout conversion does the work of the views that lead to a tensor, so they are reported as on the CPU.
@@ -257,16 +303,18 @@ void Lowering::blame_views(TensorId id, int innermost) {
 }
 
 Strides Lowering::bind(std::uint64_t& operand, const Image& image, std::array<int, 3> axes) const {
-  operand = image.address + image.offset * hardware.element_bytes();
+  const std::int64_t bytes =
+      buffers[buffer_of(image.address)].holds_sums ? emulator::kSumBytes : hardware.element_bytes();
+  operand = image.address + image.offset * bytes;
   const auto stride = [&](int axis) { return axis < 0 || image.dims[axis] == 1 ? 0 : image.strides[axis]; };
   return {.batch = stride(axes[0]),
           .row = stride(axes[1]),
           .column = stride(axes[2]),
-          .skew = image.offset % std::max<std::int64_t>(hardware.line_bytes / hardware.element_bytes(), 1)};
+          .skew = image.offset % std::max<std::int64_t>(hardware.line_bytes / bytes, 1)};
 }
 
 void Lowering::add(Draft draft, const Epilogue& epilogue) {
-  add_store_constants(draft, epilogue);
+  if (!draft.layer.stores_sums) add_store_constants(draft, epilogue);
   const auto layer = std::make_shared<const Layer>(simplified(draft.layer));
   const std::optional<double> cycles = price_(*layer);
   if (!cycles) {
@@ -275,7 +323,7 @@ void Lowering::add(Draft draft, const Epilogue& epilogue) {
                          layer->rows.stride, "x", layer->columns.stride),
                   "use hardware with larger memories"};
   }
-  cycles_ += *cycles;
+  outcome_.cycles += *cycles;
   operations.emplace_back(nullptr,
                           Operation{.layer = layer, .operands = std::move(draft.operands), .result = epilogue.result});
 }

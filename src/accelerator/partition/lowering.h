@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "accelerator/partition/network.h"
@@ -30,6 +31,9 @@ struct Quantisation {
   float scale = 1;
   std::int32_t zero = 0;
   bool is_given = false;  // By the model, and not by calibration.
+  // If it is smoothed: a constant of the host with a further factor for each channel, and the channels' axis.
+  TensorId gains = -1;
+  int channel_axis = -1;
   bool operator==(const Quantisation&) const = default;
 };
 
@@ -41,6 +45,7 @@ struct Buffer {
   std::int64_t bytes = 0;
   bool is_constant = false;
   std::vector<std::byte> contents;
+  bool holds_sums = false;  // As int32, and not elements.
 };
 
 // A tensor in the accelerator's memory. Views cost nothing, since they only change `position`.
@@ -58,7 +63,36 @@ struct Upload {
   AxisOrder order;
   Quantisation quantisation;
   std::uint64_t address = 0;
-  bool holds_sums = false;  // As int32, like a mask, in the place of elements.
+  std::optional<Expr> element;  // Over the tensor's axes, if a rule has its own rounding. An int32 is a sum.
+};
+
+// A tensor that the model lacks, and that conversions read. The ids of these follow the model's.
+struct HostTensor {
+  std::variant<Array, Stage> source;
+  TensorId after = -1;  // The model's tensor that a stage reads.
+};
+
+// A tensor that the CPU makes from unrounded sums: (the sum of the passes, each times its share + offset) * unit +
+// bias.
+struct WideResult {
+  struct Pass {
+    std::uint64_t address = 0;
+    float share = 1;
+  };
+  std::vector<Pass> passes;
+  Dims strides;
+  Expr offset = 0.0F;  // Over the tensor's axes, like the next two.
+  Expr unit;
+  Expr bias = 0.0F;
+};
+
+// What became of a node that has layers.
+struct Outcome {
+  const Precision* precision = &kPlainPrecision;
+  std::optional<double> noise;  // Of its operands, if its rule estimates that.
+  double cycles = 0;            // For one chunk.
+  TensorId result = -1;
+  std::string label;
 };
 
 // A mask saturates here. That is far past where exp gives 0, and two sums still differ by less than 2^31.
@@ -88,6 +122,10 @@ struct Chain {
 struct Affine {
   std::vector<double> gains;
   std::vector<double> shifts;
+
+  static Affine identity(std::size_t channels) {
+    return {std::vector<double>(channels, 1), std::vector<double>(channels)};
+  }
 };
 
 // The operations that are fused into a layer's store.
@@ -120,6 +158,12 @@ struct Draft {
   Sums sums;
 };
 
+inline const std::string& site_of(const Network& network, const ModelNode& node) {
+  return network.graph()[node.outputs[0]].name;
+}
+// What an error budget has chosen for a node.
+const Precision& precision_for(const ModelNode& node, const Network& network, const OffloadOptions& options);
+
 class Lowering {
  public:
   // The nodes of `refusals` stay on the CPU.
@@ -139,6 +183,13 @@ class Lowering {
   bool feeds_array(const ModelNode& node) const { return feeds_array_[network.position(node)]; }
   // The Pad before a node, if it was deferred in order to fold it into that node's padding.
   const ModelNode* waiting_pad(const ModelNode& node) const;
+  // The node that is being lowered, and what an error budget has chosen for it.
+  const ModelNode& node() const { return *absorbed_.front(); }
+  const Precision& wanted_precision() const { return precision_for(node(), network, options); }
+  // Whether that is wide, and the node's operands are not a QDQ model's, which are exact already.
+  bool wants_wide() const;
+  // A rule tells what it has done instead of plain int8, and what that will cost.
+  void report(const Precision& precision, double noise) { outcome_ = {&precision, noise, outcome_.cycles}; }
   // Fuses another node into the current one's layers.
   void absorb(const ModelNode& node) { absorbed_.push_back(&node); }
 
@@ -146,12 +197,18 @@ class Lowering {
   Image read(TensorId id, int innermost);
   // The same for a tensor of the CPU, as int32 multiples of `unit`.
   Image read_sums(TensorId id, int innermost, float unit);
+  // A tensor that the CPU rounds by this formula (see Upload::element), wherever it is now.
+  Image upload(TensorId id, int innermost, const Quantisation& quantisation, const std::optional<Expr>& element);
   // A tensor in its present layout, if it is in the accelerator's memory and strided.
   std::optional<Image> resident_image(TensorId id);
   // Dense memory for an intermediate result, and for a tensor of the graph.
   Image allocate(const Dims& dims, const AxisOrder& order, Quantisation quantisation);
   Image write(TensorId id, const AxisOrder& order, Quantisation quantisation);
   void place(TensorId id, Placement placement);
+  // The node's result is left to the CPU.
+  void place_sums(WideResult result) { placed_sums_ = std::move(result); }
+  std::uint64_t add_sums(std::int64_t count);
+  TensorId add_host_tensor(HostTensor tensor);
   const Placement& use(TensorId id);
   std::uint64_t add_constant(std::int64_t bytes, const std::function<void(std::span<std::byte>)>& fill);
   // Sets an operand of a layer whose pixels are the axes (batch, row, column) of an image. An absent one is negative.
@@ -161,6 +218,9 @@ class Lowering {
   // From the model's QDQ nodes, or else from calibration.
   Quantisation quantisation_of(TensorId id);
   std::optional<Quantisation> given_quantisation(TensorId id) const;
+  // With gains, if the tensor's readers want them.
+  Quantisation smoothed(TensorId id, Quantisation quantisation, int channel_axis);
+  std::span<const float> gains_of(const Quantisation& quantisation) const;
   // Of a QuantizeLinear or a DequantizeLinear with one scale and 8 bits.
   std::optional<Quantisation> parameters_of(const ModelNode& node) const;
 
@@ -177,7 +237,10 @@ class Lowering {
   std::map<const ModelNode*, int> regions;  // Of the nodes on the accelerator.
   std::vector<Buffer> buffers{1};
   std::vector<Upload> uploads;
+  std::vector<HostTensor> host_tensors;
   std::map<TensorId, Placement> placements;
+  std::map<TensorId, WideResult> wide_results;
+  std::map<const ModelNode*, Outcome> outcomes;
   std::vector<std::pair<const ModelNode*, Operation>> operations;  // With the nodes whose rules made them.
   std::map<int, double> region_cycles;                             // For one chunk.
   std::map<int, Shape> region_rows;  // A shape with the rows of the region's tensors. See chunks.h.
@@ -196,6 +259,7 @@ class Lowering {
   bool fuse_affine(Epilogue& epilogue, int channel_axis);
   void fuse_addend(Epilogue& epilogue, int channel_axis);
   void fuse_pool(Epilogue& epilogue);
+  void fuse_smoothing(Epilogue& epilogue, int channel_axis);
   void add_store_constants(Draft& draft, const Epilogue& epilogue);
 
   const PriceLayer& price_;
@@ -205,8 +269,9 @@ class Lowering {
   // Of the node that is being tried.
   Nodes absorbed_;
   std::map<TensorId, Placement> placed_;
+  std::optional<WideResult> placed_sums_;
   int region_ = 1;
-  double cycles_ = 0;
+  Outcome outcome_;
 };
 
 Dims dense_strides(const Dims& dims, const AxisOrder& order);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "accelerator/partition/rules.h"
+#include "accelerator/partition/wide.h"
 
 namespace tilewright::accelerator {
 namespace {
@@ -19,6 +20,41 @@ Image broadcast_matrices(Image image, const Dims& product) {
 
 // Whether its rows, rather than its columns, are contiguous.
 bool lies_transposed(const Image& matrix) { return matrix.dims.back() > 1 && matrix.strides.back() != 1; }
+
+// A batched GEMM, whose second operand acts as the weights. The longest batch axis gives the groups, and each index of
+// the others a layer of its own. `draft` says what becomes of the sums.
+void multiply_batches(Lowering& lowering, Draft draft, const Image& a, const Image& b, const Image& output,
+                      const Epilogue& epilogue) {
+  const Dims& dims = output.dims;
+  const int rows = static_cast<int>(dims.size()) - 2;
+  const std::span batch = std::span(dims).first(rows);
+  const auto grouped = std::ranges::max_element(batch) - batch.begin();
+  Layer& layer = draft.layer;
+  layer.groups = batch.empty() ? 1 : batch[grouped];
+  layer.columns = LayerAxis::plain(dims[rows]);
+  layer.inputs = a.dims.back();
+  layer.outputs = dims.back();
+  const std::int64_t count = element_count({batch.begin(), batch.end()}) / layer.groups;
+  if (count > kMostLayersPerNode)
+    refuse("its batch axes would take ", count, " layers, and the most is ", kMostLayersPerNode);
+  for (std::int64_t index = 0; index < count; ++index) {
+    const auto bind = [&](std::uint64_t& operand, Image image) {
+      for (std::int64_t axis = 0, rest = index; axis < rows; ++axis) {
+        if (axis != grouped) image = image.sliced(axis, std::exchange(rest, rest / dims[axis]) % dims[axis], 1);
+      }
+      Strides strides = lowering.bind(operand, image, {-1, -1, rows});
+      strides.group = batch.empty() ? 0 : image.strides[grouped];
+      return strides;
+    };
+    layer.input = bind(draft.operands.input, a);
+    layer.weights = bind(draft.operands.weights, b);
+    layer.output = bind(draft.operands.output, output);
+    transpose_input_if_needed(layer, a);
+    layer.transposes_weights = lies_transposed(b);
+    if (layer.transposes_weights) layer.weights.column = b.strides.back();
+    lowering.add(draft, epilogue);
+  }
+}
 
 }  // namespace
 
@@ -43,15 +79,18 @@ void transpose_input_if_needed(Layer& layer, const Image& input) {
   if (layer.transposes_input) layer.input.column = input.strides.back();
 }
 
-// A batched GEMM, whose second operand acts as the weights. The longest batch axis gives the groups, and each index of
-// the others a layer of its own.
 void multiply_activations(Lowering& lowering, const ModelNode& node) {
   const Network& network = lowering.network;
   if (std::min(network.dims(node.inputs[0]).size(), network.dims(node.inputs[1]).size()) < 2)
     refuse("it multiplies a vector by an activation");
   if (input_of(node, 2) >= 0) refuse("it adds a bias to a product of two activations");
   const Dims dims = network.dims(node.outputs[0]);
-  const int rows = static_cast<int>(dims.size()) - 2;
+  if (lowering.wants_wide()) {
+    return add_wide_matrix_product(lowering, node, [&](const Image& a, const Image& b, const Image& sums) {
+      multiply_batches(lowering, {{.stores_sums = true}}, broadcast_matrices(a, dims), broadcast_matrices(b, dims),
+                       sums, {.result = node.outputs[0]});
+    });
+  }
   const auto operand = [&](std::size_t position, std::string_view transposes, bool may_lie_transposed) {
     return broadcast_matrices(read_matrix(lowering, node.inputs[position],
                                           attribute<std::int64_t>(node, transposes) != 0, may_lie_transposed),
@@ -67,38 +106,13 @@ void multiply_activations(Lowering& lowering, const ModelNode& node) {
   }
   const Epilogue epilogue = lowering.epilogue(node.outputs[0]);
   // Keeping the second operand's axis order interleaves attention's heads again, as the output projection reads them.
+  const int columns = static_cast<int>(dims.size()) - 1;
   AxisOrder order = b.order();
-  std::erase(order, rows + 1);
-  order.push_back(rows + 1);
-  const Image output = lowering.write(epilogue.result, order, epilogue.quantisation);
-
-  const std::span batch = std::span(dims).first(rows);
-  const auto grouped = std::ranges::max_element(batch) - batch.begin();
-  const std::int64_t groups = batch.empty() ? 1 : batch[grouped];
-  const std::int64_t count = element_count({batch.begin(), batch.end()}) / groups;
-  if (count > kMostLayersPerNode)
-    refuse("its batch axes would take ", count, " layers, and the most is ", kMostLayersPerNode);
-  for (std::int64_t index = 0; index < count; ++index) {
-    Draft draft{
-        {.groups = groups, .columns = LayerAxis::plain(dims[rows]), .inputs = a.dims.back(), .outputs = dims.back()}};
-    const auto bind = [&](std::uint64_t& operand, Image image) {
-      for (std::int64_t axis = 0, rest = index; axis < rows; ++axis) {
-        if (axis != grouped) image = image.sliced(axis, std::exchange(rest, rest / dims[axis]) % dims[axis], 1);
-      }
-      Strides strides = lowering.bind(operand, image, {-1, -1, rows});
-      strides.group = batch.empty() ? 0 : image.strides[grouped];
-      return strides;
-    };
-    draft.layer.input = bind(draft.operands.input, a);
-    draft.layer.weights = bind(draft.operands.weights, b);
-    draft.layer.output = bind(draft.operands.output, output);
-    transpose_input_if_needed(draft.layer, a);
-    draft.layer.transposes_weights = lies_transposed(b);
-    if (draft.layer.transposes_weights) draft.layer.weights.column = b.strides.back();
-    draft.sums.units = {static_cast<double>(attribute(node, "alpha", 1.0F)) * a.quantisation.scale *
-                        b.quantisation.scale};
-    lowering.add(std::move(draft), epilogue);
-  }
+  std::erase(order, columns);
+  order.push_back(columns);
+  const double unit = static_cast<double>(attribute(node, "alpha", 1.0F)) * a.quantisation.scale * b.quantisation.scale;
+  multiply_batches(lowering, {.sums = {{unit}}}, a, b, lowering.write(epilogue.result, order, epilogue.quantisation),
+                   epilogue);
 }
 
 }  // namespace tilewright::accelerator

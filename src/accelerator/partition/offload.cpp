@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "accelerator/partition/rules.h"
+#include "accelerator/partition/sites.h"
 #include "accelerator/partition/splice.h"
 #include "ir/analysis.h"
 
@@ -180,6 +181,7 @@ Offload offload(const ImportedModel& model, const OffloadOptions& options, const
     verdict = {verdict.origin, Device::kCpu, 0, verdict.macs, refusal.reason, refusal.fix};
   }
   result.regions = regions_of(lowering, result.verdicts, typical);
+  result.sites = sites_of(lowering, result, typical);
   result.unscaled.assign_range(lowering.unscaled);
   result.merging_operators = merging_operators(lowering);
 

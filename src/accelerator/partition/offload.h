@@ -15,7 +15,10 @@
 #include "accelerator/emulator/statistics.h"
 #include "accelerator/partition/layer.h"
 #include "graph/graph.h"
+#include "graph/narrow/narrow.h"
+#include "graph/narrow/precision.h"
 #include "quantise/calibration.h"
+#include "quantise/spread.h"
 #include "tilewright/error.h"
 
 namespace tilewright {
@@ -36,8 +39,10 @@ struct OffloadOptions {
   // time.
   double host_speed = 1;
   Scales scales;
-  bool packs_constants = true;  // Without them there is a partition, but nothing to build.
-  bool exposes_layers = false;  // Every float result of a layer becomes an output, after the model's own.
+  LayerArithmetics choices;               // An error budget's, by the names of sites. The other sites are plain.
+  std::map<std::string, Spread> spreads;  // By the names of tensors. Without them, sites have no estimate of noise.
+  bool packs_constants = true;            // Without them there is a partition, but nothing to build.
+  bool exposes_layers = false;            // Every float result of a layer becomes an output, after the model's own.
 };
 
 enum class Device : std::uint8_t { kAccelerator, kCpu, kNone };
@@ -59,6 +64,24 @@ struct Operation {
   std::string label;            // As "Conv+Relu 1x64x56x56".
   double macs = 0;              // Its share of the nodes' multiply-adds, in all chunks at the typical sizes.
   TensorId result = -1;
+};
+
+// A node that has layers of its own, with the nodes fused into them: what an error budget chooses a precision for.
+struct Site {
+  std::string name;  // That of the node's first output, since nodes need not have names.
+  std::string label;
+  std::string node;
+  const Precision* precision = &kPlainPrecision;  // The one that it got, which may not be the one that was chosen.
+  TensorId input = -1;
+  TensorId result = -1;
+  double macs = 0;
+  // Estimates at the typical sizes, with the declared speed of the CPU.
+  double cycles = 0;      // With the conversions of a wide layer.
+  double cpu_cycles = 0;  // If the CPU did it instead.
+  double noise = 0;       // See noise.h.
+  // Unless the result leaves the accelerator unrounded: its step, and the part of the noise that comes from that.
+  float result_step = 0;
+  double result_noise = 0;
 };
 
 // What a library calls the step that runs a region.
@@ -97,6 +120,7 @@ struct Offload {
   emulator::Hardware hardware;
   std::vector<Verdict> verdicts;  // One for each node.
   std::vector<Region> regions;
+  std::vector<Site> sites;
   TensorIds unscaled;  // Tensors that need a scale and have none. Then there is nothing to build.
   std::vector<Exposed> exposed;
   // The operators that would leave fewer regions if the accelerator ran them, with that count. The fewest first.

@@ -5,6 +5,7 @@
 
 #include "accelerator/partition/constants.h"
 #include "accelerator/partition/rules.h"
+#include "accelerator/partition/wide.h"
 #include "support/arithmetic.h"
 
 namespace tilewright::accelerator {
@@ -38,8 +39,9 @@ Layer grouped_layer(std::int64_t groups, std::int64_t inputs, std::int64_t outpu
   return {.groups = groups / together, .inputs = inputs / groups * together, .outputs = outputs / groups * together};
 }
 
-void convolve(Lowering& lowering, const Convolution& convolution, const Image& input, const Image& output,
-              const Epilogue& epilogue) {
+// The weights refer to `convolution`.
+std::pair<Draft, Weights> draft_of(const Lowering& lowering, const Convolution& convolution, const Image& input,
+                                   const Image& output, const std::optional<Image>& addend = {}) {
   const std::int64_t group_inputs = input.dims[1] / convolution.groups;
   const std::int64_t group_outputs = output.dims[1] / convolution.groups;
   const std::int64_t dim = lowering.hardware.dim;
@@ -55,11 +57,11 @@ void convolve(Lowering& lowering, const Convolution& convolution, const Image& i
   };
   layer.input = bind(draft.operands.input, input, layer.inputs);
   layer.output = bind(draft.operands.output, output, layer.outputs);
-  if (epilogue.addend) layer.addend = bind(draft.operands.addend, *epilogue.addend, layer.outputs);
+  if (addend) layer.addend = bind(draft.operands.addend, *addend, layer.outputs);
 
   // The sizes are far below 2^32, and narrow divisions are quicker.
   const auto depth = static_cast<std::uint32_t>(layer.depth(lowering.hardware));
-  const auto weight = [&](std::int64_t channel, std::int64_t row) {
+  const auto weight = [=, &convolution](std::int64_t channel, std::int64_t row) {
     const auto narrow_row = static_cast<std::uint32_t>(row);
     std::int64_t source = narrow_row % depth;
     if (convolution.groups > 1) {
@@ -68,9 +70,27 @@ void convolve(Lowering& lowering, const Convolution& convolution, const Image& i
     }
     return source >= 0 && source < group_inputs ? convolution.weight(channel, source, narrow_row / depth) : 0.0F;
   };
-  add_weights(lowering, draft, {weight, convolution.scales, convolution.bias, convolution.input_means},
-              input.quantisation, epilogue.affine);
+  return {draft, {weight, convolution.scales, convolution.bias, convolution.input_means}};
+}
+
+void convolve(Lowering& lowering, const Convolution& convolution, const Image& input, const Image& output,
+              const Epilogue& epilogue) {
+  auto [draft, weights] = draft_of(lowering, convolution, input, output, epilogue.addend);
+  add_weights(lowering, draft, weights, input.quantisation, epilogue.affine);
   lowering.add(std::move(draft), epilogue);
+}
+
+// A window's pixels must share their step, so only a pointwise layer has one for each pixel.
+void convolve_wide(Lowering& lowering, const ModelNode& node, const Convolution& convolution) {
+  const std::size_t rank = lowering.network.dims(node.inputs[0]).size();
+  std::vector<int> shared(Layer{.rows = convolution.rows, .columns = convolution.columns}.is_pointwise() ? 1
+                                                                                                         : rank - 1);
+  std::iota(shared.begin(), shared.end(), 1);
+  const WideOperand input =
+      read_wide(lowering, {node.inputs[0], 1, shared, lowering.wanted_precision().splits_inputs, true});
+  const Image sums = allocate_sums(lowering, node.outputs[0], order_with_last(rank, 1));
+  auto [draft, weights] = draft_of(lowering, convolution, input.high, sums);
+  add_wide_product(lowering, std::move(draft), weights, input, sums, 1);
 }
 
 // The node's input, or that of a Pad before it which can be folded into the convolution.
@@ -150,8 +170,8 @@ void multiply_by_constant(Lowering& lowering, const ModelNode& node) {
   Dims source_of(depth);
   std::iota(source_of.begin(), source_of.end(), 0);
   const bool transposes = attribute<std::int64_t>(node, "transA") != 0;
-  const std::optional<Image> shuffled = transposes ? std::nullopt : read_shuffled(lowering, node.inputs[0], source_of);
-  const Image input = shuffled ? *shuffled : read_matrix(lowering, node.inputs[0], transposes, true);
+  const std::optional<Image> shuffled =
+      transposes || lowering.wants_wide() ? std::nullopt : read_shuffled(lowering, node.inputs[0], source_of);
   const std::span values = matrix.elements<float>();
   Weights weights{[&](std::int64_t channel, std::int64_t row) {
                     return alpha *
@@ -159,11 +179,18 @@ void multiply_by_constant(Lowering& lowering, const ModelNode& node) {
                   },
                   given_scales(lowering, node.inputs[1], is_by_rows ? 0 : 1, channels, channels),
                   bias_of(network, bias, channels, attribute(node, "beta", 1.0F))};
-  const std::vector<float> means = transposes ? std::vector<float>{} : means_of(lowering, node.inputs[0], depth);
+  const std::vector<float> means = transposes ? std::vector<float>{} : means_of(lowering, depth);
   for (std::size_t row = 0; row < means.size(); ++row) weights.input_means.push_back(means[source_of[row]]);
   for (float& scale : weights.scales) scale *= alpha != 0 ? std::abs(alpha) : 1;
 
-  const int last = static_cast<int>(input.dims.size()) - 1;
+  const int last = static_cast<int>(network.dims(node.inputs[0]).size()) - 1;
+  if (lowering.wants_wide()) {
+    const WideOperand wide =
+        read_wide(lowering, {node.inputs[0], last, {last}, lowering.wanted_precision().splits_inputs, true});
+    const Image sums = allocate_sums(lowering, node.outputs[0], order_with_last(last + 1, last));
+    return add_wide_product(lowering, pointwise(lowering, wide.high, sums, last), weights, wide, sums, last);
+  }
+  const Image input = shuffled ? *shuffled : read_matrix(lowering, node.inputs[0], transposes, true);
   const Epilogue epilogue = lowering.epilogue(node.outputs[0], {.channel_axis = weights.scales.empty() ? last : -1});
   const Image output = lowering.write(epilogue.result, order_with_last(last + 1, last), epilogue.quantisation);
   Draft draft = pointwise(lowering, input, output, last, epilogue.addend);
@@ -197,7 +224,8 @@ void lower_convolution(Lowering& lowering, const ModelNode& node) {
                           weight,
                           convolution_scales(lowering, node, 0),
                           bias_of(network, input_of(node, 2), shape[0])};
-  convolution.input_means = means_of(lowering, node.inputs[0], network.dims(node.inputs[0])[1]);
+  convolution.input_means = means_of(lowering, network.dims(node.inputs[0])[1]);
+  if (lowering.wants_wide()) return convolve_wide(lowering, node, convolution);
   const Image input = read_padded(lowering, node, convolution);
   const Epilogue epilogue =
       lowering.epilogue(node.outputs[0], {.channel_axis = convolution.scales.empty() ? 1 : -1, .pool = true});

@@ -141,6 +141,9 @@ std::optional<Refusal> objection_to(const ModelNode& node, const Network& networ
   if (has_allow_list && rule->lower != lower_quantise && !entry_for(node, options.allowed, kAllowed))
     return Refusal{"it is not on the allow list", say("add ", Term::kAllowedOperators, " ", op_type)};
 
+  if (precision_for(node, network, options).is_on_cpu)
+    return Refusal{"the error budget keeps it in float32", say("allow more with ", Term::kMaxError)};
+
   const bool is_quantised = options.hardware.element == emulator::Element::kInt8;
   // With a normaliser, such a node may still be a part of a GELU or of a layer normalisation.
   if (rule->work == Work::kTable && !options.hardware.extensions && !options.hardware.normaliser)

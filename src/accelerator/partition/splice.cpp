@@ -41,14 +41,16 @@ class Splicer {
   void run(std::vector<Region>& regions) {
     // A region comes before the CPU's steps of the same phase.
     std::multimap<int, Step> steps;
+    const std::vector<std::pair<int, Step>> host_steps = add_host_tensors();
     std::vector<Step> uploads;
     for (const Upload& upload : lowering_.uploads) uploads.push_back(upload_step(upload));
     for (int number = 1; number <= std::ssize(regions); ++number)
       steps.emplace(2 * number - 1, call_step(regions[number - 1], number));
     for (std::size_t position = 0; Step& step : graph_.main.steps) {
-      if (!step.outputs.empty() && lowering_.is_resident(step.outputs[0])) step = download_step(step.outputs[0]);
+      if (!step.outputs.empty() && is_downloaded(step.outputs[0])) step = download_step(step.outputs[0]);
       steps.emplace(2 * lowering_.step_phases[position++], std::move(step));
     }
+    for (const auto& [phase, step] : host_steps) steps.emplace(2 * phase, step);
     for (std::size_t i = 0; i < uploads.size(); ++i)
       steps.emplace(2 * lowering_.phases[lowering_.uploads[i].tensor], uploads[i]);
     graph_.main.steps.clear();
@@ -68,8 +70,31 @@ class Splicer {
   }
 
  private:
-  TensorId add_tensor(std::size_t buffer, DType type, Shape shape) {
-    const TensorId id = graph_.add_tensor({.type = {type, std::move(shape)}});
+  bool is_downloaded(TensorId id) const { return lowering_.is_resident(id) || lowering_.wide_results.contains(id); }
+  DType type_of(std::size_t buffer) const { return lowering_.buffers[buffer].holds_sums ? DType::kInt32 : element_; }
+
+  // They come before any other new tensor, since their ids are taken. Returns the stages' steps, with their phases.
+  std::vector<std::pair<int, Step>> add_host_tensors() {
+    std::vector<std::pair<int, Step>> steps;
+    for (const auto& [source, after] : lowering_.host_tensors) {
+      if (const auto* constant = std::get_if<Array>(&source)) {
+        graph_.add_tensor({.type = {constant->type(), {constant->size()}}, .constant = *constant});
+        continue;
+      }
+      const auto& stage = std::get<Stage>(source);
+      const TensorId id = graph_.add_tensor({.type = stage.type()});
+      steps.emplace_back(lowering_.phases[after], conversion(stage.body, id, {graph_[after].name, "ToAccelerator"}));
+    }
+    return steps;
+  }
+
+  static Step conversion(const Expr& body, TensorId output, Origin origin) {
+    return {
+        .action = Compute{body}, .inputs = loaded_tensors(body), .outputs = {output}, .origins = {std::move(origin)}};
+  }
+
+  TensorId add_tensor(std::size_t buffer, Shape shape) {
+    const TensorId id = graph_.add_tensor({.type = {type_of(buffer), std::move(shape)}});
     buffers_[id] = buffer;
     return tensors_[buffer] = id;
   }
@@ -78,22 +103,26 @@ class Splicer {
     return graph_.add_tensor({.type = {DType::kUInt8, {bytes.size()}}, .constant = bytes});
   }
 
+  // An exported program names a region's tensors, so no two may have one name.
+  void name(std::size_t buffer, const std::string& wanted) {
+    if (names_.contains(buffer)) return;
+    const int earlier = name_counts_[wanted]++;
+    names_[buffer] = earlier == 0 ? wanted : concat(wanted, ".", earlier);
+  }
+
   Step upload_step(const Upload& upload) {
     const Stage stage = upload_stage(lowering_, upload);
-    const std::string& name = names_[buffer_of(upload.address)] = graph_[upload.tensor].name;
-    return {.action = Compute{stage.body},
-            .inputs = {upload.tensor},
-            .outputs = {add_tensor(buffer_of(upload.address), stage.body.type(), stage.shape)},
-            .origins = {{name, "ToAccelerator"}}};
+    const TensorId id = add_tensor(buffer_of(upload.address), stage.shape);
+    name(buffer_of(upload.address), graph_[upload.tensor].name);
+    return conversion(stage.body, id, {graph_[upload.tensor].name, "ToAccelerator"});
   }
 
   Step download_step(TensorId id) {
-    const std::size_t buffer = buffer_of(lowering_.placements.at(id).address);
-    names_.try_emplace(buffer, graph_[id].name);
-    return {.action = Compute{download_body(lowering_, id, tensors_.at(buffer))},
-            .inputs = {tensors_.at(buffer)},
-            .outputs = {id},
-            .origins = {{graph_[id].name, "FromAccelerator"}}};
+    const auto tensor_at = [&](std::uint64_t address) {
+      name(buffer_of(address), graph_[id].name);
+      return tensors_.at(buffer_of(address));
+    };
+    return conversion(download_body(lowering_, id, tensor_at), id, {graph_[id].name, "FromAccelerator"});
   }
 
   // At first everything that the region writes is an output. The unread ones are pruned later.
@@ -106,7 +135,7 @@ class Splicer {
     for (const auto& [buffer, lifetime] : lifetimes_in(region)) {
       const Buffer& facts = lowering_.buffers[buffer];
       if (lifetime.is_written) {
-        call.outputs.push_back(add_tensor(buffer, element_, {chunks, facts.bytes / bytes_of(element_)}));
+        call.outputs.push_back(add_tensor(buffer, {chunks, facts.bytes / bytes_of(type_of(buffer))}));
       } else if (!facts.is_constant) {
         call.inputs.push_back(tensors_.at(buffer));
       }
@@ -180,7 +209,7 @@ class Splicer {
     options.push_back(0);
     for (const TensorId id : call.outputs) {
       options.push_back(region.outputs.emplace_back(range_of(id)).address);
-      options.push_back(region.outputs.back().bytes / bytes_of(element_));
+      options.push_back(region.outputs.back().bytes / bytes_of(graph_[id].type.element));
       region.output_bytes += region.outputs.back().bytes;
     }
   }
@@ -191,6 +220,7 @@ class Splicer {
   std::map<std::size_t, TensorId> tensors_;  // Between the buffers that the CPU may see and their tensors.
   std::map<TensorId, std::size_t> buffers_;
   std::map<std::size_t, std::string> names_;
+  std::map<std::string, int> name_counts_;
 };
 
 }  // namespace
