@@ -28,6 +28,7 @@ constexpr double kShareOfDescent = 0.2;  // Of the trials, or of the time.
 // The share of the run's time that a close last race may add: the longer the run, the more a wrong verdict wastes.
 constexpr double kOvertimeShare = 1.0 / 15;
 constexpr double kLongestOvertime = 20;
+constexpr double kGuessedWorkInNanosecond = 40;  // Operations and bytes.
 
 class Tuner {
  public:
@@ -50,6 +51,8 @@ class Tuner {
       Entry entry{.operations = use.workload.operations(),
                   .bytes = use.workload.bytes(),
                   .default_cost = found != start_.workload_costs.end() ? found->second : 0};
+      // With no run of the whole to go by, the largest tasks come first, in case the trials do not reach all.
+      if (!races_builds_) entry.guessed_cost = use.count * (entry.operations + entry.bytes) / kGuessedWorkInNanosecond;
       std::unique_ptr<Evaluator> evaluator = model.evaluator(use.workload, entry.default_cost > 0);
       if (!evaluator) {
         observer_.on_warning(say(
@@ -91,14 +94,15 @@ class Tuner {
     std::unique_ptr<WorkloadSearch> search;
     double operations = 0;
     double bytes = 0;
-    double default_cost = 0;  // Inside the model, for all uses.
+    double default_cost = 0;    // Inside the model, for all uses.
+    double guessed_cost = 1e5;  // Without that, and before its first trial.
 
     double cost_alone() const { return search->use().count * search->cost(); }
 
     // A task in a branch that the sample inputs do not take still deserves some trials.
     double cost() const {
       if (default_cost > 0) return default_cost * search->relative_time();
-      return search->history().empty() ? 1e5 : cost_alone() / 4;
+      return search->history().empty() ? guessed_cost : cost_alone() / 4;
     }
   };
 
