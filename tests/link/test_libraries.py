@@ -17,6 +17,7 @@ import tilewright
 # The system's, where there is one, so that nothing comes from our environment.
 CC = shutil.which("cc", path="/usr/bin") or "cc"
 STRICT = ("-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror")
+API = ("create", "create_with_driver", "destroy", "info", "last_error", "profile", "release", "run", "run_on")
 
 
 def run(folder, *command):
@@ -43,20 +44,7 @@ def test_a_library_needs_only_old_c_libraries_and_exports_only_its_api(tune, sma
     assert "PATH" not in dynamic
     assert max(int(minor) for minor in re.findall(r"GLIBC_2\.(\d+)", dynamic)) <= 17
     exported = run(tmp_path, "llvm-nm", "--dynamic", "--defined-only", "--just-symbol-name", "m.so").split()
-    assert exported == [
-        f"net_{name}"
-        for name in (
-            "create",
-            "create_with_driver",
-            "destroy",
-            "info",
-            "last_error",
-            "profile",
-            "release",
-            "run",
-            "run_on",
-        )
-    ]
+    assert exported == [f"net_{name}" for name in API]
 
 
 @pytest.mark.parametrize(("kind", "most_bytes"), [("so", 450_000), ("a", 1_200_000)])

@@ -17,7 +17,7 @@ import tilewright
 from accelerator.test_drivers import STUBBORN_DRIVER, check_stubborn_driver
 from frontend.decoders import Decoder
 from frontend.test_cases import CASES
-from link.test_libraries import STRICT, run
+from link.test_libraries import API, STRICT, run
 from link.test_narrow_weights import FORMATS, INPUTS, assert_same, twins
 
 IMAGE = {"x": np.random.default_rng(0).standard_normal((3, 3, 9, 9), np.float32)}
@@ -140,20 +140,7 @@ def test_only_the_system_s_dlls_are_imported_and_only_the_api_is_exported(tune, 
         imported = re.findall(r"^  Name: (.*)", run(tmp_path, "llvm-readobj", "--coff-imports", binary), re.MULTILINE)
         assert imported and all(re.fullmatch(r"kernel32\.dll|api-ms-win-.*", name.lower()) for name in imported)
     exported = re.findall(r"Name: (.*)", run(tmp_path, "llvm-readobj", "--coff-exports", "m.dll"))
-    assert exported == [
-        f"net_{name}"
-        for name in (
-            "create",
-            "create_with_driver",
-            "destroy",
-            "info",
-            "last_error",
-            "profile",
-            "release",
-            "run",
-            "run_on",
-        )
-    ]
+    assert exported == [f"net_{name}" for name in API]
 
 
 def test_the_bytes_depend_on_neither_the_folder_nor_the_time(tune, small_model, tmp_path):
