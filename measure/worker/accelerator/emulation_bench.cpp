@@ -114,6 +114,14 @@ const Bytes& EmulationBench::expected_memory(const Request& request, Rig& rig) {
 }
 
 Reply EmulationBench::answer(const Request& request) {
+  try {
+    return examine(request);
+  } catch (const RunError& error) {
+    return {Failure{FailureKind::kCrash, error.what()}};
+  }
+}
+
+Reply EmulationBench::examine(const Request& request) {
   const bool is_on_device = request.emulation.is_on_device;
   check(driver_ || !is_on_device, "only a worker that has a driver is asked for a device's times");
   tilewright_driver driver = is_on_device ? *driver_ : emulated_driver();

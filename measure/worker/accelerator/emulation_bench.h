@@ -21,14 +21,14 @@ class EmulationBench final : private DeviceObserver {
       : driver_(driver), on_progress_(std::move(on_progress)) {}
 
   static bool accepts(const Request& request) { return !request.emulation.hardware.empty(); }
-  // The candidate must leave all of memory as the reference does. Only a device's reply has times. Throws RunError if
-  // the driver fails.
+  // The candidate must leave all of memory as the reference does. Only a device's reply has times.
   Reply answer(const Request& request);
 
  private:
   class Rig;
 
   bool on_progress(const char* function) override;
+  Reply examine(const Request& request);
   const Bytes& expected_memory(const Request& request, Rig& rig);
 
   std::optional<tilewright_driver> driver_;
