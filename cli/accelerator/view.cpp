@@ -43,6 +43,7 @@ void add_layers(const Json& report, Printout& out) {
                     grouped(layer["cycles"]["tuned"]), layer["node"]});
   }
   out.add_table({{"Layer"}, {"Region", true}, {"Baseline cycles", true}, {"Tuned cycles", true}, {"First node"}}, rows);
+  if (!rows.empty()) out.add_line(overlap_text(report));
 }
 
 void add_regions(const Offload& offload, Printout& out) {

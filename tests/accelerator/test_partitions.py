@@ -210,6 +210,20 @@ def test_what_is_small_or_too_large_stays_on_the_cpu(tune, small_model, after_co
     assert count == 1 and "not even its smallest tile fits twice into 64 scratchpad rows" in reasons
 
 
+def test_a_depthwise_layer_goes_where_it_is_sooner_done(tune, make_model):
+    graph = """g (float[1,256,28,28] x) => (float[] y) {
+        a = Conv(x, w1)
+        d = Conv<group=256, pads=[1,1,1,1]>(a, w2)
+        y = Conv(d, w1)
+    }"""
+    model = make_model(graph, {"w1": (256, 256, 1, 1), "w2": (256, 1, 3, 3)})
+    # For each element the array takes 9 / 16 cycles, and the CPU 9 operations and 2 conversions.
+    slow, fast = (tune.json("inspect", model, "--target", "gemmini16", "--host-speed", speed) for speed in (18, 21))
+    assert (slow["region_count"], on_cpu(slow)) == (1, {})
+    (reason,) = on_cpu(fast).values()
+    assert fast["region_count"] == 2 and "it is depthwise, and would take at least 112896 cycles" in reason
+
+
 def test_one_network_in_two_opsets_partitions_alike(tune, root):
     cases = [root / f"tests/frontend/cases/fpn_head_opset{opset}" for opset in (10, 13)]
     for target in ("edge16", "gemmini4-fp32"):

@@ -8,6 +8,7 @@
 #include "accelerator/partition/sites.h"
 #include "accelerator/partition/splice.h"
 #include "ir/analysis.h"
+#include "support/arithmetic.h"
 
 namespace tilewright {
 namespace {
@@ -80,6 +81,37 @@ bool return_small_regions(const Lowering& lowering, const std::vector<Verdict>& 
     for (const auto& [node, own] : lowering.regions) {
       if (own == region) refusals[node] = refusal;
     }
+    returned = true;
+  }
+  return returned;
+}
+
+// Of a depthwise layer: its multiplies, or its traffic if that takes longer. The CPU's speed is an ideal too.
+double least_cycles(const Layer& layer, const emulator::Hardware& hardware) {
+  const std::int64_t multiplies = layer.rows.output * layer.columns.output * layer.rows.taps * layer.columns.taps *
+                                  ceil_div(layer.outputs, hardware.dim);
+  const std::int64_t lines = layer.rows.input * layer.columns.input * ceil_div(layer.inputs, line_channels(hardware));
+  return static_cast<double>(layer.batch * std::max(multiplies, lines * hardware.read_gap));
+}
+
+// A depthwise convolution uses only a diagonal of the array, so a fast CPU may finish it sooner, even with the
+// conversions at both ends and one more launch. Refuses those, and returns whether there were any.
+bool return_depthwise_layers(const Lowering& lowering, const std::vector<Verdict>& verdicts, const SizeValues& typical,
+                             Refusals& refusals) {
+  const Network& network = lowering.network;
+  bool returned = false;
+  for (const auto& [node, operation] : lowering.operations) {
+    if (!is_a(node, "Conv") || operation.layer->kind != LayerKind::kDiagonal || operation.layer->is_paired) continue;
+    const auto runs = static_cast<double>(empty_region(lowering, lowering.regions.at(node), typical).repeats());
+    const double cycles = runs * least_cycles(*operation.layer, lowering.hardware);
+    const double operations = verdicts[network.position(*node)].macs + elements_of(network, node->inputs[0], typical) +
+                              elements_of(network, node->outputs[0], typical);
+    const double on_cpu =
+        operations / lowering.options.host_speed + runs * static_cast<double>(lowering.hardware.launch);
+    if (cycles <= on_cpu) continue;
+    refusals[node] = {concat("it is depthwise, and would take at least ", std::llround(cycles),
+                             " cycles; the CPU takes ", std::llround(on_cpu), " with conversions and one more launch"),
+                      say("declare a slower CPU with ", Term::kHostSpeed), true};
     returned = true;
   }
   return returned;
@@ -168,7 +200,10 @@ Offload offload(const ImportedModel& model, const OffloadOptions& options, const
   }
   OffloadOptions trial = options;
   trial.packs_constants = false;
-  while (return_small_regions(Lowering(network, trial, price, refusals), result.verdicts, typical, refusals)) {
+  for (bool returned = true; returned;) {
+    const Lowering draft(network, trial, price, refusals);
+    returned = return_depthwise_layers(draft, result.verdicts, typical, refusals) ||
+               return_small_regions(draft, result.verdicts, typical, refusals);
   }
   const Lowering lowering(network, options, price, refusals);
 

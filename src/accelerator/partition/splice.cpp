@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "accelerator/partition/conversions.h"
+#include "accelerator/partition/overlap.h"
 #include "graph/passes/passes.h"
 #include "support/arithmetic.h"
 
@@ -25,9 +26,13 @@ using Lifetimes = std::map<std::size_t, Lifetime>;
 Lifetimes lifetimes_in(const Region& region) {
   Lifetimes lifetimes;
   for (std::size_t i = 0; i < region.operations.size(); ++i) {
+    // If the next layer runs inside this one, its result must not take the place of this one's input.
+    const bool may_overlap =
+        i + 1 < region.operations.size() && may_join(*region.operations[i].layer, *region.operations[i + 1].layer);
+    const std::size_t last = may_overlap ? i + 1 : i;
     for (const auto member : kAddresses) {
       const std::size_t buffer = buffer_of(region.operations[i].operands.*member);
-      if (buffer != 0) lifetimes.try_emplace(buffer, i, i, member == &Operands::output).first->second.last = i;
+      if (buffer != 0) lifetimes.try_emplace(buffer, i, i, member == &Operands::output).first->second.last = last;
     }
   }
   return lifetimes;
