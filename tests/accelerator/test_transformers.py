@@ -131,6 +131,67 @@ def test_what_the_normaliser_may_not_do_stays_on_the_cpu(tune, between_products,
     verify(tune, model, *options)
 
 
+@pytest.mark.parametrize("sharpness", [0.1, 3])
+def test_attention_is_right_for_any_number_of_unmasked_keys(tune, make_model, run_onnxruntime, tmp_path, sharpness):
+    keys = 180
+    graph = f"""g (float[{keys},24] x, float[{keys}] mask) => (float[] y) {{
+        q = MatMul(x, first)
+        k = MatMul(x, second)
+        s = Gemm<transB=1, alpha={sharpness / 24**0.5}>(q, k)
+        l = Add(s, mask)
+        p = Softmax(l)
+        y = MatMul(p, k) }}"""
+    model = make_model(graph, {"first": normal(1, 24, 24) / 5, "second": normal(2, 24, 24) / 5})
+
+    def sample(name, kept):
+        inputs = {
+            "x": normal(3, keys, 24) + 0.5,
+            "mask": np.where(np.arange(keys) < kept, 0, LOWEST).astype(np.float32),
+        }
+        np.savez(tmp_path / name, **inputs)
+        return inputs
+
+    sample("all.npz", keys)
+    tune("build", model, *TARGET, "--calibrate", "all.npz", "-o", "model.so")
+    for kept in (keys, 90, 12, 2):
+        expected = run_onnxruntime(model, sample("in.npz", kept))["y"]
+        tune("run", "model.so", "--inputs", "in.npz", "--outputs", "out.npz")
+        assert np.linalg.norm(np.load(tmp_path / "out.npz")["y"] - expected) < 0.07 * np.linalg.norm(expected), kept
+
+
+def test_tokens_of_an_open_number_are_normalised_in_chunks(tune, make_model, make_data_set):
+    graph = f"""g (float[batch,length,{WIDTH}] x) => (float[] y) {{
+        a = MatMul(x, first)
+        n = LayerNormalization(a, gain, shift)
+        g = Gelu(n)
+        p = Softmax(g)
+        y = MatMul(p, first) }}"""
+    model = make_model(graph, {"first": normal(1, WIDTH, WIDTH)} | CONSTANTS, opset=20)
+    make_data_set(model, {"x": normal(2, 3, 50, WIDTH)})
+    assert partition(tune, model) == ({}, 1)
+    tune("verify", model, *TARGET, "--calibrate", ".", "--test-data", ".", "--rel-l2", 0.07)
+
+
+@pytest.mark.parametrize("zero", [0, -90])
+def test_a_qdq_models_gelu_keeps_its_scales(tune, make_model, make_data_set, zero):
+    def pair(name, key):
+        return f"{name}_q = QuantizeLinear({name}, step, {key})\n{name}_d = DequantizeLinear({name}_q, step, {key})"
+
+    graph = f"""g (float[{TOKENS},{WIDTH}] x) => (float[] y_d) {{
+        {pair("x", "middle")}
+        a = MatMul(x_d, w)
+        {pair("a", "shifted")}
+        g = Gelu(a_d)
+        {pair("g", "zero")}
+        y = MatMul(g_d, w)
+        {pair("y", "middle")} }}"""
+    constants = {"step": np.float32(0.03), "middle": np.int8(0), "shifted": np.int8(20), "zero": np.int8(zero)}
+    model = make_model(graph, constants | {"w": normal(1, WIDTH, WIDTH) / 7}, opset=20)
+    make_data_set(model, {"x": normal(2, TOKENS, WIDTH)})
+    assert ("the normaliser adds none" in partition(tune, model)[0].get("make_g", "")) == (zero != 0)
+    tune("verify", model, *TARGET, "--test-data", ".", "--rel-l2", 0.05)
+
+
 def test_an_epsilon_that_matters_is_not_ignored(tune, between_products):
     verify(tune, between_products(SUPPORTED["layer_norm"], size=0.003))
 

@@ -98,14 +98,8 @@ void lower_sum(Lowering& lowering, const ModelNode& node) {
   const Image a = read(node.inputs[0]);
   const Image b = read(node.inputs[1]);
   const Epilogue epilogue = lowering.epilogue(node.outputs[0]);
-  Draft draft = pointwise(lowering, a, lowering.write(epilogue.result, order, epilogue.quantisation), order.back(), b);
-  const Layer& layer = draft.layer;
-  if (lowering.is_quantised() && layer.rows.output == 1 && layer.input == layer.addend) {
-    add_in_array(lowering, draft, a.quantisation, b.quantisation, is_a(&node, "Sub"));
-  } else {
-    add_in_accumulator(draft, a.quantisation, b.quantisation, is_a(&node, "Sub"));
-  }
-  lowering.add(std::move(draft), epilogue);
+  add_images(lowering, a, b, is_a(&node, "Sub"), lowering.write(epilogue.result, order, epilogue.quantisation),
+             order.back(), epilogue);
 }
 
 // Copies one tensor into the epilogue's result, in the same order.
@@ -186,6 +180,18 @@ Image repeated(Image image, const Dims& dims) {
 
 void copy(Lowering& lowering, const Image& from, const Image& to, int channel_axis, const Epilogue& epilogue) {
   add_copy(lowering, pointwise(lowering, from, to, channel_axis), from.quantisation, epilogue);
+}
+
+void add_images(Lowering& lowering, const Image& a, const Image& b, bool subtracts, const Image& to, int channel_axis,
+                const Epilogue& epilogue) {
+  Draft draft = pointwise(lowering, a, to, channel_axis, b);
+  const Layer& layer = draft.layer;
+  if (lowering.is_quantised() && layer.rows.output == 1 && layer.input == layer.addend) {
+    add_in_array(lowering, draft, a.quantisation, b.quantisation, subtracts);
+  } else {
+    add_in_accumulator(draft, a.quantisation, b.quantisation, subtracts);
+  }
+  lowering.add(std::move(draft), epilogue);
 }
 
 Epilogue plain_store(TensorId result, const Quantisation& quantisation) {

@@ -104,15 +104,20 @@ void multiply_activations(Lowering& lowering, const ModelNode& node) {
                          " in int8, and a product of two activations can have none"),
                   "quantise its operands symmetrically"};
   }
-  const Epilogue epilogue = lowering.epilogue(node.outputs[0]);
   // Keeping the second operand's axis order interleaves attention's heads again, as the output projection reads them.
   const int columns = static_cast<int>(dims.size()) - 1;
   AxisOrder order = b.order();
   std::erase(order, columns);
   order.push_back(columns);
-  const double unit = static_cast<double>(attribute(node, "alpha", 1.0F)) * a.quantisation.scale * b.quantisation.scale;
-  multiply_batches(lowering, {.sums = {{unit}}}, a, b, lowering.write(epilogue.result, order, epilogue.quantisation),
-                   epilogue);
+  const auto multiply = [&](const Image& first, const Image& output, const Epilogue& store) {
+    const double alpha = attribute(node, "alpha", 1.0F);
+    multiply_batches(lowering, {.sums = {{alpha * first.quantisation.scale * b.quantisation.scale}}}, first, b, output,
+                     store);
+  };
+  if (const auto parts = split_probabilities(lowering, node.inputs[0], a, node.outputs[0]))
+    return average_by_parts(lowering, node, *parts, b.quantisation, order, multiply);
+  const Epilogue epilogue = lowering.epilogue(node.outputs[0]);
+  multiply(a, lowering.write(epilogue.result, order, epilogue.quantisation), epilogue);
 }
 
 }  // namespace tilewright::accelerator

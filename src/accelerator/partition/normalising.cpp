@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kLargestSum = 2e9;  // A margin below 2^31, for the rounding of the constants.
 
-// GELU(x) is about x * (1 - (1 - x / kGeluEnd)^2 / 2) from 0 to kGeluEnd, within 0.02. The constants of Gemmini's
+// GELU(x) is about x * (1 - (1 - x / kGeluEnd)^2 / 2) from 0 to kGeluEnd, within 0.024. The constants of Gemmini's
 // library have a jump at 0 instead, which costs small values a tenth of their size.
 constexpr double kGeluEnd = 2.4;
 // As in Gemmini's library: exp(x) is about kExpA * (x + kExpB)^2 + kExpC from -ln 2 to 0.
@@ -55,6 +55,31 @@ void add_function(Lowering& lowering, Draft draft, const Magnifier& magnifier, d
 }
 
 }  // namespace
+
+void require_later_layer(const Lowering& lowering, const ModelNode& node) {
+  if (!lowering.feeds_array(node)) throw Refusal{"no layer needs its result, and the CPU is more exact", "", true};
+}
+
+AxisOrder order_ending_in(const Image& image, int axis) {
+  AxisOrder order = image.order();
+  std::erase(order, axis);
+  order.push_back(axis);
+  return order;
+}
+
+TensorId other_input(const ModelNode& node, TensorId id) { return node.inputs[node.inputs[0] == id ? 1 : 0]; }
+
+// Some opsets make the node span the later axes too, so the rows are counted in the statistics that it was lowered to.
+int normalised_axis(const Network& network, const ModelNode& node) {
+  const Dims dims = network.dims(node.inputs[0]);
+  std::int64_t rows = element_count(dims);
+  for (TensorId id = node.first_tensor; id < node.end_tensor; ++id) {
+    if (!network.is_constant(id)) rows = std::min(rows, element_count(network.dims(id)));
+  }
+  const auto axis = static_cast<int>(floor_mod(attribute<std::int64_t>(node, "axis", -1), std::ssize(dims)));
+  if (rows * dims[axis] != element_count(dims)) refuse("it normalises over several axes of [", join(dims, ","), "]");
+  return axis;
+}
 
 void add_gelu(Lowering& lowering, const Image& from, const Image& to, int axis, const Epilogue& epilogue) {
   // The result for x is at most x / unit times 2 * c.

@@ -9,7 +9,16 @@
 
 namespace tilewright::accelerator {
 
-// All of them store with the epilogue's scale, and fuse nothing else. `axis` must be contiguous in both images.
+// Refuses a node on which no layer depends.
+void require_later_layer(const Lowering& lowering, const ModelNode& node);
+// The axis of a Softmax or a LayerNormalization. Refuses one that has several.
+int normalised_axis(const Network& network, const ModelNode& node);
+// The image's order, but with `axis` last.
+AxisOrder order_ending_in(const Image& image, int axis);
+// Of a node that has two.
+TensorId other_input(const ModelNode& node, TensorId id);
+
+// These three store with the epilogue's scale, and fuse nothing else. `axis` must be contiguous in both images.
 void add_gelu(Lowering& lowering, const Image& from, const Image& to, int axis, const Epilogue& epilogue);
 // `mask`, unless it is negative, is a constant or a tensor of the CPU that is added to `from` first.
 void add_softmax(Lowering& lowering, const Image& from, TensorId mask, const Image& to, int axis,

@@ -64,8 +64,19 @@ void lower_concat(Lowering& lowering, const ModelNode& node);
 void lower_pad(Lowering& lowering, const ModelNode& node);
 void lower_max_pool(Lowering& lowering, const ModelNode& node);
 
-// In transformers.cpp. The last two return whether the node is theirs.
+// In attention.cpp. Here and below, a bool says whether the node was the function's to lower.
 void lower_softmax(Lowering& lowering, const ModelNode& node);
+bool lower_masked_softmax(Lowering& lowering, const ModelNode& add);
+// If `matrix` is a softmax that is too coarse: two images whose sum is more exact. `product` is the tensor they are for.
+std::optional<std::array<Image, 2>> split_probabilities(Lowering& lowering, TensorId id, const Image& matrix,
+                                                        TensorId product);
+
+// Lowers the product of such parts and `values`, which `multiply` forms for one part.
+void average_by_parts(Lowering& lowering, const ModelNode& node, const std::array<Image, 2>& parts,
+                      const Quantisation& values, const AxisOrder& order,
+                      const std::function<void(const Image&, const Image&, const Epilogue&)>& multiply);
+
+// In transformers.cpp.
 void lower_layer_norm(Lowering& lowering, const ModelNode& node);
 bool lower_written_out_norm(Lowering& lowering, const ModelNode& mean);
 bool lower_beside_normaliser(Lowering& lowering, const ModelNode& node);
@@ -96,6 +107,8 @@ int repeated_innermost(const Dims& own, const Dims& dims, int innermost);
 Image repeated(Image image, const Dims& dims);
 // Copies with the epilogue, which must not pool.
 void copy(Lowering& lowering, const Image& from, const Image& to, int channel_axis, const Epilogue& epilogue);
+void add_images(Lowering& lowering, const Image& a, const Image& b, bool subtracts, const Image& to, int channel_axis,
+                const Epilogue& epilogue);
 // The epilogue of a layer that fuses nothing.
 Epilogue plain_store(TensorId result, const Quantisation& quantisation);
 // If the node pads only rows and columns, with zeros: the padding before each. Else refuses.

@@ -1,5 +1,6 @@
-// The rules for what lies between a transformer's products, on hardware with a normaliser. A function that is written
-// out in several nodes is recognised at the first of them, and only if all of them may be offloaded.
+// The rules for a transformer's layer normalisations, GELUs and scalar factors, on hardware with a normaliser. A
+// function that is written out in several nodes is recognised at the first of them, and only if all of them may be
+// offloaded.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -7,61 +8,13 @@
 #include "accelerator/partition/constants.h"
 #include "accelerator/partition/normalising.h"
 #include "accelerator/partition/rules.h"
-#include "support/arithmetic.h"
 
 namespace tilewright::accelerator {
 namespace {
 
-void require_later_layer(const Lowering& lowering, const ModelNode& node) {
-  if (!lowering.feeds_array(node)) throw Refusal{"no layer needs its result, and the CPU is more exact", "", true};
-}
-
-AxisOrder order_ending_in(const Image& image, int axis) {
-  AxisOrder order = image.order();
-  std::erase(order, axis);
-  order.push_back(axis);
-  return order;
-}
-
 std::optional<double> scalar_of(const Network& network, TensorId id) {
   if (!network.is_constant(id) || element_count(network.dims(id)) != 1) return std::nullopt;
   return network.constant(id).real_at(0);
-}
-
-TensorId other_input(const ModelNode& node, TensorId id) { return node.inputs[node.inputs[0] == id ? 1 : 0]; }
-
-// The axis of a Softmax or a LayerNormalization. Some opsets make it span the later axes too, so the number of rows is
-// taken from the statistics that the node was lowered to.
-int normalised_axis(const Network& network, const ModelNode& node) {
-  const Dims dims = network.dims(node.inputs[0]);
-  std::int64_t rows = element_count(dims);
-  for (TensorId id = node.first_tensor; id < node.end_tensor; ++id) {
-    if (!network.is_constant(id)) rows = std::min(rows, element_count(network.dims(id)));
-  }
-  const auto axis = static_cast<int>(floor_mod(attribute<std::int64_t>(node, "axis", -1), std::ssize(dims)));
-  if (rows * dims[axis] != element_count(dims)) refuse("it normalises over several axes of [", join(dims, ","), "]");
-  return axis;
-}
-
-void softmax_of(Lowering& lowering, const ModelNode& softmax, TensorId logits, TensorId mask) {
-  require_later_layer(lowering, softmax);
-  const int axis = normalised_axis(lowering.network, softmax);
-  const Image from = lowering.read(logits, axis);
-  const Epilogue epilogue = plain_store(softmax.outputs[0], lowering.quantisation_of(softmax.outputs[0]));
-  const Image to = lowering.write(epilogue.result, order_ending_in(from, axis), epilogue.quantisation);
-  add_softmax(lowering, from, mask, to, axis, epilogue);
-}
-
-bool lower_masked_softmax(Lowering& lowering, const ModelNode& add) {
-  const Network& network = lowering.network;
-  const ModelNode* softmax = network.only_reader(add.outputs[0]);
-  if (!is_a(&add, "Add") || !is_a(softmax, "Softmax") || !lowering.is_open(softmax)) return false;
-  const TensorId logits = add.inputs[lowering.is_resident(add.inputs[0]) ? 0 : 1];
-  const TensorId mask = other_input(add, logits);
-  if (lowering.is_resident(mask) || network.dims(logits) != network.dims(add.outputs[0])) return false;
-  lowering.absorb(*softmax);
-  softmax_of(lowering, *softmax, logits, mask);
-  return true;
 }
 
 // Whether a formula is GELU, exactly or in its usual form with tanh. Its shape may be anything.
@@ -204,8 +157,6 @@ std::vector<double> channel_values(const Network& network, TensorId id, const Di
 }
 
 }  // namespace
-
-void lower_softmax(Lowering& lowering, const ModelNode& node) { softmax_of(lowering, node, node.inputs[0], -1); }
 
 void lower_layer_norm(Lowering& lowering, const ModelNode& node) {
   const Network& network = lowering.network;

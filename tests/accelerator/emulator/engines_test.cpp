@@ -217,8 +217,14 @@ TEST(Timing, StopsAGeneratorAtTheLimit) {
 }
 
 TEST(Functional, MatchesTheOracleOnRandomPrograms) {
-  const std::vector<Hardware> machines = {
-      {}, kEdge, *find_preset("gemmini32"), *find_preset("edge64"), {.extensions = true, .dim = 2}, {.dim = 8}};
+  const std::vector<Hardware> machines = {{},
+                                          kEdge,
+                                          *find_preset("gemmini32"),
+                                          *find_preset("edge64"),
+                                          {.extensions = true, .dim = 2},
+                                          {.dim = 8},
+                                          *find_preset("gemmini16-transformer"),
+                                          {.normaliser = true, .transposer = true, .dim = 4}};
   for (const Hardware& hardware : machines) {
     FunctionalEngine engine(hardware, {});
     for (std::uint64_t seed = 0; seed < (hardware.dim > 16 ? 1 : 4); ++seed) {
@@ -394,7 +400,8 @@ Instruction damaged(Instruction instruction, Rng& rng) {
 TEST(Faults, DamagedProgramsNeverCrashAndBothEnginesAgree) {
   constexpr std::size_t kGuard = 4096;
   std::set<FaultKind> seen;
-  for (const Hardware& hardware : {Hardware{}, kEdge, *find_preset("gemmini4-fp32")}) {
+  for (const Hardware& hardware :
+       {Hardware{}, kEdge, *find_preset("gemmini4-fp32"), *find_preset("gemmini16-transformer")}) {
     const Program program = RandomProgram(hardware, 1).make(40);
     std::vector<std::byte> guarded(program.arena_bytes + 2 * kGuard);
     FunctionalEngine functional(hardware, {});

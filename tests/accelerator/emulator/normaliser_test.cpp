@@ -2,13 +2,14 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <numeric>
 
+#include "accelerator/emulator/files/program.h"
 #include "accelerator/emulator/functional.h"
 #include "accelerator/emulator/timing.h"
-#include "oracle.h"
-#include "random_program.h"
+#include "support/random.h"
 
 namespace tilewright::emulator {
 namespace {
@@ -61,26 +62,6 @@ TEST(Normaliser, ApproximatesTheRealFunctions) {
     EXPECT_NEAR(gelu[i], 40 * x * (1 + std::erf(x / std::numbers::sqrt2)) / 2, 1.3) << x;
     EXPECT_NEAR(norm[i], 50 * (sums[i] - mean) / deviation, 1) << x;
     EXPECT_NEAR(softmax[i], 254 * std::exp(x) / exps, 1) << x;
-  }
-}
-
-TEST(Normaliser, MatchesTheOracleOnRandomPrograms) {
-  for (const Hardware& hardware : {kTransformer, Hardware{.normaliser = true, .transposer = true, .dim = 4}}) {
-    for (std::uint64_t seed = 0; seed < 4; ++seed) {
-      const Program program = RandomProgram(hardware, seed).make(150);
-      std::vector<std::byte> expected = initial_arena(program);
-      std::vector<std::byte> actual = expected;
-      Oracle oracle(hardware.dim, expected);
-      FunctionalEngine engine(hardware, actual);
-      for (const Instruction& instruction : program.instructions) {
-        ASSERT_TRUE(engine.consume({&instruction, 1})) << to_text(*engine.fault());
-        oracle.run(instruction);
-        ASSERT_TRUE(instruction.funct != Funct::kMvout ||
-                    std::memcmp(actual.data(), expected.data(), actual.size()) == 0)
-            << "D " << hardware.dim << ", seed " << seed << ", " << disassemble(instruction);
-      }
-      EXPECT_TRUE(TimingEngine(hardware).consume(program.instructions));
-    }
   }
 }
 
