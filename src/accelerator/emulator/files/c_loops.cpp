@@ -4,6 +4,7 @@
 #include <deque>
 #include <format>
 #include <map>
+#include <optional>
 #include <ostream>
 #include <ranges>
 #include <span>
@@ -14,8 +15,8 @@ namespace {
 using std::format;
 
 constexpr std::size_t kMostParameters = 24;
-// Compilers take far longer over one huge function than over many small ones.
-constexpr std::size_t kStatementsInAPart = 50;
+// A longer sequence of outermost statements is written as a table, which takes a compiler far less time than code.
+constexpr std::size_t kMostOutermostStatements = 200;
 
 // One place in the text where a statement occurs.
 struct Use {
@@ -28,7 +29,33 @@ struct Use {
 struct Function {
   std::string signature;
   std::vector<const Use*> body;
+  std::string last_line;
 };
+
+// For each parameter, its argument at every use.
+using Arguments = std::vector<std::vector<CAddress>>;
+
+// One use that stands for all, given their arguments. Addresses that move together have one parameter. Nothing if there
+// would be more than `most`.
+std::optional<std::pair<Use, Arguments>> generalised(const std::vector<Use*>& uses, std::size_t most,
+                                                     std::string (*parameter_name)(std::size_t)) {
+  Use general{.calls = uses[0]->calls};
+  Arguments arguments;
+  for (std::size_t slot = 0; slot < 2 * general.calls.size(); ++slot) {
+    CAddress& address = general.calls[slot / 2][slot % 2];
+    std::vector<CAddress> distances;
+    for (const Use* use : uses) {
+      const auto& [first, terms] = use->calls[slot / 2][slot % 2];
+      distances.push_back({first - address.first, terms});
+    }
+    if (std::ranges::all_of(distances, [](const CAddress& distance) { return distance == CAddress{}; })) continue;
+    const std::size_t parameter = std::ranges::find(arguments, distances) - arguments.begin();
+    if (parameter == most) return std::nullopt;
+    if (parameter == arguments.size()) arguments.push_back(std::move(distances));
+    address.terms = " + " + parameter_name(parameter);
+  }
+  return std::pair(std::move(general), std::move(arguments));
+}
 
 class LoopWriter {
  public:
@@ -37,6 +64,7 @@ class LoopWriter {
     std::vector<CAddresses> calls;
     for (const auto& [first, second] : nests.addresses()) calls.push_back({CAddress{first}, CAddress{second}});
     outermost_ = add_uses(nests.sequence(), calls, 0);
+    if (outermost_.size() > kMostOutermostStatements) tabulate();
     while (!waiting_.empty()) {
       const auto [id, uses] = *waiting_.rbegin();
       waiting_.erase(id);
@@ -53,12 +81,18 @@ class LoopWriter {
 
   void write(std::ostream& out) const {
     for (const Function& function : functions_ | std::views::reverse) write(function, out);
-    std::string parts;
-    for (const auto& [index, part] : outermost_ | std::views::chunk(kStatementsInAPart) | std::views::enumerate) {
-      write({format("part{}(uint8_t* arena)", index), {std::from_range, part}}, out);
-      parts += format("  part{}(arena);\n", index);
-    }
-    out << "\nstatic void run_loops(uint8_t* arena) {\n  (void)arena;\n" << parts << "}\n";
+    if (step_count_ == 0) return write({"void run_loops(uint8_t* arena)", outermost_}, out);
+    out << "\nstatic const ptrdiff_t* (*const steps[])(uint8_t*, const ptrdiff_t*) = {\n";
+    for (std::size_t step = 0; step < step_count_; ++step) out << "  step" << step << ",\n";
+    out << "};\n\n/* Each line has the number of a step, and then its arguments. */\nstatic const ptrdiff_t script[] = "
+           "{\n";
+    for (const Use* use : outermost_) out << "  " << use->text << "\n";
+    out << R"(};
+
+static void run_loops(uint8_t* arena) {
+  for (const ptrdiff_t* p = script; p != script + sizeof script / sizeof *p;) p = steps[*p](arena, p + 1);
+}
+)";
   }
 
  private:
@@ -83,43 +117,44 @@ class LoopWriter {
     use.body = add_uses(loop.body, use.calls, use.depth + 1);
   }
 
+  // Makes a function, a step, of each distinct outermost statement. The text of its uses becomes a line of the table.
+  void tabulate() {
+    for (auto& [id, uses] : waiting_) {
+      auto [general, arguments] = *generalised(uses, SIZE_MAX, [](std::size_t i) { return format("p[{}]", i); });
+      for (const auto& [index, use] : std::views::enumerate(uses)) {
+        use->text = format("{},", step_count_);
+        for (const std::vector<CAddress>& argument : arguments) use->text += format(" {},", argument[index].first);
+      }
+      uses = {&uses_.emplace_back(std::move(general))};
+      functions_.push_back({format("const ptrdiff_t* step{}(uint8_t* arena, const ptrdiff_t* p)", step_count_++),
+                            {uses[0]},
+                            format("  return p + {};\n", arguments.size())});
+    }
+  }
+
   // Turns the uses of a loop into calls of a new function, and returns the one use in that. Null if it would not pay.
   Use* share(const std::vector<Use*>& uses) {
     if (uses.size() < 2) return nullptr;
-    // Each is a parameter's argument at every use. Addresses that move together have one parameter.
-    std::vector<std::vector<CAddress>> parameters;
-    Use shared{.calls = uses[0]->calls};
-    for (std::size_t slot = 0; slot < 2 * shared.calls.size(); ++slot) {
-      CAddress& address = shared.calls[slot / 2][slot % 2];
-      std::vector<CAddress> arguments;
-      for (const Use* use : uses) {
-        const auto& [first, terms] = use->calls[slot / 2][slot % 2];
-        arguments.push_back({first - address.first, terms});
-      }
-      if (std::ranges::all_of(arguments, [](const CAddress& argument) { return argument == CAddress{}; })) continue;
-      const std::size_t parameter = std::ranges::find(parameters, arguments) - parameters.begin();
-      if (parameter == kMostParameters) return nullptr;
-      if (parameter == parameters.size()) parameters.push_back(std::move(arguments));
-      address.terms = format(" + p{}", parameter);
-    }
-
-    const std::string name = format("nest{}", functions_.size());
+    auto shared = generalised(uses, kMostParameters, [](std::size_t i) { return format("p{}", i); });
+    if (!shared) return nullptr;
+    auto& [general, arguments] = *shared;
+    const std::string name = format("nest{}", functions_.size() - step_count_);
     for (const auto& [index, use] : std::views::enumerate(uses)) {
       use->text = name + "(arena";
-      for (const std::vector<CAddress>& arguments : parameters)
-        use->text += format(", {}{}", arguments[index].first, arguments[index].terms);
+      for (const std::vector<CAddress>& argument : arguments)
+        use->text += format(", {}{}", argument[index].first, argument[index].terms);
       use->text += ")";
     }
-    std::string signature = name + "(uint8_t* arena";
-    for (std::size_t i = 0; i < parameters.size(); ++i) signature += format(", ptrdiff_t p{}", i);
-    functions_.push_back({signature + ")", {&uses_.emplace_back(std::move(shared))}});
+    std::string signature = "void " + name + "(uint8_t* arena";
+    for (std::size_t i = 0; i < arguments.size(); ++i) signature += format(", ptrdiff_t p{}", i);
+    functions_.push_back({signature + ")", {&uses_.emplace_back(std::move(general))}});
     return &uses_.back();
   }
 
   static void write(const Function& function, std::ostream& out) {
-    out << "\n__attribute__((noinline)) static void " << function.signature << " {\n  (void)arena;\n";
+    out << "\n__attribute__((noinline)) static " << function.signature << " {\n  (void)arena;\n";
     for (const Use* use : function.body) write(*use, out);
-    out << "}\n";
+    out << function.last_line << "}\n";
   }
 
   static void write(const Use& use, std::ostream& out) {
@@ -133,6 +168,7 @@ class LoopWriter {
   std::deque<Use> uses_;
   std::map<std::size_t, std::vector<Use*>> waiting_;  // By statement, those that have no text yet.
   std::vector<const Use*> outermost_;
+  std::size_t step_count_ = 0;
   std::vector<Function> functions_;  // Callers first.
 };
 

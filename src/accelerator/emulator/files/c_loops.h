@@ -1,5 +1,6 @@
 // Writes loop nests as C. A nest that occurs in several places becomes one function, whose parameters are the distances
 // by which its addresses differ between those places. So equal tiles and equal layers are compiled once.
+// What is left irregular, as where two layers are interleaved, becomes a loop over a table.
 #pragma once
 
 #include <array>

@@ -11,7 +11,8 @@ using Addresses = LoopNests::Addresses;
 
 constexpr std::size_t kLongestBody = 4096;  // In statements.
 constexpr int kMostTries = 64;              // Of bodies that start at one statement.
-constexpr std::size_t kFewestCallsInAPair = 4;
+// Any two equal bodies fit some strides, so two trips would make loops of what has nothing in common.
+constexpr std::int64_t kFewestTrips = 3;
 
 Addresses difference(const Addresses& to, const Addresses& from) { return {to[0] - from[0], to[1] - from[1]}; }
 
@@ -20,12 +21,8 @@ Addresses difference(const Addresses& to, const Addresses& from) { return {to[0]
 // One greedy scan, which makes a loop of the shortest body that repeats often enough.
 class LoopNests::Pass {
  public:
-  Pass(LoopNests& nests, std::size_t longest_body, std::int64_t fewest_trips)
-      : nests_(nests),
-        old_(nests.sequence_),
-        longest_body_(longest_body),
-        fewest_trips_(fewest_trips),
-        next_equal_(old_.size()) {
+  Pass(LoopNests& nests, std::size_t longest_body)
+      : nests_(nests), old_(nests.sequence_), longest_body_(longest_body), next_equal_(old_.size()) {
     for (const std::size_t id : old_) first_calls_.push_back(first_calls_.back() + nests[id].call_count());
     std::vector<std::size_t> seen_at(nests.statements_.size(), old_.size());
     for (std::size_t at = old_.size(); at-- > 0;) next_equal_[at] = std::exchange(seen_at[old_[at]], at);
@@ -63,8 +60,7 @@ class LoopNests::Pass {
       const std::size_t length = again - at;
       std::int64_t trips = 1;
       while (continues(at, length, trips)) ++trips;
-      if (trips >= fewest_trips_ && (trips > 2 || calls(at, length).size() >= kFewestCallsInAPair))
-        return {length, trips};
+      if (trips >= kFewestTrips) return {length, trips};
       again = next_equal_[again];
     }
     return {1, 1};
@@ -91,7 +87,6 @@ class LoopNests::Pass {
   LoopNests& nests_;
   const std::vector<std::size_t>& old_;
   std::size_t longest_body_;
-  std::int64_t fewest_trips_;
   std::vector<std::size_t> first_calls_{0};  // By position in the sequence, like the next.
   std::vector<std::size_t> next_equal_;
 };
@@ -107,17 +102,10 @@ void LoopNests::append(std::size_t kind, Addresses addresses) {
   addresses_.push_back(addresses);
 }
 
-// Short bodies go first, since they are the inner loops. Two trips go last: any two equal bodies fit some strides, so
-// such a loop may pair up statements that belong to different iterations of a longer one.
+// Short bodies go first, since they are the inner loops. A new loop may be part of a short body again.
 void LoopNests::find_loops() {
-  const auto finds_loops = [&](std::int64_t fewest_trips) {
-    for (std::size_t longest_body = 2; longest_body <= kLongestBody; longest_body *= 2) {
-      if (Pass(*this, longest_body, fewest_trips).run()) return true;
-    }
-    return false;
-  };
-  while (finds_loops(3) || finds_loops(2)) {
-  }
+  for (std::size_t longest_body = 2; longest_body <= kLongestBody;)
+    longest_body = Pass(*this, longest_body).run() ? 2 : 2 * longest_body;
 }
 
 }  // namespace tilewright::emulator
