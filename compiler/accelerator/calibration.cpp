@@ -15,6 +15,8 @@ namespace tilewright {
 namespace {
 
 constexpr double kDefaultPercentile = 99.99;
+// A budget has to hold on inputs that no sample shows, and on those, clipping costs far more than coarser steps do.
+constexpr float kHeadroomForBudgets = 1.5;
 
 }  // namespace
 
@@ -31,8 +33,11 @@ Calibration calibrated(const AcceleratorBackend& backend, const std::vector<std:
     parallel_for(observers.size(), [&](std::size_t i) { observers[i].add(values[i].array, observed[i].channel_axis); });
     return values;
   };
-  const double percentile = backend.options().accelerator.percentile.value_or(kDefaultPercentile);
-  Calibration calibration{calibrate(graph, observed, samples, percentile, run)};
+  const std::optional<double> percentile = backend.options().accelerator.percentile;
+  const bool leaves_room = backend.options().budget && !percentile;
+  Calibration calibration{
+      calibrate(graph, observed, samples, percentile.value_or(leaves_room ? 100 : kDefaultPercentile), run)};
+  for (float& step : calibration.scales.steps | std::views::values) step *= leaves_room ? kHeadroomForBudgets : 1;
   for (const auto& [tensor, observer] : std::views::zip(observed, observers))
     calibration.spreads[graph[tensor.tensor].name] = observer.spread();
   return calibration;

@@ -8,26 +8,32 @@
 #include "compiler/accelerator/sensitivity.h"
 #include "compiler/accelerator/trades.h"
 #include "compiler/budget/judge.h"
+#include "compiler/budget/promise.h"
 #include "compiler/budget/statistics.h"
 #include "search/arithmetic/knapsack.h"
 #include "support/budget.h"
+#include "support/format.h"
 #include "support/hash.h"
 
 namespace tilewright {
 namespace {
 
 // Builds after which the fastest that holds is taken, and the gain for which another is worth its time.
-constexpr int kEnoughBuilds = 4;
+constexpr int kEnoughBuilds = 6;
 constexpr double kLeastGain = 0.03;
-// Outputs such as labels may not move at all in a probe. The layers' own noise then ranks them.
-constexpr double kLeastSensitivity = 1e-6;
 
 Judge judge_of(const AcceleratorBackend& backend) {
   return {{backend.compile_in_float32(backend.imported().graph), nullptr}, backend.model().graph, backend.options()};
 }
 
+// A CPU's steps follow each input, but most of these are fixed, so unseen inputs cost more. Hence the quarter that the
+// promise adds for those is kept in reserve.
 MeasuredError measure(const Trade& trade, const AcceleratorBackend& backend, const Judge& judge) {
-  return judge.on_all_samples({backend.compile_here(with_choices(backend.settings(), trade)), nullptr});
+  MeasuredError measured =
+      judge.on_all_samples({backend.compile_here(with_choices(backend.settings(), trade)), nullptr});
+  const Metric metric = trade.budget.metric;
+  if (metric == Metric::kRelL2 || metric == Metric::kCosine) measured.cautious_error *= kUnseenAllowance;
+  return measured;
 }
 
 // The squared relative error that a budget stands for. Other metrics have none, so they start from the fastest mix.
@@ -51,9 +57,9 @@ class Menu {
     calibration_ = calibrated(backend, judge.open_files());
     sites_ = sites_in(kPlainPrecision);
     observer.on_stage(concat("Measuring how each of ", sites_.size(), " layers moves the outputs"));
-    const std::vector<double> errors = errors_of_rounding(backend, sites_, judge.open_samples());
-    for (const auto& [site, error] : std::views::zip(sites_, errors)) {
-      sensitivities_[site.name] = (site.result_noise > 0 ? error / site.result_noise : 0) + kLeastSensitivity;
+    for (const auto& [site, sensitivity] :
+         std::views::zip(sites_, sensitivities(backend, sites_, judge.open_samples()))) {
+      sensitivities_[site.name] = sensitivity;
       options_.push_back({{site.cpu_cycles}, option_for(site)});
       precisions_.push_back({&kCpuPrecision, &kPlainPrecision});
     }
@@ -92,7 +98,8 @@ class Menu {
 
   LayerOption option_for(const Site& site) const {
     const auto known = sensitivities_.find(site.name);
-    return {site.cycles, known == sensitivities_.end() ? 0 : std::max(known->second * site.noise, 1e-30)};
+    const auto [to_result, to_operands] = known != sensitivities_.end() ? known->second : Sensitivity{};
+    return {site.cycles, std::max(to_result * site.result_noise + to_operands * site.operand_noise, 1e-30)};
   }
 
   void add_options(const Precision& precision) {
@@ -157,9 +164,9 @@ class Menu {
 
   const AcceleratorBackend& backend_;
   Calibration calibration_;
-  std::vector<Site> sites_;                      // With every layer in plain int8.
-  std::map<std::string, double> sensitivities_;  // The outputs' squared error for each unit of a site's noise.
-  std::vector<LayerOptions> options_;            // For each site, like the next. Their times are cycles.
+  std::vector<Site> sites_;  // With every layer in plain int8.
+  std::map<std::string, Sensitivity> sensitivities_;
+  std::vector<LayerOptions> options_;  // For each site, like the next. Their times are cycles.
   std::vector<std::vector<const Precision*>> precisions_;
 };
 
@@ -197,8 +204,8 @@ Trade choose_precisions(const AcceleratorBackend& backend, const TuneObserver& o
     if (best && estimate.seconds >= (1 - kLeastGain) * holding.seconds) break;
     Trade trade = trade_of(menu.layers_for(picks), backend, budget);
     const MeasuredError measured = measure(trade, backend, judge);
-    observer.on_stage(concat("A mix of about ", std::setprecision(3), static_cast<double>(trade.nanoseconds) / 1e6,
-                             " million cycles has an error of ", std::setprecision(2), measured.error));
+    observer.on_stage(concat("A mix of about ", grouped(trade.nanoseconds), " cycles has an error of ",
+                             std::setprecision(2), measured.error));
     if (budget.metric == Metric::kRelL2 && std::isfinite(measured.error))
       curve.push_back({measured.error, trade.nanoseconds});
     if (measured.cautious_error <= budget.limit) {

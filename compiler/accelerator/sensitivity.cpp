@@ -10,11 +10,23 @@
 namespace tilewright {
 namespace {
 
-// Every site takes a run on each sample, so a large model gets fewer samples.
-constexpr double kMultiplyAddsToSpend = 2e12;
+// Every site takes two runs on each sample, so a large model gets fewer samples.
+constexpr double kMultiplyAddsToSpend = 1e12;
 constexpr double kMostSamples = 4;
 
-// The graph gets a last input with a step for each site. A step of zero leaves the site's result as it is.
+// Rounding to so few bits of mantissa is about as noisy as a product of bytes. A mantissa's mean square is 2.16.
+constexpr int kDroppedBits = 23 - 5;
+constexpr double kMantissaNoise = 1.0 / (32 * 32) / 12 / 2.16;
+// Outputs such as labels may not move at all in a probe. The layers' own noise then ranks them.
+constexpr double kLeastSensitivity = 1e-6;
+
+Expr with_short_mantissa(const Expr& value) {
+  const Expr bits = bitcast(DType::kInt32, value) + (1 << (kDroppedBits - 1));
+  return bitcast(DType::kFloat32, binary(Op::kAnd, bits, -(1 << kDroppedBits)));
+}
+
+// The graph gets a last input with a number for each site. A positive one is a step to round the site's result to, a
+// negative one shortens its mantissas, and zero leaves it as it is.
 Graph with_rounding_switches(Graph graph, std::span<const Site> sites) {
   std::string name = "steps";
   while (std::ranges::contains(graph.input_names, name)) name += '_';
@@ -31,10 +43,12 @@ Graph with_rounding_switches(Graph graph, std::span<const Site> sites) {
     const TensorId exact = steps.back().outputs[0] = graph.add_tensor({.type = graph[result].type});
     const Expr value = load(DType::kFloat32, exact, axes_of(graph[result].type.shape));
     const Expr unit = load(DType::kFloat32, switches, {site - sites.begin()});
-    steps.push_back({.action = Compute{select(unit > 0.0F, unary(Op::kRound, value / unit) * unit, value)},
-                     .inputs = {exact, switches},
-                     .outputs = {result},
-                     .origins = steps.back().origins});
+    const Expr rounded = unary(Op::kRound, value / unit) * unit;
+    steps.push_back(
+        {.action = Compute{select(unit > 0.0F, rounded, select(unit < 0.0F, with_short_mantissa(value), value))},
+         .inputs = {exact, switches},
+         .outputs = {result},
+         .origins = steps.back().origins});
   }
   graph.main.steps = std::move(steps);
   return graph;
@@ -48,7 +62,7 @@ struct Probe {
 
 }  // namespace
 
-std::vector<double> errors_of_rounding(const AcceleratorBackend& backend, std::span<const Site> sites,
+std::vector<Sensitivity> sensitivities(const AcceleratorBackend& backend, std::span<const Site> sites,
                                        std::span<const NamedArrays> samples) {
   if (sites.empty()) return {};
   const Graph graph = with_rounding_switches(backend.imported().graph, sites);
@@ -76,13 +90,20 @@ std::vector<double> errors_of_rounding(const AcceleratorBackend& backend, std::s
       std::clamp(kMultiplyAddsToSpend / macs / static_cast<double>(sites.size()), 1.0, kMostSamples);
   probes.resize(std::min(probes.size(), static_cast<std::size_t>(affordable)));
 
-  std::vector<double> errors(sites.size());
-  for (std::size_t site = 0; site < sites.size(); ++site) {
+  const auto sensitivity = [&](std::size_t site, float rounding, double noise) {
     std::vector<float> one = none;
-    one[site] = all[site];
-    for (const Probe& probe : probes) errors[site] += error_with(probe, one) / static_cast<double>(probes.size());
+    one[site] = rounding;
+    double total = 0;
+    for (const Probe& probe : probes) total += noise > 0 ? error_with(probe, one) / noise : 0;
+    return total / static_cast<double>(probes.size()) + kLeastSensitivity;
+  };
+  std::vector<Sensitivity> result;
+  for (const auto& [position, site] : std::views::enumerate(sites)) {
+    const double to_result = sensitivity(position, site.result_step, site.result_noise);
+    // A layer that multiplies nothing passes on its inputs' rounding as it is.
+    result.push_back({to_result, site.macs > 0 ? sensitivity(position, -1, kMantissaNoise) : to_result});
   }
-  return errors;
+  return result;
 }
 
 }  // namespace tilewright

@@ -7,9 +7,14 @@
 
 namespace tilewright {
 
-// For each site, the squared relative error of the worst output when that site's result alone is rounded to its step.
-// It is the mean over the samples that rounding disturbs most.
-std::vector<double> errors_of_rounding(const AcceleratorBackend& backend, std::span<const Site> sites,
+// The squared relative error of the model's worst output, for each unit of a site's noise.
+struct Sensitivity {
+  double to_result = 0;    // Rounding a result disturbs all of its channels by as much.
+  double to_operands = 0;  // Rounding the factors disturbs each channel in proportion to its size.
+};
+
+// For each site. They are means over the samples that rounding disturbs most.
+std::vector<Sensitivity> sensitivities(const AcceleratorBackend& backend, std::span<const Site> sites,
                                        std::span<const NamedArrays> samples);
 
 }  // namespace tilewright

@@ -2,8 +2,21 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace tilewright {
+namespace {
+
+constexpr double kLeastRows = 256;
+
+// A channel that is seldom active, such as one for a class that the samples lack, has not shown its range. Its peak is
+// then far above its root mean square, and is raised by as much as that ratio passes a normal distribution's.
+double likely_peak(double peak, double power) {
+  constexpr double kNormalCrest = 4;
+  return peak * std::max(peak / std::sqrt(power) / kNormalCrest, 1.0);
+}
+
+}  // namespace
 
 void SpreadObserver::add(const Array& tensor, int channel_axis) {
   const Dims& dims = tensor.dims();
@@ -39,11 +52,13 @@ Spread SpreadObserver::spread() const {
   const auto channels = static_cast<double>(squares_.size());
   Spread spread{.nonzero_share = nonzero_count_ / row_count_ / channels,
                 .peak = std::ranges::max(peaks_),
-                .row_peak_power = row_peak_squares_ / row_count_,
-                .channel_peaks = peaks_};
-  for (const double squares : squares_) {
-    spread.channel_powers.push_back(static_cast<float>(squares / row_count_));
-    spread.power += squares / row_count_ / channels;
+                .row_peak_power = row_peak_squares_ / row_count_};
+  for (const auto& [squares, peak] : std::views::zip(squares_, peaks_)) {
+    const double power = squares / row_count_;
+    const bool is_known = power > 0 && row_count_ >= kLeastRows;
+    spread.power += power / channels;
+    spread.channel_powers.push_back(static_cast<float>(power));
+    spread.channel_peaks.push_back(static_cast<float>(is_known ? likely_peak(peak, power) : spread.peak));
   }
   return spread;
 }

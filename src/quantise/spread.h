@@ -15,7 +15,7 @@ struct Spread {
   // Only with an axis of channels. A row is one value of each channel.
   double row_peak_power = 0;
   std::vector<float> channel_powers;
-  std::vector<float> channel_peaks;
+  std::vector<float> channel_peaks;  // What each may reach on other inputs, which is more than it has reached.
 };
 
 class SpreadObserver {

@@ -164,8 +164,8 @@ def uneven(make_model, write_samples):
         return {"x": normal((200, 64), seed + 10) * sizes}
 
     write_samples(inputs)
-    graph = "g (float[200,64] x) => (float[200,32] y) { a = MatMul(x, w1) r = Relu(a) y = MatMul(r, w2) }"
-    return make_model(graph, weights), inputs(50)
+    graph = "g (float[200,64] x) => (float[200,32] y) { a = Gemm(x, w1, b1) r = Relu(a) y = MatMul(r, w2) }"
+    return make_model(graph, weights | {"b1": (64,)}), inputs(50)
 
 
 @pytest.mark.parametrize("target", ["edge16", "gemmini16"])

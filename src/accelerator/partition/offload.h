@@ -76,10 +76,10 @@ struct Site {
   TensorId result = -1;
   double macs = 0;
   // Estimates at the typical sizes, with the declared speed of the CPU.
-  double cycles = 0;      // With the conversions of a wide layer.
-  double cpu_cycles = 0;  // If the CPU did it instead.
-  double noise = 0;       // See noise.h.
-  // Unless the result leaves the accelerator unrounded: its step, and the part of the noise that comes from that.
+  double cycles = 0;         // With the conversions of a wide layer.
+  double cpu_cycles = 0;     // If the CPU did it instead.
+  double operand_noise = 0;  // See noise.h.
+  // Unless the result leaves the accelerator unrounded:
   float result_step = 0;
   double result_noise = 0;
 };

@@ -47,7 +47,7 @@ std::vector<Site> sites_of(const Lowering& lowering, const Offload& offload, con
               .macs = verdict.macs,
               .cycles = outcome.cycles * static_cast<double>(offload.regions.at(verdict.region - 1).repeats()),
               .cpu_cycles = (verdict.macs + elements(outcome.result)) / lowering.options.host_speed,
-              .noise = outcome.noise ? *outcome.noise : noise_of_inputs(lowering, *node)};
+              .operand_noise = outcome.noise ? *outcome.noise : noise_of_inputs(lowering, *node)};
     if (precision.is_wide) {
       // The CPU reads an input once for its steps and once for each half, and then each pass's sums.
       double converted = elements(outcome.result) * (1 + int{precision.splits_inputs} + int{precision.splits_weights});
@@ -58,7 +58,6 @@ std::vector<Site> sites_of(const Lowering& lowering, const Offload& offload, con
       const Quantisation& quantisation = lowering.placements.at(site.result).quantisation;
       site.result_step = quantisation.scale * root_mean_square(lowering.gains_of(quantisation));
       site.result_noise = rounding_noise(spread_of(lowering, site.result), site.result_step);
-      site.noise += site.result_noise;
     }
     sites.push_back(std::move(site));
   }

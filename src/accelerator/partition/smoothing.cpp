@@ -8,9 +8,7 @@
 namespace tilewright::accelerator {
 namespace {
 
-// A channel that the samples hardly used must keep some range.
 constexpr float kLeastGain = 0.125F;
-constexpr float kHeadroom = 2;
 
 // Whether the node multiplies `id` by weights of its own rounding, with the channels along this axis.
 bool can_take_gains(const Network& network, const ModelNode& node, TensorId id, int channel_axis) {
@@ -35,7 +33,7 @@ Quantisation Lowering::smoothed(TensorId id, Quantisation quantisation, int chan
   }
   if (std::ssize(gains) != network.dims(id)[channel_axis]) return quantisation;
   const float range = quantisation.scale * static_cast<float>(127 - quantisation.zero);
-  for (float& gain : gains) gain = std::clamp(std::sqrt(kHeadroom * gain / range), kLeastGain, 1.0F);
+  for (float& gain : gains) gain = std::clamp(std::sqrt(gain / range), kLeastGain, 1.0F);
   quantisation.gains = add_host_tensor({Array::of(DType::kFloat32, {std::ssize(gains)}, gains)});
   quantisation.channel_axis = channel_axis;
   return quantisation;
