@@ -18,6 +18,7 @@ from benchmarks import tables
 from benchmarks.compare import TUNE
 
 Row = dict[str, str]
+TRANSFORMER = "gemmini16-transformer"
 
 
 def tune(command: str, folder: Path, target: str, *options: str | Path) -> tuple[Any, str]:
@@ -33,32 +34,35 @@ def tune(command: str, folder: Path, target: str, *options: str | Path) -> tuple
 
 
 def cycles(zoo: Path) -> Iterator[Row]:
-    for name, only in (("resnet50", ""), ("bert_base", "MatMul")):
-        result, seconds = tune("tune", zoo / name, "gemmini16", "--trials", "2000")
-        counts = [layer["cycles"] for layer in result["layers"] if layer["label"].startswith(only)]
-        baseline, tuned = (sum(count[key] for count in counts) for key in ("default", "tuned"))
+    subjects = (
+        ("resnet50", "gemmini16"),
+        ("mobilenet_v2", "edge16"),
+        ("bert_base", "gemmini16"),
+        ("bert_base", TRANSFORMER),
+    )
+    for name, target in subjects:
+        result, seconds = tune("tune", zoo / name, target, "--trials", "2000")
+        baseline, tuned = result["cycles"]["default"], result["cycles"]["tuned"]
         yield {
-            "Model": f"{name} ({only} layers)" if only else name,
+            "Model": name,
+            "Target": target,
             "Baseline cycles": f"{baseline:,}",
             "Tuned cycles": f"{tuned:,}",
             "Gain": f"{baseline / tuned:.2f}x",
-            "Least gain of a layer": f"{min(count['default'] / count['tuned'] for count in counts):.2f}x",
+            "Of the array's peak": f"{result['utilisation']:.0%}",
             "Failed trials": str(result["failed_trials"]),
             "Seconds": seconds,
         }
 
 
 def partitions(zoo: Path) -> Iterator[Row]:
-    for name in ("yolact_resnet18", "yolov5s", "unet_dynamic", "mask_rcnn"):
-        for target in ("edge16", "gemmini16"):
-            result, seconds = tune("inspect", zoo / name, target)
-            yield {
-                "Model": name,
-                "Target": target,
-                "Multiply-adds offloaded": f"{result['offloaded_mac_share']:.1%}",
-                "Regions": str(result["region_count"]),
-                "Seconds": seconds,
-            }
+    for name in ("yolact_resnet18", "yolov5s", "unet_dynamic", "mask_rcnn", "vit_small", "bert_base"):
+        row = {"Model": name}
+        for target in ("gemmini16", "edge16", TRANSFORMER):
+            # The inputs show how many boxes a detector's heads get.
+            result, _ = tune("inspect", zoo / name, target, "--inputs", zoo / name / "test_data_set_0")
+            row[f"`{target}`"] = f"{result['offloaded_mac_share']:.1%} in {result['region_count']}"
+        yield row
 
 
 def errors(zoo: Path) -> Iterator[Row]:

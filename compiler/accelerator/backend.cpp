@@ -165,7 +165,10 @@ OffloadOptions AcceleratorBackend::packing() const {
 Offload AcceleratorBackend::packed_partition() const { return offloaded(packing()).first; }
 
 CompiledModel AcceleratorBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
-  return compile(offloaded(packing()), plan, testbed_.cpu(), options, randomness);
+  std::pair<Offload, Graph> packed = offloaded(packing());
+  packed.second.metadata[std::string(kCycleReportKey)] = json_text(cycle_report(packed.first, plan));
+  state_promise(packed.second, model_.trade);
+  return compile(packed, plan, testbed_.cpu(), options, randomness);
 }
 
 CompiledModel AcceleratorBackend::compile(const std::pair<Offload, Graph>& packed, const Plan& plan,
@@ -177,8 +180,6 @@ CompiledModel AcceleratorBackend::compile(const std::pair<Offload, Graph>& packe
     const Array streams = streams_of(region, partition, plan);
     graph[region.streams] = {.type = {DType::kUInt8, {streams.size()}}, .constant = streams};
   }
-  graph.metadata[std::string(kCycleReportKey)] = json_text(cycle_report(partition, plan));
-  state_promise(graph, model_.trade);
   if (randomness == Randomness::kRepeating) graph = with_repeating_draws(std::move(graph));
   return compile_for_cpu(graph, model_.typical, host_plan(plan, graph, model_.typical, cpu), cpu, options, model_.hash);
 }
@@ -225,10 +226,12 @@ std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inpu
       link_and_load(compile(packed, {}, testbed_.native_cpu(), {}, Randomness::kRepeating)).run(inputs);
   const NamedArrays expected =
       float_model_exposing({std::from_range, layers | std::views::transform(&Offload::Exposed::tensor)}).run(inputs);
-  std::vector<NodeResult> errors;
-  for (const auto& [layer, got, wanted] : std::views::zip(layers, std::span(actual).last(layers.size()), expected))
-    errors.push_back(
-        {layer.node, layer.label, compare({packed.second[layer.tensor].name, got.array}, wanted.array, {})});
+  const std::span got = std::span(actual).last(layers.size());
+  std::vector<NodeResult> errors(layers.size());
+  parallel_for(layers.size(), [&](std::size_t i) {
+    const auto& [tensor, label, node] = layers[i];
+    errors[i] = {node, label, compare({packed.second[tensor].name, got[i].array}, expected[i].array, {})};
+  });
   return errors;
 }
 

@@ -61,11 +61,15 @@ void ChannelObserver::add(const Array& tensor, int axis) {
   peaks_.resize(channels);
   if (values.empty()) return;
   for (std::size_t first = 0, channel = 0; first < values.size(); first += inner, channel = (channel + 1) % channels) {
+    double sum = sums[channel];
+    float peak = peaks_[channel];
     for (const float value : values.subspan(first, inner)) {
       if (!std::isfinite(value)) continue;
-      sums[channel] += value;
-      peaks_[channel] = std::max(peaks_[channel], std::abs(value));
+      sum += value;
+      peak = std::max(peak, std::abs(value));
     }
+    sums[channel] = sum;
+    peaks_[channel] = peak;
   }
   for (std::size_t channel = 0; channel < channels; ++channel)
     means_[channel] += sums[channel] / static_cast<double>(values.size()) * static_cast<double>(channels);
