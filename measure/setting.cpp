@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 
@@ -168,6 +169,32 @@ bool reads_strings(const Task& task) {
   return std::ranges::any_of(task.inputs, [](const TaskInput& input) { return input.type.element == DType::kString; });
 }
 
+// A float that an integer cannot hold, such as the NaN from a random box's negative area, has no one right cast. In
+// this task it throws InputError instead, as a bad index does.
+Task with_checked_casts(Task task) {
+  const std::function<Expr(const Expr&)> checked = [&](const Expr& body) {
+    return rewrite(body, [&](const Expr& part) -> std::optional<Expr> {
+      if (part.op() != Op::kCast || !is_float(part[0].type()) || !is_integer(part.type())) return std::nullopt;
+      const Expr value = checked(part[0]);
+      const Expr whole = cast(part.type(), value);
+      const Expr fits = abs(cast(DType::kFloat64, value) - cast(DType::kFloat64, whole)) < 1.0;
+      return whole + cast(part.type(), checked_index(cast(DType::kInt64, !fits), 1));
+    });
+  };
+  for (Stage& stage : task.stages) stage.body = checked(stage.body);
+  return task;
+}
+
+bool are_specified(const Task& checked, std::span<const Array> inputs, const SizeValues& sizes,
+                   std::span<const std::int64_t> positions) {
+  try {
+    evaluate_elements(checked, inputs, sizes, positions);
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 std::set<Dims> probe_indices(const Dims& dims, int count, Rng rng) {
   std::set<Dims> chosen;
   for (int i = 0; i < count; ++i) {
@@ -239,14 +266,21 @@ Probes probes_for(const Workload& workload, const Setting& setting) {
   const Dims dims = evaluate_sizes(task.output().shape, sizes);
   const double cost = workload.operations() / static_cast<double>(setting.output_elements);
   const int count = static_cast<int>(std::clamp(kProbeOperations / (cost + 1), 2.0 * kMostCorners, 256.0));
-  Probes probes;
+  const std::set<Dims> chosen = probe_indices(dims, count, Rng(setting.id));
   std::vector<std::int64_t> positions;
-  for (const Dims& indices : probe_indices(dims, count, Rng(setting.id))) {
-    positions.push_back(Layout{}.offset(indices, dims));
-    probes.offsets.push_back(workload.layouts.back().offset(indices, dims));
-  }
+  for (const Dims& indices : chosen) positions.push_back(Layout{}.offset(indices, dims));
   const Array values = evaluate_elements(task, inputs, sizes, positions);
-  probes.values.assign_range(values.bytes());
+
+  const Task checked = with_checked_casts(task);
+  const bool are_all_specified = std::ranges::equal(task.stages, checked.stages, {}, &Stage::body, &Stage::body) ||
+                                 are_specified(checked, inputs, sizes, positions);
+  const std::int64_t width = bytes_of(values.type());
+  Probes probes;
+  for (const auto& [i, indices] : std::views::enumerate(chosen)) {
+    if (!are_all_specified && !are_specified(checked, inputs, sizes, std::array{positions[i]})) continue;
+    probes.offsets.push_back(workload.layouts.back().offset(indices, dims));
+    probes.values.append_range(values.bytes().subspan(i * width, width));
+  }
   return probes;
 }
 

@@ -60,6 +60,18 @@ def test_a_host_that_cannot_run_here_leaves_the_trials_to_the_layers(tune, model
     assert "--host: code for cortex-a53 cannot run here" in tune.refuses("verify", *options, "--calibrate", ".")
 
 
+def test_a_nan_cast_to_an_integer_fails_no_trial(tune, make_model):
+    """A detector picks each box's level by its area, and half of all random boxes have a negative one."""
+    graph = """g (float[64] left, float[64] right) => (int64[64] y) {
+        area = Sub(right, left)
+        side = Sqrt(area)
+        level = Cast<to=7>(side)
+        y = Sub(level, first)
+    }"""
+    result = tune.json(make_model(graph, {"first": np.int64(2)}), *TARGET, "--trials", 5)
+    assert (result["failed_trials"], result["host"]["tuned_task_count"]) == (0, 1)
+
+
 def test_python_takes_a_host(model, tmp_path):
     built = tilewright.build(
         model, tmp_path / "m.so", target="edge16", host="x86-64-v2", calibrate=tmp_path, quiet=True
