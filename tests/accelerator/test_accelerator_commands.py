@@ -210,6 +210,19 @@ def test_a_night_compares_cycles_exactly(tune, model):
     assert night(tune, "--accept", db="empty.db")[0]["baseline_updated"]
 
 
+@pytest.mark.parametrize(
+    ("rise", "layer_gain", "verdict"), [(1.008, 1, "same"), (1.008, 0, "slower"), (1.012, 1000, "slower")]
+)
+def test_a_night_forgives_only_a_small_rise_with_faster_layers(tune, model, rise, layer_gain, verdict):
+    night(tune)
+    (path,) = tune.folder.glob("nightly-state/emulated-*/model/baseline.json")
+    facts = json.loads(path.read_text())
+    facts["accelerator"]["cycles"] = round(facts["accelerator"]["cycles"] / rise)
+    facts["accelerator"]["layers"][0]["cycles"] += layer_gain
+    path.write_text(json.dumps(facts))
+    assert night(tune, status=int(verdict == "slower"))[0]["verdict"] == verdict
+
+
 def test_a_night_does_not_compare_with_the_cycles_of_another_timing_model(tune, model):
     night(tune)
     (path,) = tune.folder.glob("nightly-state/emulated-*/model/baseline.json")
