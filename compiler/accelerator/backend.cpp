@@ -64,6 +64,11 @@ AcceleratorBackend::AcceleratorBackend(Model model, const Testbed& testbed, cons
     throw InputError({Term::kScales, "a budget's error holds only for its own scales, which the log keeps",
                       say("leave it out, or leave out ", Term::kMaxError)});
   }
+  if (options.budget && settings_.hardware.element != emulator::Element::kInt8) {
+    throw InputError({Term::kMaxError,
+                      concat(settings_.hardware.name, " computes in float32, and has no narrower arithmetic"),
+                      "leave it out"});
+  }
   if (model_.trade) settings_ = with_choices(std::move(settings_), *model_.trade);
   if (options.calibrate.empty() && !given.scales.empty())
     settings_.scales = read_scales(given.scales, model_.source.path, model_.hash);

@@ -21,9 +21,10 @@ Trade AcceleratorBackend::choose_trade(const TuneObserver& observer) const {
 Trade AcceleratorBackend::trade_to_build(const Log& log) const {
   const ErrorBudget& budget = options_.budget.value();
   std::vector<Trade> trades = log.trades(graph_key().structure);
-  // The budget itself comes first, so that a build repeats its tuning run's.
-  std::ranges::stable_sort(trades, {},
-                           [&](const Trade& trade) { return std::pair(trade.budget != budget, trade.nanoseconds); });
+  // The sizes and the budget themselves come first, so that a build repeats its tuning run's.
+  std::ranges::stable_sort(trades, {}, [&, key = graph_key()](const Trade& trade) {
+    return std::tuple(trade.graph != key, trade.budget != budget, trade.nanoseconds);
+  });
   for (Trade& trade : trades) {
     if (implies(trade.budget, budget) && is_current(trade)) return std::move(trade);
   }
@@ -32,11 +33,11 @@ Trade AcceleratorBackend::trade_to_build(const Log& log) const {
   return choose_trade({});
 }
 
-// Other lists of nodes, another speed of the host or another version may give another partition than was measured.
+// Other sizes, lists of nodes, speeds of the host or versions may give another partition than was measured.
 bool AcceleratorBackend::is_current(const Trade& trade) const {
   const emulator::Hardware* hardware = hardware_of(trade.target);
   if (hardware == nullptr || emulator::to_words(*hardware) != emulator::to_words(settings_.hardware) ||
-      trade.weights != to_hex(model_.hash) || trade.graph != graph_key())
+      trade.weights != to_hex(model_.hash) || trade.graph.structure != graph_key().structure)
     return false;
   const Offload partition = offloaded(with_choices(settings_, trade)).first;
   return partition.unscaled.empty() && lists(trade, partition.sites);

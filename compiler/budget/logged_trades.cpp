@@ -80,8 +80,11 @@ bool has_trade(const Log& log, const Backend& float32, const CpuTarget& cpu, con
 void refuse_for_want_of_trade(const Log& log, const Backend& float32, const ErrorBudget& budget) {
   std::set<std::string> lines;
   for (const Trade& trade : log.trades(float32.graph_key().structure)) {
-    lines.insert("\n  " + printable(concat(to_text(trade.budget), " on ", trade.target->describe(),
-                                           has_same_weights(trade, float32) ? "" : ", for other weights")));
+    const bool is_outdated = trade.target == float32.target() && !float32.is_current(trade);
+    const std::string_view difference = !has_same_weights(trade, float32) ? ", for other weights"
+                                        : is_outdated                     ? ", with other layers offloaded"
+                                                                          : "";
+    lines.insert("\n  " + printable(concat(to_text(trade.budget), " on ", trade.target->describe(), difference)));
   }
   throw InputError({float32.model().source.path,
                     concat("the log has no choice of arithmetic for a budget of ", printable(to_text(budget)), " on ",

@@ -150,8 +150,20 @@ def test_the_log_keeps_the_choice_with_its_scales(tune, network):
     tune("report", network, *budget, "-o", "report.html")
     assert "Cycles are estimates" in (tune.folder / "report.html").read_text()
     # Another partition has another error.
-    assert "no choice of arithmetic" in tune.refuses("build", network, *budget, "--deny-op", "Conv", "-o", "model.so")
+    assert "other layers offloaded" in tune.refuses("build", network, *budget, "--deny-op", "Conv", "-o", "model.so")
     assert "own scales" in tune.refuses("build", network, *budget, "--scales", "any.json", "-o", "model.so")
+
+
+def test_a_choice_serves_inputs_of_other_sizes(tune, make_model, write_samples):
+    model = make_model("g (float[n,48] x) => (float[n,32] y) { y = MatMul(x, w) }", {"w": (48, 32)})
+    write_samples(lambda seed: {"x": normal((20 + seed, 48), seed)}, 2)
+    budget = (*EDGE, "--max-error", 0.005)
+    assert tune.json(model, *budget, *SAMPLES, "--trials", 0)["offloaded_mac_share"] == 1
+    assert tune.json("verify", model, *budget, "--inputs", "samples/1.npz")["passed"]
+
+
+def test_float32_hardware_has_nothing_to_trade(tune, network):
+    assert "no narrower arithmetic" in tune.refuses(network, "--target", "gemmini4-fp32", "--max-error", 0.1, *SAMPLES)
 
 
 @pytest.fixture
