@@ -24,9 +24,10 @@ RegionCall region_in(const RoutineCall& call) {
   const std::optional<emulator::Hardware> hardware = emulator::hardware_from_words(options.first(word_count));
   options = options.subspan(word_count);
   const std::uint64_t memory_bytes = next();
-  const std::uint64_t chunked_count = next();
-  // A worker may be sent a library that another build of the tool has made.
-  if (!hardware || chunked_count >= call.inputs.size()) refuse("the region is of another version; build it again");
+  // A worker also runs stored libraries. Their regions may count no chunks, and end with an output that nothing reads.
+  const bool counts_chunks = options.size() == call.inputs.size() + 2 * call.outputs.count();
+  const std::uint64_t chunked_count = counts_chunks ? next() : 0;
+  if (!hardware) refuse("the region's hardware is unknown to this version; build it again");
 
   RegionCall region{.hardware = *hardware, .streams = call.inputs[0].bytes(), .memory_bytes = memory_bytes};
   if (chunked_count > 0) region.chunks = call.inputs[1].dims[0];
@@ -40,9 +41,11 @@ RegionCall region_in(const RoutineCall& call) {
   }
   while (!options.empty()) {
     const std::uint64_t address = next();
-    const TensorView result = call.outputs.allocate(region.results.size(), std::array{region.chunks, next()});
+    const std::array dims{region.chunks, next()};
+    const TensorView result = call.outputs.allocate(region.results.size(), std::span(dims).last(counts_chunks ? 2 : 1));
     region.results.push_back({result.bytes(), address});
   }
+  if (!counts_chunks) call.outputs.allocate(region.results.size(), std::array{static_cast<std::int64_t>(memory_bytes)});
   return region;
 }
 
