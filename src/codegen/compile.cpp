@@ -16,6 +16,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/emit.h"
+#include "codegen/lone_lanes.h"
 #include "codegen/target_machine.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -106,6 +107,7 @@ std::string compile(const Kernel& kernel, const std::vector<Phase>& phases, cons
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createLICMPass());
   passes.add(llvm::createLoopStrengthReducePass());
+  passes.add(create_lone_lane_pass());
   if (format) {
     BackEndFilter filter(passes, machine->getTargetTriple());
     check(!machine->addPassesToEmitFile(filter, stream, nullptr, *format), "LLVM can emit this kind of file");
