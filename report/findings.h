@@ -75,6 +75,7 @@ struct Findings {
   std::string night_remark;    // How to read a change between nights.
   std::string progress_title;  // What the curve of best costs sums.
   std::string efficiency_title;
+  std::optional<Costs> overlapped;          // Of the whole model, if its tasks overlap.
   std::vector<TaskFindings> tasks;          // The slowest first.
   std::vector<LoggedSelection> selections;  // Newest first.
   std::vector<Night> nights;                // Oldest first.

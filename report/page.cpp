@@ -39,7 +39,8 @@ Costs sum_of_tasks(const Findings& findings) {
 }
 
 Json figures(const Findings& findings) {
-  const Costs costs = findings.selections.empty() ? sum_of_tasks(findings) : findings.selections.front().costs;
+  const Costs costs = findings.selections.empty() ? findings.overlapped.value_or(sum_of_tasks(findings))
+                                                  : findings.selections.front().costs;
   std::size_t trials = 0;
   for (const TaskFindings& task : findings.tasks) trials += task.trials.size();
   const auto tuned = std::ranges::count_if(findings.tasks, &TaskFindings::is_tuned);

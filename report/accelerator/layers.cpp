@@ -16,7 +16,8 @@ bool describe_layers(Findings& findings, Compilation& compilation, const Wording
   const Resolution& resolution = compilation.resolution();
   findings.unit = "cycles";
   findings.is_counted = true;
-  findings.cost_remark = "Times are emulated cycles, and leave out the CPU's part.";
+  findings.cost_remark =
+      "Times are emulated cycles, without the CPU's part. Layers are timed alone, but overlap in the totals.";
   findings.night_remark = "Cycles are exact, so any change is real.";
   findings.progress_title = "layers";
   findings.efficiency_title = "Utilisation";
@@ -29,7 +30,9 @@ bool describe_layers(Findings& findings, Compilation& compilation, const Wording
   }
 
   using Json = nlohmann::ordered_json;
-  const Json layers = cycle_report(offload, resolution.plan)["layers"];
+  const Json report = cycle_report(offload, resolution.plan);
+  findings.overlapped = {report["cycles"]["default"].get<double>(), report["cycles"]["tuned"].get<double>()};
+  const Json& layers = report["layers"];
   for (auto&& [task, resolved] : std::views::zip(findings.tasks, resolution.workloads)) {
     const WorkloadUse& use = resolved.use;
     const Json& layer = *std::ranges::find(layers, use.workload.id(),
