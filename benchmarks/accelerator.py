@@ -1,6 +1,6 @@
 """Measures the cycles, partitions and errors of the zoo's models on emulated accelerators.
 
-    python -m benchmarks.accelerator ZOO_DIR [cycles] [partitions] [errors]
+    python -m benchmarks.accelerator ZOO_DIR [cycles] [residents] [partitions] [errors]
 
 Only the columns of seconds depend on the machine.
 """
@@ -55,6 +55,26 @@ def cycles(zoo: Path) -> Iterator[Row]:
         }
 
 
+def residents(zoo: Path) -> Iterator[Row]:
+    for target, names in (
+        ("edge16", ("mobilenet_v2", "resnet18")),
+        ("gemmini16-transformer", ("minilm_l6", "bert_base")),
+    ):
+        for name in names:
+            # A host that cannot run here leaves all trials to the layers.
+            result, _ = tune("tune", zoo / name, target, "--host", "cortex-a53", "--trials", "1000")
+            tuned, saved = result["cycles"]["tuned"], result["cycles_saved_by_residents"]
+            kept = [layer["resident"] for layer in result["layers"]]
+            yield {
+                "Model": name,
+                "Target": target,
+                "Resident results": f"{sum(kept)} of {len(kept)}",
+                "Cycles through memory": f"{tuned + saved:,}",
+                "Cycles": f"{tuned:,}",
+                "Saved": f"{saved / (tuned + saved):.2%}",
+            }
+
+
 def partitions(zoo: Path) -> Iterator[Row]:
     for name in ("yolact_resnet18", "yolov5s", "unet_dynamic", "mask_rcnn", "vit_small", "bert_base"):
         row = {"Model": name}
@@ -73,7 +93,7 @@ def errors(zoo: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    figures = {figure.__name__: figure for figure in (cycles, partitions, errors)}
+    figures = {figure.__name__: figure for figure in (cycles, residents, partitions, errors)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("figures", nargs="*", default=list(figures))

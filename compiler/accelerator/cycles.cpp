@@ -99,13 +99,15 @@ Json cycle_report(const Offload& offload, const Plan& plan) {
   Json layers = Json::array();
   std::int64_t default_total = 0;
   std::int64_t total = 0;
+  std::int64_t saved_by_residents = 0;
   double macs = 0;
   for (std::size_t region = 0; region < offload.regions.size(); ++region) {
     const std::int64_t launches = offload.regions[region].repeats();
     default_total += programs[region].baseline * launches;
     total += programs[region].tuned * launches;
-    for (const auto& [operation, is_joined] :
-         std::views::zip(offload.regions[region].operations, programs[region].is_joined)) {
+    saved_by_residents += programs[region].saved_by_residents * launches;
+    for (const auto& [operation, is_joined, keeps_result] : std::views::zip(
+             offload.regions[region].operations, programs[region].is_joined, programs[region].keeps_result)) {
       const auto& [workload, schedule, statistics, default_cycles] = by_layer.at(to_text(*operation.layer));
       macs += operation.macs;
       layers.push_back(
@@ -115,6 +117,7 @@ Json cycle_report(const Offload& offload, const Plan& plan) {
            {"workload", workload},
            {"schedule", to_text(schedule)},
            {"joined", is_joined},
+           {"resident", keeps_result},
            {"launches", launches},
            {"macs", operation.macs},
            {"cycles", {{"default", default_cycles * launches}, {"tuned", statistics.cycles * launches}}},
@@ -130,6 +133,7 @@ Json cycle_report(const Offload& offload, const Plan& plan) {
           {"region_count", offload.regions.size()},
           {"chunked_regions", chunked_regions(offload)},
           {"cycles", {{"default", default_total}, {"tuned", total}}},
+          {"cycles_saved_by_residents", saved_by_residents},
           {"utilisation", utilisation(macs, total)},
           {"layers", layers}};
 }
@@ -143,13 +147,15 @@ std::optional<Json> cycle_report_of(const LibraryInfo& library) {
 std::string overlap_text(const Json& report) {
   std::int64_t alone = 0;
   std::int64_t joined = 0;
+  std::int64_t resident = 0;
   for (const Json& layer : report["layers"]) {
     alone += layer["cycles"]["tuned"].get<std::int64_t>();
     joined += layer.value("joined", false) ? 1 : 0;
+    resident += layer.value("resident", false) ? 1 : 0;
   }
   return concat("Each layer is timed alone above, and they add up to ", grouped(alone), ". Overlapping them saves ",
                 grouped(alone - report["cycles"]["tuned"].get<std::int64_t>()), ", with ", count_of(joined, "layer"),
-                " joined to the one before");
+                " joined to the one before and ", count_of(resident, "result"), " kept in the scratchpad");
 }
 
 std::string cycles_summary(const Json& report) {

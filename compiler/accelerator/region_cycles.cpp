@@ -35,7 +35,8 @@ RegionProgram region_program(const Region& region, const Offload& offload, const
   layers.reserve(region.operations.size());
   for (const Operation& operation : region.operations) {
     const LayerSpace space(operation.layer, offload.hardware);
-    layers.push_back({operation.layer.get(), &operation.operands, schedule_in(plan, operation, space)});
+    layers.push_back(
+        {operation.layer.get(), &operation.operands, schedule_in(plan, operation, space), operation.only_feeds_next});
   }
   return {layers, offload.hardware};
 }
@@ -53,7 +54,11 @@ std::vector<RegionCycles> region_cycles(const Offload& offload, const Plan& plan
     emulator::TimingEngine engine(offload.hardware);
     program.emit(engine);
     count.tuned = cycles_of(engine);
-    for (std::size_t i = 0; i < region.operations.size(); ++i) count.is_joined.push_back(program.is_joined(i));
+    count.saved_by_residents = program.cycles_saved_by_residents();
+    for (std::size_t i = 0; i < region.operations.size(); ++i) {
+      count.is_joined.push_back(program.is_joined(i));
+      count.keeps_result.push_back(program.keeps_result(i));
+    }
   });
   return counts;
 }

@@ -19,9 +19,11 @@ RegionProgram region_program(const Region& region, const Offload& offload, const
 
 // Of one run of a region, which starts with an empty cache.
 struct RegionCycles {
-  std::int64_t baseline = 0;    // As Gemmini's library would run it: its tiles, and a launch for each layer.
-  std::int64_t tuned = 0;       // Of its program.
+  std::int64_t baseline = 0;  // As Gemmini's library would run it: its tiles, and a launch for each layer.
+  std::int64_t tuned = 0;     // Of its program.
+  std::int64_t saved_by_residents = 0;
   std::vector<bool> is_joined;  // For each operation.
+  std::vector<bool> keeps_result;
 };
 std::vector<RegionCycles> region_cycles(const Offload& offload, const Plan& plan);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -100,20 +101,22 @@ struct Run {
 
 class Emitter {
  public:
-  Emitter(const TilePlan& plan, const Operands& operands, emulator::Sink& sink, Input input)
+  Emitter(const TilePlan& plan, const Operands& operands, emulator::Sink& sink, Input input, const Residents& residents)
       : plan_(plan),
         layer_(plan.layer),
         tiling_(plan.tiling),
         operands_(operands),
         dim_(plan.hardware.dim),
         element_bytes_(plan.hardware.element_bytes()),
-        finds_input_loaded_(input == Input::kLoaded),
+        finds_input_loaded_(input == Input::kLoaded || residents.input),
+        resident_input_(residents.input.get()),
+        resident_output_(residents.output.get()),
         out_(sink),
         inputs_(plan.input),
         weights_(plan.weights) {}
 
   void emit() {
-    out_.configure(emulator::ExecuteConfig{.a_stride = plan_.columns.entries_per_output(),
+    out_.configure(emulator::ExecuteConfig{.a_stride = input_spacing(),
                                            .transposes_a = layer_.transposes_input,
                                            .transposes_weights = layer_.transposes_weights});
     if (layer_.has_table) out_.lookup_table(operands_.table);
@@ -126,6 +129,10 @@ class Emitter {
 
  private:
   bool is_dense() const { return layer_.kind == LayerKind::kDense; }
+  // In scratchpad rows, between the inputs of neighbouring pixels.
+  std::int64_t input_spacing() const {
+    return resident_input_ ? layer_.columns.stride : plan_.columns.entries_per_output();
+  }
   std::int64_t blocks(TileLoop loop) const { return ceil_div(tile_[loop].count, dim_); }
   // The channels of a loop's tile that are in `width` blocks from the block `first` on.
   Range channels(TileLoop loop, std::int64_t first, std::int64_t width = 1) const {
@@ -195,7 +202,10 @@ class Emitter {
         }
       }
     }
-    multiplied_runs_ = joined([&](const Run& run) { return run.input_row; }, plan_.columns.entries_per_output());
+    if (resident_input_) {
+      for (Run& run : runs_) run.input_row = resident_input_->window(run.n, run.y, run.x);
+    }
+    multiplied_runs_ = joined([&](const Run& run) { return run.input_row; }, input_spacing());
     if (tiling_.short_first == 0) return;
     // The next weights stream in behind the last multiply, so that one should be long.
     const auto longest = std::ranges::max_element(multiplied_runs_.rbegin(), multiplied_runs_.rend(), {}, &Run::count);
@@ -429,12 +439,39 @@ class Emitter {
   // The hardware's loop for convolutions always adds, so without a bias it loads zeros.
   bool clears_sums() const { return tiling_.phased != 0 && layer_.kind != LayerKind::kCopy && !layer_.addend; }
 
+  // The writer of a resident input stores only its pixels. The padding is loaded when its channels are first used.
+  void pad_resident_input(std::int64_t block) {
+    const std::int64_t widest = line_channels(plan_.hardware);
+    const std::int64_t first = block - block % (widest / dim_);
+    const std::int64_t base = resident_input_->plane_row(group_, first);
+    if (!padded_planes_.insert(base).second) return;
+    const std::int64_t columns = std::min(widest, resident_input_->channels() - first * dim_);
+    for (const auto [begin, end] : resident_input_->padding()) {
+      for (std::int64_t row = begin; row < end; row += dim_) {
+        load({kInputChannel, 0, resident_input_->plane_rows()}, layer_.pads_with_value ? operands_.padding : 0,
+             emulator::scratchpad(base + row, std::min(dim_, end - row), columns));
+      }
+    }
+  }
+
+  // The scratchpad row from which a step's runs count.
+  std::int64_t input_of(const Step& step) {
+    const std::int64_t in_tile = is_dense() ? step.input_block : step.output_block;
+    if (!resident_input_) {
+      return input_base_ + in_tile * input_block_rows() + step.r * layer_.rows.dilation * plan_.window_width +
+             step.s * layer_.columns.dilation;
+    }
+    const std::int64_t block = tile_[is_dense() ? kInputs : kOutputs].begin / dim_ + in_tile;
+    pad_resident_input(block);
+    return resident_input_->plane_row(group_, block) +
+           resident_input_->tap(tile_[kKernelRows].begin + step.r, tile_[kKernelColumns].begin + step.s);
+  }
+
   void multiply(const Step& step, bool adds) {
     const std::int64_t width = channels(kOutputs, step.output_block).count;
     const std::int64_t depth = is_dense() ? channels(kInputs, step.input_block).count : width;
     const Block weights = emulator::scratchpad(weight_base_ + weight_row(step), depth, width);
-    const std::int64_t first = input_base_ + (is_dense() ? step.input_block : step.output_block) * input_block_rows() +
-                               step.r * layer_.rows.dilation * plan_.window_width + step.s * layer_.columns.dilation;
+    const std::int64_t first = input_of(step);
     for (const Run& run : multiplied_runs_) {
       const Block input = emulator::scratchpad(first + run.input_row, run.count, depth);
       const Block to = sums(run, step.output_block, width).adding(adds);
@@ -515,8 +552,24 @@ class Emitter {
       out_.configure(config);
       configure_normaliser();
     }
+    if (resident_output_ && from.gather() == emulator::Gather::kNothing) return store_resident(to, config.stride, from);
     out_.store(to, layer_.stores_sums ? from.raw() : from);
   }
+
+  // One instruction for each stretch of pixels that the reader's padding does not interrupt.
+  void store_resident(std::uint64_t to, std::int64_t stride, Block from) {
+    const auto row_of = [&](std::int64_t pixel) {
+      return resident_output_->row_at(to - operands_.output + pixel * stride);
+    };
+    for (std::int64_t first = 0, count = 0; first < from.rows; first += count) {
+      const std::int64_t row = row_of(first);
+      for (count = 1; first + count < from.rows && row_of(first + count) == row + count;) ++count;
+      out_.store_to_scratchpad(row, moved(from, first, count, from.columns));
+    }
+  }
+
+  // In blocks. A store to the scratchpad takes one.
+  std::int64_t store_width() const { return resident_output_ ? 1 : tiling_.store_width; }
 
   void store_tile() {
     const std::int64_t sharing = layer_.channels_per_scale(plan_.hardware);
@@ -533,7 +586,7 @@ class Emitter {
       return;
     }
     for (std::int64_t block = 0; block < blocks(kOutputs);) {
-      Range part = channels(kOutputs, block, tiling_.store_width);
+      Range part = channels(kOutputs, block, store_width());
       if (sharing > 0) {
         part.count = std::min(part.count, sharing - part.begin % sharing);
         config.scale = operands_.store_scales[group_ * ceil_div(layer_.outputs, sharing) + part.begin / sharing];
@@ -559,8 +612,9 @@ class Emitter {
     constexpr Passes kSoftmax{{{kMax, kMax}, {kSumExp, kInverseSumExp}, {kNothing, kNothing}}};
     constexpr Passes kLayerNorm{{{kSum, kMean}, {kVariance, kInverseDeviation}, {kNothing, kNothing}}};
     for (const auto& [continuing, ending] : layer_.function == StoreFunction::kSoftmax ? kSoftmax : kLayerNorm) {
-      for (std::int64_t block = 0; block < blocks(kOutputs); block += tiling_.store_width) {
-        const Range part = channels(kOutputs, block, tiling_.store_width);
+      const std::int64_t width = ending == kNothing ? store_width() : tiling_.store_width;
+      for (std::int64_t block = 0; block < blocks(kOutputs); block += width) {
+        const Range part = channels(kOutputs, block, width);
         store(config, output_address(pixel, part.begin),
               sums(pixel, block, part.count).gathering(part.end() == layer_.outputs ? ending : continuing));
       }
@@ -596,6 +650,8 @@ class Emitter {
   const std::int64_t dim_;
   const std::int64_t element_bytes_;
   const bool finds_input_loaded_;
+  const Resident* const resident_input_;
+  const Resident* const resident_output_;
   emulator::Assembler out_;
 
   // The machine's state, which is tracked to skip redundant loads and configuration.
@@ -604,6 +660,7 @@ class Emitter {
   std::array<std::optional<emulator::LoadConfig>, emulator::kLoadChannels> load_configs_;
   std::optional<emulator::StoreConfig> store_config_;
   Range scales_;
+  std::unordered_set<std::int64_t> padded_planes_;  // By their first rows.
   std::int64_t sum_tiles_ = 0;
 
   // The current tile.
@@ -625,8 +682,9 @@ class Emitter {
 
 }  // namespace
 
-void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink, Input input) {
-  Emitter(plan, operands, sink, input).emit();
+void emit_layer(const TilePlan& plan, const Operands& operands, emulator::Sink& sink, Input input,
+                const Residents& residents) {
+  Emitter(plan, operands, sink, input, residents).emit();
 }
 
 }  // namespace tilewright::accelerator

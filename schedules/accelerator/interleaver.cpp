@@ -44,7 +44,7 @@ class LineWalker final : public emulator::Sink {
   void load(const emulator::Transfer& load, const emulator::LoadConfig& /*config*/) { walk(load, false); }
   void store(const emulator::Transfer& store, const emulator::StoreConfig& /*config*/) {
     if (std::exchange(has_multiplied_, false)) ++store_bursts;
-    walk(store, true);
+    if (store.destination.is_none()) walk(store, true);
   }
   void multiply(const emulator::Multiply& /*multiply*/) {
     ++multiplies;
@@ -106,7 +106,7 @@ class SharedMachine {
     }
     if (instruction.funct == Funct::kPreload) {
       restore(owner, kExecute);
-    } else if (instruction.funct == Funct::kMvout) {
+    } else if (is_store(instruction.funct)) {
       restore(owner, kStore);
       restore_tables(owner);
     } else if (instruction.funct == emulator::mvin_funct(channel_of(instruction.funct))) {

@@ -25,7 +25,7 @@ void move_beside(const TilePlan& other, std::span<emulator::Instruction> stream)
   for (auto& [funct, rs1, rs2] : stream) {
     const bool multiplies = funct == Funct::kPreload || funct == Funct::kComputeNew || funct == Funct::kComputeKeep;
     if (multiplies) move(rs1);
-    if (multiplies || funct == Funct::kMvout || funct == emulator::mvin_funct(channel_of(funct))) move(rs2);
+    if (multiplies || is_store(funct) || funct == emulator::mvin_funct(channel_of(funct))) move(rs2);
   }
 }
 
@@ -115,13 +115,20 @@ std::optional<Joint> join(const TiledLayer& first, const TiledLayer& second, con
   return best;
 }
 
+std::array<RowSpan, 2> rows_beside(const TilePlan& first, const TilePlan& second) {
+  const auto [begin, end] = first.free_rows();
+  return {RowSpan{begin, begin + second.input.count * second.input.rows},
+          RowSpan{end - second.weights.count * second.weights.rows, end}};
+}
+
 void emit_joined(const TiledLayer& first, const TiledLayer& second, const Hardware& hardware, emulator::Sink& sink) {
   const TilePlan plan(*first.layer, first.tiling, hardware);
   emulator::Recorder recorder;
-  emit_layer(TilePlan(*second.layer, second.tiling, hardware), *second.operands, recorder);
+  emit_layer(TilePlan(*second.layer, second.tiling, hardware), *second.operands, recorder, Input::kInMemory,
+             second.residents);
   move_beside(plan, recorder.instructions);
-  interleave([&](emulator::Sink& out) { emit_layer(plan, *first.operands, out); }, recorder.instructions, hardware,
-             sink);
+  interleave([&](emulator::Sink& out) { emit_layer(plan, *first.operands, out, Input::kInMemory, first.residents); },
+             recorder.instructions, hardware, sink);
 }
 
 }  // namespace tilewright::accelerator

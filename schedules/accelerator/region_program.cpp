@@ -19,9 +19,12 @@ using namespace accelerator;
 
 RegionProgram::RegionProgram(std::span<const ScheduledLayer> layers, emulator::Hardware hardware)
     : hardware_(std::move(hardware)), is_joined_(layers.size()) {
-  for (const auto& [layer, operands, schedule] : layers)
-    layers_.push_back({layer, operands, to_tiling(schedule, hardware_).value()});
+  for (const ScheduledLayer& given : layers) {
+    own_tilings_.push_back(to_tiling(given.schedule, hardware_).value());
+    layers_.push_back({given.layer, given.operands, own_tilings_.back()});
+  }
   join_neighbours();
+  keep_results(layers);
 }
 
 // A network repeats its blocks, so equal pairs of layers are tried once. A layer joins one neighbour at most, and the
@@ -77,6 +80,8 @@ void RegionProgram::emit_part(std::size_t layer, emulator::Sink& sink) const {
   if (layer > 0) {
     const std::int64_t first_row = is_joined(layer - 1) ? plan_of(layer - 2).free_rows().begin : 0;
     before = loose_ends_of(plan_of(layer - 1), *layers_[layer - 1].operands, first_row);
+    // A stride may pass over some of a resident input's padding.
+    if (const auto& input = layers_[layer - 1].residents.input) before->unread_rows.push_back(input->rows());
   }
   Seam seam(std::move(before), hardware_, sink);
   const bool has_second = is_joined(layer + 1);
@@ -84,7 +89,7 @@ void RegionProgram::emit_part(std::size_t layer, emulator::Sink& sink) const {
     emit_joined(layers_[layer], layers_[layer + 1], hardware_, seam);
   } else {
     emit_layer(plan_of(layer), *layers_[layer].operands, seam,
-               finds_input_loaded(layer) ? Input::kLoaded : Input::kInMemory);
+               finds_input_loaded(layer) ? Input::kLoaded : Input::kInMemory, layers_[layer].residents);
   }
   seam.finish(/*ends_region=*/layer + (has_second ? 2 : 1) == layers_.size());
 }

@@ -32,7 +32,7 @@ Seam::Seam(std::optional<LooseEnds> before, const Hardware& hardware, emulator::
 bool Seam::consume(std::span<const Instruction> instructions) {
   for (const Instruction& instruction : instructions) {
     const Funct funct = instruction.funct;
-    if (before_ && (funct == Funct::kPreload || funct == Funct::kMvout || funct == Funct::kFence)) {
+    if (before_ && (funct == Funct::kPreload || is_store(funct) || funct == Funct::kFence)) {
       emit_opening(/*is_before_fence=*/true);
       out_.fence();
       emit_opening(/*is_before_fence=*/false);

@@ -9,7 +9,6 @@ namespace tilewright::accelerator {
 namespace {
 
 constexpr std::size_t kOutputLoops = 4;
-constexpr std::int64_t kLongestStride = 65535;  // The limit of an instruction's stride fields, in rows.
 constexpr std::int64_t kWidestPool = 255;
 
 // Logs store these names, and those of the decisions.

@@ -14,6 +14,8 @@ namespace tilewright::accelerator {
 
 using emulator::Hardware;
 
+inline constexpr std::int64_t kLongestStride = 65535;  // The limit of an instruction's stride fields, in rows.
+
 // The loops over tiles. The first four are the output's, and the others reduce.
 enum TileLoop : std::uint8_t { kBatch, kRows, kColumns, kOutputs, kKernelRows, kKernelColumns, kInputs };
 inline constexpr std::array kTileLoops{kBatch, kRows, kColumns, kOutputs, kKernelRows, kKernelColumns, kInputs};

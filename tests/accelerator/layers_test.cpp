@@ -2,6 +2,9 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <ranges>
 
 #include "accelerator/driver/streams.h"
 #include "accelerator/emulator/files/replay.h"
@@ -129,11 +132,15 @@ Hardware cramped() {
   return hardware;
 }
 
+std::uint64_t seeds(std::uint64_t count) {
+  const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
+  return count * (factor != nullptr ? std::stoul(factor) : 1);
+}
+
 // The baseline must give the plain reference's every element, and each other schedule the baseline's whole memory.
 void check_random_layers(std::span<const Hardware> machines, Layer (*draw)(Rng&, const Hardware&),
                          std::uint64_t count) {
-  const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
-  for (std::uint64_t seed = 0; seed < count * (factor != nullptr ? std::stoul(factor) : 1); ++seed) {
+  for (std::uint64_t seed = 0; seed < seeds(count); ++seed) {
     Rng rng(seed);
     const Hardware& hardware = machines[seed % machines.size()];
     const auto layer = std::make_shared<const Layer>(draw(rng, hardware));
@@ -174,41 +181,131 @@ TEST(Layers, NormalisingAndTransposingLayersMatchThePlainReference) {
   check_random_layers(machines, transformer_layer, 120);
 }
 
+// Layers in one arena, each with memory of its own and any schedule.
+class RandomRegion {
+ public:
+  RandomRegion(const Hardware& hardware, std::uint64_t seed) : rng(seed), hardware_(hardware), seed_(seed) {}
+
+  Layer draw() { return (hardware_.normaliser && rng.chance(0.5) ? transformer_layer : random_layer)(rng, hardware_); }
+
+  void add(const Layer& drawn, bool reads_last_result = false) {
+    const auto& layer = layers_.emplace_back(std::make_shared<const Layer>(drawn));
+    Operands& operands = operands_.emplace_back(layer_setting(*layer, hardware_, seed_).operands);
+    for (const auto address : {&Operands::input, &Operands::weights, &Operands::addend, &Operands::output,
+                               &Operands::bias, &Operands::channel_scales, &Operands::table, &Operands::padding})
+      operands.*address += arena_.size();
+    for (std::int64_t byte = arena_for(*layer, hardware_).bytes + 256; byte > 0; --byte)
+      arena_.push_back(static_cast<std::byte>(rng.below(4)));
+    std::fill_n(&arena_[operands.padding], line_channels(hardware_), std::byte{1});
+    if (reads_last_result) {
+      operands.input = region_.back().operands->output;
+      region_.back().only_feeds_next = true;
+      fill_scales_and_tables(*layer, operands);
+      fill_scales_and_tables(*region_.back().layer, *region_.back().operands);
+    }
+    region_.push_back({layer.get(), &operands, any_schedule(*layer, LayerSpace(layer, hardware_), hardware_, rng)});
+  }
+
+  // Returns how many results stay in the scratchpad. Their memory must be as it was.
+  int expect_the_bytes_of_one_by_one() const {
+    std::vector<std::byte> expected = arena_;
+    emulator::FunctionalEngine reference(hardware_, expected);
+    for (const auto& [layer, scheduled] : std::views::zip(layers_, region_))
+      LayerSpace(layer, hardware_).emit(scheduled.schedule, *scheduled.operands, reference);
+    EXPECT_FALSE(reference.fault()) << "seed " << seed_;
+
+    const RegionProgram program(region_, hardware_);
+    int kept = 0;
+    for (std::size_t i = 0; i < region_.size(); ++i) {
+      if (!program.keeps_result(i)) continue;
+      ++kept;
+      const Layer& layer = *layers_[i];
+      const std::uint64_t first = operands_[i].output;
+      const std::int64_t last_pixel =
+          layer.output.at(layer.groups - 1, layer.batch - 1, layer.output_rows() - 1, layer.output_columns() - 1);
+      std::copy_n(&arena_[first], last_pixel + layer.outputs, &expected[first]);
+    }
+    StreamPacker packer;
+    program.emit(packer);
+    std::vector<std::byte> actual = arena_;
+    emulator::FunctionalEngine engine(hardware_, actual);
+    unpack_stream(packer.bytes, engine);
+    EXPECT_FALSE(engine.fault()) << "seed " << seed_ << ": " << to_text(*engine.fault());
+    EXPECT_TRUE(actual == expected) << "seed " << seed_;
+    return kept;
+  }
+
+  Rng rng;
+
+ private:
+  // Small bytes would make scales of nearly zero, and results that are all alike.
+  void fill_scales_and_tables(const Layer& layer, const Operands& operands) {
+    for (std::int64_t i = 0; i < layer.groups * layer.outputs; ++i) {
+      const emulator::ColumnScale scale{1.0F / static_cast<float>(rng.between(4, 40)), -5};
+      const auto bias = static_cast<std::int32_t>(rng.between(-50, 50));
+      if (layer.scaling == Scaling::kPerChannel)
+        std::memcpy(&arena_[operands.channel_scales + 8 * i], &scale, sizeof scale);
+      if (layer.has_bias) std::memcpy(&arena_[operands.bias + 4 * i], &bias, sizeof bias);
+    }
+    if (layer.has_table)
+      std::generate_n(&arena_[operands.table], emulator::kLutBytes,
+                      [&] { return static_cast<std::byte>(rng.below(32)); });
+  }
+
+  Hardware hardware_;
+  std::uint64_t seed_;
+  std::vector<std::shared_ptr<const Layer>> layers_;
+  std::deque<Operands> operands_;
+  std::vector<ScheduledLayer> region_;
+  std::vector<std::byte> arena_;
+};
+
 // The layers share no memory, so each is free to start its loads while the one before is under way.
 TEST(Layers, AnyLayerMayFollowAnyOtherInARegion) {
   Hardware transformer = emulator::find_preset("gemmini16-transformer").value();
   transformer.scratchpad_kib = 16;
   const std::array machines{Hardware{.scratchpad_kib = 16}, cramped(), transformer};
-  const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
-  for (std::uint64_t seed = 0; seed < 150 * (factor != nullptr ? std::stoul(factor) : 1); ++seed) {
-    Rng rng(seed);
-    const Hardware& hardware = machines[seed % machines.size()];
-    std::array<std::shared_ptr<const Layer>, 6> layers;
-    std::array<Operands, layers.size()> operands;
-    std::vector<ScheduledLayer> region;
-    emulator::Recorder one_by_one;
-    std::vector<std::byte> expected;
-    for (std::size_t i = 0; i < layers.size(); ++i) {
-      const auto draw = hardware.normaliser && rng.chance(0.5) ? transformer_layer : random_layer;
-      layers[i] = std::make_shared<const Layer>(draw(rng, hardware));
-      operands[i] = layer_setting(*layers[i], hardware, seed).operands;
-      for (const auto address : {&Operands::input, &Operands::weights, &Operands::addend, &Operands::output,
-                                 &Operands::bias, &Operands::channel_scales, &Operands::table, &Operands::padding})
-        operands[i].*address += expected.size();
-      for (std::int64_t byte = arena_for(*layers[i], hardware).bytes + 256; byte > 0; --byte)
-        expected.push_back(static_cast<std::byte>(rng.below(4)));
-      std::fill_n(&expected[operands[i].padding], line_channels(hardware), std::byte{1});
-      const LayerSpace space(layers[i], hardware);
-      region.push_back({layers[i].get(), &operands[i], any_schedule(*layers[i], space, hardware, rng)});
-      space.emit(region.back().schedule, operands[i], one_by_one);
-    }
-    std::vector<std::byte> actual = expected;
-    ASSERT_TRUE(emulator::FunctionalEngine(hardware, expected).consume(one_by_one.instructions)) << "seed " << seed;
-    emulator::FunctionalEngine engine(hardware, actual);
-    RegionProgram(region, hardware).emit(engine);
-    ASSERT_FALSE(engine.fault()) << "seed " << seed << ": " << to_text(*engine.fault());
-    ASSERT_TRUE(actual == expected) << "seed " << seed;
+  for (std::uint64_t seed = 0; seed < seeds(150); ++seed) {
+    RandomRegion region(machines[seed % machines.size()], seed);
+    for (int i = 0; i < 6; ++i) region.add(region.draw());
+    region.expect_the_bytes_of_one_by_one();
   }
+}
+
+// A dense pointwise layer over the pixels of `like`, with tensors of its own.
+Layer pointwise(const Layer& like, std::int64_t rows, std::int64_t columns, std::int64_t inputs, std::int64_t outputs) {
+  return {.groups = like.groups,
+          .batch = like.batch,
+          .rows = LayerAxis::plain(rows),
+          .columns = LayerAxis::plain(columns),
+          .inputs = inputs,
+          .outputs = outputs,
+          .input = image(like.groups, rows, columns, inputs),
+          .weights = {.group = inputs * outputs, .column = outputs},
+          .output = image(like.groups, rows, columns, outputs)};
+}
+
+TEST(Layers, AnyLayerMayReadAndWriteResultsThatStayInTheScratchpad) {
+  Hardware small = cramped();
+  small.scratchpad_kib = 16;
+  const std::array machines{emulator::find_preset("edge16").value(), small,
+                            emulator::find_preset("gemmini16-transformer").value()};
+  int kept = 0;
+  for (std::uint64_t seed = 0; seed < seeds(300); ++seed) {
+    RandomRegion region(machines[seed % machines.size()], seed);
+    const Layer layer = region.draw();
+    if (layer.transposes_input || layer.is_paired) continue;
+    Layer before = pointwise(layer, layer.rows.input, layer.columns.input, 9, layer.inputs);
+    Layer after = pointwise(layer, layer.output_rows(), layer.output_columns(), layer.outputs, 9);
+    before.output = layer.input;
+    after.input = layer.output;
+    region.add(simplified(before));
+    region.add(layer, /*reads_last_result=*/true);
+    region.add(simplified(after), /*reads_last_result=*/true);
+    region.add(region.draw());
+    kept += region.expect_the_bytes_of_one_by_one();
+  }
+  EXPECT_GT(kept, 100);
 }
 
 std::shared_ptr<const Layer> convolution(std::int64_t side, std::int64_t inputs, std::int64_t outputs,

@@ -40,6 +40,19 @@ class Chain {
         {.input = images_[a], .addend = images_[b], .output = images_[to]});
   }
 
+  // An image that a later layer reads, or that none overwrites, is needed.
+  void mark_private_results() {
+    for (std::size_t i = 0; i + 1 < layers.size(); ++i) {
+      const std::uint64_t image = layers[i].operands->output;
+      const auto next_use =
+          std::ranges::find_if(layers.begin() + i + 2, layers.end(), [&](const ScheduledLayer& later) {
+            return later.operands->input == image || later.operands->addend == image || later.operands->output == image;
+          });
+      layers[i].only_feeds_next =
+          layers[i + 1].operands->addend != image && next_use != layers.end() && next_use->operands->output == image;
+    }
+  }
+
   const Hardware& hardware() const { return hardware_; }
   std::uint64_t image(std::size_t number) const { return images_[number]; }
 
@@ -94,7 +107,7 @@ class Chain {
 // With so few images, a layer often overwrites what the one before it reads.
 void add_random_layers(Chain& chain, Rng& rng) {
   std::size_t last = 0;
-  for (int i = 0; i < 5; ++i) {
+  for (int i = 0; i < 8; ++i) {
     const std::size_t from = rng.chance(0.8) ? last : rng.below(4);
     const std::size_t other = rng.below(4);
     for (last = from; last == from || last == other;) last = rng.below(4);
@@ -104,12 +117,13 @@ void add_random_layers(Chain& chain, Rng& rng) {
       chain.convolve(from, last, rng.chance(0.7) ? LayerKind::kDense : LayerKind::kDiagonal, rng.chance(0.6) ? 1 : 3);
     }
   }
+  chain.mark_private_results();
 }
 
 RegionProgram expect_the_bytes_of_one_by_one(const Chain& chain) {
   std::vector<std::byte> expected = chain.arena;
   emulator::FunctionalEngine reference(chain.hardware(), expected);
-  for (const auto& [layer, operands, schedule] : chain.layers)
+  for (const auto& [layer, operands, schedule, only_feeds_next] : chain.layers)
     LayerSpace(std::make_shared<const Layer>(*layer), chain.hardware()).emit(schedule, *operands, reference);
   EXPECT_FALSE(reference.fault()) << to_text(*reference.fault());
 
@@ -127,6 +141,8 @@ TEST(Regions, LeaveTheBytesOfTheirLayersRunOneByOne) {
                             Hardware{.extensions = true, .dim = 8, .scratchpad_kib = 32, .accumulator_kib = 16}};
   const char* factor = std::getenv("TILEWRIGHT_TEST_FACTOR");
   int joined = 0;
+  int kept = 0;
+  int kept_beside_a_join = 0;
   for (std::uint64_t seed = 0; seed < 90 * (factor != nullptr ? std::stoul(factor) : 1); ++seed) {
     Rng rng(seed);
     const Hardware& hardware = machines[seed % machines.size()];
@@ -135,9 +151,15 @@ TEST(Regions, LeaveTheBytesOfTheirLayersRunOneByOne) {
     add_random_layers(chain, rng);
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     const RegionProgram program = expect_the_bytes_of_one_by_one(chain);
-    for (std::size_t i = 0; i < chain.layers.size(); ++i) joined += program.is_joined(i) ? 1 : 0;
+    for (std::size_t i = 0; i < chain.layers.size(); ++i) {
+      joined += program.is_joined(i) ? 1 : 0;
+      kept += program.keeps_result(i) ? 1 : 0;
+      kept_beside_a_join += program.keeps_result(i) && (program.is_joined(i) || program.is_joined(i + 2)) ? 1 : 0;
+    }
   }
   EXPECT_GT(joined, 15);
+  EXPECT_GT(kept, 15);
+  EXPECT_GT(kept_beside_a_join, 0);
 }
 
 TEST(Regions, HideTheLoadsOfAResidualSumBehindItsLayer) {
@@ -176,6 +198,28 @@ TEST(Regions, KeepAnInputThatFitsForItsNextReader) {
   };
   EXPECT_EQ(input_bytes_with(accelerator::kKeepAll), 9 * 9 * 100);
   EXPECT_EQ(input_bytes_with(accelerator::kKeepTile), 4 * 9 * 9 * 100);
+}
+
+TEST(Regions, KeepAResultInTheScratchpadIfItFitsAndHasOneReader) {
+  const auto run = [](const char* preset, std::int64_t side, bool only_feeds_next) {
+    Rng rng(4);
+    Chain chain(emulator::find_preset(preset).value(), side, 64, rng);
+    chain.convolve(0, 1, LayerKind::kDense, 1);
+    chain.convolve(1, 2, LayerKind::kDense, 3);
+    for (ScheduledLayer& layer : chain.layers)
+      layer.schedule = to_schedule(accelerator::baseline_tiling(*layer.layer, chain.hardware()).value());
+    chain.layers[0].only_feeds_next = only_feeds_next;
+    emulator::TimingEngine engine(chain.hardware(), {.tensors = {{"result", chain.image(1), 64UL * side * side}}});
+    RegionProgram(chain.layers, chain.hardware()).emit(engine);
+    return engine.statistics();
+  };
+  const emulator::Statistics kept = run("edge16", 14, true);
+  const emulator::Statistics stored = run("edge16", 14, false);
+  EXPECT_EQ(kept.tensor_bytes[0].written + kept.tensor_bytes[0].read, 0);
+  EXPECT_EQ(stored.tensor_bytes[0].written, 14 * 14 * 64);
+  EXPECT_LT(kept.cycles, stored.cycles);
+  EXPECT_EQ(run("edge16", 64, true).tensor_bytes[0].written, 64 * 64 * 64);
+  EXPECT_EQ(run("gemmini16", 14, true).tensor_bytes[0].written, 14 * 14 * 64);
 }
 
 TEST(Regions, WaitForTheUnreadRowsOfANarrowDiagonalBlock) {

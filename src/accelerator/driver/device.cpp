@@ -24,6 +24,7 @@ constexpr bool has_memory_address(Funct funct) {
     case Funct::kScales:
     case Funct::kLut:
       return true;
+    case Funct::kMvoutSpad:
     case Funct::kConfig:
     case Funct::kPreload:
     case Funct::kComputeNew:

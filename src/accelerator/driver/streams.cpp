@@ -12,9 +12,10 @@ using Halves = std::array<std::uint32_t, 4>;
 
 // An instruction starts with a byte. Its low four bits index this list, and its high four say which operand halves have
 // a new step. Those steps follow as zigzag varints.
-constexpr std::array<Funct, 16> kFuncts{Funct::kPreload, Funct::kComputeKeep, Funct::kComputeNew, Funct::kMvin0,
-                                        Funct::kMvin1,   Funct::kMvin2,       Funct::kMvout,      Funct::kConfig,
-                                        Funct::kTile,    Funct::kFence,       Funct::kScales,     Funct::kLut};
+constexpr std::array<Funct, 16> kFuncts{Funct::kPreload,  Funct::kComputeKeep, Funct::kComputeNew, Funct::kMvin0,
+                                        Funct::kMvin1,    Funct::kMvin2,       Funct::kMvout,      Funct::kConfig,
+                                        Funct::kTile,     Funct::kFence,       Funct::kScales,     Funct::kLut,
+                                        Funct::kMvoutSpad};
 
 }  // namespace
 

@@ -46,6 +46,9 @@ class Assembler {
   void load(int channel, std::uint64_t address, Block to) { emit({mvin_funct(channel), address, to.encode()}); }
   void load_zeros(int channel, Block to) { load(channel, 0, to); }
   void store(std::uint64_t address, Block from) { emit({Funct::kMvout, address, from.encode()}); }
+  void store_to_scratchpad(std::int64_t row, Block from) {
+    emit({Funct::kMvoutSpad, kSpadAddress.with(row) | kSpadStride.with(1), from.encode()});
+  }
 
   // PRELOAD and COMPUTE_NEW: sums = a x weights, or += for `sums.adding()`.
   void multiply(Block a, Block weights, Block sums) {

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "accelerator/emulator/features.h"
+
 namespace tilewright::emulator {
 namespace {
 
@@ -26,7 +28,8 @@ Decoder::Decoder(const Hardware& hardware)
       accumulator_bank_rows_(hardware.accumulator_bank_rows()),
       has_extensions_(hardware.extensions),
       has_normaliser_(hardware.normaliser),
-      has_transposer_(hardware.transposer) {}
+      has_transposer_(hardware.transposer),
+      stores_to_scratchpad_(stores_to_scratchpad(hardware)) {}
 
 void Decoder::configure(const Instruction& instruction) {
   switch (static_cast<ConfigKind>(kConfigKind.of(instruction.rs1))) {
@@ -156,6 +159,26 @@ Transfer Decoder::decode_store(const Instruction& instruction) {
   Transfer store = transfer_of(instruction.rs1, config.stride, block, moves_sums, dim_);
   store.normaliser = passes_normaliser ? &normaliser_ : nullptr;
   store.gather = gather;
+  return store;
+}
+
+// Gemmini makes other instructions wait for as many consecutive rows as the block has. So a larger step, or a block
+// wider than the array, would write rows that nothing waits for.
+Transfer Decoder::decode_scratchpad_store(const Instruction& instruction) {
+  if (!stores_to_scratchpad_)
+    trap(kUnknownFunct, "MVOUT_SPAD needs hardware that has it, as gemmini16-transformer and edge16");
+  const Block from = Block::decode(instruction.rs2);
+  if (!from.in_accumulator() || from.is_raw() || from.gather() != Gather::kNothing)
+    trap(kUnknownMode, "MVOUT_SPAD stores only scaled values from the accumulator");
+  if (store_config().pooling.stride != 0) trap(kUnknownMode, "MVOUT_SPAD cannot pool");
+  if (kSpadStride.of(instruction.rs1) != 1) trap(kUnknownMode, "MVOUT_SPAD needs a stride of 1");
+  check_size("the block", from, dim_, dim_);
+  const Block to = scratchpad(kSpadAddress.of(instruction.rs1), from.rows, from.columns);
+  check_in_scratchpad("the destination", to);
+  check_rows("the destination", to, to.row() + to.rows - 1);
+  Transfer store = decode_store(instruction);
+  store.address = 0;
+  store.destination = to;
   return store;
 }
 

@@ -43,8 +43,10 @@ struct Transfer {
   // Of a store of values from the accumulator, on hardware with a normaliser.
   const NormaliserState* normaliser = nullptr;
   Gather gather = Gather::kNothing;
+  Block destination{};  // Of a store to the scratchpad, which has no address.
 
   Rows rows_of(std::int64_t group) const { return {block.row() + group * group_stride, block.rows}; }
+  Rows destination_rows() const { return {destination.row(), destination.rows}; }
   std::int64_t row_bytes() const { return block.columns * value_bytes; }
 };
 
@@ -106,6 +108,8 @@ class Decoder {
       }
       case Funct::kMvout:
         return engine.store(decode_store(instruction), store_config());
+      case Funct::kMvoutSpad:
+        return engine.store(decode_scratchpad_store(instruction), store_config());
       case Funct::kPreload:
         return preload(instruction);
       case Funct::kComputeNew:
@@ -130,6 +134,7 @@ class Decoder {
   const StoreConfig& store_config() const;
   Transfer decode_load(const Instruction& instruction, const LoadConfig& config) const;
   Transfer decode_store(const Instruction& instruction);
+  Transfer decode_scratchpad_store(const Instruction& instruction);
   void check_normalising(Gather gather);
   void preload(const Instruction& instruction);
   const Multiply& decode_multiply(const Instruction& instruction);
@@ -151,6 +156,7 @@ class Decoder {
   bool has_extensions_;
   bool has_normaliser_;
   bool has_transposer_;
+  bool stores_to_scratchpad_;
 
   std::optional<ExecuteConfig> execute_;
   std::array<std::optional<LoadConfig>, kLoadChannels> loads_;

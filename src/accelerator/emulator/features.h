@@ -20,4 +20,9 @@ inline constexpr auto kFeatures = std::to_array<Feature>({
     {"transposer", &Hardware::transposer},
 });
 
+// MVOUT_SPAD came with later versions of Gemmini. It has no key of its own, so it is no part of a hardware's hash.
+inline bool stores_to_scratchpad(const Hardware& hardware) {
+  return hardware.extensions || (hardware.normaliser && hardware.transposer);
+}
+
 }  // namespace tilewright::emulator

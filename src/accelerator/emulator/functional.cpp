@@ -129,6 +129,7 @@ class Datapath {
     if (checks_hazards_) track_store(store);
     if (store.gather != Gather::kNothing) return gather(store, config);
     if (store.normaliser != nullptr) normaliser_.restart(store.normaliser->slot);
+    if (!store.destination.is_none()) return store_to_scratchpad(store, config);
     if (config.pooling.stride != 0) return store_pooled(store, config);
     memory_.check_bounds(store.address, store.stride, store.block.rows, store.row_bytes());
     if (store.moves_sums) {
@@ -163,6 +164,7 @@ class Datapath {
   void track_store(const Transfer& store) {
     store.block.in_accumulator() ? accumulator_.check_written(store) : scratchpad_.check_written(store);
     load_order_.store(store);
+    if (!store.destination.is_none()) scratchpad_.mark_written(store.destination_rows(), store.block.columns);
   }
 
   // Visits the parts of a transfer that each lie in one on-chip row, in the order of memory.
@@ -258,13 +260,25 @@ class Datapath {
     }
   }
 
-  void write_values(Block block, std::uint64_t address, Value* values, std::int64_t lanes) {
+  void look_up(Block block, Value* values, std::int64_t lanes) const {
     if constexpr (std::same_as<Numbers, Int8>) {
       if (has_lut_ && block.in_accumulator()) {
         for (std::int64_t lane = 0; lane < lanes; ++lane) values[lane] = lut_[values[lane] + 128];
       }
     }
+  }
+
+  void write_values(Block block, std::uint64_t address, Value* values, std::int64_t lanes) {
+    look_up(block, values, lanes);
     memory_.write(address, values, lanes * sizeof(Value));
+  }
+
+  void store_to_scratchpad(const Transfer& store, const StoreConfig& config) {
+    const Matrix<Value> values = read_values(store, config);
+    for (std::int64_t row = 0; row < store.block.rows; ++row) {
+      look_up(store.block, values[row], store.block.columns);
+      std::copy_n(values[row], store.block.columns, scratchpad_.row(store.destination_rows()[row]));
+    }
   }
 
   void store_pooled(const Transfer& store, const StoreConfig& config) {

@@ -14,6 +14,7 @@ enum class Funct : std::uint8_t {
   kComputeKeep = 5,
   kPreload = 6,
   kMvin2 = 14,
+  kMvoutSpad = 23,
   kScales = 64,  // This and the rest are not Gemmini's.
   kLut = 65,
   kTile = 100,
@@ -93,6 +94,9 @@ constexpr Block scratchpad(std::int64_t row, std::int64_t rows, std::int64_t col
 constexpr Block accumulator(std::int64_t row, std::int64_t rows, std::int64_t columns) {
   return {static_cast<std::uint32_t>(row) | Block::kAccumulator, rows, columns};
 }
+
+// MVOUT_SPAD's first operand: the first row that it writes, and the step to the next.
+inline constexpr Bits kSpadAddress{0, 32}, kSpadStride{32, 32};
 
 enum class ConfigKind : std::uint8_t { kExecute = 0, kLoad = 1, kStore = 2, kNormaliser = 3 };
 inline constexpr Bits kConfigKind{0, 2};
@@ -176,6 +180,7 @@ LoadConfig decode_load_config(const Instruction& instruction);
 StoreConfig decode_store_config(const Instruction& instruction);
 NormaliserConfig decode_normaliser_config(const Instruction& instruction);
 
+constexpr bool is_store(Funct funct) { return funct == Funct::kMvout || funct == Funct::kMvoutSpad; }
 constexpr Funct mvin_funct(int channel) {
   return channel == 0 ? Funct::kMvin0 : channel == 1 ? Funct::kMvin1 : Funct::kMvin2;
 }

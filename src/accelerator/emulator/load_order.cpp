@@ -109,6 +109,7 @@ void LoadOrder::wait_for_loads(Unit unit, const Block& block, const Rows& rows, 
 void LoadOrder::store(const Transfer& store) {
   add_user();
   for (std::int64_t group = 0; group < store.groups; ++group) use(kStore, store.block, store.rows_of(group), true);
+  if (!store.destination.is_none()) use(kStore, store.destination, store.destination_rows(), false);
 }
 
 }  // namespace tilewright::emulator

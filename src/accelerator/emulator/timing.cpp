@@ -189,6 +189,12 @@ class TimingEngine::Model {
       start = std::max(start, memory.written.latest(store.rows_of(group)));
     }
 
+    const bool stays_on_chip = !store.destination.is_none();
+    if (stays_on_chip) {
+      const Rows rows = store.destination_rows();
+      start = std::max({start, scratchpad_.written.latest(rows), scratchpad_.read.latest(rows)});
+    }
+
     // Without pooling, the block is like an image of one row.
     const Pooling& pooling = config.pooling;
     const bool pools = pooling.stride != 0;
@@ -196,20 +202,22 @@ class TimingEngine::Model {
     const std::int64_t height = only_gathers ? 0 : pools ? pooling.pooled_rows : 1;
     const std::int64_t width = pools ? pooling.pooled_columns : store.block.rows;
     Cycle requests = 0;
-    for (std::int64_t y = 0; y < height; ++y) {
+    for (std::int64_t y = 0; y < height && !stays_on_chip; ++y) {
       requests += rows_time(store.address + y * pooling.output_width * store.stride, store.stride, width,
                             store.row_bytes(), hardware_.write_gap);
     }
     const std::int64_t touched = only_gathers || config.activation > Activation::kRelu
                                      ? normaliser_cycles(store.gather, store.groups * store.block.rows, hardware_.dim)
                                      : height * width * (pools ? pooling.size * pooling.size : store.groups);
-    const Cycle complete = issue(stores_, Unit::kStore, Funct::kMvout, start, std::max(requests, touched),
-                                 only_gathers ? kNormaliserLatency : hardware_.mem_latency);
+    const Cycle complete =
+        issue(stores_, Unit::kStore, stays_on_chip ? Funct::kMvoutSpad : Funct::kMvout, start,
+              std::max(requests, touched), only_gathers ? kNormaliserLatency : hardware_.mem_latency);
     for (std::int64_t group = 0; group < store.groups; ++group) {
       memory.read.raise(store.rows_of(group), complete);
       if (store.block.in_accumulator()) transferred_.raise(store.rows_of(group), complete);
     }
     tile_.stores_done = stores_.free;
+    if (stays_on_chip) return scratchpad_.written.raise(store.destination_rows(), complete);
     count(&Traffic::written, store.address, height * width * store.row_bytes());
   }
 

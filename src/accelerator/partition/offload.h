@@ -64,6 +64,7 @@ struct Operation {
   std::string label;            // As "Conv+Relu 1x64x56x56".
   double macs = 0;              // Its share of the nodes' multiply-adds, in all chunks at the typical sizes.
   TensorId result = -1;
+  bool only_feeds_next = false;  // Nothing but the next operation reads its output, not even the CPU.
 };
 
 // A node that has layers of its own, with the nodes fused into them: what an error budget chooses a precision for.

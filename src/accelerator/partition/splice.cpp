@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "accelerator/partition/conversions.h"
@@ -36,6 +37,19 @@ Lifetimes lifetimes_in(const Region& region) {
     }
   }
   return lifetimes;
+}
+
+// Buffers are still told apart by their numbers here. Later they share addresses.
+void mark_private_results(Region& region, const std::set<std::size_t>& outputs) {
+  std::map<std::size_t, int> uses;
+  for (const Operation& operation : region.operations) {
+    for (const auto member : kAddresses) ++uses[buffer_of(operation.operands.*member)];
+  }
+  for (auto&& [writer, reader] : region.operations | std::views::pairwise) {
+    const std::size_t buffer = buffer_of(writer.operands.output);
+    writer.only_feeds_next =
+        uses[buffer] == 2 && buffer == buffer_of(reader.operands.input) && !outputs.contains(buffer);
+  }
 }
 
 class Splicer {
@@ -183,6 +197,9 @@ class Splicer {
     std::ranges::stable_partition(call.inputs | std::views::drop(1), is_chunked);
     const TensorIds inputs(call.inputs.begin() + 1, call.inputs.end());
     Lifetimes lifetimes = lifetimes_in(region);
+    std::set<std::size_t> outputs;
+    for (const TensorId id : call.outputs) outputs.insert(buffers_.at(id));
+    mark_private_results(region, outputs);
     // An exported program names these, so they share their memory with nothing.
     for (const TensorId id : std::array{inputs, call.outputs} | std::views::join) {
       Lifetime& lifetime = lifetimes.at(buffers_.at(id));

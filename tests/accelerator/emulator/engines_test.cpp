@@ -83,6 +83,16 @@ TEST(Timing, CountsOneProduct) {
   EXPECT_EQ(statistics.peak_accumulator_rows, 16);
 }
 
+TEST(Timing, AMultiplyWaitsForAStoreToTheScratchpad) {
+  const Times times = completions([](Assembler& out) {
+    out.multiply(kA, kB, kC);
+    out.store_to_scratchpad(kA.row(), kC);
+    out.multiply_again(kA, accumulator(16, 16, 16));
+  });
+  EXPECT_EQ(times[1] - times[0], 16 + 47);
+  EXPECT_EQ(times[2] - times[1], 16 + 44);
+}
+
 TEST(Timing, TransfersCostARequestForEachLine) {
   const auto busy = [](std::uint64_t address, std::int64_t stride, Block block, const Hardware& hardware = kEdge) {
     const Writer write = [&](Assembler& out) {
@@ -345,6 +355,26 @@ TEST(Faults, NameTheInstructionAndTheCause) {
                assemble([](Assembler&) {}));
   expect_fault({kUnsetConfiguration, "CONFIG_ST", {store(64, kC)}}, {});
   expect_fault({kUnsetConfiguration, "CONFIG_EX", {preload, compute(Funct::kComputeNew, kA)}}, {});
+}
+
+TEST(Faults, AStoreToTheScratchpadTakesOneScaledBlock) {
+  const auto fault_of = [](std::uint64_t to, Block from, const Hardware& hardware = kEdge, Pooling pooling = {}) {
+    TimingEngine engine(hardware);
+    engine.consume(
+        std::array{encode(StoreConfig{.pooling = pooling}), Instruction{Funct::kMvoutSpad, to, from.encode()}});
+    return engine.fault() ? engine.fault()->detail : "";
+  };
+  constexpr std::uint64_t kStepOfOne = 1UL << 32;
+  EXPECT_EQ(fault_of(kStepOfOne + 16368, kC), "");
+  EXPECT_EQ(disassemble({Funct::kMvoutSpad, kStepOfOne + 7, kC.encode()}), "mvout_spad acc[0] 16x16 -> spad[7]");
+  EXPECT_TRUE(fault_of(kStepOfOne + 16369, kC).contains("reaches row 16384"));
+  EXPECT_TRUE(fault_of(kStepOfOne, kC, {}).contains("needs hardware that has it"));
+  EXPECT_TRUE(fault_of(kStepOfOne, kC, kEdge, {2, 2, 0, 0, 1, 1, 1, 2, 2}).contains("cannot pool"));
+  EXPECT_TRUE(fault_of(2 * kStepOfOne, kC).contains("stride of 1"));
+  EXPECT_TRUE(fault_of(kStepOfOne + Block::kAccumulator, kC).contains("must be in the scratchpad"));
+  EXPECT_TRUE(fault_of(kStepOfOne, accumulator(0, 1, 17)).contains("17 columns"));
+  for (const Block from : {kA, kC.raw(), kC.gathering(Gather::kMax)})
+    EXPECT_TRUE(fault_of(kStepOfOne, from).contains("only scaled values"));
 }
 
 TEST(Faults, OnlyTheStoredBytesNeedAFence) {

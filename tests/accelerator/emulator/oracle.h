@@ -37,6 +37,8 @@ class Oracle {
         return load(configs_[6], rs1, rs2);
       case 3:
         return store(rs1, rs2);
+      case 23:
+        return store_to_scratchpad(field(rs1, 31, 0), rs2);
       case 6:
         preload_ = instruction;
         break;
@@ -211,6 +213,16 @@ class Oracle {
         } else {
           put(r, c, activated(block, r, c));
         }
+      }
+    }
+  }
+
+  void store_to_scratchpad(Word to, Word block) {
+    forget_row();
+    for (Int r = 0; r < rows(block); ++r) {
+      for (Int c = 0; c < columns(block); ++c) {
+        const Int value = activated(block, r, c);
+        write(to, r, c, table_.empty() ? value : table_[value + 128]);
       }
     }
   }

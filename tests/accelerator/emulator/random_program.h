@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "accelerator/emulator/assembler.h"
+#include "accelerator/emulator/features.h"
 #include "accelerator/emulator/files/program.h"
 #include "support/random.h"
 
@@ -58,6 +59,7 @@ class RandomProgram {
       out_.lookup_table(rng_.chance(0.5) ? address() : 0);
     }
     if (hardware_.normaliser && rng_.chance(0.3)) return add_normalising_stores();
+    if (stores_to_scratchpad(hardware_) && rng_.chance(0.15)) return add_store_to_scratchpad();
     (this->*rng_.pick(
                 std::array{&RandomProgram::add_load, &RandomProgram::add_multiplies, &RandomProgram::add_store}))();
   }
@@ -95,6 +97,13 @@ class RandomProgram {
     }
     out_.configure(config);
     out_.store(address(), is_raw ? block.raw() : block);
+  }
+
+  void add_store_to_scratchpad() {
+    const Block to = scratchpad(row(), side(), side());
+    out_.configure(StoreConfig{dim_, scale(), rng_.chance(0.5) ? Activation::kRelu : Activation::kNone});
+    out_.store_to_scratchpad(to.row(), accumulator(row(), to.rows, to.columns));
+    out_.store(address(), scratchpad(to.row(), dim_, dim_));
   }
 
   // Mostly of small sums, and otherwise of whatever is there, which wraps around.

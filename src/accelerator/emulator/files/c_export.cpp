@@ -86,6 +86,12 @@ std::string c_transfer(std::string_view macro, const Instruction& instruction, c
   return format("gemmini_extended_{}({}, {}, {}, {})", macro, memory, c_address(block, row), block.columns, block.rows);
 }
 
+std::string c_scratchpad_store(const Instruction& instruction, const CAddresses& rows) {
+  const Block from = Block::decode(instruction.rs2);
+  return format("gemmini_extended_mvout_spad({}, {}, {}, {}, {})", c_address(Block::decode(instruction.rs1), rows[0]),
+                kSpadStride.of(instruction.rs1), c_address(from, rows[1]), from.columns, from.rows);
+}
+
 // These macros take both addresses first, and then both sizes.
 std::string c_two_blocks(std::string_view macro, const Instruction& instruction, const CAddresses& rows) {
   const auto size = [](Block block) {
@@ -110,6 +116,8 @@ std::string c_call(const Instruction& instruction, const CAddresses& addresses) 
       return c_transfer("mvin3", instruction, addresses);
     case Funct::kMvout:
       return c_transfer("mvout", instruction, addresses);
+    case Funct::kMvoutSpad:
+      return c_scratchpad_store(instruction, addresses);
     case Funct::kPreload:
       return c_two_blocks("preload", instruction, addresses);
     case Funct::kComputeNew:

@@ -82,6 +82,9 @@ std::string disassemble(const Instruction& instruction) {
       return format("mvin{} {} -> {}", channel_of(funct), address_text(rs1, "zeros"), block_text(rs2));
     case Funct::kMvout:
       return store_text(rs1, Block::decode(rs2));
+    case Funct::kMvoutSpad:
+      if (kSpadStride.of(rs1) != 1) break;
+      return format("mvout_spad {} -> spad[{}]", block_text(rs2), kSpadAddress.of(rs1));
     case Funct::kPreload:
       return format("preload {} -> {}", block_text(rs1), block_text(rs2));
     case Funct::kComputeNew:

@@ -24,6 +24,8 @@ std::string_view name_of(const TraceEvent& event) {
       return "compute_new";
     case Funct::kComputeKeep:
       return "compute_keep";
+    case Funct::kMvoutSpad:
+      return "mvout_spad";
     case Funct::kScales:
       return "x_scales";
     case Funct::kLut:

@@ -59,6 +59,8 @@ static inline uint64_t block(uint32_t address, int columns, int rows) {
 #define gemmini_extended_mvin2(...) TRANSFER(1, __VA_ARGS__)
 #define gemmini_extended_mvin3(...) TRANSFER(14, __VA_ARGS__)
 #define gemmini_extended_mvout(...) TRANSFER(3, __VA_ARGS__)
+#define gemmini_extended_mvout_spad(to, step, row, columns, rows) \
+  emulator_issue(23, (to) + bits_at(32, step), block(row, columns, rows))
 
 #define TWO_BLOCKS(funct, first, second, columns1, rows1, columns2, rows2) \
   emulator_issue(funct, block(first, columns1, rows1), block(second, columns2, rows2))
