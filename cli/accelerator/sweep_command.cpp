@@ -24,12 +24,13 @@ struct SweepCommand {
 Json tune_for(Compiler& compiler, std::int64_t trials) {
   Compilation& compilation = compiler.compilation();
   const std::string& hardware = compilation.options().machine.target;
-  const Offload& partition = as_accelerator(compilation.backend())->partition();
   ProgressDisplay display(trials);
-  display.print_line(concat(hardware, ": ", partition_text(partition)));
+  display.print_line(
+      concat(hardware, ": ", partition_text(as_accelerator(compilation.float32_backend())->partition())));
   const TuneResult result = compiler.tune({.trials = trials, .observer = display.observer(), .tunes_host = false});
   Json row{{"hardware", hardware}, {"trials", result.progress.trials}};
-  row.update(cycle_report(partition, compilation.resolution().plan));
+  // Under a budget, tuning has chosen another partition.
+  row.update(cycle_report(as_accelerator(compilation.backend())->partition(), compilation.resolution().plan));
   row.erase("layers");
   return row;
 }
@@ -65,7 +66,7 @@ ExitStatus sweep(const SweepCommand& command) {
   for (const std::string& hardware : command.hardware) {
     CompilerOptions options = command.shared.compiler;
     options.machine.target = hardware;
-    if (as_accelerator(designs.emplace_back(command.shared.model, options).compilation().backend()) == nullptr)
+    if (as_accelerator(designs.emplace_back(command.shared.model, options).compilation().float32_backend()) == nullptr)
       throw InputError({hardware, "this is a CPU, and a sweep compares accelerators",
                         "name a preset such as gemmini16, or a hardware file"});
   }

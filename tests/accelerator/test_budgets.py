@@ -162,6 +162,13 @@ def test_a_choice_serves_inputs_of_other_sizes(tune, make_model, write_samples):
     assert tune.json("verify", model, *budget, "--inputs", "samples/1.npz")["passed"]
 
 
+def test_a_sweep_keeps_a_budget_on_each_design(tune, network):
+    budget = (*EAGER, "--max-error", 1e-3)
+    rows = tune.json("sweep", network, "edge16", "gemmini16", *budget, *SAMPLES, "--trials", 2)["results"]
+    built = [tune.json("inspect", network, "--target", row["hardware"], *budget)["cycles"] for row in rows]
+    assert [row["cycles"] for row in rows] == built
+
+
 def test_float32_hardware_has_nothing_to_trade(tune, network):
     assert "no narrower arithmetic" in tune.refuses(network, "--target", "gemmini4-fp32", "--max-error", 0.1, *SAMPLES)
 
