@@ -1,6 +1,7 @@
 """An accelerator keeps an error budget, and without one says how wrong it is. ONNX Runtime is the oracle."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -160,6 +161,14 @@ def test_a_choice_serves_inputs_of_other_sizes(tune, make_model, write_samples):
     budget = (*EDGE, "--max-error", 0.005)
     assert tune.json(model, *budget, *SAMPLES, "--trials", 0)["offloaded_mac_share"] == 1
     assert tune.json("verify", model, *budget, "--inputs", "samples/1.npz")["passed"]
+
+
+def test_a_gemm_of_a_tensor_with_itself_keeps_its_attributes(tune, make_model, write_samples, error):
+    model = make_model("g (float[24,24] x) => (float[24,24] y) { y = Gemm<transB=1, alpha=0.5>(x, x) }")
+    write_samples(lambda seed: {"x": normal((24, 24), seed)}, 2)
+    progress = tune(model, *EDGE, "--max-error", 1e-3, *SAMPLES, "--trials", 0, "-o", "model.so").stderr
+    assert max(map(float, re.findall(r"has an error of (\S+)", progress))) < 0.05
+    assert error(model, {"x": normal((24, 24), 5)}) < 1e-3
 
 
 def test_a_sweep_keeps_a_budget_on_each_design(tune, network):

@@ -100,8 +100,8 @@ bool Lowering::wants_wide() const {
   const auto is_rounded_already = [&](TensorId id) {
     return network.is_constant(id) ? is_a(network.maker(id), "DequantizeLinear") : given_quantisation(id).has_value();
   };
-  const bool transposes_activation =
-      attribute<std::int64_t>(node(), "transA") != 0 || (is_a(&node(), "Gemm") && network.variables(node()).size() > 1);
+  const bool transposes_activation = attribute<std::int64_t>(node(), "transA") != 0 ||
+                                     (is_a(&node(), "Gemm") && !network.is_constant(node().inputs[1]));
   return wanted_precision().is_wide && !transposes_activation && !network.is_constant(node().inputs[0]) &&
          std::ranges::none_of(std::span(node().inputs).first(2), is_rounded_already);
 }
