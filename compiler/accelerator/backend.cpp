@@ -3,6 +3,7 @@
 #include <bit>
 #include <ranges>
 
+#include "accelerator/driver/repeats.h"
 #include "accelerator/driver/streams.h"
 #include "compiler/accelerator/cycles.h"
 #include "compiler/accelerator/evaluator.h"
@@ -44,7 +45,10 @@ OffloadOptions settings_from(const AcceleratorOptions& given, const emulator::Ha
 Array streams_of(const Region& region, const Offload& offload, const Plan& plan) {
   const RegionProgram program = region_program(region, offload, plan);
   std::vector<StreamPacker> packers(region.operations.size());
-  parallel_for(packers.size(), [&](std::size_t i) { program.emit_part(i, packers[i]); });
+  parallel_for(packers.size(), [&](std::size_t i) {
+    program.emit_part(i, packers[i]);
+    packers[i].bytes = without_repeats(packers[i].bytes);
+  });
   std::vector<std::byte> streams;
   for (const StreamPacker& packer : packers) {
     streams.append_range(std::bit_cast<std::array<std::byte, 8>>(std::uint64_t{packer.bytes.size()}));

@@ -4,6 +4,8 @@
 #include <bit>
 #include <utility>
 
+#include "accelerator/driver/repeats.h"
+
 namespace tilewright {
 namespace {
 
@@ -11,7 +13,7 @@ using emulator::Funct;
 using Halves = std::array<std::uint32_t, 4>;
 
 // An instruction starts with a byte. Its low four bits index this list, and its high four say which operand halves have
-// a new step. Those steps follow as zigzag varints.
+// a new step. Those steps follow as zigzag varints. The last place stays empty, for kWithoutRepeats.
 constexpr std::array<Funct, 16> kFuncts{Funct::kPreload,  Funct::kComputeKeep, Funct::kComputeNew, Funct::kMvin0,
                                         Funct::kMvin1,    Funct::kMvin2,       Funct::kMvout,      Funct::kConfig,
                                         Funct::kTile,     Funct::kFence,       Funct::kScales,     Funct::kLut,
@@ -41,6 +43,7 @@ bool StreamPacker::consume(std::span<const emulator::Instruction> instructions) 
 
 // The halves are updated as one vector, and a changed step is blended in. Storing it alone would stall the next load.
 void unpack_stream(std::span<const std::byte> stream, emulator::Sink& sink) {
+  if (!stream.empty() && stream.front() == kWithoutRepeats) return unpack_stream(with_repeats(stream), sink);
   using Vector [[gnu::vector_size(16)]] = std::uint32_t;
   constexpr Vector kPlaces{0, 1, 2, 3};
   Vector all_halves[kFuncts.size()] = {};
