@@ -75,7 +75,7 @@ def prepare(subject: Subject, folder: Path) -> None:
 
 
 def tune(folder: Path, command: str, target: str, *options: str) -> Any:
-    words = [TUNE, command, "model.onnx", "--target", target, "--json", *options]
+    words = [str(TUNE), command, "model.onnx", "--target", target, "--json", *options]
     result = subprocess.run(words, cwd=folder, capture_output=True, text=True)
     if not result.stdout:
         raise SystemExit(result.stderr)
