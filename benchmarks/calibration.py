@@ -100,7 +100,7 @@ def worst_rel_l2(actual: list[Any], expected: list[Any]) -> float:
 def errors(subject: Subject, folder: Path) -> Iterator[Row]:
     prepare(subject, folder)
     (folder / "tuning.db").unlink(missing_ok=True)
-    inputs = [{"image": image} for image in crops(UNSEEN_PHOTOGRAPHS, subject.unseen_count, 3, subject.size)]
+    inputs = [{"image": image} for image in crops(UNSEEN_PHOTOGRAPHS, subject.unseen_count, 4, subject.size)]
     np.savez(folder / "unseen.npz", image=inputs[0]["image"])
     reference = onnxruntime.InferenceSession(folder / "model.onnx")
     expected = [reference.run(None, given) for given in inputs]

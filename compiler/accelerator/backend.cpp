@@ -175,7 +175,9 @@ Offload AcceleratorBackend::packed_partition() const { return offloaded(packing(
 
 CompiledModel AcceleratorBackend::compile(const Plan& plan, const BuildOptions& options, Randomness randomness) const {
   std::pair<Offload, Graph> packed = offloaded(packing());
-  packed.second.metadata[std::string(kCycleReportKey)] = json_text(cycle_report(packed.first, plan));
+  // A build that repeats its draws is only there to be compared, so its cycles need not be counted.
+  packed.second.metadata[std::string(kCycleReportKey)] = json_text(
+      randomness == Randomness::kRepeating ? partition_report(packed.first) : cycle_report(packed.first, plan));
   state_promise(packed.second, model_.trade);
   return compile(packed, plan, testbed_.cpu(), options, randomness);
 }

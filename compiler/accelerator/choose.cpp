@@ -8,7 +8,6 @@
 #include "compiler/accelerator/sensitivity.h"
 #include "compiler/accelerator/trades.h"
 #include "compiler/budget/judge.h"
-#include "compiler/budget/promise.h"
 #include "compiler/budget/statistics.h"
 #include "search/arithmetic/knapsack.h"
 #include "support/budget.h"
@@ -26,21 +25,26 @@ Judge judge_of(const AcceleratorBackend& backend) {
   return {{backend.compile_in_float32(backend.imported().graph), nullptr}, backend.model().graph, backend.options()};
 }
 
-// A CPU's steps follow each input, but most of these are fixed, so unseen inputs cost more. Hence the quarter that the
-// promise adds for those is kept in reserve.
+// Bytes leave a network's inner tensors some percent off, and inputs differ widely in how much of that reaches the
+// outputs. A trained ResNet-18 erred over three times as much on an unseen texture as on any sample, though the
+// samples' own errors were close together. So the samples may use only a share of the budget, whatever their spread.
+constexpr double kUnseenFactor = 4;
+
 MeasuredError measure(const Trade& trade, const AcceleratorBackend& backend, const Judge& judge) {
   MeasuredError measured =
       judge.on_all_samples({backend.compile_here(with_choices(backend.settings(), trade)), nullptr});
-  const Metric metric = trade.budget.metric;
-  if (metric == Metric::kRelL2 || metric == Metric::kCosine) measured.cautious_error *= kUnseenAllowance;
+  if (trade.budget.metric == Metric::kRelL2) measured.cautious_error = kUnseenFactor * measured.error;
+  if (trade.budget.metric == Metric::kCosine) measured.cautious_error = kUnseenFactor * kUnseenFactor * measured.error;
   return measured;
 }
 
-// The squared relative error that a budget stands for. Other metrics have none, so they start from the fastest mix.
+// The squared relative error that the samples may have. Other metrics say nothing of it, so they start from the fastest
+// mix.
 double first_allowance(const ErrorBudget& budget) {
-  return budget.metric == Metric::kRelL2    ? budget.limit * budget.limit
-         : budget.metric == Metric::kCosine ? 2 * budget.limit
-                                            : INFINITY;
+  const double whole = budget.metric == Metric::kRelL2    ? budget.limit * budget.limit
+                       : budget.metric == Metric::kCosine ? 2 * budget.limit
+                                                          : INFINITY;
+  return whole / (kUnseenFactor * kUnseenFactor);
 }
 
 // What to multiply an allowance by, so that the next build lands a little below the limit.
@@ -77,14 +81,15 @@ class Menu {
     for (std::size_t i = 0; i < sites_.size(); ++i)
       trade.layers.push_back(layer_for(sites_[i], *precisions_[i][picks[i]]));
     add_steps(trade.layers);
-    for (bool agrees = false; !agrees;) {
+    for (std::size_t round = 0;; ++round) {
+      check(round <= 2 * trade.layers.size() + 2, "a partition and its list of layers come to agree");
       OffloadOptions settings = with_choices(backend_.settings(), trade);
       settings.spreads = calibration_.spreads;
       const std::vector<Site> actual = backend_.offloaded(settings).first.sites;
-      agrees = lists(trade, actual);
+      const bool agrees = lists(trade, actual);
       follow(actual, trade.layers);
+      if (agrees) return trade.layers;
     }
-    return trade.layers;
   }
 
  private:

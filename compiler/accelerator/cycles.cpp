@@ -127,15 +127,20 @@ Json cycle_report(const Offload& offload, const Plan& plan) {
            {"bytes", {{"read", statistics.bytes.read * launches}, {"written", statistics.bytes.written * launches}}}});
     }
   }
-  return {{"accelerator", accelerator_target(hardware)->to_json()},
-          {"timing_status", to_text(timing_status(hardware))},
+  Json report = partition_report(offload);
+  report.update({{"chunked_regions", chunked_regions(offload)},
+                 {"cycles", {{"default", default_total}, {"tuned", total}}},
+                 {"cycles_saved_by_residents", saved_by_residents},
+                 {"utilisation", utilisation(macs, total)},
+                 {"layers", layers}});
+  return report;
+}
+
+Json partition_report(const Offload& offload) {
+  return {{"accelerator", accelerator_target(offload.hardware)->to_json()},
+          {"timing_status", to_text(timing_status(offload.hardware))},
           {"offloaded_mac_share", offload.mac_share()},
-          {"region_count", offload.regions.size()},
-          {"chunked_regions", chunked_regions(offload)},
-          {"cycles", {{"default", default_total}, {"tuned", total}}},
-          {"cycles_saved_by_residents", saved_by_residents},
-          {"utilisation", utilisation(macs, total)},
-          {"layers", layers}};
+          {"region_count", offload.regions.size()}};
 }
 
 std::optional<Json> cycle_report_of(const LibraryInfo& library) {

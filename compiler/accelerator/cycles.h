@@ -21,6 +21,8 @@ void emit(const Operation& operation, const Offload& offload, const Plan& plan, 
 // It is JSON because a library stores it so, in its metadata under this key.
 inline constexpr std::string_view kCycleReportKey = "tilewright.accelerator";
 nlohmann::ordered_json cycle_report(const Offload& offload, const Plan& plan);
+// Only what needs no timing: the hardware, the share of multiply-adds, and the count of regions.
+nlohmann::ordered_json partition_report(const Offload& offload);
 // Nothing if the library was built for a CPU.
 std::optional<nlohmann::ordered_json> cycle_report_of(const LibraryInfo& library);
 

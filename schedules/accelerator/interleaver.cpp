@@ -222,7 +222,10 @@ class Interleaver final : public emulator::Sink {
       fenced_ = index_;
     }
     const double pace = kSlack * static_cast<double>(multiplies_left_) / static_cast<double>(pieces_.size() - next_);
-    for (; credit_ >= pace && pieces_[next_].needs <= fenced_; credit_ -= pace) run_next_piece(/*opens_tiles=*/false);
+    while (credit_ >= pace && pieces_[next_].needs <= fenced_) {
+      run_next_piece(/*opens_tiles=*/false);
+      credit_ -= pace;
+    }
     credit_ = std::min(credit_, pace);
   }
 

@@ -200,7 +200,7 @@ def uneven(make_model, write_samples):
 def test_smoothing_costs_no_cycles(tune, uneven, error, target):
     model, unseen = uneven
     options = ("--target", target, *EAGER)
-    result = tune.json(model, *options, "--max-error", 0.2, *SAMPLES, "--trials", 0, "-o", "model.so")
+    result = tune.json(model, *options, "--max-error", 0.8, *SAMPLES, "--trials", 0, "-o", "model.so")
     assert result["arithmetic"] == {"int8-smoothed": 1}
     assert result["cycles"]["default"] == tune.json("inspect", model, *options)["cycles"]["default"]
     assert error(model, unseen) < 0.2

@@ -131,7 +131,7 @@ std::optional<Expr> Chunking::chunk_body(const Graph& graph, const Step& step) c
   const Expr row_in_chunk = is_open(rows) ? at_open_axes(shape, axes_of(chunk_shape(shape))).back() : 0;
   bool reads_own_row = false;
   bool reads_other_rows = false;
-  const Expr body = with_loads(std::get<Compute>(step.action).body, [&](const Expr& original, const Exprs& indices) {
+  Expr body = with_loads(std::get<Compute>(step.action).body, [&](const Expr& original, const Exprs& indices) {
     const Shape& source = graph[original->id()].type.shape;
     if (is_open(rows_of(source)))
       (rows_of(source) == rows && row_at(source, indices) == row ? reads_own_row : reads_other_rows) = true;

@@ -30,7 +30,7 @@ std::vector<float> given_scales(const Lowering& lowering, TensorId weights, int 
                                 std::int64_t group);
 
 // Adds weights, bias and scales to a draft whose shape and input are set.
-void add_weights(Lowering& lowering, Draft& draft, const Weights& weights, const Quantisation& input,
+void add_weights(Lowering& lowering, Draft& draft, const Weights& given, const Quantisation& input,
                  const std::optional<Affine>& fused);
 
 // The steps of a low half in one of the high half, which adaptive rounding may miss by nearly a whole step.

@@ -45,7 +45,7 @@ class Accelerator final : public Processor {
 Target target_from_file(const nlohmann::ordered_json& json, const LocateKey& locate) {
   nlohmann::ordered_json hardware = json;
   hardware.erase(kDeviceKey);
-  const Target emulated = accelerator_target(emulator::hardware_from_json(hardware, locate("")));
+  Target emulated = accelerator_target(emulator::hardware_from_json(hardware, locate("")));
   if (!json.contains(kDeviceKey)) return emulated;
   if (!json[kDeviceKey].is_string())
     throw InputError({locate(kDeviceKey), "'device' is not text", "give the name that its driver gives"});

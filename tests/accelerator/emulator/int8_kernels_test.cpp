@@ -13,6 +13,7 @@ namespace {
 // A third are at the ends of the range, where sums of narrow products would saturate.
 template <typename T>
 std::vector<T> random_values(Rng& rng, std::size_t count) {
+  // NOLINTNEXTLINE(bugprone-signed-char-misuse): elements are numbers, whose sign must be kept.
   constexpr std::int64_t kLeast = std::numeric_limits<T>::min(), kMost = std::numeric_limits<T>::max();
   std::vector<T> values(count);
   for (T& value : values)
