@@ -168,6 +168,21 @@ std::vector<Region> regions_of(const Lowering& lowering, const std::vector<Verdi
   return regions;
 }
 
+// Whether only arithmetic with constants, such as a batch normalisation's, lies between a convolution and a tensor's
+// only reader, which is such arithmetic too.
+bool is_inside_convolution(const Network& network, TensorId id) {
+  const auto has_constants = [&](const ModelNode* node) {
+    const Rule* rule = node != nullptr ? rule_for(*node) : nullptr;
+    return rule != nullptr && rule->work == Work::kElementwise && !is_a(node, "Relu") &&
+           network.variables(*node).size() == 1 && std::ranges::count(node->inputs, network.variables(*node)[0]) == 1;
+  };
+  for (; has_constants(network.only_reader(id)); id = network.variables(*network.producer(id))[0]) {
+    if (is_a(network.producer(id), "Conv")) return true;
+    if (!has_constants(network.producer(id))) return false;
+  }
+  return false;
+}
+
 double share_of(const std::vector<Verdict>& verdicts, double (*weight)(const Verdict&)) {
   double offloaded = 0;
   double total = 0;
@@ -262,9 +277,10 @@ std::vector<Observed> tensors_to_observe(const ImportedModel& model, const Tenso
     ids.insert_range(network.variables(node));
     ids.insert_range(node.outputs);
   }
-  // A tensor that only a Relu reads never leaves the accumulator, unless the Relu is denied.
+  // A tensor that only a Relu or a folded node reads never leaves the accumulator, unless that node is denied.
   std::erase_if(ids, [&](TensorId id) {
-    return id < 0 || network.type(id) != DType::kFloat32 || is_a(network.only_reader(id), "Relu");
+    return id < 0 || network.type(id) != DType::kFloat32 || is_a(network.only_reader(id), "Relu") ||
+           is_inside_convolution(network, id);
   });
   ids.insert_range(needed);
   std::vector<Observed> observed;
