@@ -106,10 +106,17 @@ CompiledModel AcceleratorBackend::compile_in_float32(Graph graph) const {
   return compile_for_cpu(with_repeating_draws(optimise(std::move(graph))), model_.typical, {}, testbed_.native_cpu());
 }
 
-Library AcceleratorBackend::float_model_exposing(const TensorIds& tensors) const {
-  Graph graph = imported_.graph;
-  expose(graph, tensors);
-  return link_and_load(compile_in_float32(std::move(graph)));
+NamedArrays AcceleratorBackend::float_values(const TensorIds& tensors, const NamedArrays& inputs) const {
+  const auto position_of = [&](TensorId id) { return std::ranges::find(float_outputs_, id) - float_outputs_.begin(); };
+  const auto is_missing = [&](TensorId id) { return !std::ranges::contains(float_outputs_, id); };
+  if (!float_model_ || std::ranges::any_of(tensors, is_missing)) {
+    Graph graph = imported_.graph;
+    expose(graph, tensors);
+    float_model_ = link_and_load(compile_in_float32(std::move(graph)));
+    float_outputs_ = tensors;
+  }
+  const NamedArrays outputs = float_model_->run(inputs);
+  return {std::from_range, tensors | std::views::transform([&](TensorId id) { return outputs[position_of(id)]; })};
 }
 
 void AcceleratorBackend::calibrate() {
@@ -236,7 +243,7 @@ std::vector<NodeResult> AcceleratorBackend::layer_errors(const NamedArrays& inpu
   const NamedArrays actual =
       link_and_load(compile(packed, {}, testbed_.native_cpu(), {}, Randomness::kRepeating)).run(inputs);
   const NamedArrays expected =
-      float_model_exposing({std::from_range, layers | std::views::transform(&Offload::Exposed::tensor)}).run(inputs);
+      float_values({std::from_range, layers | std::views::transform(&Offload::Exposed::tensor)}, inputs);
   const std::span got = std::span(actual).last(layers.size());
   std::vector<NodeResult> errors(layers.size());
   parallel_for(layers.size(), [&](std::size_t i) {

@@ -62,7 +62,8 @@ class AcceleratorBackend final : public Backend {
   // These have default schedules, and are for this machine and the emulator, whatever the host is.
   CompiledModel compile_here(OffloadOptions settings) const;
   CompiledModel compile_in_float32(Graph graph) const;
-  Library float_model_exposing(const TensorIds& tensors) const;
+  // The tensors' values in float32. The build is kept, since calibration's also serves for the layers' errors.
+  NamedArrays float_values(const TensorIds& tensors, const NamedArrays& inputs) const;
 
  private:
   OffloadOptions packing() const;
@@ -77,6 +78,8 @@ class AcceleratorBackend final : public Backend {
   Offload partition_;
   Graph rest_;  // With regions in place of the offloaded nodes.
   mutable std::optional<HostPart> host_;
+  mutable std::optional<Library> float_model_;
+  mutable TensorIds float_outputs_;
   std::map<std::string, std::shared_ptr<const Layer>> layers_;  // By their workloads' task keys.
   bool is_calibrated_ = false;
   mutable std::optional<CalibrationError> calibration_error_;

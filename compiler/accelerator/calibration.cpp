@@ -24,12 +24,11 @@ Calibration calibrated(const AcceleratorBackend& backend, const std::vector<std:
   const Graph& graph = backend.imported().graph;
   const std::vector<Observed> observed = tensors_to_observe(backend.imported(), backend.partition().unscaled);
   if (observed.empty()) return {};
-  const Library library =
-      backend.float_model_exposing({std::from_range, observed | std::views::transform(&Observed::tensor)});
+  const TensorIds tensors(std::from_range, observed | std::views::transform(&Observed::tensor));
   std::vector<SpreadObserver> observers(backend.options().budget ? observed.size() : 0);
   const auto run = [&](const NamedArrays& inputs) {
     stop_if_interrupted();
-    NamedArrays values = library.run(inputs);
+    NamedArrays values = backend.float_values(tensors, inputs);
     parallel_for(observers.size(), [&](std::size_t i) { observers[i].add(values[i].array, observed[i].channel_axis); });
     return values;
   };
