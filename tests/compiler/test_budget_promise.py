@@ -263,7 +263,7 @@ def test_cmake_passes_a_budget_on(tune, model, add_trade, built, shell):
         ([*BUDGET, "--metric", "rel-l2", "--metric-command", "true"], ["are both given"]),
         ([*BUDGET, *SAMPLES, "--exact"], ["--exact asks for plain sums"]),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_a_bad_budget_says_what_to_give(tune, model, options, words):
     (tune.folder / "narrow").mkdir()
