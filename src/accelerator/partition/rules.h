@@ -67,7 +67,7 @@ void lower_max_pool(Lowering& lowering, const ModelNode& node);
 // In attention.cpp. Here and below, a bool says whether the node was the function's to lower.
 void lower_softmax(Lowering& lowering, const ModelNode& node);
 bool lower_masked_softmax(Lowering& lowering, const ModelNode& add);
-// If `matrix` is a softmax that is too coarse: two images whose sum is more exact. `product` is the tensor they are for.
+// If `matrix` is a softmax that is too coarse: two images whose sum is more exact. They are made for `product`.
 std::optional<std::array<Image, 2>> split_probabilities(Lowering& lowering, TensorId id, const Image& matrix,
                                                         TensorId product);
 
