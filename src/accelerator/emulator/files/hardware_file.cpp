@@ -91,7 +91,11 @@ Hardware hardware_from_json(const json& description, std::string_view where) {
 
 json to_json(const Hardware& hardware) {
   json description = {{"name", hardware.name}, {"element", hardware.element == Element::kInt8 ? "int8" : "float32"}};
-  for (const Feature& feature : kFeatures) description[feature.key] = hardware.*feature.member;
+  // An absent unit is left out, so that stored descriptions read back as they were written.
+  for (const Feature& feature : kFeatures) {
+    if (hardware.*feature.member || feature.member == &Hardware::extensions)
+      description[feature.key] = hardware.*feature.member;
+  }
   for (const HardwareField& field : hardware_fields()) description[field.key] = hardware.*field.member;
   return description;
 }
@@ -130,7 +134,8 @@ std::uint64_t hash_of(const Hardware& hardware) {
   const json description = to_json(hardware);
   std::string differences = "accelerator";
   for (const auto& [key, value] : description.items()) {
-    if (key != "name" && key != "clock_mhz" && value != usual[key]) differences += concat(" ", key, "=", value.dump());
+    if (key != "name" && key != "clock_mhz" && value != usual.value(key, json()))
+      differences += concat(" ", key, "=", value.dump());
   }
   return hash_text(differences);
 }
