@@ -2,6 +2,8 @@
 
 #include <windows.h>
 
+#include <bit>
+
 #include "runtime/core/run_error.h"
 
 namespace tilewright {
@@ -22,12 +24,12 @@ BackgroundThread::BackgroundThread(Work& work) {
 }
 
 void BackgroundThread::join() const {
-  ::WaitForSingleObject(reinterpret_cast<HANDLE>(handle_), INFINITE);
-  ::CloseHandle(reinterpret_cast<HANDLE>(handle_));
+  ::WaitForSingleObject(std::bit_cast<HANDLE>(handle_), INFINITE);
+  ::CloseHandle(std::bit_cast<HANDLE>(handle_));
 }
 
 void BackgroundThread::abandon() const {
-  ::CloseHandle(reinterpret_cast<HANDLE>(handle_));
+  ::CloseHandle(std::bit_cast<HANDLE>(handle_));
   HMODULE own = nullptr;
   ::GetModuleHandleExA(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
                        reinterpret_cast<const char*>(&run_work), &own);
